@@ -1,0 +1,1 @@
+"""Reserve Kubernetes node capacity for pods that do not exist yet."""

@@ -1,0 +1,1 @@
+"""The kinds that dibs serves, and the value types in them."""

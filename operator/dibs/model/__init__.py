@@ -1,0 +1,1 @@
+"""Slim records of what is in the cluster, and their indexes."""
