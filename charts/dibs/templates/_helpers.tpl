@@ -1,0 +1,41 @@
+{{- define "dibs.selectorLabels" -}}
+app.kubernetes.io/name: dibs
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "dibs.labels" -}}
+{{ include "dibs.selectorLabels" . }}
+app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
+app.kubernetes.io/managed-by: {{ .Release.Service }}
+helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
+{{- end }}
+
+{{/* A scalar as text. toString would turn 1000000 from a values file into 1e+06. */}}
+{{- define "dibs.text" -}}
+{{ kindIs "string" . | ternary . (toJson .) }}
+{{- end }}
+
+{{/* A map as a JSON object of strings, since --set makes a boolean of `false` and a number of `1`. */}}
+{{- define "dibs.strings" -}}
+{{- $strings := dict }}
+{{- range $key, $value := . }}
+{{- $_ := set $strings $key (include "dibs.text" $value) }}
+{{- end }}
+{{- toJson $strings }}
+{{- end }}
+
+{{/* The chart's labels (`own`, as YAML) with those of the value called `name` (`extra`). */}}
+{{- define "dibs.withLabels" -}}
+{{- $labels := fromYaml .own }}
+{{- range $key, $value := include "dibs.strings" .extra | fromJson }}
+{{- if hasKey $labels $key }}
+{{- fail (printf "%s: the chart sets the label %s itself" $.name $key) }}
+{{- end }}
+{{- $_ := set $labels $key $value }}
+{{- end }}
+{{- toYaml $labels }}
+{{- end }}
+
+{{- define "dibs.image" -}}
+{{ .Values.image.repository }}:{{ include "dibs.text" (.Values.image.tag | default .Chart.AppVersion) }}
+{{- end }}

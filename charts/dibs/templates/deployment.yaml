@@ -1,0 +1,94 @@
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: dibs
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "dibs.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicaCount }}
+  # Without leader election, the old operator must stop before the new one starts.
+  strategy:
+    type: Recreate
+  selector:
+    matchLabels:
+      {{- include "dibs.selectorLabels" . | nindent 6 }}
+  template:
+    metadata:
+      labels:
+        {{- include "dibs.withLabels" (dict "own" (include "dibs.labels" .) "extra" .Values.podLabels "name" "podLabels") | nindent 8 }}
+      {{- with .Values.podAnnotations }}
+      annotations: {{ include "dibs.strings" . }}
+      {{- end }}
+    spec:
+      serviceAccountName: dibs
+      priorityClassName: {{ .Values.priorityClassName | default "dibs-operator" | quote }}
+      # A Service named dibs would add DIBS_* variables, which look like settings.
+      enableServiceLinks: false
+      securityContext:
+        runAsNonRoot: true
+        seccompProfile:
+          type: RuntimeDefault
+      containers:
+        - name: dibs
+          image: {{ include "dibs.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args: [run]
+          env:
+            - name: DIBS_NAMESPACE
+              value: {{ .Release.Namespace | quote }}
+            - name: DIBS_HOLDS_NAMESPACE
+              value: {{ .Values.holds.namespace | quote }}
+            - name: DIBS_PAUSE_IMAGE
+              value: {{ .Values.holds.image | quote }}
+            - name: DIBS_HOLD_PULL_SECRETS
+              value: {{ .Values.holds.pullSecrets | default list | toJson | quote }}
+            - name: DIBS_HOLD_LABELS
+              value: {{ include "dibs.strings" .Values.holds.labels | quote }}
+            - name: DIBS_SCHEDULER_NAMES
+              value: {{ toJson .Values.schedulerNames | quote }}
+            - name: DIBS_RETENTION
+              value: {{ .Values.retention | quote }}
+            - name: DIBS_LOG_LEVEL
+              value: {{ .Values.logLevel | quote }}
+            - name: DIBS_HTTP_ADDRESS
+              value: ":8080"
+          ports:
+            - name: http
+              containerPort: 8080
+          startupProbe:
+            httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
+            timeoutSeconds: 2
+            failureThreshold: 60
+          livenessProbe:
+            httpGet: {path: /healthz, port: http}
+            timeoutSeconds: 5
+          readinessProbe:
+            httpGet: {path: /readyz, port: http}
+            periodSeconds: 5
+            timeoutSeconds: 5
+          {{- with .Values.resources }}
+          resources:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities:
+              drop: [ALL]
+      {{- with .Values.imagePullSecrets }}
+      imagePullSecrets:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.nodeSelector }}
+      nodeSelector: {{ include "dibs.strings" . }}
+      {{- end }}
+      {{- with .Values.affinity }}
+      affinity:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}
+      {{- with .Values.tolerations }}
+      tolerations:
+        {{- toYaml . | nindent 8 }}
+      {{- end }}

@@ -1,0 +1,91 @@
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: dibs
+  namespace: {{ .Release.Namespace | quote }}
+  labels:
+    {{- include "dibs.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: dibs
+  labels:
+    {{- include "dibs.labels" . | nindent 4 }}
+rules:
+  # What a scheduler reads to tell whether a pod may run on a node.
+  - apiGroups: [""]
+    resources: [pods, nodes, namespaces, persistentvolumes, persistentvolumeclaims]
+    verbs: [get, list, watch]
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses, csinodes]
+    verbs: [get, list, watch]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [get, list, watch]
+  # A hold can get its reservation's priority only from a class.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [get, list, watch, create]
+  # Bind owners, or say why not.
+  - apiGroups: [""]
+    resources: [pods/binding, events]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [pods/status]
+    verbs: [patch]
+  # Ended reservations are deleted after the retention time.
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations]
+    verbs: [get, list, watch, delete]
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations/status]
+    verbs: [patch]
+  # Some clusters demand this of whoever makes a reservation the controller of a hold.
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations/finalizers]
+    verbs: [update]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: dibs
+  labels:
+    {{- include "dibs.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: ClusterRole
+  name: dibs
+subjects:
+  - kind: ServiceAccount
+    name: dibs
+    namespace: {{ .Release.Namespace | quote }}
+---
+# The only place where dibs may create or delete pods.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata:
+  name: dibs
+  namespace: {{ .Values.holds.namespace | quote }}
+  labels:
+    {{- include "dibs.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [create, patch, delete]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata:
+  name: dibs
+  namespace: {{ .Values.holds.namespace | quote }}
+  labels:
+    {{- include "dibs.labels" . | nindent 4 }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: Role
+  name: dibs
+subjects:
+  - kind: ServiceAccount
+    name: dibs
+    namespace: {{ .Release.Namespace | quote }}

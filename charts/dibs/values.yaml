@@ -1,0 +1,60 @@
+# 1, or 0 to install everything but the running operator. There is no leader election.
+replicaCount: 1
+
+image:
+  # No image is published: build one from the Dockerfile, push it, and name it here.
+  repository: dibs-operator
+  # Empty means the chart's appVersion.
+  tag: ""
+  pullPolicy: IfNotPresent
+
+# Secrets in the release's namespace for pulling the operator's image, as [{name: my-secret}].
+imagePullSecrets: []
+
+crds:
+  # false if you apply crds/ yourself. Either way, uninstalling keeps the CRDs.
+  install: true
+
+# Holds are the pause pods that occupy reserved capacity.
+holds:
+  # The chart creates this namespace, and deletes it on uninstall. Keep nothing else in it.
+  namespace: dibs-holds
+  # The image that holds run. Every node must be able to pull it.
+  image: registry.k8s.io/pause:3.10
+  # Names of Secrets in the holds namespace for pulling that image.
+  pullSecrets: []
+  # Extra labels for holds, to opt out of injectors: {sidecar.istio.io/inject: "false"}.
+  labels: {}
+  # Extra labels for their namespace: {istio-injection: disabled}.
+  namespaceLabels: {}
+
+# dibs binds the pods whose schedulerName is one of these.
+schedulerNames: [dibs, koord-scheduler]
+
+# How long a Succeeded, Expired or Failed reservation stays before it is deleted: 90s, 1h30m, 168h.
+retention: 24h
+
+# debug, info, warning or error.
+logLevel: info
+
+# The rest applies to the operator's own pod.
+
+# Empty means the chart's class dibs-operator, which may preempt, so dibs starts on a full cluster.
+priorityClassName: ""
+
+resources:
+  requests:
+    cpu: 100m
+    memory: 256Mi
+  limits:
+    memory: 1Gi
+
+# The default admits the operator to nodes that are set aside for cluster add-ons.
+tolerations:
+  - key: CriticalAddonsOnly
+    operator: Exists
+
+nodeSelector: {}
+affinity: {}
+podLabels: {}
+podAnnotations: {}
