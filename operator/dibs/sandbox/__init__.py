@@ -1,1 +1,1 @@
-"""A real control plane on loopback, with simulated nodes."""
+"""A local cluster: a real control plane on loopback, simulated nodes, the chart and the operator."""

@@ -1,0 +1,1 @@
+"""Simulated nodes: one process that plays the kubelet for every Node labelled `dibs.dev/simulated=true`."""

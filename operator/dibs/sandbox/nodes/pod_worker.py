@@ -1,0 +1,105 @@
+"""The life of one pod on a simulated node."""
+
+import asyncio
+import math
+import random
+from collections.abc import Callable
+from contextlib import suppress
+
+from dibs.sandbox.api import Json
+from dibs.sandbox.nodes import statuses
+from dibs.sandbox.nodes.admission import Ledger, Rejection
+from dibs.sandbox.nodes.client import Client
+
+MIRROR = "kubernetes.io/config.mirror"
+RUN_SECONDS = "sandbox.dibs.dev/run-seconds"
+STOP_SECONDS = "sandbox.dibs.dev/stop-seconds"
+
+# From the exit of the containers to the terminal phase. A real kubelet takes about 1.1 s.
+TEARDOWN_AFTER_FINISHING = 1.0
+TEARDOWN_AFTER_DELETION = 0.3
+
+
+class PodWorker:
+    """Admits its pod on creation, so in the order of the watch, and does the slow rest in a task."""
+
+    def __init__(self, client: Client, ledger: Ledger, pod: Json, tasks: asyncio.TaskGroup) -> None:
+        self._client = client
+        self._ledger = ledger
+        self._pod = pod
+        self._changed = asyncio.Event()
+        metadata = pod["metadata"]
+        self._uid = metadata["uid"]
+        self._path = f"/api/v1/namespaces/{metadata['namespace']}/pods/{metadata['name']}"
+        self._task = tasks.create_task(self._live(self._admit()))
+
+    def update(self, pod: Json) -> None:
+        self._pod = pod
+        self._changed.set()
+        if self._ended():
+            self._ledger.release(self._uid)
+
+    def forget(self) -> None:
+        self._task.cancel()
+        self._ledger.release(self._uid)
+
+    def _admit(self) -> Rejection | None:
+        if self._annotation(MIRROR) is not None or self._ended():
+            return None
+        spec = self._pod["spec"]
+        if self._pod["status"]["phase"] == "Pending" and (rejection := self._ledger.objection(spec)):
+            return rejection
+        self._ledger.add(self._uid, spec)
+        return None
+
+    async def _live(self, rejection: Rejection | None) -> None:
+        if self._annotation(MIRROR) is not None:
+            await asyncio.sleep(random.uniform(1, 2))
+        else:
+            await (self._report(statuses.rejected(rejection)) if rejection else self._run())
+            await self._until(self._deleted)
+        await self._client.delete(self._path, self._uid)
+
+    async def _run(self) -> None:
+        if self._pod["status"]["phase"] == "Pending":
+            await self._report(statuses.running(self._pod["spec"]))
+        await self._until(lambda: self._deleted() or self._seconds(RUN_SECONDS) is not None)
+        await self._until(self._deleted, self._seconds(RUN_SECONDS))
+        teardown = TEARDOWN_AFTER_FINISHING
+        if self._deleted():
+            grace = self._pod["metadata"].get("deletionGracePeriodSeconds", 0)
+            await self._until(self._ended, min(self._seconds(STOP_SECONDS) or 0, grace))
+            teardown = TEARDOWN_AFTER_DELETION
+        await self._report(statuses.containers_exited(self._pod["spec"]))
+        await self._until(self._ended, teardown)
+        # Whoever sees the terminal phase may bind a successor at once, so the room must be free first.
+        self._ledger.release(self._uid)
+        await self._report({"phase": "Succeeded"})
+
+    async def _report(self, status: Json) -> None:
+        if not self._ended():
+            await self._client.patch_status(self._path, self._uid, status)
+
+    async def _until(self, condition: Callable[[], bool], seconds: float | None = None) -> None:
+        with suppress(TimeoutError):
+            async with asyncio.timeout(seconds):
+                while not condition():
+                    self._changed.clear()
+                    await self._changed.wait()
+
+    def _deleted(self) -> bool:
+        return "deletionTimestamp" in self._pod["metadata"]
+
+    def _ended(self) -> bool:
+        return self._pod["status"]["phase"] in ("Succeeded", "Failed")
+
+    def _annotation(self, name: str) -> str | None:
+        value: str | None = self._pod["metadata"].get("annotations", {}).get(name)
+        return value
+
+    def _seconds(self, annotation: str) -> float | None:
+        try:
+            seconds = float(self._annotation(annotation) or "")
+        except ValueError:
+            return None
+        return seconds if math.isfinite(seconds) else None

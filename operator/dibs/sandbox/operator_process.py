@@ -1,0 +1,58 @@
+"""The operator as a local process, with the identity and the settings that the chart gives it."""
+
+import sys
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+
+import urllib3
+
+from dibs.sandbox.control_plane import ControlPlane
+from dibs.sandbox.processes import Process, ProcessGroup, free_port
+
+RELEASE = "dibs"
+NAMESPACE = "dibs-system"
+TOKEN_SECONDS = 365 * 24 * 3600
+
+
+class OperatorProcess(Process):
+    def __init__(self, group: ProcessGroup, name: str, control_plane: ControlPlane, state: Path) -> None:
+        super().__init__(group, name, [sys.executable, "-m", "dibs", "run"], lambda: self.answers("/readyz"))
+        self._control_plane = control_plane
+        self.kubeconfig = state / f"{name}.kubeconfig"
+        self.address = f"127.0.0.1:{free_port()}"
+        self.customised = False
+
+    def start(
+        self,
+        env: Mapping[str, str] | None = None,
+        *,
+        server: str | None = None,
+        argv: Sequence[str | Path] | None = None,
+        wait: bool = True,
+    ) -> None:
+        """Start it: `env` overrides settings, `server` is a proxy's URL, `argv` is another whole command."""
+        self.customised = bool(env or server or argv)
+        self._spawn(argv or self.command, {**self.environment(server), **(env or {})}, wait=wait)
+
+    def environment(self, server: str | None = None) -> dict[str, str]:
+        """Write a kubeconfig for the chart's ServiceAccount, and return the variables to run with."""
+        api = self._control_plane.api
+        pod = api.call("GET", f"/apis/apps/v1/namespaces/{NAMESPACE}/deployments/{RELEASE}")["spec"][
+            "template"
+        ]
+        account = f"/api/v1/namespaces/{NAMESPACE}/serviceaccounts/{pod['spec']['serviceAccountName']}"
+        grant = api.call("POST", f"{account}/token", {"spec": {"expirationSeconds": TOKEN_SECONDS}})
+        self._control_plane.write_kubeconfig(self.kubeconfig, grant["status"]["token"], server)
+        settings = {
+            variable["name"]: variable.get("value", "")
+            for variable in pod["spec"]["containers"][0].get("env", [])
+            if variable["name"].startswith("DIBS_") and "valueFrom" not in variable
+        }
+        return {**settings, "DIBS_HTTP_ADDRESS": self.address, "KUBECONFIG": str(self.kubeconfig)}
+
+    def answers(self, path: str) -> bool:
+        try:
+            reply = urllib3.request("GET", f"http://{self.address}{path}", retries=False, timeout=2)
+        except urllib3.exceptions.HTTPError:
+            return False
+        return reply.status == 200

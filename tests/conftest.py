@@ -1,0 +1,60 @@
+import pytest
+
+from dibs.sandbox.sandbox import Sandbox
+from tests.harness.kube import Kube
+from tests.harness.shared import KUBERNETES, SharedCluster
+
+
+@pytest.fixture(scope="session")
+def shared_cluster(tmp_path_factory):
+    cluster = SharedCluster(tmp_path_factory.mktemp("shared"))
+    yield cluster
+    cluster.stop()
+
+
+@pytest.fixture
+def kube(shared_cluster):
+    """The shared cluster: no nodes, the chart installed, the operator ready and the auditor watching."""
+    shared_cluster.start()
+    kube, cleaner = shared_cluster.kube, shared_cluster.cleaner
+    kube.audit.reset()
+    for operator in kube.sandbox.operators:
+        operator.log.write_text("")
+    yield kube
+    try:
+        cleaner.revive_cluster()
+        violations = kube.audit.violations()
+        cleaner.clean()
+    except BaseException:
+        shared_cluster.stop()  # The next test gets a new cluster rather than a dirty one.
+        raise
+    if violations:
+        pytest.fail("\n".join(["The auditor objects:", *violations]), pytrace=False)
+
+
+@pytest.fixture
+def no_cluster(shared_cluster):
+    """For a test that starts a cluster of its own: a small machine has room for only one."""
+    shared_cluster.stop()
+
+
+@pytest.fixture
+def bare_kube(no_cluster, tmp_path):
+    """A cluster of the test's own, with no chart, no operator and no auditor."""
+    with Sandbox(tmp_path / "bare", kubernetes=KUBERNETES, install=False) as sandbox:
+        yield Kube(sandbox)
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that stop the shared cluster go last, so that it starts only once."""
+    items.sort(key=lambda item: "no_cluster" in item.fixturenames)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    report = yield
+    if report.failed and (kube := (item.funcargs or {}).get("kube")):
+        for operator in kube.sandbox.operators:
+            if tail := operator.tail(60):
+                report.sections.append((f"{operator.name} log", tail))
+    return report

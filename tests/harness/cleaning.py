@@ -1,0 +1,98 @@
+"""Puts the shared sandbox back as it started, without waiting for any controller."""
+
+from contextlib import suppress
+
+from dibs.sandbox.errors import ApiError
+from dibs.sandbox.operator_process import NAMESPACE
+from tests.harness.waiting import until
+
+# Whatever makes pods comes before the pods.
+KINDS = (
+    "ValidatingAdmissionPolicyBinding",
+    "ValidatingAdmissionPolicy",
+    "ValidatingWebhookConfiguration",
+    "MutatingWebhookConfiguration",
+    "CronJob",
+    "Job",
+    "Deployment",
+    "ReplicaSet",
+    "StatefulSet",
+    "DaemonSet",
+    "Reservation",
+    "Pod",
+    "Node",
+    "PodDisruptionBudget",
+    "ResourceQuota",
+    "LimitRange",
+    "PersistentVolumeClaim",
+    "PersistentVolume",
+    "StorageClass",
+    "RuntimeClass",
+    "PriorityClass",
+    "Namespace",
+)
+IN_BULK = ("Reservation", "Pod", "Event")
+FORCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
+
+
+class Cleaner:
+    def __init__(self, kube):
+        self._kube = kube
+        self._original = {item["metadata"]["uid"] for kind in KINDS for item in kube.list(kind)}
+        self._labels = {
+            item["metadata"]["name"]: item["metadata"]["labels"] for item in kube.list("Namespace")
+        }
+
+    def revive_cluster(self):
+        sandbox = self._kube.sandbox
+        for process in sandbox.group.members:
+            process.resume()
+            if process not in sandbox.operators and not process.running:
+                process.start()
+
+    def clean(self):
+        kube = self._kube
+        operator, *replicas = kube.sandbox.operators
+        replace = operator.customised or not operator.running or any(each.running for each in replicas)
+        if replace:
+            for each in kube.sandbox.operators:
+                each.kill()
+        until(lambda: not sum(map(self._sweep, KINDS)), "the cluster is clean", 60)
+        self._sweep("Event")
+        self._restore_namespace_labels()
+        if replace:
+            kube.api.call(
+                "DELETE", kube.path("Lease", namespace=NAMESPACE)
+            )  # Or it waits for the dead leader.
+            operator.start(wait=False)
+        operator.wait_ready()
+
+    def _sweep(self, kind):
+        """Delete what the test left of one kind, and return how much that was."""
+        kube = self._kube
+        left = [item["metadata"] for item in kube.list(kind) if not self._keeps(kind, item["metadata"])]
+        if kind in IN_BULK:
+            for namespace in {metadata.get("namespace") for metadata in left}:
+                kube.api.call("DELETE", kube.path(kind, namespace=namespace), FORCE)
+        for metadata in left:
+            name, namespace = metadata["name"], metadata.get("namespace")
+            if kind not in IN_BULK:
+                kube.delete(kind, name, namespace, grace=0)
+            with suppress(ApiError):  # It may be gone by now; if not, the next sweep finds it.
+                if metadata.get("finalizers"):
+                    kube.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
+                if kind == "Namespace":
+                    emptied = {**kube.get(kind, name), "spec": {"finalizers": []}}
+                    kube.api.call("PUT", f"{kube.path(kind, name)}/finalize", emptied)
+        return len(left)
+
+    def _keeps(self, kind, metadata):
+        made_by_the_operator = kind == "PriorityClass" and metadata["name"].startswith("dibs-")
+        return made_by_the_operator or metadata["uid"] in self._original
+
+    def _restore_namespace_labels(self):
+        for namespace in self._kube.list("Namespace"):
+            name, labels = namespace["metadata"]["name"], namespace["metadata"]["labels"]
+            if labels != self._labels[name]:
+                restored = {**dict.fromkeys(labels), **self._labels[name]}
+                self._kube.patch("Namespace", name, {"metadata": {"labels": restored}})
