@@ -89,14 +89,11 @@ spec:
                           type: string
                         type: object
                         description: Annotations, as on a pod.
-                      creationTimestamp:
-                        type: string
-                        description: Has no effect. Generated manifests set it to null.
                     type: object
                     x-kubernetes-preserve-unknown-fields: true
                   spec:
-                    description: Amount and placement, written as for a pod. Images, commands and volumes
-                      are never used.
+                    description: Amount and placement, written as for a pod. Its images and commands are
+                      never run.
                     properties:
                       containers:
                         items:
@@ -331,6 +328,20 @@ spec:
                           type: object
                         type: array
                         description: How reservations spread over the cluster, as on a pod.
+                      hostNetwork:
+                        type: boolean
+                        description: As on a pod, true makes every container port a host port.
+                      runtimeClassName:
+                        type: string
+                        description: The RuntimeClass of the pods that the reservation is for.
+                      volumes:
+                        items:
+                          additionalProperties:
+                            x-kubernetes-preserve-unknown-fields: true
+                          type: object
+                        type: array
+                        description: The volumes of the pods that the reservation is for. None is ever
+                          mounted.
                       priority:
                         maximum: 1000000000
                         minimum: -2147483648
@@ -489,8 +500,8 @@ spec:
                 x-kubernetes-validations:
                 - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
                     90s, 1h30m, or 168h for 7 days'
-                  rule: 'type(self) == int ? self == 0 : !self.startsWith(''-'') && duration(self) >=
-                    duration(''0s'')'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
                 description: How long the reservation lasts from its creation, such as 90s, 1h30m or 168h;
                   0 sets no limit. With neither ttl nor expires, it lasts 24h.
               expires:
@@ -707,7 +718,11 @@ spec:
         - fieldPath: .spec.template
           message: 'cannot be changed once the reservation has a node: create a new reservation instead'
           reason: FieldValueForbidden
-          rule: oldSelf.?status.?nodeName.orValue('') == '' || self.spec.template == oldSelf.spec.template
+          rule: oldSelf.?status.?nodeName.orValue('') == '' || ([oldSelf.spec.template.?spec] == [self.spec.template.?spec]
+            && [self.spec.template.?spec] == [oldSelf.spec.template.?spec] && [self.spec.template.?metadata.?__namespace__]
+            == [oldSelf.spec.template.?metadata.?__namespace__] && [self.spec.template.?metadata.?labels]
+            == [oldSelf.spec.template.?metadata.?labels] && [self.spec.template.?metadata.?annotations]
+            == [oldSelf.spec.template.?metadata.?annotations])
         - fieldPath: .status.phase
           message: cannot be changed once it is Succeeded, Expired or Failed
           reason: FieldValueForbidden
