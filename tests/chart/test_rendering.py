@@ -1,0 +1,160 @@
+"""The chart as real Helm renders it, with no cluster."""
+
+import json
+import subprocess
+
+import pytest
+import yaml
+
+from dibs.api import crds
+from dibs.sandbox import bundled, programs
+from dibs.sandbox.processes import clean_environment
+
+
+@pytest.fixture(scope="module")
+def helm(tmp_path_factory):
+    home = tmp_path_factory.mktemp("helm")
+    environment = {"PATH": clean_environment()["PATH"], "HOME": str(home)}
+    program = programs.fetch() / "helm"
+
+    def run(command, *flags):
+        words = [program, command, bundled.CHART, "--namespace=dibs-system", *flags]
+        return subprocess.run(words, env=environment, text=True, capture_output=True)
+
+    return run
+
+
+def render(helm, *flags):
+    done = helm("template", *flags)
+    assert done.returncode == 0, done.stderr
+    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in yaml.safe_load_all(done.stdout) if obj}
+
+
+@pytest.fixture(scope="module")
+def defaults(helm):
+    return render(helm)
+
+
+def pod_of(objects):
+    return objects["Deployment", "dibs"]["spec"]["template"]
+
+
+def settings_of(objects):
+    return {each["name"]: each["value"] for each in pod_of(objects)["spec"]["containers"][0]["env"]}
+
+
+def test_helm_lint_passes(helm):
+    done = helm("lint", "--strict")
+    assert done.returncode == 0, done.stdout
+
+
+def test_default_settings(defaults):
+    assert settings_of(defaults) == {
+        "DIBS_NAMESPACE": "dibs-system",
+        "DIBS_HOLDS_NAMESPACE": "dibs-holds",
+        "DIBS_PAUSE_IMAGE": "registry.k8s.io/pause:3.10",
+        "DIBS_HOLD_PULL_SECRETS": "[]",
+        "DIBS_HOLD_LABELS": "{}",
+        "DIBS_SCHEDULER_NAMES": '["dibs","koord-scheduler"]',
+        "DIBS_RETENTION": "24h",
+        "DIBS_LOG_LEVEL": "info",
+        "DIBS_HTTP_ADDRESS": ":8080",
+    }
+    assert pod_of(defaults)["spec"]["enableServiceLinks"] is False
+
+
+def test_only_the_operator_may_preempt(defaults):
+    assert {
+        name: (obj["value"], obj["preemptionPolicy"])
+        for (kind, name), obj in defaults.items()
+        if kind == "PriorityClass"
+    } == {
+        "dibs-hold": (10**9, "Never"),
+        "dibs-bridge": (-(10**9), "Never"),
+        "dibs-ask-0": (0, "Never"),
+        "dibs-operator": (10**9, "PreemptLowerPriority"),
+    }
+    assert pod_of(defaults)["spec"]["priorityClassName"] == "dibs-operator"
+
+
+def test_the_crds_are_those_of_the_models(defaults):
+    for kind in crds.KINDS:
+        expected = crds.definition(kind, {"helm.sh/resource-policy": "keep"})
+        assert defaults["CustomResourceDefinition", expected["metadata"]["name"]] == expected
+
+
+def test_the_crds_can_be_left_out(helm, defaults):
+    others = {key for key in defaults if key[0] != "CustomResourceDefinition"}
+    assert set(render(helm, "--set=crds.install=false")) == others
+
+
+def test_values_reach_the_operator(helm):
+    objects = render(
+        helm,
+        "--set=holds.namespace=parked,holds.image=example.com/pause:1,holds.pullSecrets={a,b}",
+        "--set=schedulerNames={mine},retention=0,logLevel=debug,priorityClassName=mine",
+        "--set=image.repository=example.com/dibs,image.tag=20300131,imagePullSecrets[0].name=c",
+    )
+    assert {
+        "DIBS_HOLDS_NAMESPACE": "parked",
+        "DIBS_PAUSE_IMAGE": "example.com/pause:1",
+        "DIBS_HOLD_PULL_SECRETS": '["a","b"]',
+        "DIBS_SCHEDULER_NAMES": '["mine"]',
+        "DIBS_RETENTION": "0",
+        "DIBS_LOG_LEVEL": "debug",
+    }.items() <= settings_of(objects).items()
+    spec = pod_of(objects)["spec"]
+    assert spec["containers"][0]["image"] == "example.com/dibs:20300131"
+    assert (spec["priorityClassName"], spec["imagePullSecrets"]) == ("mine", [{"name": "c"}])
+    assert "dibs-holds" not in json.dumps(list(objects.values()))
+
+
+def test_label_values_end_up_as_strings(helm):
+    maps = ["holds.labels", "holds.namespaceLabels", "podLabels", "podAnnotations", "nodeSelector"]
+    flags = [f"--set={name}.inject=false" for name in maps] + [
+        f"--set-json={name}.n=1000000" for name in maps
+    ]
+    objects = render(helm, *flags)
+    pod = pod_of(objects)
+    for labels in (
+        json.loads(settings_of(objects)["DIBS_HOLD_LABELS"]),
+        objects["Namespace", "dibs-holds"]["metadata"]["labels"],
+        pod["metadata"]["labels"],
+        pod["metadata"]["annotations"],
+        pod["spec"]["nodeSelector"],
+    ):
+        assert (labels["inject"], labels["n"]) == ("false", "1000000")
+
+
+@pytest.mark.parametrize(
+    ("value", "named"),
+    [
+        ("replicas=1", "replicas"),
+        ("holds.lables.a=b", "lables"),
+        ("replicaCount=2", "replicaCount"),
+        ("crds.install=no", "install"),
+        ("retention=7d", "retention"),
+        ("retention=60", "retention"),
+        ("logLevel=loud", "logLevel"),
+        ("image.pullPolicy=always", "pullPolicy"),
+        ("resources.limits.memory=1GB", "memory"),
+        ("schedulerNames={default-scheduler}", "schedulerNames"),
+        ("holds.labels.a=two words", "labels"),
+        ("holds.namespace=Holds", "namespace"),
+        ("holds.namespace=dibs-system", "holds.namespace must differ"),
+        (r"holds.namespaceLabels.pod-security\.kubernetes\.io/enforce=privileged", "holds.namespaceLabels"),
+        (r"podLabels.app\.kubernetes\.io/name=other", "podLabels"),
+    ],
+)
+def test_a_wrong_value_is_refused_by_name(helm, value, named):
+    done = helm("template", f"--set={value}")
+    assert done.returncode
+    assert named in done.stderr
+
+
+def test_the_manual_lists_every_value_and_setting(defaults, pytestconfig):
+    manual = (pytestconfig.rootpath / "docs/install.md").read_text()
+    values = yaml.safe_load((bundled.CHART / "values.yaml").read_text())
+    groups = ("image", "crds", "holds")
+    names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
+    assert [name for name in (*names, *values, *settings_of(defaults)) if f"`{name}`" not in manual] == []
