@@ -1,7 +1,10 @@
+import os
+
 import pytest
 
 from dibs.sandbox.sandbox import Sandbox
 from tests.harness.kube import Kube
+from tests.harness.real_node import node
 from tests.harness.shared import KUBERNETES, SharedCluster
 
 
@@ -30,6 +33,15 @@ def kube(shared_cluster):
         raise
     if violations:
         pytest.fail("\n".join(["The auditor objects:", *violations]), pytrace=False)
+
+
+@pytest.fixture
+def real_node(kube):
+    """The name of a node with a real kubelet, the host's CPUs and two of example.com/device."""
+    if reason := node.obstacle():
+        (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
+    with node.joined(kube) as name:
+        yield name
 
 
 @pytest.fixture

@@ -1,0 +1,12 @@
+"""`dibs demo`: the story of two reservations, on a sandbox that lasts only that long."""
+
+from dibs.cli.sandbox import Kubernetes, running
+from dibs.sandbox import versions
+
+
+def demo(kubernetes: Kubernetes = versions.KUBERNETES) -> None:
+    """Watch a stranger kept out, an owner let in and a reservation expire, on a local cluster."""
+    with running(directory=None, nodes=2, kubernetes=kubernetes) as box:
+        from dibs.sandbox import story
+
+        story.tell(box)

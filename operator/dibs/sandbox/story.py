@@ -1,0 +1,111 @@
+"""What `dibs demo` shows. Every table in it is kubectl's own output."""
+
+import shlex
+from datetime import UTC, datetime, timedelta
+
+import yaml
+from rich.console import Console
+
+from dibs.sandbox.api import Json
+from dibs.sandbox.errors import SandboxError
+from dibs.sandbox.sandbox import Sandbox
+
+PATIENCE = "--timeout=30s"
+
+
+def tell(sandbox: Sandbox) -> None:
+    stage = Stage(sandbox)
+
+    stage.say("1. Two nodes have 8 GPUs each. A batch job takes all of one node's.")
+    stage.apply(_pod("batch", gpus=8))
+    stage.wait("pod/batch", "condition=Ready")
+    stage.show_pods()
+
+    stage.say(
+        "2. Two teams call dibs on 4 GPUs each, for pods that do not exist yet. The cluster is now full."
+    )
+    stage.apply(_reservation("training"), show=True)
+    stage.apply(_reservation("notebook"))
+    stage.wait("reservation/training", "condition=Ready")
+    stage.wait("reservation/notebook", "condition=Ready")
+    stage.run("get", "reservations")
+
+    stage.say("3. A stranger wants 4 GPUs. Eight are idle, but kube-scheduler keeps it out.")
+    stage.apply(_pod("stranger", gpus=4))
+    stage.wait("pod/stranger", "condition=PodScheduled=False")
+    stage.show_pods()
+    stage.run("get", "pod", "stranger", "-o", "jsonpath={.status.conditions[0].message}")
+
+    stage.say("4. The training pod arrives after the stranger, and gets its reservation's GPUs at once.")
+    stage.apply(_pod("training", gpus=4, schedulerName="dibs"))
+    stage.wait("pod/training", "condition=Ready")
+    stage.wait("reservation/training", "jsonpath={.status.phase}=Succeeded")
+    if sandbox.kubectl("get", "pod/stranger", "-o", "jsonpath={.spec.nodeName}").stdout:
+        raise SandboxError("The stranger got reserved capacity. That is a bug in dibs.")
+    stage.show_pods()
+    stage.run("get", "reservations")
+
+    stage.say(
+        "5. The notebook never comes. Its reservation gets 3 more seconds, expires, and frees its GPUs."
+    )
+    soon = (datetime.now(UTC) + timedelta(seconds=3)).strftime("%Y-%m-%dT%H:%M:%SZ")
+    stage.run("patch", "reservation", "notebook", "--type=merge", "-p", f'{{"spec":{{"expires":"{soon}"}}}}')
+    stage.wait("reservation/notebook", "jsonpath={.status.phase}=Expired")
+    stage.wait("pod/stranger", "condition=Ready")
+    stage.run("get", "reservations")
+    stage.show_pods()
+
+    stage.say("That is dibs. `dibs sandbox` gives you this cluster to try for yourself.")
+
+
+class Stage:
+    def __init__(self, sandbox: Sandbox) -> None:
+        self._kubectl = sandbox.kubectl
+        self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
+
+    def say(self, text: str) -> None:
+        self._console.print(f"\n{text}", style="bold")
+
+    def run(self, *args: str) -> None:
+        self._console.print(f"\n$ kubectl {shlex.join(args)}", style="cyan")
+        self._console.print(self._kubectl(*args).stdout.rstrip())
+
+    def show_pods(self) -> None:
+        self.run(
+            "get", "pods", "-o", "custom-columns=NAME:metadata.name,STATUS:status.phase,NODE:spec.nodeName"
+        )
+
+    def apply(self, manifest: Json, *, show: bool = False) -> None:
+        text = yaml.safe_dump(manifest, sort_keys=False)
+        if show:
+            self._console.print(f"\n{text.rstrip()}", style="dim")
+        self._kubectl("apply", "-f", "-", stdin=text)
+
+    def wait(self, target: str, state: str) -> None:
+        self._kubectl("wait", target, f"--for={state}", PATIENCE)
+
+
+def _containers(gpus: int) -> list[Json]:
+    limits = {"nvidia.com/gpu": gpus}
+    return [{"name": "main", "image": "registry.k8s.io/pause:3.10", "resources": {"limits": limits}}]
+
+
+def _pod(name: str, gpus: int, **spec: str) -> Json:
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": {"name": name, "labels": {"app": name}},
+        "spec": {"containers": _containers(gpus), **spec},
+    }
+
+
+def _reservation(name: str) -> Json:
+    return {
+        "apiVersion": "scheduling.koordinator.sh/v1alpha1",
+        "kind": "Reservation",
+        "metadata": {"name": name},
+        "spec": {
+            "owners": [{"labelSelector": {"matchLabels": {"app": name}}}],
+            "template": {"spec": {"containers": _containers(gpus=4)}},
+        },
+    }

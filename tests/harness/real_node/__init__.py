@@ -1,0 +1,1 @@
+"""A real kubelet with containerd and runc, unprivileged and in namespaces of its own."""
