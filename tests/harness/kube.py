@@ -42,7 +42,8 @@ class Kube:
         if isinstance(labels, dict):
             labels = ",".join(f"{key}={value}" for key, value in labels.items())
         query = f"?{urlencode({'labelSelector': labels})}" if labels else ""
-        return self.api.call("GET", self.path(kind, namespace=namespace) + query)["items"]
+        listing = self.api.call("GET", self.path(kind, namespace=namespace) + query)
+        return listing.get("items", [])  # Kubernetes 1.30 leaves out an empty list of some kinds.
 
     def patch(self, kind, name, merge_patch, namespace="default", subresource=None):
         path = self.path(kind, name, namespace) + (f"/{subresource}" if subresource else "")
