@@ -69,7 +69,7 @@ def test_the_sandbox_serves_until_ctrl_c_even_where_one_was_killed(no_cluster, t
         assert "ready" in killed.stdout.readline()
     until(lambda: not living(killed.pid), "the killed sandbox's programs have ended")
 
-    with sandbox(directory, env, "--nodes", "2", "--set", "holds.hostPorts=true") as process:
+    with sandbox(directory, env, "--nodes", "2", "--set", "holds.labels.team=blue") as process:
         assert "ready" in process.stdout.readline()
         exports = "".join(process.stdout.readline() for _ in range(3))
 
@@ -78,7 +78,7 @@ def test_the_sandbox_serves_until_ctrl_c_even_where_one_was_killed(no_cluster, t
 
         assert shell("echo $KUBECONFIG").strip() == str(directory / "kubeconfig")
         assert shell("kubectl get nodes,reservations -o name").split() == ["node/node-1", "node/node-2"]
-        assert "hostPorts: true" in shell("helm get values dibs -n dibs-system")
+        assert "team: blue" in shell("helm get values dibs -n dibs-system")
         assert len(living(process.pid)) > 5
 
         os.killpg(process.pid, signal.SIGINT)
