@@ -1,0 +1,59 @@
+"""The labels, annotations and other names that dibs reads and writes."""
+
+from enum import StrEnum
+from typing import Any
+
+Json = dict[str, Any]
+
+GROUP = "scheduling.koordinator.sh"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+
+# On pods.
+ALLOCATED = f"{GROUP}/reservation-allocated"
+OWNER_UID = "dibs.dev/owner-uid"
+AFFINITY = f"{GROUP}/reservation-affinity"
+EXACT_MATCH = f"{GROUP}/exact-match-reservation"
+IGNORED = f"{GROUP}/reservation-ignored"
+OPERATING_MODE = f"{GROUP}/operating-mode"
+ROUTED = "dibs.dev/routed"
+
+# On reservations.
+ORDER = f"{GROUP}/reservation-order"
+PRIORITY = "koordinator.sh/priority"
+RESTRICTED_OPTIONS = f"{GROUP}/reservation-restricted-options"
+ADOPTION_REQUIRED = f"{GROUP}/pre-allocation-required"
+MOVABLE = "dibs.dev/movable"
+UNSUPPORTED = ("node.koordinator.sh/reservation", f"{GROUP}/reservation-resize-allocatable")
+
+# On holds and bridges: labels, then annotations.
+ROLE = "dibs.dev/role"
+HOLDER = "dibs.dev/holder-uid"
+NAMESPACE = "dibs.dev/namespace"
+HOLDER_NAME = "dibs.dev/holder"
+FOR_POD = "dibs.dev/for-pod"
+COVERS = "dibs.dev/covers"
+AVOID = "dibs.dev/avoid"
+TEMPLATE = "dibs.dev/template"
+SPENT = "dibs.dev/spent"
+MIRROR = "kubernetes.io/config.mirror"
+BRIDGE_FINALIZER = "dibs.dev/bridge"
+
+HOSTNAME = "kubernetes.io/hostname"
+CORDON = "node.kubernetes.io/unschedulable"
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
+DEFAULT_SCHEDULER = "default-scheduler"
+
+HOLD_CLASS = "dibs-hold"
+BRIDGE_CLASS = "dibs-bridge"
+HIGHEST_PRIORITY = 1_000_000_000
+
+
+class Role(StrEnum):
+    """What one of dibs's own pods is for."""
+
+    ASK = "ask"  # a hold that kube-scheduler places, at the reservation's priority
+    HOLD = "hold"  # a hold that is kept, at the highest priority
+    TOP_UP = "top-up"  # what an owner needs beyond the holds
+    STAND_IN = "stand-in"  # finds a node for a pod that joins no reservation
+    BRIDGE = "bridge"

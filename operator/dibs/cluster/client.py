@@ -1,0 +1,168 @@
+"""Raw JSON calls to the API server."""
+
+import asyncio
+import contextlib
+import random
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from urllib.parse import urlencode
+
+import aiohttp
+import orjson
+from aiolimiter import AsyncLimiter
+from kubernetes.aio.client.configuration import Configuration
+from kubernetes.aio.client.rest import RESTClientObject
+
+from dibs.api.names import Json
+
+MERGE = "application/merge-patch+json"
+STRATEGIC = "application/strategic-merge-patch+json"
+JSON_PATCH = "application/json-patch+json"
+PAGE = 500
+ATTEMPTS = 5
+UNREACHABLE = 0
+
+
+class ApiError(Exception):
+    def __init__(self, code: int, message: str, retry_after: float = 0) -> None:
+        super().__init__(message)
+        self.code = code
+        self.retry_after = retry_after
+
+    @property
+    def transient(self) -> bool:
+        return self.code in (UNREACHABLE, 429) or self.code >= 500
+
+
+class Client:
+    """Every write of dibs is safe to repeat, so a call whose outcome is unknown is simply made again."""
+
+    def __init__(self, configuration: Configuration, qps: float = 1000) -> None:
+        self.configuration = configuration
+        # Awaited before each attempt at a write. It returns the seconds within which the write must end.
+        self.fence: Callable[[], Awaitable[float]] | None = None
+        self.on_error: Callable[[str, int], None] = lambda method, code: None
+        self._transport = RESTClientObject(configuration)
+        self._limiter = AsyncLimiter(2 * qps, 2)
+
+    async def close(self) -> None:
+        await self._transport.close()
+
+    async def get(self, path: str, **query: str) -> Json:
+        return await self.call("GET", path, query=query, timeout=60)
+
+    async def find(self, path: str) -> Json | None:
+        try:
+            return await self.get(path)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            return None
+
+    async def pages(self, path: str, **query: str) -> AsyncIterator[Json]:
+        more: dict[str, str] = {}
+        while True:
+            page = await self.get(path, limit=str(PAGE), **query, **more)
+            yield page
+            if not (token := page["metadata"].get("continue")):
+                return
+            more = {"continue": token}
+
+    async def items(self, path: str, **query: str) -> list[Json]:
+        return [item async for page in self.pages(path, **query) for item in page["items"]]
+
+    async def create(self, path: str, body: Json, **query: str) -> Json:
+        return await self.call("POST", path, body, query=query)
+
+    async def patch(self, path: str, body: Json | list[Json], kind: str = MERGE) -> Json:
+        return await self.call("PATCH", path, body, kind)
+
+    async def delete(self, path: str, uid: str = "", **options: object) -> Json:
+        return await self.call("DELETE", path, {**options, "preconditions": {"uid": uid} if uid else {}})
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        kind: str = "application/json",
+        query: Mapping[str, str] | None = None,
+        timeout: float = 15,
+        attempts: int = ATTEMPTS,
+    ) -> Json:
+        attempt = 0
+        while True:
+            await self._limiter.acquire()
+            limit = min(timeout, await self.fence()) if self.fence and method != "GET" else timeout
+            try:
+                async with self._open(method, path, body, kind, query, aiohttp.ClientTimeout(limit)) as reply:
+                    found: Json = orjson.loads(await reply.read())
+                    return found
+            except ApiError as error:
+                attempt += 1
+                if not error.transient or attempt == attempts:
+                    raise
+                await asyncio.sleep(min(error.retry_after, 5) or 0.05 * 2**attempt * random.uniform(0.5, 1))
+
+    async def watch(self, path: str, version: str, seconds: int) -> AsyncIterator[Json]:
+        """Events until the server ends the watch, which it is told to do after `seconds`."""
+        query = {
+            "watch": "1",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "1",
+            "timeoutSeconds": str(seconds),
+        }
+        # A connection that died unnoticed does not even bring that end.
+        patience = aiohttp.ClientTimeout(sock_connect=10, sock_read=seconds + 5)
+        async with self._open("GET", path, None, "application/json", query, patience) as reply:
+            rest = b""
+            async for chunk in reply.content.iter_any():
+                *lines, rest = (rest + chunk).split(b"\n")
+                for line in lines:
+                    event = orjson.loads(line)
+                    if event["type"] == "ERROR":
+                        raise ApiError(event["object"].get("code", 500), event["object"].get("message", ""))
+                    yield event
+
+    @contextlib.asynccontextmanager
+    async def _open(
+        self,
+        method: str,
+        path: str,
+        body: object,
+        kind: str,
+        query: Mapping[str, str] | None,
+        timeout: aiohttp.ClientTimeout,
+    ) -> AsyncIterator[aiohttp.ClientResponse]:
+        headers = {
+            "Content-Type": kind,
+            "Accept": "application/json",
+            "Accept-Encoding": "identity",
+            "User-Agent": "dibs",
+        }
+        if token := await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization"):
+            headers["Authorization"] = token
+        url = f"{self.configuration.host}{path}{'?' + urlencode(query) if query else ''}"
+        try:
+            sent = await self._transport.request(method, url, headers, body, _request_timeout=timeout)  # type: ignore[no-untyped-call]
+            async with sent.response as reply:
+                if reply.status >= 300:
+                    raise await _refusal(reply)
+                yield reply
+        except ApiError as error:
+            self.on_error(method, error.code)
+            raise
+        except (aiohttp.ClientError, TimeoutError, OSError, orjson.JSONDecodeError) as error:
+            self.on_error(method, UNREACHABLE)
+            raise ApiError(
+                UNREACHABLE, f"no answer from {self.configuration.host}: {str(error) or 'timed out'}"
+            ) from error
+
+
+async def _refusal(reply: aiohttp.ClientResponse) -> ApiError:
+    message = await reply.text(errors="replace")
+    with contextlib.suppress(ValueError, KeyError, TypeError):
+        message = orjson.loads(message)["message"]
+    delay = reply.headers.get("Retry-After", "")
+    return ApiError(
+        reply.status, message.strip() or f"HTTP {reply.status}", int(delay) if delay.isdigit() else 0
+    )

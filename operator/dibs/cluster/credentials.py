@@ -1,0 +1,28 @@
+"""Where the API server is and who dibs is to it."""
+
+import os
+from pathlib import Path
+
+from kubernetes.aio import config
+from kubernetes.aio.client.configuration import Configuration
+
+
+class NoCluster(Exception):
+    pass
+
+
+async def load(context: str | None = None, kubeconfig: str | None = None) -> Configuration:
+    """From a kubeconfig, or else from the pod that dibs runs in."""
+    found = Configuration()
+    path = kubeconfig or os.environ.get("KUBECONFIG")
+    try:
+        if not path and "KUBERNETES_SERVICE_HOST" in os.environ:
+            config.load_incluster_config(client_configuration=found)  # type: ignore[no-untyped-call]
+        else:
+            path = path or str(Path.home() / ".kube/config")
+            await config.load_kube_config(path, context, found, persist_config=False)  # type: ignore[no-untyped-call]
+    except Exception as error:
+        raise NoCluster(
+            f"cannot use {f'the kubeconfig {path}' if path else 'in-cluster credentials'}: {error}"
+        ) from error
+    return found

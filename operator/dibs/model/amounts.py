@@ -1,0 +1,112 @@
+"""Amounts of resources, in exact thousandths, and what a pod requests.
+
+A host port is an amount too, under a name of its own, so that holds and bridges carry it like any
+other. Amounts never hold a zero and are never changed in place.
+"""
+
+from collections.abc import Iterable, Mapping
+
+from dibs.api import quantities
+from dibs.api.names import Json
+
+Amounts = Mapping[str, int]
+ONE = 1000
+PORT = "host port "
+ANY_ADDRESS = "0.0.0.0"
+
+
+def total(parts: Iterable[Amounts]) -> Amounts:
+    result: dict[str, int] = {}
+    for part in parts:
+        for name, value in part.items():
+            result[name] = result.get(name, 0) + value
+    return result
+
+
+def less(have: Amounts, taken: Amounts) -> Amounts:
+    """What is left of each resource, where anything is."""
+    return {name: left for name, value in have.items() if (left := value - taken.get(name, 0)) > 0}
+
+
+def least(one: Amounts, other: Amounts) -> Amounts:
+    return {name: min(value, other[name]) for name, value in one.items() if name in other}
+
+
+def most(one: Amounts, other: Amounts) -> Amounts:
+    return {**one, **{name: max(value, one.get(name, 0)) for name, value in other.items()}}
+
+
+def resources(amounts: Amounts) -> Amounts:
+    return {name: value for name, value in amounts.items() if not name.startswith(PORT)}
+
+
+def ports(amounts: Amounts) -> list[str]:
+    return [name for name in amounts if name.startswith(PORT)]
+
+
+def split_port(name: str) -> tuple[str, int, str]:
+    """Address, number and protocol."""
+    address, _, rest = name.removeprefix(PORT).rpartition(":")
+    number, _, protocol = rest.partition("/")
+    return address, int(number), protocol
+
+
+def clashes(port: str, used: Amounts) -> bool:
+    address, *rest = split_port(port)
+    return any(
+        other_rest == rest and (address == other or ANY_ADDRESS in (address, other))
+        for other, *other_rest in map(split_port, ports(used))
+    )
+
+
+def parse(raw: Mapping[str, str | float] | None) -> dict[str, int]:
+    return {name: quantities.parse(value) for name, value in (raw or {}).items()}
+
+
+def render(amounts: Amounts) -> dict[str, str]:
+    return {name: quantities.show(name, value) for name, value in sorted(resources(amounts).items())}
+
+
+def describe(amounts: Amounts) -> str:
+    return ", ".join([*(f"{name} {value}" for name, value in render(amounts).items()), *ports(amounts)])
+
+
+def requested(spec: Json, status: Json | None = None) -> Amounts:
+    """What a pod counts for on a node, by the formula of Kubernetes."""
+    statuses = (
+        [*(status.get("containerStatuses") or ()), *(status.get("initContainerStatuses") or ())]
+        if status
+        else []
+    )
+    enacted = {each["name"]: each["resources"].get("requests") for each in statuses if each.get("resources")}
+
+    def of(container: Json) -> Amounts:
+        stated = container.get("resources") or {}
+        # Limits stand in for missing requests. While a resize is under way, the larger figure counts.
+        asked = parse({**(stated.get("limits") or {}), **(stated.get("requests") or {})})
+        running = enacted.get(container.get("name"))
+        return most(asked, parse(running)) if running and running != stated.get("requests") else asked
+
+    sidecars: Amounts = {}
+    peak: Amounts = {}
+    lasting = list(spec.get("containers") or ())
+    for container in spec.get("initContainers") or ():
+        with_sidecars = total([sidecars, of(container)])
+        peak = most(peak, with_sidecars)
+        if container.get("restartPolicy") == "Always":
+            sidecars = with_sidecars
+            lasting.append(container)
+    amounts = most(total(map(of, lasting)), peak)
+    if whole := spec.get("resources"):
+        amounts = {**parse(whole.get("limits")), **amounts, **parse(whole.get("requests"))}
+    if overhead := spec.get("overhead"):
+        amounts = total([amounts, parse(overhead)])
+    # Only CPU is counted in fractions.
+    result = {name: v if name == "cpu" else -(-v // ONE) * ONE for name, v in amounts.items() if v}
+    for container in lasting:
+        for port in container.get("ports") or ():
+            if number := port.get("hostPort") or (spec.get("hostNetwork") and port.get("containerPort")):
+                result[
+                    f"{PORT}{port.get('hostIP') or ANY_ADDRESS}:{number}/{port.get('protocol') or 'TCP'}"
+                ] = ONE
+    return result

@@ -1,0 +1,95 @@
+"""What one reservation has in the cluster at a moment, derived from its pods."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+from dibs.api.names import Role
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
+from dibs.model.nodes import Node
+from dibs.model.pods import Pod
+from dibs.model.reservations import Reservation
+
+
+@dataclass(slots=True, frozen=True)
+class Holding:
+    reservation: Reservation
+    amount: Amounts
+    node: Node | None
+    owners: list[Pod]
+    holds: list[Pod]  # bound on the node, whether kept yet or not
+    asks: list[Pod]  # waiting for kube-scheduler
+    top_ups: list[Pod]
+    bridges: list[Pod]
+    strays: list[Pod]  # failed, or on another node
+    used_by: Pod | None  # some pod that was bound as an owner, running or not
+    allocated: Amounts
+    remainder: Amounts
+
+    @property
+    def kept(self) -> Amounts:
+        return requests(hold for hold in self.holds if hold.role is Role.HOLD)
+
+    @property
+    def shortfall(self) -> Amounts:
+        return amounts.less(self.remainder, self.kept)
+
+
+def requests(pods: Iterable[Pod]) -> Amounts:
+    return amounts.total(pod.requests for pod in pods)
+
+
+def left_of(amount: Amounts, taken: Amounts) -> Amounts:
+    """The part of a reservation that owners do not use."""
+    left = amounts.less(amount, taken)
+    gone = [port for port in amounts.ports(left) if amounts.clashes(port, taken)]
+    return {name: value for name, value in left.items() if name not in gone}
+
+
+def derive(
+    reservation: Reservation, amount: Amounts, pods: Iterable[Pod], nodes: Mapping[str, Node]
+) -> Holding:
+    pods = list(pods)
+    present = [
+        pod for pod in pods if pod.node in nodes and not pod.finished and not (pod.duty and pod.duty.spent)
+    ]
+    # Holds on two nodes are rare: an ask can be bound just as gathering ends. What is kept wins.
+    anchor = min(
+        (pod for pod in present if pod.role is not Role.TOP_UP),
+        key=lambda pod: (pod.gathering, pod.role is Role.ASK, pod.node != reservation.node),
+        default=None,
+    )
+    node = nodes[anchor.node] if anchor else None
+    owners: list[Pod] = []
+    holds: list[Pod] = []
+    asks: list[Pod] = []
+    top_ups: list[Pod] = []
+    bridges: list[Pod] = []
+    strays: list[Pod] = []
+    for pod in pods:
+        here = node is not None and pod.node == node.name and not pod.finished
+        if pod.duty is None:
+            if here:
+                owners.append(pod)
+        elif pod.role is Role.BRIDGE:
+            bridges.append(pod)
+        elif pod.finished or (pod.node and not here):
+            strays.append(pod)
+        else:
+            (top_ups if pod.role is Role.TOP_UP else holds if here else asks).append(pod)
+    allocated = requests(owners)
+    used_by = next((pod for pod in pods if pod.duty is None), None)
+    return Holding(
+        reservation,
+        amount,
+        node,
+        owners,
+        holds,
+        asks,
+        top_ups,
+        bridges,
+        strays,
+        used_by,
+        allocated,
+        left_of(amount, allocated),
+    )

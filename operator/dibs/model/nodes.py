@@ -1,0 +1,35 @@
+"""Slim records of nodes."""
+
+import sys
+from dataclasses import dataclass, field
+
+from dibs.api.names import Json
+from dibs.api.selectors import Labels
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
+from dibs.model.pods import shared
+
+
+@dataclass(slots=True, frozen=True)
+class Node:
+    name: str
+    labels: Labels
+    allocatable: Amounts
+    taints: tuple[Json, ...] = ()
+    trouble: str = ""  # "cordoned" or "not ready"
+    version: int = field(default=0, compare=False)
+
+
+def parse(raw: Json) -> Node:
+    meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    ready = any(
+        (each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions") or ()
+    )
+    return Node(
+        name=sys.intern(meta["name"]),
+        labels={sys.intern(key): sys.intern(value) for key, value in (meta.get("labels") or {}).items()},
+        allocatable=shared(amounts.parse(status.get("allocatable"))),
+        taints=tuple(spec.get("taints") or ()),
+        trouble="not ready" if not ready else "cordoned" if spec.get("unschedulable") else "",
+        version=int(meta["resourceVersion"]),
+    )

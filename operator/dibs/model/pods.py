@@ -1,0 +1,255 @@
+"""Slim records of pods. A cluster has very many, so equal parts are shared and the rest is dropped."""
+
+import sys
+from dataclasses import dataclass
+from datetime import datetime
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import orjson
+
+from dibs.api import annotations, names
+from dibs.api.names import Json, Role
+from dibs.api.selectors import Labels
+from dibs.model import amounts, terms
+from dibs.model.amounts import Amounts
+from dibs.model.terms import Term
+
+# A CronJob names its Jobs after itself and the minutes since 1970.
+CRON_SUFFIX_DIGITS = 8
+
+
+class Reference(NamedTuple):
+    api_version: str
+    kind: str
+    name: str
+    uid: str | None  # None when it was inferred from a name
+    controller: bool | None
+
+
+@dataclass(slots=True, frozen=True)
+class Wish:
+    """What a pod asks of its place. Most bound pods need none."""
+
+    spec: Json
+    created: float
+    reason: str  # of PodScheduled=False
+    message: str
+    nominated: str
+    ticket: str
+    affinity: annotations.ReservationAffinity | None
+    exact: tuple[str, ...]
+    flaw: str
+
+    @property
+    def scheduler(self) -> str:
+        return self.spec.get("schedulerName") or names.DEFAULT_SCHEDULER
+
+    @property
+    def refused(self) -> bool:
+        return self.reason == "Unschedulable"
+
+
+@dataclass(slots=True, frozen=True)
+class Duty:
+    """What a hold or a bridge records."""
+
+    role: Role
+    holder: str  # the uid of its reservation, or of the pod that it stands in for
+    created: float = 0
+    born: int = 0  # the version at which dibs first saw it
+    for_pod: str = ""
+    covers: tuple[str, ...] = ()
+    avoid: tuple[str, ...] = ()
+    template: str = ""
+    spent: float = 0
+    failure: str = ""
+
+
+@dataclass(slots=True)
+class Pod:
+    uid: str
+    namespace: str
+    name: str
+    version: int
+    labels: Labels
+    node: str
+    priority: int
+    requests: Amounts
+    controllers: tuple[Reference, ...] = ()
+    repels: tuple[Term, ...] = ()
+    claims: tuple[str, ...] = ()  # PersistentVolumeClaims, as namespace/name
+    deleting: bool = False
+    finished: bool = False
+    permanent: bool = False  # a DaemonSet's or a static pod, which never makes room
+    # Of owners only.
+    reservation: str = ""
+    stopped: bool = False
+    preempted: bool = False
+    wish: Wish | None = None
+    duty: Duty | None = None
+
+    @property
+    def title(self) -> str:
+        return f"{self.namespace}/{self.name}"
+
+    @property
+    def role(self) -> Role | None:
+        return self.duty.role if self.duty else None
+
+    @property
+    def spec(self) -> Json:
+        return self.wish.spec if self.wish else {}
+
+    @property
+    def insists(self) -> bool:
+        return self.wish is not None and self.wish.affinity is not None
+
+    @property
+    def leaving(self) -> bool:
+        return self.deleting or self.stopped
+
+    @property
+    def gathering(self) -> bool:
+        """Whether it is a bridge that closes its node, rather than one that covers a change of hands."""
+        return self.duty is not None and self.duty.role is Role.BRIDGE and not self.duty.covers
+
+
+@lru_cache(maxsize=8192)
+def _mapping(items: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
+    return {sys.intern(key): sys.intern(value) if isinstance(value, str) else value for key, value in items}
+
+
+@lru_cache(maxsize=8192)
+def _same(value: tuple[Any, ...]) -> tuple[Any, ...]:
+    return value
+
+
+def shared(mapping: Any) -> dict[str, Any]:
+    return _mapping(tuple(mapping.items()) if mapping else ())
+
+
+def timestamp(text: str | None) -> float:
+    return datetime.fromisoformat(text).timestamp() if text else 0
+
+
+def parse(raw: Json, holds_namespace: str = "") -> Pod:
+    meta, spec, status = raw["metadata"], raw["spec"], raw.get("status") or {}
+    notes, labels = meta.get("annotations") or {}, shared(meta.get("labels"))
+    namespace, name = sys.intern(meta.get("namespace") or "default"), meta.get("name") or ""
+    controllers = _same(_controllers(meta.get("ownerReferences") or [], labels))
+    pod = Pod(
+        uid=meta.get("uid") or "",
+        namespace=namespace,
+        name=name,
+        version=int(meta.get("resourceVersion") or 0),
+        labels=labels,
+        node=sys.intern(spec.get("nodeName") or ""),
+        priority=spec.get("priority") or 0,
+        requests=shared(amounts.requested(spec, status)),
+        controllers=controllers,
+        repels=_same(terms.required(spec, "podAntiAffinity", namespace, labels)),
+        claims=tuple(claim_of(v, namespace, name) for v in spec.get("volumes") or () if is_claim(v)),
+        deleting="deletionTimestamp" in meta,
+        finished=status.get("phase") in ("Succeeded", "Failed"),
+        permanent=names.MIRROR in notes or any(each.kind == "DaemonSet" for each in controllers),
+    )
+    if not pod.node or names.AFFINITY in notes or names.EXACT_MATCH in notes:
+        pod.wish = _wish(meta, spec, status)
+    if pod.node and notes.get(names.OWNER_UID) == pod.uid:
+        pod.reservation = _allocated(notes.get(names.ALLOCATED, ""))
+        pod.stopped = _stopped(spec, status)
+        pod.preempted = (
+            _condition(status, "DisruptionTarget", "True").get("reason") == "PreemptionByScheduler"
+        )
+    if namespace == holds_namespace and labels.get(names.ROLE) in list(Role) and names.HOLDER in labels:
+        pod.duty = _duty(meta, status)
+    return pod
+
+
+def is_claim(volume: Json) -> bool:
+    return "persistentVolumeClaim" in volume or "ephemeral" in volume
+
+
+def claim_of(volume: Json, namespace: str, pod_name: str) -> str:
+    source = volume.get("persistentVolumeClaim")
+    return f"{namespace}/{source['claimName']}" if source else f"{namespace}/{pod_name}-{volume['name']}"
+
+
+def _controllers(references: list[Json], labels: Labels) -> tuple[Reference, ...]:
+    """The pod's owner references, and the Deployment or CronJob behind them."""
+    found = []
+    for each in references:
+        version, kind, name = each["apiVersion"], each["kind"], each["name"]
+        found.append(Reference(version, kind, name, each["uid"], each.get("controller")))
+        parent, _, suffix = name.rpartition("-")
+        if kind == "ReplicaSet" and suffix == labels.get("pod-template-hash"):
+            found.append(Reference(version, "Deployment", parent, None, True))
+        if kind == "Job" and suffix.isdigit() and len(suffix) == CRON_SUFFIX_DIGITS:
+            found.append(Reference(version, "CronJob", parent, None, True))
+    return tuple(found)
+
+
+def _condition(status: Json, kind: str, value: str) -> Json:
+    return next((c for c in status.get("conditions") or () if (c["type"], c["status"]) == (kind, value)), {})
+
+
+def _allocated(text: str) -> str:
+    try:
+        return str(orjson.loads(text)["uid"])
+    except (ValueError, KeyError, TypeError):
+        return ""
+
+
+def _stopped(spec: Json, status: Json) -> bool:
+    """Whether the containers have ended for good, which a kubelet reports before the phase."""
+
+    def exit_codes(field: str, skip: set[str]) -> list[int | None]:
+        states = [each.get("state") or {} for each in status.get(field) or () if each["name"] not in skip]
+        return [state["terminated"].get("exitCode", 0) if "terminated" in state else None for state in states]
+
+    codes = exit_codes("containerStatuses", set())
+    if spec.get("restartPolicy") == "Never":
+        sidecars = {
+            each["name"] for each in spec.get("initContainers") or () if each.get("restartPolicy") == "Always"
+        }
+        return any(exit_codes("initContainerStatuses", sidecars)) or (bool(codes) and None not in codes)
+    return spec.get("restartPolicy") == "OnFailure" and set(codes) == {0}
+
+
+def _wish(meta: Json, spec: Json, status: Json) -> Wish:
+    notes = meta.get("annotations") or {}
+    affinity, exact, flaw = None, None, ""
+    try:
+        affinity = annotations.read(annotations.ReservationAffinity, notes, names.AFFINITY)
+        exact = annotations.read(annotations.ExactMatch, notes, names.EXACT_MATCH)
+    except ValueError as error:
+        flaw = str(error)
+    unscheduled = _condition(status, "PodScheduled", "False")
+    return Wish(
+        spec={key: value for key, value in spec.items() if key not in ("containers", "initContainers")},
+        created=timestamp(meta.get("creationTimestamp")),
+        reason=unscheduled.get("reason", ""),
+        message=unscheduled.get("message", ""),
+        nominated=status.get("nominatedNodeName", ""),
+        ticket=notes.get(names.ROUTED, ""),
+        affinity=affinity,
+        exact=tuple(exact.resource_names) if exact else (),
+        flaw=flaw,
+    )
+
+
+def _duty(meta: Json, status: Json) -> Duty:
+    notes = meta.get("annotations") or {}
+    return Duty(
+        role=Role(meta["labels"][names.ROLE]),
+        holder=meta["labels"][names.HOLDER],
+        created=timestamp(meta.get("creationTimestamp")),
+        born=int(meta.get("resourceVersion") or 0),
+        for_pod=notes.get(names.FOR_POD, ""),
+        covers=tuple(notes.get(names.COVERS, "").split()),
+        avoid=tuple(notes.get(names.AVOID, "").split()),
+        template=notes.get(names.TEMPLATE, ""),
+        spent=timestamp(notes.get(names.SPENT)),
+        failure=status.get("message") or status.get("reason") or "",
+    )

@@ -1,0 +1,194 @@
+"""Slim records of reservations."""
+
+import hashlib
+import re
+from dataclasses import dataclass, field, replace
+
+import orjson
+from pydantic import ValidationError
+
+from dibs.api import annotations, durations, names, selectors
+from dibs.api.names import Json
+from dibs.api.reservation import ReservationSpec
+from dibs.api.selectors import Labels
+from dibs.model import amounts, owners, pods, steering, terms
+from dibs.model.owners import Rule
+from dibs.model.pods import Pod
+
+DEFAULT_TTL = 24 * 3600
+LATEST = 253402300799  # the last second that RFC 3339 can spell in UTC
+ENDED = ("Succeeded", "Expired", "Failed")
+NATIVE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-.+")
+INTEGER = re.compile(r"[+-]?\d{1,18}")
+NOTHING = pods.parse({"metadata": {}, "spec": {}})
+
+
+@dataclass(slots=True)
+class Reservation:
+    uid: str
+    name: str
+    version: int
+    generation: int
+    created: float
+    labels: Labels
+    status: Json
+    deleting: bool = False
+    template: Pod = field(default_factory=lambda: NOTHING)  # the template, read as a pod that waits
+    digest: str = ""  # tells which template a hold was made from
+    pinned: str = ""
+    rules: tuple[Rule, ...] = ()
+    deadline: float | None = None
+    once: bool = True
+    restricted: frozenset[str] | None = None  # None unless the policy is Restricted; empty means all
+    max_owners: int | None = None
+    unschedulable: bool = False
+    taints: tuple[Json, ...] = ()
+    order: int = 0
+    gathers: bool = False
+    adopts_many: bool = False
+    must_adopt: bool = False
+    movable: bool | None = None
+    fault: str = ""  # why the spec can never be used
+    flaw: str = ""  # why its labels or annotations cannot be used, until they are mended
+
+    @property
+    def phase(self) -> str:
+        return str(self.status.get("phase", ""))
+
+    @property
+    def ended(self) -> bool:
+        return self.status.get("phase") in ENDED
+
+    @property
+    def live(self) -> bool:
+        return not (self.deleting or self.ended)
+
+    @property
+    def node(self) -> str:
+        return str(self.status.get("nodeName", ""))
+
+    @property
+    def last_node(self) -> str:
+        return self.node or str(self.status.get("previousNodeName", ""))
+
+    def condition(self, kind: str) -> Json:
+        return next((each for each in self.status.get("conditions") or () if each.get("type") == kind), {})
+
+    @property
+    def ready(self) -> bool:
+        return self.condition("Ready").get("status") == "True"
+
+
+def parse(raw: Json) -> Reservation:
+    meta = raw["metadata"]
+    reservation = Reservation(
+        uid=meta["uid"],
+        name=meta["name"],
+        version=int(meta["resourceVersion"]),
+        generation=meta.get("generation", 0),
+        created=pods.timestamp(meta.get("creationTimestamp")),
+        labels=meta.get("labels") or {},
+        status=raw.get("status") or {},
+        deleting="deletionTimestamp" in meta,
+    )
+    try:
+        _read_spec(reservation, raw["spec"])
+    except ValidationError as error:
+        reservation.fault = f"spec.{annotations.describe(error)}"
+    except ValueError as error:
+        reservation.fault = str(error)
+    except KeyError as error:
+        reservation.fault = f"the spec lacks a required field: {error}"
+    except (TypeError, AttributeError) as error:
+        # The API server does not check the parts of the template that the schema leaves open.
+        reservation.fault = f"spec.template is not a valid pod template: {error}"
+    try:
+        _read_metadata(reservation, meta.get("annotations") or {})
+    except ValueError as error:
+        reservation.flaw = str(error)
+    return reservation
+
+
+def _read_spec(reservation: Reservation, raw: Json) -> None:
+    spec = ReservationSpec.model_validate(raw)
+    ttl = durations.parse(raw["ttl"]) if "ttl" in raw else 0 if spec.expires else DEFAULT_TTL
+    ends = [
+        *([reservation.created + ttl] if ttl else []),
+        *([spec.expires.timestamp()] if spec.expires else []),
+    ]
+    reservation.deadline = min(max(min(ends), 1), LATEST) if ends else None
+    reservation.rules = tuple(owners.parse(entry) for entry in raw["owners"])
+    reservation.once = raw.get("allocateOnce", True)
+    reservation.restricted = frozenset() if raw.get("allocatePolicy") == "Restricted" else None
+    reservation.unschedulable = raw.get("unschedulable", False)
+    reservation.taints = tuple(raw.get("taints") or ())
+    reservation.gathers = raw.get("preAllocation", False)
+    reservation.adopts_many = (raw.get("preAllocationPolicy") or {}).get("enableMultiple", False)
+    _read_template(reservation, raw["template"].get("metadata") or {}, raw["template"].get("spec") or {})
+
+
+def _read_template(reservation: Reservation, meta: Json, spec: Json) -> None:
+    stated = [meta.get("namespace"), meta.get("labels"), spec]
+    reservation.digest = hashlib.sha256(orjson.dumps(stated, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+    labels = {**(meta.get("labels") or {}), **reservation.labels}
+    volumes = [volume for volume in spec.get("volumes") or () if "persistentVolumeClaim" in volume]
+    template = pods.parse(
+        {
+            "metadata": {"uid": reservation.uid, "namespace": meta.get("namespace"), "labels": labels},
+            "spec": {**spec, "nodeName": "", "volumes": volumes},
+        }
+    )
+    requests = dict(template.requests)
+    if "pods" in requests:
+        reservation.max_owners = requests.pop("pods") // amounts.ONE
+    if not requests:
+        raise ValueError("spec.template reserves nothing: give a container resources.requests")
+    for name in amounts.resources(requests):
+        if "/" not in name and not NATIVE.fullmatch(name):
+            raise ValueError(f'spec.template: the resource "{name}" needs a domain, as in example.com/{name}')
+    if node := spec.get("nodeName"):
+        template = steering.pinned(template, node)
+    reservation.template = replace(template, requests=pods.shared(requests))
+    reservation.pinned = _pinned(template.spec)
+
+
+def _pinned(spec: Json) -> str:
+    """The one node that the template allows, by its name or host name."""
+
+    def only(term: Json) -> str:
+        needs = selectors.requirements(
+            [*(term.get("matchFields") or ()), *(term.get("matchExpressions") or ())]
+        )
+        named = [r for r in needs if r.key in ("metadata.name", names.HOSTNAME) and r.operator == "In"]
+        return next((r.values[0] for r in named if len(r.values) == 1), "")
+
+    allowed = {only(term) for term in terms.node_terms(spec) or ()}
+    by_selector: str = (spec.get("nodeSelector") or {}).get(names.HOSTNAME, "")
+    return by_selector or (allowed.pop() if len(allowed) == 1 else "")
+
+
+def _read_metadata(reservation: Reservation, notes: Json) -> None:
+    labels = reservation.labels
+    if INTEGER.fullmatch(order := labels.get(names.ORDER, "")):
+        reservation.order = int(order)
+    reservation.must_adopt = reservation.template.labels.get(names.ADOPTION_REQUIRED) == "true"
+    if reservation.must_adopt and not (reservation.gathers and reservation.restricted is not None):
+        raise ValueError(
+            f"label {names.ADOPTION_REQUIRED} needs preAllocation: true and allocatePolicy: Restricted"
+        )
+    if reservation.restricted is not None:
+        options = annotations.read(annotations.RestrictedOptions, notes, names.RESTRICTED_OPTIONS)
+        reservation.restricted = frozenset(options.resources if options else ()) & frozenset(
+            reservation.template.requests
+        )
+    if (movable := notes.get(names.MOVABLE)) is not None:
+        if movable.lower() not in ("true", "false"):
+            raise ValueError(f'annotation {names.MOVABLE} must be "true" or "false", not "{movable}"')
+        reservation.movable = movable.lower() == "true"
+    if names.PRIORITY in labels and not INTEGER.fullmatch(labels[names.PRIORITY]):
+        raise ValueError(f'label {names.PRIORITY} must be an integer, not "{labels[names.PRIORITY]}"')
+    for key in names.UNSUPPORTED:
+        if key in notes:
+            raise ValueError(
+                f"annotation {key} is not supported: remove it, and state the amount in the template"
+            )

@@ -1,0 +1,174 @@
+"""Everything that dibs knows of the cluster, with the indexes that keep each decision local."""
+
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+from dibs.api.names import DEFAULT_SCHEDULER
+from dibs.api.selectors import Labels
+from dibs.model import amounts, classes, holding, nodes, pods, reservations
+from dibs.model.holding import Holding
+from dibs.model.index import Index
+from dibs.model.nodes import Node
+from dibs.model.owners import Matcher
+from dibs.model.pods import Pod
+from dibs.model.reservations import Reservation
+from dibs.model.table import Table, by_uid
+
+ANY_NAMESPACE = ""
+
+
+class Promise(NamedTuple):
+    """A pod that dibs has chosen a node for, but not bound yet."""
+
+    holder: str
+    pod: Pod  # with that node set
+
+
+def holder_of(pod: Pod) -> str:
+    return pod.duty.holder if pod.duty else pod.reservation
+
+
+class State:
+    def __init__(self, holds_namespace: str, scheduler_names: list[str]) -> None:
+        self.holds_namespace = holds_namespace
+        self.scheduler_names = frozenset(scheduler_names)
+        self.pods = Table(partial(pods.parse, holds_namespace=holds_namespace), by_uid)
+        self.reservations = Table(reservations.parse, by_uid)
+        self.nodes = Table(nodes.parse)
+        self.namespaces = Table(classes.Namespace.parse)
+        self.priority_classes = Table(classes.PriorityClass.parse)
+        self.runtime_classes = Table(classes.RuntimeClass.parse)
+        self.volume_claims = Table(classes.VolumeClaim.parse)
+        self.volumes = Table(classes.Volume.parse)
+        self.storage_classes = Table(classes.StorageClass.parse)
+        self.attach_limits = Table(classes.AttachLimits.parse)
+
+        self.matcher = Matcher()
+        self.namespace_labels: dict[str, Labels] = {}
+        self.waiting: dict[str, Pod] = {}  # the pods that dibs may bind
+        self.nominated: Index[str, Pod] = Index()  # by node
+        self.on_node: Index[str, Pod] = Index()
+        self.of_holder: Index[str, Pod] = Index()  # holds, bridges and owners
+        self.placed: Index[str, None] = Index()  # reservations, by the node in their status
+        self.departed: Index[str, int] = Index()  # by holder: at which version its pods went
+
+        self.promises: dict[str, Promise] = {}
+        self.claimants: Index[str, Pod] = Index()  # promised pods, by holder
+        self.expected: Index[str, Pod] = Index()  # promised pods, by node
+        # Bound and promised pods together.
+        self.in_namespace: Index[str, Pod] = Index()
+        self.repelling: Index[str, Pod] = Index()  # by the namespace that a term of theirs reaches
+        self.mounting: Index[str, Pod] = Index()  # by volume claim
+
+        self._holdings: dict[str, Holding] = {}
+        self.pods.merge = _merge
+        self.pods.listeners.append(self._pod_changed)
+        self.reservations.listeners.append(self._reservation_changed)
+        self.nodes.listeners.append(self._node_changed)
+        self.namespaces.listeners.append(self._namespace_changed)
+        self.runtime_classes.listeners.append(lambda *_: self._holdings.clear())
+
+    def only_dibs_binds(self, pod: Pod) -> bool:
+        return pod.wish is not None and pod.wish.scheduler in self.scheduler_names
+
+    def holding(self, uid: str) -> Holding:
+        if (found := self._holdings.get(uid)) is None:
+            reservation = self.reservations[uid]
+            spec, amount = reservation.template.spec, reservation.template.requests
+            if (runtime := self.runtime_classes.get(spec.get("runtimeClassName", ""))) and not spec.get(
+                "overhead"
+            ):
+                amount = amounts.total([amount, runtime.overhead])
+            found = holding.derive(reservation, amount, self.of_holder[uid].values(), self.nodes)
+            self._holdings[uid] = found
+        return found
+
+    def promise(self, pod: Pod, holder: str, node: str) -> None:
+        """Count a waiting pod as if it were on the node, so that nothing is given twice."""
+        self.withdraw(pod.uid)
+        self.promises[pod.uid] = Promise(holder, replace(pod, node=node))
+        self._index_promise(self.promises[pod.uid], True)
+
+    def withdraw(self, uid: str) -> None:
+        if promise := self.promises.pop(uid, None):
+            self._index_promise(promise, False)
+
+    def _index_promise(self, promise: Promise, present: bool) -> None:
+        holder, pod = promise
+        self.claimants.put(holder, pod.uid, pod, present)
+        self.expected.put(pod.node, pod.uid, pod, present)
+        self._index_neighbour(pod, present)
+
+    def _index_neighbour(self, pod: Pod, present: bool) -> None:
+        self.in_namespace.put(pod.namespace, pod.uid, pod, present)
+        for term in pod.repels:
+            for namespace in term.namespaces if term.namespace_selector is None else [ANY_NAMESPACE]:
+                self.repelling.put(namespace, pod.uid, pod, present)
+        for claim in pod.claims:
+            self.mounting.put(claim, pod.uid, pod, present)
+
+    def _index_pod(self, pod: Pod, present: bool) -> None:
+        if holder := holder_of(pod):
+            self.of_holder.put(holder, pod.uid, pod, present)
+            self._holdings.pop(holder, None)
+        if pod.finished:
+            return
+        if pod.node:
+            self.on_node.put(pod.node, pod.uid, pod, present)
+            self._index_neighbour(pod, present)
+        elif pod.wish and pod.wish.nominated:
+            self.nominated.put(pod.wish.nominated, pod.uid, pod, present)
+        if present and self._may_bind(pod):
+            self.waiting[pod.uid] = pod
+            self.matcher.add_waiting(pod)
+        elif not present and pod.uid in self.waiting:
+            del self.waiting[pod.uid]
+            self.matcher.remove_waiting(pod)
+
+    def _may_bind(self, pod: Pod) -> bool:
+        if pod.node or pod.wish is None or pod.duty or pod.deleting or pod.wish.spec.get("schedulingGates"):
+            return False
+        return self.only_dibs_binds(pod) or (pod.wish.scheduler == DEFAULT_SCHEDULER and pod.wish.refused)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None, version: int | None) -> None:
+        if old:
+            if new is None or new.node or new.deleting or new.finished:
+                self.withdraw(old.uid)
+            self._index_pod(old, False)
+            left = not old.finished and (new is None or new.finished)
+            if left and version and (holder := holder_of(old)):
+                self.departed.add(holder, old.uid, version)
+        if new:
+            self._index_pod(new, True)
+
+    def _reservation_changed(self, old: Reservation | None, new: Reservation | None, _: int | None) -> None:
+        if old:
+            self._holdings.pop(old.uid, None)
+            self.matcher.remove(old.uid, old.rules)
+            self.placed.remove(old.last_node, old.uid)
+        if new and new.live:
+            self.matcher.add(new.uid, new.rules)
+            self.placed.add(new.last_node, new.uid, None)
+
+    def _node_changed(self, old: Node | None, new: Node | None, _: int | None) -> None:
+        if (node := new or old) and old != new:
+            for pod in self.on_node[node.name].values():
+                self._holdings.pop(holder_of(pod), None)
+
+    def _namespace_changed(
+        self, old: classes.Namespace | None, new: classes.Namespace | None, _: int | None
+    ) -> None:
+        if new:
+            self.namespace_labels[new.name] = new.labels
+        elif old:
+            del self.namespace_labels[old.name]
+
+
+def _merge(old: Pod, new: Pod) -> Pod:
+    if old.node and not new.node:
+        # dibs has bound it, and the watch has not come that far.
+        return old
+    if old.duty and new.duty:
+        new.duty = replace(new.duty, born=old.duty.born)
+    return new

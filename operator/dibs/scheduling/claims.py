@@ -1,0 +1,103 @@
+"""Getting ready for a handover: the owner's volumes, and what it needs beyond the holds."""
+
+from dibs.api import names
+from dibs.api.names import Role
+from dibs.model import amounts, holding
+from dibs.model.holding import Holding
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import asks, joining, room, swaps, volumes
+from dibs.scheduling.objections import Objection
+from dibs.scheduling.status import Reason
+from dibs.scheduling.steps import Create, Delete, Explain, Moment, Refuse, Rest, SelectNode, Step
+from dibs.scheduling.verdicts import Outcome
+
+TOP_UP_SECONDS = 10
+
+
+def advance(state: State, held: Holding, moment: Moment) -> Step | None:
+    uid = held.reservation.uid
+    claimants = state.claimants[uid]
+    for top_up in held.top_ups:
+        if top_up.duty and top_up.duty.for_pod not in claimants:
+            return Delete(top_up)
+    for pod in claimants.values():
+        own = state.matcher.reservations_of(pod)
+        moved = held.node is None or held.node.name != pod.node
+        if (
+            moved
+            or uid not in own
+            or volumes.unready(state, pod)
+            or joining.objection(state, held, pod, (), {pod.uid, *own})
+        ):
+            return Refuse(pod)
+        if moment.backing_off:
+            return Refuse(
+                pod, Objection("failing to hand over", f"{Reason.HOLD_REFUSED}: {moment.notes.trouble}")
+            )
+        if not volumes.unbound(state, pod):
+            return _hand_over(state, held, pod, moment)
+        if step := provision(state, pod):
+            return step
+    return None
+
+
+def provision(state: State, pod: Pod) -> Step | None:
+    """Have the volumes of a promised pod made on its node."""
+    claims = volumes.unbound(state, pod)
+    for claim in claims:
+        if not claim.volume and not claim.selected_node:
+            return SelectNode(claim, pod.node)
+    message = f"waiting for the volume of claim {claims[0].key} on node {pod.node}"
+    return explain(state, state.pods[pod.uid], Outcome.VOLUMES, message)
+
+
+def explain(state: State, pod: Pod, reason: str, message: str) -> Explain | None:
+    said = pod.wish is not None and (pod.wish.reason, pod.wish.message) == (reason, message)
+    return Explain(pod, reason, message) if state.only_dibs_binds(pod) and not said else None
+
+
+def _hand_over(state: State, held: Holding, pod: Pod, moment: Moment) -> Step:
+    top_ups = [each for each in held.top_ups if each.duty and each.duty.for_pod == pod.uid]
+    for top_up in top_ups:
+        if not top_up.node:
+            return _await(state, top_up, pod, moment)
+    # Host ports go first, as the owner may need them. A top-up that is only a pod slot goes last.
+    outgoing = sorted(
+        [*held.holds, *top_ups], key=lambda each: (not amounts.ports(each.requests), not each.requests)
+    )
+    have = holding.requests(outgoing)
+    missing = amounts.less(amounts.resources(pod.requests), have)
+    if missing or not outgoing or _needs_slot(held, pod, outgoing):
+        priority = min(pod.priority, names.HIGHEST_PRIORITY)
+        seed = " ".join([pod.uid, *(each.uid for each in top_ups)])
+        like = asks.only_at(pod.node, [{"operator": "Exists"}])
+        return Create(Role.TOP_UP, held.reservation, seed, missing, like, priority=priority, for_pod=pod.uid)
+    return swaps.begin(held.reservation, outgoing, pod)
+
+
+def _needs_slot(held: Holding, pod: Pod, outgoing: list[Pod]) -> bool:
+    """Whether a hold will remain, with no pod to keep its slot while the owner is bound."""
+    remains = amounts.least(holding.requests(outgoing), held.remainder)
+    if held.reservation.once or not holding.left_of(remains, pod.requests):
+        return False
+    *first, last = outgoing
+    return not first or bool(
+        amounts.ports(last.requests) or room.lacking(pod.requests, holding.requests(first))
+    )
+
+
+def _await(state: State, top_up: Pod, pod: Pod, moment: Moment) -> Step:
+    assert top_up.duty and top_up.wish
+    if top_up.wish.refused:
+        # A bridge makes the node look fuller than it is, so that refusal is not the last word.
+        bridged = any(
+            other.role is Role.BRIDGE and not other.gathering for other in state.on_node[pod.node].values()
+        )
+        needs = amounts.describe(top_up.requests) or "a pod slot"
+        detail = f"{needs} on {pod.node}: {top_up.wish.message}"
+        return Refuse(pod, Objection("refused a top-up by kube-scheduler", detail, passing=bridged))
+    deadline = top_up.duty.created + TOP_UP_SECONDS
+    if moment.now >= deadline:
+        return Refuse(pod, Objection("waiting for kube-scheduler to place a top-up", passing=True))
+    return Rest(deadline)

@@ -1,0 +1,51 @@
+"""Whether a pod may run on one node. Binding skips kube-scheduler's filters, so dibs has its own."""
+
+from collections.abc import Container
+
+from dibs.api import names, selectors
+from dibs.model import amounts, terms
+from dibs.model.nodes import Node
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import neighbours, volumes
+from dibs.scheduling.objections import Objection
+
+
+def declined(state: State, pod: Pod) -> str:
+    """Why dibs will not bind this pod anywhere, if so."""
+    if pod.wish and pod.wish.flaw:
+        return pod.wish.flaw
+    if pod.spec.get("resourceClaims"):
+        return "dibs cannot allocate resourceClaims"
+    if pod.labels.get(names.OPERATING_MODE) == "Reservation":
+        return f"label {names.OPERATING_MODE} is not supported: use a Reservation"
+    return volumes.unsupported(state, pod)
+
+
+def by_node(pod: Pod, node: Node) -> Objection | None:
+    """What can be told from the node alone."""
+    if node.trouble:
+        return Objection(f"on a node that is {node.trouble}")
+    if taint := selectors.untolerated(node.taints, pod.spec.get("tolerations") or ()):
+        return Objection("on a node with an untolerated taint", taint)
+    if not terms.selects_node(pod.spec, node.name, node.labels):
+        return Objection("on a node that the pod's node selector or affinity rules out")
+    return None
+
+
+def objection(state: State, pod: Pod, node: Node, own: Container[str]) -> Objection | None:
+    """Everything but amounts. The holds of the holders in `own` do not stand in the pod's way."""
+    return (
+        by_node(pod, node)
+        or _ports(state, pod, node, own)
+        or neighbours.objection(state, pod, node, own)
+        or volumes.objection(state, pod, node)
+    )
+
+
+def _ports(state: State, pod: Pod, node: Node, own: Container[str]) -> Objection | None:
+    for port in amounts.ports(pod.requests):
+        for other in (*state.on_node[node.name].values(), *state.expected[node.name].values()):
+            if neighbours.counts(other, pod, own) and amounts.clashes(port, other.requests):
+                return Objection("with the host port in use", f"{port}, by {other.title}")
+    return None

@@ -1,0 +1,158 @@
+"""The next step for one reservation. The order of the rules is the order of urgency."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import replace
+
+from dibs.api.names import Role
+from dibs.model import amounts, pods
+from dibs.model.holding import Holding
+from dibs.model.reservations import Reservation
+from dibs.model.state import State
+from dibs.scheduling import claims, gathering, placing, standing, status, swaps
+from dibs.scheduling.status import Reason, Standing
+from dibs.scheduling.steps import Adopt, Create, Delete, Moment, Refuse, Release, Remove, Report, Rest, Step
+
+# For what no event announces: a node that an ask avoids has become usable, a preemptor has settled.
+RECHECK_SECONDS = 2
+# For what means looking at every node.
+SURVEY_SECONDS = 5
+
+
+def next_step(state: State, uid: str, moment: Moment) -> Step:
+    reservation = state.reservations.get(uid)
+    if reservation is None or reservation.ended:
+        return wind_down(state, uid, moment) or _retire(state, uid, reservation, moment)
+    held = state.holding(uid)
+    if reservation.deleting:
+        going = Standing("Pending", Reason.DELETING, "The reservation is being deleted")
+        return (
+            _report(held, going, moment)
+            or wind_down(state, uid, moment)
+            or Rest(lingering(state, uid, moment))
+        )
+    if end := standing.ending(state, held, moment):
+        owner = standing.first_owner(held, moment)
+        return Report(
+            reservation, status.render(held, end, moment.now, held.owners or ([owner] if owner else []))
+        )
+    until = _alarm(state, held, moment)
+    for step in _steps(state, held, moment):
+        if isinstance(step, Rest):
+            return Rest(min(until, step.until))
+        if step and not (moment.backing_off and isinstance(step, Create | Adopt)):
+            return step
+    return Rest(until)
+
+
+def _steps(state: State, held: Holding, moment: Moment) -> Iterator[Step | None]:
+    yield from _cover_departures(held)
+    yield from _bridges(state, held, moment)
+    if any(_swapping(state, bridge) for bridge in held.bridges):
+        # Only a refused write gets here. The bridge keeps the room, and nothing else may move.
+        yield _report(held, standing.current(state, held, moment), moment)
+        return
+    yield placing.discard(state, held)
+    if any(hold.role is Role.ASK for hold in held.holds):
+        yield placing.keep(held)
+    # A loss is reported before it is repaired, so that Ready=True is never left standing.
+    if held.reservation.ready:
+        yield _report(held, standing.current(state, held, moment), moment)
+    yield placing.ask(state, held, moment)
+    yield _report(held, standing.current(state, held, moment), moment)
+    yield claims.advance(state, held, moment)
+    yield placing.keep(held)
+
+
+def _report(held: Holding, now: Standing | None, moment: Moment) -> Report | None:
+    found = status.render(held, now, moment.now) if now else held.reservation.status
+    return None if found == held.reservation.status else Report(held.reservation, found)
+
+
+def _cover_departures(held: Holding) -> Iterator[Step]:
+    """Raise a bridge at the first sign that an owner leaves."""
+    covered = {uid for bridge in held.bridges if bridge.duty for uid in bridge.duty.covers}
+    for owner in held.owners if held.node and not held.node.trouble else ():
+        if (
+            owner.leaving
+            and not owner.preempted
+            and owner.uid not in covered
+            and amounts.least(owner.requests, held.amount)
+        ):
+            ports = {
+                port: amounts.ONE
+                for port in amounts.ports(held.amount)
+                if amounts.clashes(port, owner.requests)
+            }
+            share = {**amounts.resources(owner.requests), **ports}
+            yield replace(swaps.begin(held.reservation, [owner]), requests=share, lowly=True)
+
+
+def _swapping(state: State, bridge: pods.Pod) -> bool:
+    assert bridge.duty
+    waits = bridge.gathering or any(not pod.duty for pod in swaps.covered(state, bridge))
+    return not (waits or bridge.duty.spent)
+
+
+def _bridges(state: State, held: Holding, moment: Moment) -> Iterator[Step | None]:
+    wanted = placing.lacks(held)
+    for bridge in sorted(held.bridges, key=lambda each: -each.priority):
+        assert bridge.duty
+        leaving = [pod for pod in swaps.covered(state, bridge) if not pod.duty]
+        if bridge.gathering:
+            yield gathering.advance(state, held, bridge, wanted, moment)
+        elif not leaving:
+            elsewhere = held.node is None or held.node.name != bridge.node
+            outdated = (
+                not (held.reservation.node or held.owners) and bridge.duty.template != held.reservation.digest
+            )
+            yield swaps.advance(
+                state, held.reservation, bridge, {} if elsewhere or outdated else wanted, moment
+            )
+        elif leaving[0].preempted or not leaving[0].leaving or not swaps.footing(state, bridge):
+            yield Release(bridge)
+
+
+def _alarm(state: State, held: Holding, moment: Moment) -> float:
+    """When to look again although nothing has happened."""
+    reservation, now = held.reservation, moment.now
+    times = [
+        reservation.deadline or math.inf,
+        moment.notes.retry_at,
+        lingering(state, reservation.uid, moment),
+    ]
+    times += [ask.duty.created + standing.VERDICT_SECONDS for ask in held.asks if ask.duty]
+    if any(bridge.gathering for bridge in held.bridges):
+        times.append(gathering.settled_at(moment))
+    if held.shortfall and reservation.gathers:
+        times.append(now + SURVEY_SECONDS)
+    if (held.shortfall and held.node and not held.asks) or any(
+        ask.duty and ask.duty.avoid for ask in held.asks
+    ):
+        times.append(now + RECHECK_SECONDS)
+    return min((each for each in times if each > now), default=math.inf)
+
+
+def lingering(state: State, holder: str, moment: Moment) -> float:
+    spent = [pod.duty.spent for pod in state.of_holder[holder].values() if pod.duty and pod.duty.spent]
+    return min(spent, default=math.inf) + moment.linger
+
+
+def wind_down(state: State, holder: str, moment: Moment) -> Step | None:
+    """Give everything back. Owners keep running."""
+    for pod in state.claimants[holder].values():
+        return Refuse(pod)
+    own = [pod for pod in state.of_holder[holder].values() if pod.duty]
+    for pod in own:
+        if pod.role is not Role.BRIDGE:
+            return Delete(pod)
+    return next(filter(None, (swaps.finish(bridge, moment) for bridge in own)), None)
+
+
+def _retire(state: State, uid: str, reservation: Reservation | None, moment: Moment) -> Step:
+    until = lingering(state, uid, moment)
+    if reservation is None or reservation.deleting:
+        return Rest(until)
+    ended = pods.timestamp(reservation.condition("Ready").get("lastTransitionTime")) or reservation.created
+    due = ended + moment.retention
+    return Remove(reservation) if moment.now >= due else Rest(min(until, due))

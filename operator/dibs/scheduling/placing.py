@@ -1,0 +1,101 @@
+"""Getting from kube-scheduler what a reservation lacks, and keeping what it grants."""
+
+from dataclasses import replace
+
+from dibs.api.names import Role
+from dibs.model import amounts, holding, steering
+from dibs.model.amounts import Amounts
+from dibs.model.holding import Holding
+from dibs.model.state import State
+from dibs.scheduling import adoption, asks, gathering, swaps
+from dibs.scheduling.objections import Objection
+from dibs.scheduling.steps import Create, Delete, Moment, Step
+
+
+def lacks(held: Holding) -> Amounts:
+    return amounts.less(held.remainder, holding.requests(held.holds))
+
+
+def contested(state: State, node: str, moment: Moment) -> bool:
+    """Whether a preemptor is on its way to the node. Taking its room would make it evict the next owner."""
+    return moment.now < moment.notes.calm_at or any(not pod.duty for pod in state.nominated[node].values())
+
+
+def avoided(state: State, held: Holding, moment: Moment) -> dict[str, Objection]:
+    known = moment.notes.avoid.union(*(ask.duty.avoid for ask in held.asks if ask.duty))
+    nodes = [state.nodes[name] for name in sorted(known) if name in state.nodes]
+    found = {
+        node.name: objection for node in nodes if (objection := asks.unfit(state, held.reservation, node))
+    }
+    if (last := held.reservation.last_node) and contested(state, last, moment):
+        found[last] = Objection("claimed by a preemptor")
+    return found
+
+
+def discard(state: State, held: Holding) -> Step | None:
+    """Drop the holds that are of no use."""
+    reservation = held.reservation
+    if held.strays:
+        return Delete(held.strays[0])
+    for hold in held.holds:
+        assert held.node and hold.duty
+        if not (reservation.node or held.owners) and hold.duty.template != reservation.digest:
+            return Delete(hold)
+        alone = len(held.holds) == 1 and not held.owners
+        if hold.role is Role.ASK and (
+            held.node.trouble or (alone and asks.unfit(state, reservation, held.node))
+        ):
+            return Delete(hold, avoid=True)
+    return None
+
+
+def keep(held: Holding) -> Step | None:
+    """Swap the holds for one of the highest priority and the right size."""
+    if held.node is None or held.node.trouble or not held.holds:
+        return None
+    tidy = [hold.role for hold in held.holds] == [Role.HOLD] and not amounts.less(held.kept, held.remainder)
+    return None if tidy else swaps.begin(held.reservation, held.holds)
+
+
+def ask(state: State, held: Holding, moment: Moment) -> Step | None:
+    reservation = held.reservation
+    blocked = reservation.flaw or asks.missing_class(state, reservation)
+    fresh = held.node is None and not held.asks
+    if fresh and not blocked and (step := adoption.where_it_fits(state, held)):
+        return step
+    wanted = None if held.node is None and blocked else _wanted(state, held, moment)
+    for pod in held.asks:
+        assert pod.duty and pod.wish
+        same = wanted and (pod.name, pod.requests, pod.priority) == (
+            wanted.name,
+            wanted.requests,
+            wanted.priority,
+        )
+        if not (
+            wanted and same and (pod.duty.avoid, pod.duty.template) == (wanted.avoid, reservation.digest)
+        ):
+            return Delete(pod)
+        return gathering.begin(state, held) if pod.wish.refused else None
+    return wanted
+
+
+def _wanted(state: State, held: Holding, moment: Moment) -> Create | None:
+    reservation = held.reservation
+    if not (missing := lacks(held)):
+        return None
+    owner = asks.expected_owner(state, reservation)
+    step = Create(Role.ASK, reservation, "", missing, owner, priority=asks.priority(state, reservation))
+    if held.node and (held.owners or held.holds):
+        preempted = any(pod.preempted for pod in held.owners)
+        if held.node.trouble or preempted or contested(state, held.node.name, moment):
+            return None
+        return replace(
+            step, seed=held.node.name, like=asks.only_at(held.node.name, owner.spec.get("tolerations") or [])
+        )
+    if reservation.must_adopt:
+        return None
+    avoid = avoided(state, held, moment)
+    like = asks.steered(state, owner, avoid)
+    if reservation.last_node:
+        like = steering.preferring(like, reservation.last_node)
+    return replace(step, like=like, avoid=tuple(sorted(avoid)))

@@ -1,0 +1,41 @@
+"""Room on one node. kube-scheduler grants it; these checks only keep dibs from asking or acting in vain."""
+
+from collections.abc import Collection, Iterable
+
+from dibs.api.names import Role
+from dibs.model import amounts, holding
+from dibs.model.amounts import Amounts
+from dibs.model.nodes import Node
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import objections
+from dibs.scheduling.objections import Objection
+
+
+def occupants(state: State, node: Node, without: Iterable[Pod] = ()) -> list[Pod]:
+    """The pods that the node's kubelet counts, which bridges are not."""
+    gone = {pod.uid for pod in without}
+    return [
+        pod
+        for pod in state.on_node[node.name].values()
+        if pod.role is not Role.BRIDGE and pod.uid not in gone
+    ]
+
+
+def free(node: Node, pods: Collection[Pod]) -> Amounts:
+    return amounts.less(node.allocatable, {**holding.requests(pods), "pods": len(pods) * amounts.ONE})
+
+
+def lacking(needs: Amounts, left: Amounts) -> Objection | None:
+    for name, value in sorted(amounts.resources(needs).items()):
+        if value > left.get(name, 0):
+            return objections.short(name, value, left.get(name, 0))
+    return None
+
+
+def shortage(node: Node, pods: Collection[Pod], needs: Amounts) -> Objection | None:
+    """Why one more pod of this size does not fit beside these."""
+    for port in amounts.ports(needs):
+        if any(amounts.clashes(port, pod.requests) for pod in pods):
+            return Objection("with the host port in use", port)
+    return lacking({**needs, "pods": amounts.ONE}, free(node, pods))

@@ -1,0 +1,94 @@
+"""Which phase a reservation is in, and why."""
+
+from dibs.api.names import Role
+from dibs.model import amounts
+from dibs.model.holding import Holding
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import asks, gathering, placing, status
+from dibs.scheduling.status import Reason, Standing
+from dibs.scheduling.steps import Moment
+
+# kube-scheduler usually answers within milliseconds. Reporting the wait would only cost a write.
+VERDICT_SECONDS = 2
+
+
+def first_owner(held: Holding, moment: Moment) -> Pod | None:
+    return (held.used_by or moment.notes.first_owner) if held.reservation.once else None
+
+
+def ending(state: State, held: Holding, moment: Moment) -> Standing | None:
+    reservation = held.reservation
+    if owner := first_owner(held, moment):
+        return Standing("Succeeded", Reason.SUCCEEDED, f"Handed over to pod {owner.title}", owner.node)
+    if reservation.deadline is not None and moment.now >= reservation.deadline:
+        return Standing(
+            "Expired", Reason.EXPIRED, f"Expired at {status.instant(reservation.deadline)}", reservation.node
+        )
+    if reservation.fault:
+        return Standing(
+            "Failed", Reason.INVALID_SPEC, f"{reservation.fault}. Delete the reservation and apply it again."
+        )
+    node = reservation.last_node
+    # A node's host name may lack the domain that its name has.
+    if node and node not in state.nodes and reservation.pinned.partition(".")[0] == node.partition(".")[0]:
+        return Standing(
+            "Failed", Reason.NODE_DELETED, f"Node {node}, to which the template is pinned, was deleted", node
+        )
+    return None
+
+
+def current(state: State, held: Holding, moment: Moment) -> Standing | None:
+    """How a live reservation stands, or nothing while that is about to be known."""
+    reservation = held.reservation
+    bridge = next((each for each in held.bridges if each.gathering), None)
+    kept = held.owners or any(hold.role is Role.HOLD for hold in held.holds)
+    if held.node and kept and (reservation.phase == "Available" or not held.shortfall):
+        return _placed(held, moment)
+    if held.node and bridge and held.shortfall:
+        return Standing("Waiting", Reason.GATHERING, gathering.progress(state, held), held.node.name)
+    found = _pending(state, held, moment)
+    return Standing("Pending", *found, held.node.name if held.node and kept else "") if found else None
+
+
+def _placed(held: Holding, moment: Moment) -> Standing:
+    assert held.node
+    node, trouble = held.node.name, moment.notes.trouble
+    if held.node.trouble:
+        reason, message = Reason.NODE_UNAVAILABLE, f"Node {node} is {held.node.trouble}"
+    elif held.shortfall:
+        refusal = next((ask.wish.message for ask in held.asks if ask.wish and ask.wish.refused), "")
+        cause = trouble or refusal or "dibs takes it back when it is free"
+        reason, message = Reason.SHORTFALL, f"Not held on {node}: {amounts.describe(held.shortfall)}. {cause}"
+    elif held.reservation.flaw:
+        reason, message = Reason.INVALID_SPEC, f"Held, but it takes no owner: {held.reservation.flaw}"
+    else:
+        reason, message = Reason.AVAILABLE, f"Holds {amounts.describe(held.amount)} on {node}"
+    return Standing("Available", reason, message, node)
+
+
+def _pending(state: State, held: Holding, moment: Moment) -> tuple[Reason, str] | None:
+    reservation = held.reservation
+    if reservation.phase == "Available":
+        node = state.nodes.get(reservation.node)
+        if node is None or node.trouble:
+            return (
+                Reason.NODE_UNAVAILABLE,
+                f"Node {reservation.node} is {node.trouble if node else 'gone'}; placing it anew",
+            )
+        return Reason.HOLD_LOST, f"The hold on {node.name} is gone; asking for it again"
+    if reservation.flaw:
+        return Reason.INVALID_SPEC, reservation.flaw
+    if missing := asks.missing_class(state, reservation):
+        return Reason.MISSING_CLASS, missing
+    if moment.notes.trouble:
+        return Reason.HOLD_REFUSED, moment.notes.trouble
+    if reservation.must_adopt and not held.asks:
+        return Reason.NOTHING_TO_ADOPT, "No running pod matches an owner's labelSelector and fits"
+    for ask in held.asks:
+        assert ask.wish and ask.duty
+        if ask.wish.message:
+            return Reason.UNSCHEDULABLE, asks.refusal(ask, placing.avoided(state, held, moment))
+        if moment.now < ask.duty.created + VERDICT_SECONDS:
+            return None
+    return Reason.PLACING, "Waiting for kube-scheduler to place the hold"

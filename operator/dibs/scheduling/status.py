@@ -1,0 +1,86 @@
+"""A reservation's status."""
+
+from datetime import UTC, datetime
+from enum import StrEnum
+from typing import NamedTuple
+
+from dibs.api.names import Json
+from dibs.model import amounts, holding
+from dibs.model.holding import Holding
+from dibs.model.pods import Pod
+from dibs.model.reservations import ENDED, Reservation
+
+MESSAGE_LENGTH = 2000
+
+
+class Reason(StrEnum):
+    """The reasons of the Ready condition."""
+
+    AVAILABLE = "Available"
+    PLACING = "Placing"
+    UNSCHEDULABLE = "Unschedulable"
+    HOLD_REFUSED = "HoldRefused"
+    HOLD_LOST = "HoldLost"
+    SHORTFALL = "Shortfall"
+    NODE_UNAVAILABLE = "NodeUnavailable"
+    GATHERING = "Gathering"
+    NOTHING_TO_ADOPT = "NothingToAdopt"
+    MISSING_CLASS = "MissingClass"
+    INVALID_SPEC = "InvalidSpec"
+    SUCCEEDED = "Succeeded"
+    EXPIRED = "Expired"
+    NODE_DELETED = "NodeDeleted"
+    DELETING = "Deleting"
+    UNINSTALLED = "Uninstalled"
+
+
+class Standing(NamedTuple):
+    phase: str
+    reason: Reason
+    message: str
+    node: str = ""
+
+
+def instant(seconds: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def render(held: Holding, standing: Standing, now: float, owners: list[Pod] | None = None) -> Json:
+    reservation = held.reservation
+    phase, reason, message, node = standing
+    owners = sorted(held.owners if owners is None else owners, key=lambda pod: pod.uid)
+    reserved = amounts.resources(held.amount)
+    allocated = {name: value for name, value in holding.requests(owners).items() if name in reserved}
+    used = amounts.render({name: allocated.get(name, 0) for name in reserved})
+    cap = {} if reservation.max_owners is None else {"pods": reservation.max_owners * amounts.ONE}
+    placed = (True, "Scheduled", f"Placed on {node}") if node else (False, reason, message)
+    status = {
+        "phase": phase,
+        "conditions": [
+            _condition(reservation, "Scheduled", *placed, now),
+            _condition(reservation, "Ready", reason is Reason.AVAILABLE, reason, message, now),
+        ],
+        "nodeName": node,
+        "previousNodeName": "" if node else reservation.last_node,
+        "allocatable": node and amounts.render({**reserved, **cap}),
+        "allocated": amounts.render(allocated),
+        "shortfall": node and phase not in ENDED and amounts.render(held.shortfall),
+        "currentOwners": [{"namespace": pod.namespace, "name": pod.name, "uid": pod.uid} for pod in owners],
+        "usage": ", ".join(
+            f"{name} {used[name]}/{whole}" for name, whole in amounts.render(reserved).items()
+        ),
+        "expiresAt": reservation.deadline and instant(reservation.deadline),
+    }
+    return {key: value for key, value in status.items() if value}
+
+
+def _condition(
+    reservation: Reservation, kind: str, true: bool, reason: str, message: str, now: float
+) -> Json:
+    old = reservation.condition(kind)
+    new = {"type": kind, "status": str(true), "reason": str(reason), "message": message[:MESSAGE_LENGTH]}
+    if all(old.get(key) == value for key, value in new.items()):
+        return old
+    stays = all(old.get(key) == new[key] for key in ("status", "reason")) and "lastTransitionTime" in old
+    since = old["lastTransitionTime"] if stays else instant(now)
+    return {**new, "lastProbeTime": instant(now), "lastTransitionTime": since}

@@ -1,0 +1,164 @@
+"""The steps that a plan is made of. Each is one change to the cluster, after which dibs plans again."""
+
+import hashlib
+import math
+from dataclasses import dataclass, field
+
+from dibs.api.names import Json, Role
+from dibs.model.amounts import Amounts
+from dibs.model.classes import VolumeClaim
+from dibs.model.pods import Pod
+from dibs.model.reservations import Reservation
+from dibs.scheduling.objections import Objection
+
+
+@dataclass(frozen=True)
+class Create:
+    """Make one of dibs's own pods."""
+
+    role: Role
+    holder: Reservation | Pod
+    seed: str  # the same intent gives the same name, so a repeated write cannot make a second pod
+    requests: Amounts
+    like: Pod  # whose labels and scheduling facts it takes
+    node: str = ""  # created already bound
+    priority: int = 0  # of one that kube-scheduler places
+    lowly: bool = False  # a bridge that has to wait
+    for_pod: str = ""
+    covers: tuple[str, ...] = ()
+    avoid: tuple[str, ...] = ()
+
+    @property
+    def name(self) -> str:
+        return pod_name(self.holder, self.role, self.seed)
+
+
+def pod_name(holder: Reservation | Pod, role: Role, seed: str) -> str:
+    suffix = hashlib.sha256(f"{holder.uid} {seed}".encode()).hexdigest()[:10]
+    return f"{holder.name.replace('.', '-')[:40].rstrip('-')}-{role}-{suffix}"
+
+
+@dataclass(frozen=True)
+class Delete:
+    pod: Pod
+    avoid: bool = False  # and keep the next ask off its node
+
+
+@dataclass(frozen=True)
+class Bind:
+    pod: Pod
+    node: str
+    reservation: Reservation | None
+
+
+@dataclass(frozen=True)
+class Spend:
+    """Mark a bridge as done with, where it has to stay a little longer."""
+
+    bridge: Pod
+
+
+@dataclass(frozen=True)
+class Release:
+    bridge: Pod
+
+
+@dataclass(frozen=True)
+class Commit:
+    """Promise the node of a stand-in to its pod."""
+
+    pod: Pod
+    node: str
+
+
+@dataclass(frozen=True)
+class Refuse:
+    """Take back the promise to a pod."""
+
+    pod: Pod
+    objection: Objection | None = None  # given when deciding anew would not find it
+
+
+@dataclass(frozen=True)
+class Adopt:
+    pods: list[Pod]
+    reservation: Reservation
+
+
+@dataclass(frozen=True)
+class SelectNode:
+    claim: VolumeClaim
+    node: str
+
+
+@dataclass(frozen=True)
+class Report:
+    reservation: Reservation
+    status: Json
+
+
+@dataclass(frozen=True)
+class Explain:
+    pod: Pod
+    reason: str
+    message: str
+
+
+@dataclass(frozen=True)
+class Remove:
+    reservation: Reservation
+
+
+@dataclass(frozen=True)
+class Rest:
+    until: float = math.inf
+
+
+Step = (
+    Create
+    | Delete
+    | Bind
+    | Spend
+    | Release
+    | Commit
+    | Refuse
+    | Adopt
+    | SelectNode
+    | Report
+    | Explain
+    | Remove
+    | Rest
+)
+
+
+@dataclass
+class Notes:
+    """What dibs remembers of one holder. A restart loses it, which costs a retry at most."""
+
+    trouble: str = ""  # why the last pod could not be made or kept
+    retry_at: float = 0
+    failures: int = 0
+    failed_at: float = 0
+    avoid: set[str] = field(default_factory=set)
+    first_owner: Pod | None = None
+    calm_at: float = 0  # until then, a preemptor may not have its nomination yet
+    closed_at: float | None = None  # when its gathering bridge was first seen
+
+    def fail(self, trouble: str, now: float) -> None:
+        self.failures = self.failures + 1 if now < self.failed_at + 120 else 0
+        self.trouble, self.failed_at = trouble, now
+        self.retry_at = now + min(0.25 * 2 ** min(self.failures, 10), 30)
+
+
+@dataclass(frozen=True)
+class Moment:
+    """What a plan needs besides the state of the cluster."""
+
+    now: float
+    notes: Notes
+    linger: float = 0  # how long a spent bridge stays
+    retention: float = math.inf
+
+    @property
+    def backing_off(self) -> bool:
+        return self.now < self.notes.retry_at

@@ -1,0 +1,78 @@
+"""What becomes of a pod that waits."""
+
+from collections.abc import Callable, Collection, Iterator, Mapping
+from enum import StrEnum
+from typing import NamedTuple
+
+from dibs.api import names
+from dibs.model.holding import Holding
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import filters, joining, objections, volumes
+from dibs.scheduling.objections import Objection
+
+
+class Outcome(StrEnum):
+    """The values are the reasons in a waiting pod's PodScheduled condition."""
+
+    JOIN = "Joining"
+    WAIT = "WaitingForReservation"
+    STAND_IN = "WaitingForNode"
+    VOLUMES = "WaitingForVolumes"
+    DECLINE = "Declined"
+    LEAVE = "Left"  # to kube-scheduler
+
+
+class Verdict(NamedTuple):
+    outcome: Outcome
+    message: str = ""
+    held: Holding | None = None
+    passing: bool = False
+
+
+Others = Callable[[str], Collection[Pod]]
+
+
+def candidates(
+    state: State, pod: Pod, setbacks: Mapping[str, Objection] | None = None, others: Others | None = None
+) -> Iterator[tuple[Holding, Objection | None]]:
+    """Each reservation that the pod is an owner of, with what speaks against it. The best come first."""
+    own = {} if pod.labels.get(names.IGNORED) == "true" else state.matcher.reservations_of(pod)
+    hidden = {pod.uid, *own}
+    ranked, used = [], []
+    for uid in own:
+        held = state.holding(uid)
+        coming = [p for p in (others(uid) if others else state.claimants[uid].values()) if p.uid != pod.uid]
+        if held.reservation.fault or (held.reservation.once and (coming or held.used_by)):
+            used.append(held)
+        else:
+            ranked.append((joining.rank(held, pod, coming), held, coming))
+    for _, held, coming in sorted(ranked, key=lambda each: each[0]):
+        yield (
+            held,
+            joining.objection(state, held, pod, coming, hidden) or (setbacks or {}).get(held.reservation.uid),
+        )
+    for held in used:
+        yield held, Objection("with an invalid spec") if held.reservation.fault else joining.USED
+
+
+def decide(state: State, pod: Pod, setbacks: Mapping[str, Objection], patient: bool) -> Verdict:
+    """`patient` says that the pod is new enough to wait for a reservation that is being placed."""
+    ours = state.only_dibs_binds(pod)
+    if not ours and (pod.labels.get(names.IGNORED) == "true" or not state.matcher.reservations_of(pod)):
+        return Verdict(Outcome.LEAVE)
+    if cause := filters.declined(state, pod):
+        return Verdict(Outcome.DECLINE, cause)
+    if cause := volumes.unready(state, pod):
+        return Verdict(Outcome.VOLUMES, cause)
+    against = []
+    for held, objection in candidates(state, pod, setbacks):
+        if objection is None:
+            return Verdict(Outcome.JOIN, held=held)
+        against.append(objection)
+    ignored = pod.labels.get(names.IGNORED) == "true"
+    message = f"the pod has the label {names.IGNORED}" if ignored else objections.summarize(against)
+    retrying = any(each.passing for each in setbacks.values())
+    passing = retrying or (patient and any(each.passing for each in against))
+    waits = passing or not ours or (pod.insists and not ignored)
+    return Verdict(Outcome.WAIT if waits else Outcome.STAND_IN, message, passing=passing)
