@@ -1,0 +1,67 @@
+"""Manifests as a user would apply them, for the decision tests and the end-to-end tests alike."""
+
+from typing import Any
+
+Manifest = dict[str, Any]
+
+IMAGE = "registry.k8s.io/pause:3.10"
+
+
+def _metadata(**fields: Any) -> Manifest:
+    return {key: value for key, value in fields.items() if value}
+
+
+def _pod_spec(requests: dict[str, Any] | None) -> Manifest:
+    container: Manifest = {"name": "main", "image": IMAGE}
+    amounts = {name: str(value) for name, value in ({"cpu": 1} if requests is None else requests).items()}
+    if amounts:
+        container["resources"] = {"requests": amounts, "limits": dict(amounts)}
+    return {"containers": [container]}
+
+
+def pod(name, requests=None, *, labels=None, annotations=None, namespace="default", **spec) -> Manifest:
+    """A pod of one container. It asks for 1 CPU unless told otherwise; `{}` asks for nothing."""
+    return {
+        "apiVersion": "v1",
+        "kind": "Pod",
+        "metadata": _metadata(name=name, namespace=namespace, labels=labels, annotations=annotations),
+        "spec": _pod_spec(requests) | spec,
+    }
+
+
+def owner(
+    name, requests=None, *, app="app", labels=None, annotations=None, namespace="default", **spec
+) -> Manifest:
+    """A pod that dibs schedules, and that owns the reservations of the same `app`."""
+    return pod(
+        name,
+        requests,
+        labels={"app": app} | (labels or {}),
+        annotations=annotations,
+        namespace=namespace,
+        **{"schedulerName": "dibs"} | spec,
+    )
+
+
+def reservation(
+    name,
+    requests=None,
+    *,
+    app="app",
+    labels=None,
+    annotations=None,
+    template=None,
+    template_metadata=None,
+    **spec,
+) -> Manifest:
+    """A reservation for the pods of `app`. The keys of `template` go into the template's pod spec."""
+    pod_template = {"spec": _pod_spec(requests) | (template or {})}
+    if template_metadata:
+        pod_template["metadata"] = template_metadata
+    return {
+        "apiVersion": "scheduling.koordinator.sh/v1alpha1",
+        "kind": "Reservation",
+        "metadata": _metadata(name=name, labels=labels, annotations=annotations),
+        "spec": {"template": pod_template, "owners": [{"labelSelector": {"matchLabels": {"app": app}}}]}
+        | spec,
+    }
