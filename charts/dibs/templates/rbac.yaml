@@ -29,8 +29,15 @@ rules:
     verbs: [get, list, watch, create]
   # Bind owners, or say why not.
   - apiGroups: [""]
-    resources: [pods/binding, events]
+    resources: [pods/binding]
     verbs: [create]
+  - apiGroups: [""]
+    resources: [events]
+    verbs: [get, create]
+  # Select the node for a WaitForFirstConsumer claim.
+  - apiGroups: [""]
+    resources: [persistentvolumeclaims]
+    verbs: [patch]
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]

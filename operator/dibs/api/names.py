@@ -44,6 +44,7 @@ CORDON = "node.kubernetes.io/unschedulable"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 DEFAULT_SCHEDULER = "default-scheduler"
 
+MADE_BY_DIBS = {"app.kubernetes.io/managed-by": "dibs"}
 HOLD_CLASS = "dibs-hold"
 BRIDGE_CLASS = "dibs-bridge"
 HIGHEST_PRIORITY = 1_000_000_000

@@ -47,6 +47,10 @@ class Client:
     async def close(self) -> None:
         await self._transport.close()
 
+    async def authorization(self) -> str:
+        """The header's value, with a token that is read again when it gets old."""
+        return await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization") or ""
+
     async def get(self, path: str, **query: str) -> Json:
         return await self.call("GET", path, query=query, timeout=60)
 
@@ -68,7 +72,7 @@ class Client:
             more = {"continue": token}
 
     async def items(self, path: str, **query: str) -> list[Json]:
-        return [item async for page in self.pages(path, **query) for item in page["items"]]
+        return [item async for page in self.pages(path, **query) for item in page.get("items") or ()]
 
     async def create(self, path: str, body: Json, **query: str) -> Json:
         return await self.call("POST", path, body, query=query)
@@ -139,7 +143,7 @@ class Client:
             "Accept-Encoding": "identity",
             "User-Agent": "dibs",
         }
-        if token := await self.configuration.get_api_key_with_prefix("BearerToken", alias="authorization"):
+        if token := await self.authorization():
             headers["Authorization"] = token
         url = f"{self.configuration.host}{path}{'?' + urlencode(query) if query else ''}"
         try:

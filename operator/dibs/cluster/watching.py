@@ -3,6 +3,7 @@
 import asyncio
 import logging
 import time
+from collections.abc import Callable
 from typing import Any
 
 from dibs.cluster import kinds
@@ -14,44 +15,50 @@ from dibs.model.table import Table
 log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 20
+RELIST_SECONDS = 60
 
 
 class Watcher:
-    def __init__(self, client: Client, kind: Kind, table: Table[Any]) -> None:
+    def __init__(self, client: Client, kind: Kind, table: Table[Any], on_sync: Callable[[], None]) -> None:
         self.client = client
         self.kind = kind
         self.table = table
-        self.synced = asyncio.Event()
+        self.synced = False
         self.heard_at = time.monotonic()  # when the server last answered
+        self._on_sync = on_sync
         self._version = ""
 
     async def list(self) -> None:
         listed: set[str] = set()
         async for page in self.client.pages(self.kind.path()):
             self.heard_at = time.monotonic()
-            for item in page["items"]:
+            for item in page.get("items") or ():
                 listed.add(self.table.key(item["metadata"]))
                 self.table.take(item)
         self._version = page["metadata"]["resourceVersion"]
         self.table.keep_only(listed, int(self._version))
-        self.synced.set()
+        self._set_synced(True)
 
     async def run(self) -> None:
         failures = 0
         while True:
             try:
-                if not self.synced.is_set():
+                if not self.synced:
                     await self.list()
                 await self._follow()
                 failures = 0
             except ApiError as error:
                 if error.code == 410 or "Too large resource version" in str(error):
                     log.info("Listing %s again: %s", self.kind.plural, error)
-                    self.synced.clear()
+                    self._set_synced(False)
                 elif failures in (1, 10):
                     log.warning("Cannot watch %s: %s", self.kind.plural, error)
-                await asyncio.sleep(min(0.1 * failures, 2))
+                await asyncio.sleep(min(0.1 * failures, 1))
                 failures += 1
+
+    def _set_synced(self, synced: bool) -> None:
+        self.synced = synced
+        self._on_sync()
 
     async def _follow(self) -> None:
         async for event in self.client.watch(self.kind.path(), self._version, WATCH_SECONDS):
@@ -62,17 +69,40 @@ class Watcher:
         self.heard_at = time.monotonic()
 
 
-def watchers(client: Client, state: State) -> list[Watcher]:
-    """For every kind but the reservations."""
-    tables: dict[Kind, Table[Any]] = {
-        kinds.PODS: state.pods,
-        kinds.NODES: state.nodes,
-        kinds.NAMESPACES: state.namespaces,
-        kinds.PRIORITY_CLASSES: state.priority_classes,
-        kinds.RUNTIME_CLASSES: state.runtime_classes,
-        kinds.VOLUME_CLAIMS: state.volume_claims,
-        kinds.VOLUMES: state.volumes,
-        kinds.STORAGE_CLASSES: state.storage_classes,
-        kinds.CSI_NODES: state.attach_limits,
-    }
-    return [Watcher(client, kind, table) for kind, table in tables.items()]
+class Lister(Watcher):
+    """For a kind that Kopf watches. Kopf gives no sign of being in step, and can miss a deletion."""
+
+    async def _follow(self) -> None:
+        await asyncio.sleep(RELIST_SECONDS)
+        await self.list()
+
+
+class Mirror:
+    """All the watchers. Nothing is decided unless `synced` is set."""
+
+    def __init__(self, client: Client, state: State) -> None:
+        tables: dict[Kind, Table[Any]] = {
+            kinds.PODS: state.pods,
+            kinds.NODES: state.nodes,
+            kinds.NAMESPACES: state.namespaces,
+            kinds.PRIORITY_CLASSES: state.priority_classes,
+            kinds.RUNTIME_CLASSES: state.runtime_classes,
+            kinds.VOLUME_CLAIMS: state.volume_claims,
+            kinds.VOLUMES: state.volumes,
+            kinds.STORAGE_CLASSES: state.storage_classes,
+            kinds.CSI_NODES: state.attach_limits,
+        }
+        self.synced = asyncio.Event()
+        self.reservations = Lister(client, kinds.RESERVATIONS, state.reservations, self._check)
+        self.watchers = [self.reservations, *(Watcher(client, k, t, self._check) for k, t in tables.items())]
+
+    def _check(self) -> None:
+        if all(watcher.synced for watcher in self.watchers):
+            self.synced.set()
+        else:
+            self.synced.clear()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for watcher in self.watchers:
+                group.create_task(watcher.run())

@@ -11,7 +11,7 @@ from dibs.model.nodes import Node
 from dibs.model.pods import Pod
 from dibs.model.reservations import Reservation
 from dibs.model.state import State
-from dibs.scheduling import filters, room, steps
+from dibs.scheduling import asks, filters, room, steps
 from dibs.scheduling.steps import Bind, Create, Delete, Moment, Refuse, Release, Spend, Step
 
 
@@ -89,7 +89,7 @@ def give_back(
         or room.shortage(node, room.occupants(state, node), share)
     ):
         return None
-    return Create(Role.HOLD, holder, bridge.uid, share, holder.template, node=node.name)
+    return Create(Role.HOLD, holder, bridge.uid, share, asks.expected_owner(state, holder), node=node.name)
 
 
 def _let_in(

@@ -1,0 +1,72 @@
+"""Events. They are sent in the background, so that no handover waits for one."""
+
+import asyncio
+import contextlib
+import hashlib
+import logging
+import time
+
+from dibs.api import names
+from dibs.api.names import Json
+from dibs.cluster import kinds
+from dibs.cluster.client import ApiError, Client
+from dibs.model.pods import Pod
+from dibs.model.reservations import Reservation
+from dibs.scheduling import status
+
+log = logging.getLogger(__name__)
+
+BACKLOG = 10_000
+MESSAGE_LENGTH = 1024
+
+
+class Events:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._queue: asyncio.Queue[tuple[Json, bool]] = asyncio.Queue(BACKLOG)
+
+    def say(
+        self, about: Pod | Reservation, reason: str, message: str, warning: bool = False, once: bool = False
+    ) -> None:
+        """With `once`, nothing is written if the cluster has these words already."""
+        if isinstance(about, Pod):
+            target = {"apiVersion": "v1", "kind": "Pod", "namespace": about.namespace}
+        else:
+            target = {"apiVersion": names.API_VERSION, "kind": "Reservation"}
+        now = time.time()
+        digest = hashlib.sha256(f"{about.uid} {reason} {message} {once or now}".encode()).hexdigest()
+        event = {
+            "metadata": {"name": f"{about.name[:200].rstrip('.-')}.{digest[:16]}"},
+            "involvedObject": {**target, "name": about.name, "uid": about.uid},
+            "type": "Warning" if warning else "Normal",
+            "reason": reason,
+            "message": message[:MESSAGE_LENGTH],
+            "source": {"component": "dibs"},
+            "firstTimestamp": status.instant(now),
+            "lastTimestamp": status.instant(now),
+            "count": 1,
+        }
+        with contextlib.suppress(asyncio.QueueFull):
+            self._queue.put_nowait((event, once))
+
+    async def run(self) -> None:
+        while True:
+            event, once = await self._queue.get()
+            about = event["involvedObject"]
+            namespace = about.get("namespace", "default")
+            try:
+                if not (
+                    once and await self._client.find(kinds.EVENTS.path(namespace, event["metadata"]["name"]))
+                ):
+                    await self._client.create(kinds.EVENTS.path(namespace), event)
+                    subject = "/".join(filter(None, [about.get("namespace"), about["name"]]))
+                    log.info(
+                        event["message"], extra={about["kind"].lower(): subject, "reason": event["reason"]}
+                    )
+            except ApiError as error:
+                log.debug("An Event was lost: %s", error)
+            finally:
+                self._queue.task_done()
+
+    async def flush(self) -> None:
+        await self._queue.join()

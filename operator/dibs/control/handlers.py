@@ -1,0 +1,68 @@
+"""The Kopf entry point: `dibs run`, or `kopf run -A --standalone -m dibs.control.handlers`.
+
+Kopf's indexes, timers and change handlers are left unused: they are slow to start or write to every object.
+"""
+
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+import kopf
+
+from dibs.api import names
+from dibs.cluster import credentials
+from dibs.cluster.watching import WATCH_SECONDS
+from dibs.control import settings as dibs_settings
+from dibs.control.operator import Operator
+
+# A projected service account token is replaced well before its hour is up.
+LOGIN_LASTS = timedelta(minutes=5)
+
+
+class NoDiffs(kopf.AnnotationsDiffBaseStorage):
+    """Kopf copies each object to compare it with the last one, which no handler here needs."""
+
+    def build(self, **_: Any) -> Any:
+        return {}
+
+
+@kopf.on.startup(errors=kopf.ErrorsMode.PERMANENT)
+async def start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
+    settings.posting.enabled = False
+    settings.scanning.disabled = True
+    # Kopf removes any finalizer that bears this name, and all Kopf operators share the default.
+    settings.persistence.finalizer = "dibs.dev/unused"
+    settings.persistence.diffbase_storage = NoDiffs()
+    settings.queueing.idle_timeout = 0.1
+    settings.watching.server_timeout = WATCH_SECONDS
+    settings.watching.client_timeout = WATCH_SECONDS + 5
+    settings.networking.error_backoffs = [0.2, 0.5, *[1] * 600]
+    memo.operator = Operator(dibs_settings.load(), await credentials.load())
+    await memo.operator.start()
+
+
+@kopf.on.login()
+async def login(memo: Any, **_: Any) -> kopf.ConnectionInfo:
+    found = memo.operator.client.configuration
+    scheme, _, token = (await memo.operator.client.authorization()).partition(" ")
+    return kopf.ConnectionInfo(
+        server=found.host,
+        ca_path=found.ssl_ca_cert,
+        insecure=not found.verify_ssl,
+        certificate_path=found.cert_file,
+        private_key_path=found.key_file,
+        proxy_url=found.proxy,
+        scheme=scheme or None,
+        token=token or None,
+        expiration=datetime.now(UTC) + LOGIN_LASTS,
+    )
+
+
+@kopf.on.event(names.GROUP, names.VERSION, "reservations")
+async def reconcile(event: Any, memo: Any, **_: Any) -> None:
+    """Taking the news in wakes the reservation's worker, and the pods that wait for it."""
+    memo.operator.state.reservations.observe(event["object"], gone=event["type"] == "DELETED")
+
+
+@kopf.on.cleanup()
+async def stop(memo: Any, **_: Any) -> None:
+    await memo.operator.stop()

@@ -1,0 +1,99 @@
+"""What holds and bridges look like. They take scheduling facts from a template, and never code."""
+
+from dibs.api import names
+from dibs.api.names import Json, Role
+from dibs.control import constraints
+from dibs.control.settings import Settings
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
+from dibs.model.reservations import Reservation
+from dibs.model.state import State
+from dibs.scheduling.steps import Create
+
+# Stated even when zero, so that a LimitRange has nothing to fill in.
+OVERCOMMITTABLE = ("cpu", "memory", "ephemeral-storage")
+NOBODY = 65535
+
+
+def ask_class(priority: int) -> Json:
+    return {
+        "metadata": {"name": f"dibs-ask-{priority}".replace("--", "-minus-"), "labels": names.MADE_BY_DIBS},
+        "description": f"Asks for capacity at priority {priority} and evicts nobody.",
+        "value": priority,
+        "preemptionPolicy": "Never",
+    }
+
+
+def pod(step: Create, state: State, settings: Settings) -> Json:
+    spec: Json = {
+        "containers": [_container(step.requests, settings.pause_image)],
+        "priorityClassName": _priority_class(step),
+        "terminationGracePeriodSeconds": 0,
+        "automountServiceAccountToken": False,
+        "enableServiceLinks": False,
+        "securityContext": {
+            "runAsNonRoot": True,
+            "runAsUser": NOBODY,
+            "seccompProfile": {"type": "RuntimeDefault"},
+        },
+        **constraints.of(step, state),
+    }
+    metadata = _metadata(step, settings)
+    if step.role is Role.BRIDGE:
+        # The kubelet neither runs nor counts a mirror pod, and the finalizer outlasts its deleting one.
+        metadata["annotations"][names.MIRROR] = "dibs"
+        metadata["finalizers"] = [names.BRIDGE_FINALIZER]
+    else:
+        spec["serviceAccountName"] = "dibs-hold"
+        spec["imagePullSecrets"] = [{"name": name} for name in settings.hold_pull_secrets]
+    return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def _priority_class(step: Create) -> str:
+    if step.role is Role.STAND_IN:
+        return str(step.like.spec.get("priorityClassName", ""))
+    if step.role in (Role.ASK, Role.TOP_UP):
+        return str(ask_class(step.priority)["metadata"]["name"])
+    return names.BRIDGE_CLASS if step.lowly else names.HOLD_CLASS
+
+
+def _metadata(step: Create, settings: Settings) -> Json:
+    holder = step.holder
+    own = {names.ROLE: str(step.role), names.HOLDER: holder.uid, names.NAMESPACE: step.like.namespace}
+    notes = {
+        names.HOLDER_NAME: holder.name if isinstance(holder, Reservation) else holder.title,
+        names.TEMPLATE: holder.digest if isinstance(holder, Reservation) else "",
+        names.FOR_POD: step.for_pod,
+        names.COVERS: " ".join(step.covers),
+        names.AVOID: " ".join(step.avoid),
+    }
+    metadata: Json = {
+        "name": step.name,
+        "labels": {**step.like.labels, **settings.hold_labels, **own},
+        "annotations": {key: value for key, value in notes.items() if value},
+    }
+    if isinstance(holder, Reservation) and step.role is not Role.BRIDGE:
+        controller = {"apiVersion": names.API_VERSION, "kind": "Reservation", "controller": True}
+        metadata["ownerReferences"] = [{**controller, "name": holder.name, "uid": holder.uid}]
+    return metadata
+
+
+def _container(requests: Amounts, image: str) -> Json:
+    stated = amounts.render(requests)
+    return {
+        "name": "pause",
+        "image": image,
+        "resources": {
+            "requests": {**dict.fromkeys(OVERCOMMITTABLE, "0"), **stated},
+            "limits": {name: value for name, value in stated.items() if name not in OVERCOMMITTABLE},
+        },
+        "ports": [
+            {"containerPort": number, "hostPort": number, "protocol": protocol, "hostIP": address}
+            for address, number, protocol in map(amounts.split_port, amounts.ports(requests))
+        ],
+        "securityContext": {
+            "allowPrivilegeEscalation": False,
+            "readOnlyRootFilesystem": True,
+            "capabilities": {"drop": ["ALL"]},
+        },
+    }

@@ -1,0 +1,219 @@
+"""Carries out the plan for each holder, one step at a time. An event only says: look again."""
+
+import asyncio
+import time
+from typing import assert_never
+
+from dibs.api.names import Role
+from dibs.cluster.client import ApiError
+from dibs.control.holds import Holds, Refused
+from dibs.control.owners import Owners
+from dibs.control.reports import Reports
+from dibs.control.scheduler import Scheduler
+from dibs.control.workers import ORDINARY, URGENT, Stale, Workers
+from dibs.model.classes import VolumeClaim
+from dibs.model.nodes import Node
+from dibs.model.pods import Pod
+from dibs.model.reservations import Reservation
+from dibs.model.state import State, holder_of
+from dibs.scheduling import lifecycle, stand_ins, steps
+from dibs.scheduling.objections import Objection
+from dibs.scheduling.steps import Moment, Notes, Rest, Step
+
+WORKERS = 32
+# A preemptor is nominated right after its victims are deleted.
+NOMINATION_SECONDS = 2
+
+
+class Reconciler:
+    def __init__(
+        self,
+        state: State,
+        scheduler: Scheduler,
+        holds: Holds,
+        owners: Owners,
+        reports: Reports,
+        synced: asyncio.Event,
+        retention: float,
+    ) -> None:
+        self.linger = 0.0
+        self.workers = Workers(self._turn, WORKERS)
+        self._state = state
+        self._scheduler = scheduler
+        self._holds = holds
+        self._owners = owners
+        self._reports = reports
+        self._synced = synced
+        self._retention = retention
+        self._notes: dict[str, Notes] = {}
+        scheduler.wake_holder = self.workers.wake
+        # Before the state's own listener, which forgets the promise to a pod that has gone.
+        state.pods.listeners.insert(0, self._pod_changed)
+        state.reservations.listeners.append(self._reservation_changed)
+        state.nodes.listeners.append(self._node_changed)
+        state.volume_claims.listeners.append(self._claim_changed)
+        state.volumes.listeners.append(self._wake_promised)
+        state.priority_classes.listeners.append(self._wake_unready)
+        state.runtime_classes.listeners.append(self._wake_unready)
+
+    async def run(self) -> None:
+        try:
+            await self.workers.run(self._resume)
+        finally:
+            for uid in list(self._state.promises):
+                self._state.withdraw(uid)
+
+    def _resume(self) -> None:
+        """Pick up the handovers that were under way. Their bridges are the record."""
+        state = self._state
+        for pod in list(state.in_namespace[state.holds_namespace].values()):
+            if pod.duty and pod.duty.role is Role.BRIDGE:
+                if (owner := state.waiting.get(pod.duty.for_pod)) and not pod.duty.spent:
+                    state.promise(owner, pod.duty.holder, pod.node)
+                self.workers.wake(pod.duty.holder, URGENT)
+        for uid in (*state.reservations, *state.of_holder):
+            self.workers.wake(uid)
+
+    async def _turn(self, uid: str) -> float:
+        notes = self._notes.get(uid) or self._notes.setdefault(uid, Notes())
+        previous: Step | None = None
+        while True:
+            await self._synced.wait()
+            step = self._plan(uid, notes)
+            if isinstance(step, Rest):
+                self._tidy(uid)
+                if previous:
+                    self._scheduler.reconsider(uid)
+                return step.until
+            if step == previous:
+                raise Stale(f"{type(step).__name__} changed nothing")
+            await self._take(uid, step, notes)
+            previous = step
+
+    def _plan(self, uid: str, notes: Notes) -> Step:
+        state = self._state
+        moment = Moment(time.time(), notes, self.linger, self._retention)
+        if uid not in state.reservations:
+            return stand_ins.next_step(state, uid, self._scheduler.verdict(uid), moment)
+        gathers = state.reservations[uid].gathers and any(pod.gathering for pod in state.holding(uid).bridges)
+        notes.closed_at = (notes.closed_at or moment.now) if gathers else None
+        return lifecycle.next_step(state, uid, moment)
+
+    async def _take(self, uid: str, step: Step, notes: Notes) -> None:
+        match step:
+            case steps.Create():
+                try:
+                    await self._holds.create(step)
+                    notes.trouble = ""
+                except Refused as error:
+                    notes.fail(str(error), time.time())
+            case steps.Delete(pod, avoid):
+                await self._holds.delete(pod)
+                if avoid:
+                    notes.avoid.add(pod.node)
+                if pod.finished and pod.duty:
+                    notes.fail(f"Node {pod.node} failed the {pod.role}: {pod.duty.failure}", time.time())
+            case steps.Bind(pod, node, reservation):
+                try:
+                    await self._owners.bind(pod, node, reservation)
+                except ApiError as error:
+                    if error.transient and "webhook" not in str(error):
+                        raise  # It may yet be applied, so the bridge stays until the answer is known.
+                    self._scheduler.take_back(
+                        pod, uid, Objection("refused a binding by the API server", str(error))
+                    )
+                    if reservation is None:
+                        notes.fail(f"The API server refused the binding: {error}", time.time())
+            case steps.Spend(bridge):
+                await self._holds.spend(bridge)
+            case steps.Release(bridge):
+                await self._holds.release(bridge)
+            case steps.Commit(pod, node):
+                self._state.promise(pod, uid, node)
+            case steps.Refuse(pod, objection):
+                self._scheduler.take_back(pod, uid, objection)
+            case steps.Adopt(pods, reservation):
+                for pod in pods:
+                    await self._owners.adopt(pod, reservation)
+            case steps.SelectNode(claim, node):
+                await self._owners.select_node(claim, node)
+            case steps.Report(reservation, status):
+                await self._reports.write(reservation, status)
+            case steps.Explain(pod, reason, message):
+                await self._owners.explain(pod, reason, message)
+            case steps.Remove(reservation):
+                await self._reports.remove(reservation)
+            case Rest():
+                pass
+            case _:
+                assert_never(step)
+
+    def _tidy(self, uid: str) -> None:
+        state = self._state
+        if not any(pod.role is Role.BRIDGE for pod in state.of_holder[uid].values()):
+            state.departed.drop(uid)
+        reservation = state.reservations.get(uid)
+        if not (reservation.live if reservation else uid in state.waiting):
+            self._notes.pop(uid, None)
+
+    def forget(self) -> None:
+        """What a turn would tidy away, for a replica that takes no turns."""
+        for uid in {*self._state.departed, *self._notes}:
+            self._tidy(uid)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None, _: int | None) -> None:
+        state, pod = self._state, new or old
+        assert pod
+        if holder := holder_of(pod):
+            lost = new is None or new.leaving or new.finished
+            self.workers.wake(holder, URGENT if lost and pod.role is not Role.BRIDGE else ORDINARY)
+            if (reservation := state.reservations.get(pod.reservation)) and reservation.live:
+                self._note_owner(reservation, pod)
+        if old and old.reservation and old.reservation != holder:
+            self.workers.wake(old.reservation)
+        if promise := state.promises.get(pod.uid):
+            self.workers.wake(promise.holder)
+        if pod.uid in self._notes or state.of_holder[pod.uid]:
+            self.workers.wake(pod.uid)
+        if pod.node and (new is None or new.finished):
+            for uid in state.placed[pod.node]:
+                if not state.reservations[uid].ready:
+                    self.workers.wake(uid)
+
+    def _note_owner(self, reservation: Reservation, owner: Pod) -> None:
+        """What must be known even after the owner has gone."""
+        notes = self._notes.setdefault(reservation.uid, Notes())
+        if reservation.once:
+            notes.first_owner = notes.first_owner or owner
+        if owner.preempted:
+            notes.calm_at = time.time() + NOMINATION_SECONDS
+
+    def _reservation_changed(self, old: Reservation | None, new: Reservation | None, _: int | None) -> None:
+        reservation = new or old
+        assert reservation
+        edited = old and new and (old.generation, old.labels) != (new.generation, new.labels)
+        if edited and (notes := self._notes.get(reservation.uid)):
+            notes.trouble, notes.retry_at = "", 0
+        self.workers.wake(reservation.uid)
+
+    def _node_changed(self, old: Node | None, new: Node | None, _: int | None) -> None:
+        if (node := new or old) and old != new:
+            holders = {holder_of(pod) for pod in self._state.on_node[node.name].values()} - {""}
+            for uid in (*self._state.placed[node.name], *holders):
+                self.workers.wake(uid, URGENT)
+
+    def _claim_changed(self, old: VolumeClaim | None, new: VolumeClaim | None, _: int | None) -> None:
+        claim = new or old
+        assert claim
+        for uid in self._state.mounting[claim.key]:
+            if promise := self._state.promises.get(uid):
+                self.workers.wake(promise.holder)
+
+    def _wake_promised(self, *_: object) -> None:
+        for holder, pod in self._state.promises.values():
+            if pod.claims:
+                self.workers.wake(holder)
+
+    def _wake_unready(self, *_: object) -> None:
+        for uid in self._state.placed[""]:
+            self.workers.wake(uid)

@@ -1,0 +1,56 @@
+"""The operator's settings. Each is a DIBS_* variable that the chart sets, with the chart's default."""
+
+from typing import Annotated, Literal
+
+from pydantic import BeforeValidator, ValidationError
+from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
+
+from dibs.api import durations
+
+
+class BadSetting(Exception):
+    pass
+
+
+def _address(text: str) -> str:
+    _, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and 0 < int(port) < 2**16):
+        raise ValueError(f"{text!r} is not host:port, such as 127.0.0.1:8080")
+    return text
+
+
+def split_address(text: str) -> tuple[str | None, int]:
+    """No host means every interface."""
+    host, _, port = text.rpartition(":")
+    return host.strip("[]") or None, int(port)
+
+
+Address = Annotated[str, BeforeValidator(_address)]
+Seconds = Annotated[float, BeforeValidator(durations.parse)]
+LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(env_prefix="DIBS_", validate_default=False)
+
+    namespace: str = "dibs-system"
+    holds_namespace: str = "dibs-holds"
+    pause_image: str = "registry.k8s.io/pause:3.10"
+    hold_pull_secrets: list[str] = []
+    hold_labels: dict[str, str] = {}
+    scheduler_names: list[str] = ["dibs", "koord-scheduler"]
+    retention: Seconds = 24 * 3600
+    log_level: LogLevel = "info"
+    http_address: Address = "127.0.0.1:8080"
+
+
+def load() -> Settings:
+    try:
+        return Settings()
+    except ValidationError as error:
+        first = error.errors()[0]
+        message = first["msg"].removeprefix("Value error, ")
+        raise BadSetting(f"DIBS_{str(first['loc'][0]).upper()}: {message}") from None
+    except SettingsError as error:
+        field = str(error).split('"')[1]
+        raise BadSetting(f"DIBS_{field.upper()} must be JSON: {error.__cause__}") from None
