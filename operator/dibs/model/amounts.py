@@ -71,6 +71,14 @@ def describe(amounts: Amounts) -> str:
     return ", ".join([*(f"{name} {value}" for name, value in render(amounts).items()), *ports(amounts)])
 
 
+def _infeasible(status: Json) -> bool:
+    """Whether the kubelet has turned a resize down for good. Before 1.33 that is a field of its own."""
+    return status.get("resize") == "Infeasible" or any(
+        (each["type"], each.get("reason")) == ("PodResizePending", "Infeasible")
+        for each in status.get("conditions") or ()
+    )
+
+
 def requested(spec: Json, status: Json | None = None) -> Amounts:
     """What a pod counts for on a node, by the formula of Kubernetes."""
     statuses = (
@@ -85,7 +93,9 @@ def requested(spec: Json, status: Json | None = None) -> Amounts:
         # Limits stand in for missing requests. While a resize is under way, the larger figure counts.
         asked = parse({**(stated.get("limits") or {}), **(stated.get("requests") or {})})
         running = enacted.get(container.get("name"))
-        return most(asked, parse(running)) if running and running != stated.get("requests") else asked
+        if not running or running == stated.get("requests"):
+            return asked
+        return parse(running) if status and _infeasible(status) else most(asked, parse(running))
 
     sidecars: Amounts = {}
     peak: Amounts = {}
