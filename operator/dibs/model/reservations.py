@@ -11,7 +11,7 @@ from dibs.api import annotations, durations, names, selectors
 from dibs.api.names import Json
 from dibs.api.reservation import ReservationSpec
 from dibs.api.selectors import Labels
-from dibs.model import amounts, owners, pods, steering, terms
+from dibs.model import amounts, open_parts, owners, pods, steering, terms
 from dibs.model.owners import Rule
 from dibs.model.pods import Pod
 
@@ -128,10 +128,11 @@ def _read_spec(reservation: Reservation, raw: Json) -> None:
 
 
 def _read_template(reservation: Reservation, meta: Json, spec: Json) -> None:
+    open_parts.check(spec)
     stated = [meta.get("namespace"), meta.get("labels"), spec]
     reservation.digest = hashlib.sha256(orjson.dumps(stated, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
     labels = {**(meta.get("labels") or {}), **reservation.labels}
-    volumes = [volume for volume in spec.get("volumes") or () if "persistentVolumeClaim" in volume]
+    volumes = [volume for volume in spec.get("volumes") or () if volume.get("persistentVolumeClaim")]
     template = pods.parse(
         {
             "metadata": {"uid": reservation.uid, "namespace": meta.get("namespace"), "labels": labels},

@@ -1,0 +1,106 @@
+"""The shapes of the template's parts that the API server leaves unchecked and that dibs reads.
+
+Only types are checked here. The API server judges the values when it sees the hold.
+"""
+
+from typing import Annotated, Generic, Literal, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic.alias_generators import to_camel
+
+from dibs.api import annotations
+from dibs.api.names import Json
+from dibs.model import terms
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class Part(BaseModel):
+    model_config = ConfigDict(alias_generator=to_camel, strict=True)
+
+
+class Expression(Part):
+    key: str
+    operator: str
+    values: list[str] | None = None
+
+
+class Selector(Part):
+    """A label selector or a node selector term."""
+
+    match_labels: dict[str, str] | None = None
+    match_expressions: list[Expression] | None = None
+    match_fields: list[Expression] | None = None
+
+
+class NodeSelector(Part):
+    node_selector_terms: list[Selector] | None = None
+
+
+class NodePreference(Part):
+    preference: Selector
+
+
+class PodTerm(Part):
+    topology_key: str
+    label_selector: Selector | None = None
+    namespace_selector: Selector | None = None
+    namespaces: list[str] | None = None
+    match_label_keys: list[str] | None = None
+    mismatch_label_keys: list[str] | None = None
+
+
+class PodPreference(Part):
+    weight: int
+    pod_affinity_term: PodTerm
+
+
+class Section(Part, Generic[T, U]):
+    required: Annotated[T | None, Field(alias=terms.REQUIRED)] = None
+    preferred: Annotated[list[U] | None, Field(alias=terms.PREFERRED)] = None
+
+
+class Affinity(Part):
+    node_affinity: Section[NodeSelector, NodePreference] | None = None
+    pod_affinity: Section[list[PodTerm], PodPreference] | None = None
+    pod_anti_affinity: Section[list[PodTerm], PodPreference] | None = None
+
+
+class Spread(PodTerm):
+    max_skew: int
+    min_domains: Annotated[int | None, Field(ge=1)] = None
+
+
+class Port(Part):
+    container_port: int | None = None
+    host_port: int | None = None
+    host_ip: Annotated[str | None, Field(alias="hostIP")] = None
+    protocol: Literal["", "TCP", "UDP", "SCTP"] | None = None
+
+
+class Container(Part):
+    ports: list[Port] | None = None
+
+
+class ClaimSource(Part):
+    claim_name: str
+
+
+class Volume(Part):
+    persistent_volume_claim: ClaimSource | None = None
+
+
+class Spec(Part):
+    affinity: Affinity | None = None
+    topology_spread_constraints: list[Spread] | None = None
+    containers: list[Container] | None = None
+    init_containers: list[Container] | None = None
+    volumes: list[Volume] | None = None
+
+
+def check(spec: Json) -> None:
+    try:
+        Spec.model_validate(spec)
+    except ValidationError as error:
+        raise ValueError(f"spec.template.spec.{annotations.describe(error)}") from None
