@@ -56,7 +56,7 @@ def _steps(state: State, held: Holding, moment: Moment) -> Iterator[Step | None]
     if any(hold.role is Role.ASK for hold in held.holds):
         yield placing.keep(held)
     # A loss is reported before it is repaired, so that Ready=True is never left standing.
-    if held.reservation.ready:
+    if held.reservation.ready or (held.reservation.phase == "Available" and held.node is None):
         yield _report(held, standing.current(state, held, moment), moment)
     yield placing.ask(state, held, moment)
     yield _report(held, standing.current(state, held, moment), moment)
