@@ -1,0 +1,1 @@
+"""Tests of the pure decision code. None of them needs a cluster."""

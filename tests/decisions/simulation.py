@@ -1,0 +1,189 @@
+"""A cluster in memory that carries out dibs's steps, with a toy scheduler that fills any room at once."""
+
+from collections import Counter, defaultdict
+
+from dibs.api import names
+from dibs.api.names import Role
+from dibs.model import amounts, terms
+from dibs.scheduling import stand_ins, status, steps, verdicts
+from dibs.scheduling.verdicts import Outcome
+from tests.builders import pod
+from tests.decisions.world import HOLDS, World, ownership
+
+MOST_STEPS = 150
+FULL = "0/1 nodes are available."
+
+
+def load(pods):
+    return sum((Counter({**each.requests, "pods": 1000}) for each in pods), Counter())
+
+
+class Simulation(World):
+    def __init__(self, *manifests, linger=0):
+        self.linger, self.log = linger, []
+        super().__init__(*manifests)
+
+    def restart(self):
+        super().restart()
+        self.setbacks = defaultdict(dict)
+        for each in list(self.state.pods.values()):
+            under_way = each.role is Role.BRIDGE and not each.duty.spent
+            if under_way and (coming := self.state.waiting.get(each.duty.for_pod)):
+                self.state.promise(coming, each.duty.holder, each.node)
+
+    def moment(self, holder):
+        notes = self.notes[holder]
+        if not any(each.gathering for each in self.state.of_holder[holder].values()):
+            notes.closed_at = None
+        elif notes.closed_at is None:
+            notes.closed_at = self.now
+        return steps.Moment(self.now, notes, self.linger, retention=3600)
+
+    def pods_on(self, name):
+        return [each for each in self.state.pods.values() if each.node == name and not each.finished]
+
+    def fits(self, name, pods):
+        room = self.state.nodes[name].allocatable
+        return all(used <= room.get(key, 1000 * ("/TCP" in key)) for key, used in load(pods).items())
+
+    def own_pods(self):
+        return sorted(
+            (str(each.role), amounts.describe(each.requests), each.node)
+            for each in self.state.pods.values()
+            if each.duty
+        )
+
+    def schedule(self):
+        """What kube-scheduler would do. Among equals strangers go first, which is the worst for dibs."""
+        pending = [each for each in self.state.pods.values() if not each.node]
+        for each in sorted(pending, key=lambda each: (-each.priority, each.duty is not None)):
+            if each.wish.scheduler != names.DEFAULT_SCHEDULER:
+                continue
+            for name, target in self.state.nodes.items():
+                allowed = not target.trouble and terms.selects_node(each.spec, name, target.labels)
+                if allowed and self.fits(name, [*self.pods_on(name), each]):
+                    self.patch(each.uid, spec={"nodeName": name}, status={"conditions": []})
+                    break
+            else:
+                if not each.wish.refused:
+                    self._explain(each, "Unschedulable", FULL)
+
+    def _explain(self, waiting, reason, message):
+        condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
+        self.patch(waiting.uid, status={"conditions": [condition]})
+
+    def _plans(self):
+        state, decided = self.state, {}
+        for uid, each in state.waiting.items():
+            if uid not in state.promises:
+                decided[uid] = verdict = verdicts.decide(state, each, self.setbacks[uid], patient=True)
+                if verdict.outcome is Outcome.JOIN:
+                    state.promise(each, verdict.held.reservation.uid, verdict.held.node.name)
+        for uid in dict.fromkeys([*state.reservations, *state.of_holder, *state.waiting]):
+            if uid not in state.reservations:
+                yield uid, stand_ins.next_step(state, uid, decided.get(uid), self.moment(uid))
+            else:
+                yield uid, self.next_step(uid)
+
+    def step(self):
+        """Let the scheduler work, then take one step of dibs's. False if dibs has nothing to do."""
+        self.schedule()
+        for holder, step in self._plans():
+            if not isinstance(step, steps.Rest):
+                self.log.append(self.carry_out(holder, step))
+                for name in self.state.nodes:
+                    counted = [each for each in self.pods_on(name) if each.role is not Role.BRIDGE]
+                    assert self.fits(name, counted), f"{name} is overbooked after {self.log}"
+                return True
+        return False
+
+    def settle(self, seconds=0):
+        """Let time pass, run until dibs rests, and tell what it did."""
+        self.now += seconds
+        start = len(self.log)
+        while self.step():
+            assert len(self.log) < start + MOST_STEPS, f"no rest: {self.log[-20:]}"
+        return self.log[start:]
+
+    def run_until(self, entry):
+        while self.log[-1:] != [entry]:
+            assert self.step() and len(self.log) < MOST_STEPS, f"no {entry!r} in {self.log}"
+
+    def terminate(self, uid):
+        self.patch(uid, metadata={"deletionTimestamp": status.instant(self.now)})
+
+    def carry_out(self, holder, step):
+        match step:
+            case steps.Create():
+                return self._create(step)
+            case steps.Delete(gone, avoid):
+                if avoid:
+                    self.notes[holder].avoid.add(gone.node)
+                self.delete(gone.uid)
+                return f"delete {gone.role}"
+            case steps.Bind(coming, name, joined):
+                notes = ownership(joined.uid, coming.uid) if joined else {}
+                self.patch(coming.uid, metadata={"annotations": notes}, spec={"nodeName": name})
+                return f"bind {coming.name} to {name}"
+            case steps.Spend(bridge):
+                self.patch(bridge.uid, metadata={"annotations": {names.SPENT: status.instant(self.now)}})
+                return "spend"
+            case steps.Release(bridge):
+                self.delete(bridge.uid)
+                return "release"
+            case steps.Commit(coming, name):
+                self.state.promise(coming, coming.uid, name)
+                return f"commit to {name}"
+            case steps.Refuse(refused, objection):
+                self.state.withdraw(refused.uid)
+                if objection:
+                    self.setbacks[refused.uid][holder] = objection
+                return f"refuse {refused.name}"
+            case steps.Adopt(adopted, _):
+                for each in adopted:
+                    self.patch(each.uid, metadata={"annotations": ownership(holder, each.uid)})
+                return f"adopt {', '.join(each.name for each in adopted)}"
+            case steps.SelectNode(claim, name):
+                self.patch(claim.key.split("/")[1], metadata={"annotations": {names.SELECTED_NODE: name}})
+                return f"select {name}"
+            case steps.Report(_, found):
+                self.report(holder, found)
+                return "report {}/{}".format(*self.standing(holder))
+            case steps.Explain(waiting, reason, message):
+                self._explain(waiting, reason, message)
+                return f"explain {reason}"
+            case steps.Remove():
+                self.delete(holder)
+                return "remove"
+        raise AssertionError(step)
+
+    def _create(self, step):
+        assert all(each.name != step.name for each in self.state.pods.values()), f"a repeat after {self.log}"
+        kept = -names.HIGHEST_PRIORITY if step.lowly else names.HIGHEST_PRIORITY
+        steering = {key: step.like.spec.get(key) for key in ("affinity", "nodeSelector")}
+        manifest = pod(
+            step.name,
+            amounts.render(step.requests),
+            namespace=HOLDS,
+            labels={names.ROLE: str(step.role), names.HOLDER: step.holder.uid},
+            annotations={
+                names.FOR_POD: step.for_pod,
+                names.COVERS: " ".join(step.covers),
+                names.AVOID: " ".join(step.avoid),
+                names.TEMPLATE: getattr(step.holder, "digest", ""),
+            },
+            priority=kept if step.node else step.priority,
+            **({"nodeName": step.node} if step.node else steering),
+        )
+        ports = map(amounts.split_port, amounts.ports(step.requests))
+        manifest["spec"]["containers"][0]["ports"] = [
+            {"hostIP": address, "hostPort": number, "protocol": protocol}
+            for address, number, protocol in ports
+        ]
+        manifest["metadata"]["uid"] = f"{step.role}-{self.version}"
+        self.add(manifest)
+        return f"{'low ' * step.lowly}{step.role} {amounts.describe(step.requests) or 'slot'}"
+
+    def the(self, role):
+        (found,) = (each for each in self.state.pods.values() if each.role == role)
+        return found

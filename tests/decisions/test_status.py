@@ -1,0 +1,93 @@
+"""What a reservation's status says."""
+
+from dibs.api.reservation import ReservationStatus
+from dibs.scheduling import status
+from dibs.scheduling.status import Reason, Standing
+from tests.builders import owner, reservation
+from tests.decisions.simulation import FULL, Simulation
+from tests.decisions.world import START, World, node
+
+THEN, LATER = "2027-01-15T08:00:00Z", "2027-01-15T08:01:00Z"
+
+
+def condition(kind, true, reason, message, probed=THEN, since=THEN):
+    times = {"lastProbeTime": probed, "lastTransitionTime": since}
+    return {"type": kind, "status": str(true), "reason": reason, "message": message, **times}
+
+
+def settled(cluster, seconds=0):
+    cluster.settle(seconds)
+    found = cluster.state.reservations["r"].status
+    assert ReservationStatus.model_validate(found).model_dump(by_alias=True, exclude_none=True).keys() == (
+        found.keys()
+    )
+    return found
+
+
+def test_a_pending_reservation_has_no_node_and_no_amounts():
+    assert settled(Simulation(reservation("r"))) == {
+        "phase": "Pending",
+        "conditions": [condition(kind, False, "Unschedulable", FULL) for kind in ("Scheduled", "Ready")],
+        "usage": "cpu 0/1",
+        "expiresAt": "2027-01-16T08:00:00Z",
+    }
+
+
+def test_allocated_is_limited_to_the_reserved_names_but_not_capped():
+    cluster = Simulation(
+        node(allocatable={"memory": "8Gi", "a.io/gpu": "1"}),
+        reservation("r", {"cpu": 2, "memory": "4Gi", "pods": 5}, allocateOnce=False, ttl=0),
+    )
+    cluster.settle()
+    cluster.add(owner("b", {"cpu": "1500m", "a.io/gpu": 1}), owner("a", {"cpu": 1, "memory": "1.5Gi"}))
+    assert settled(cluster, 60) == {
+        "phase": "Available",
+        "conditions": [
+            condition("Scheduled", True, "Scheduled", "Placed on n1"),
+            condition("Ready", True, "Available", "Holds cpu 2, memory 4Gi on n1"),
+        ],
+        "nodeName": "n1",
+        "allocatable": {"cpu": "2", "memory": "4Gi", "pods": "5"},
+        "allocated": {"cpu": "2500m", "memory": "1536Mi"},
+        "currentOwners": [{"namespace": "default", "name": name, "uid": name} for name in "ab"],
+        "usage": "cpu 2500m/2, memory 1536Mi/4Gi",
+    }
+
+
+def test_success_is_written_with_its_owner_and_then_frozen():
+    cluster = Simulation(node(), reservation("r", {"cpu": 2}, ttl="2m"))
+    cluster.settle()
+    cluster.add(owner("a"))
+    succeeded = settled(cluster, 60)
+    assert succeeded == {
+        "phase": "Succeeded",
+        "conditions": [
+            condition("Scheduled", True, "Scheduled", "Placed on n1"),
+            condition("Ready", False, "Succeeded", "Handed over to pod default/a", LATER, LATER),
+        ],
+        "nodeName": "n1",
+        "allocatable": {"cpu": "2"},
+        "allocated": {"cpu": "1"},
+        "currentOwners": [{"namespace": "default", "name": "a", "uid": "a"}],
+        "usage": "cpu 1/2",
+        "expiresAt": "2027-01-15T08:02:00Z",
+    }
+    cluster.delete("a")
+    assert settled(cluster, 600) == succeeded
+
+
+def test_a_shortfall_is_given_in_numbers():
+    world = World(node()).reserve("r", {"cpu": 3}, used={"cpu": "500m"})
+    world.delete("r-user")
+    found = world.next_step().status
+    message = "Not held on n1: cpu 500m. dibs takes it back when it is free"
+    assert found["shortfall"] == {"cpu": "500m"}
+    assert found["conditions"][1] == condition("Ready", False, "Shortfall", message)
+
+
+def test_a_new_message_is_cut_short_and_moves_only_the_probe_time():
+    cluster = Simulation(reservation("r"))
+    cluster.settle()
+    standing = Standing("Pending", Reason.UNSCHEDULABLE, "x" * 5000)
+    found = status.render(cluster.state.holding("r"), standing, START + 60)
+    assert found["conditions"][1] == condition("Ready", False, "Unschedulable", "x" * 2000, LATER)

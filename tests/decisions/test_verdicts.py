@@ -1,0 +1,311 @@
+"""Which reservation a pod joins: policies, the choice among several, and what the pod may ask for."""
+
+import json
+
+import pytest
+
+from dibs.api import names
+from dibs.scheduling import joining
+from dibs.scheduling.objections import Objection
+from tests.builders import owner, pod, reservation
+from tests.decisions.world import REQUIRED, ZONE, World, expression, node
+
+GPU = "example.com/gpu"
+JOINS = ("JOIN", "r")
+NO_MATCH = "no reservation has this pod among its owners"
+
+
+def roomy():
+    big = {"cpu": "64", "memory": "256Gi", GPU: "8"}
+    return World(node("n1", big, labels={ZONE: "a", "tier": "node"}), node("n2", big))
+
+
+def size(cpu, gibibytes):
+    return {"cpu": cpu, "memory": f"{gibibytes}Gi"}
+
+
+def insisting(requests=None, wish="{}", **fields):
+    text = wish if isinstance(wish, str) else json.dumps(wish)
+    return owner("a", requests, annotations={names.AFFINITY: text}, **fields)
+
+
+def expected(objection, otherwise):
+    return (otherwise, f"0/1 reservations fit: 1 {objection}") if objection else JOINS
+
+
+MEMORY = "short of memory (needs 2Gi, 1Gi left)"
+DISJOINT = "reserving nothing that the pod requests"
+
+
+@pytest.mark.parametrize(
+    ("policy", "options", "requests", "objection"),
+    [
+        (None, None, size(2, 2), ""),
+        ("Aligned", None, size(2, 2), ""),
+        ("Aligned", "{not read", size(2, 2), ""),
+        ("Aligned", None, size(62, 1), "short of cpu (needs 62, 61 left)"),
+        ("Restricted", None, size(1, 1) | {GPU: 1}, ""),
+        ("Restricted", None, size(1, 1) | {GPU: 9}, f"short of {GPU} (needs 9, 8 left)"),
+        ("Restricted", None, size(1, 2), MEMORY),
+        ("Restricted", ["cpu"], size(1, 2), ""),
+        ("Restricted", ["cpu", GPU], size(1, 2) | {GPU: 1}, ""),
+        ("Restricted", ["cpu"], size(2, 1), "short of cpu (needs 2, 1 left)"),
+        *(("Restricted", options, size(1, 2), MEMORY) for options in ([], "", [GPU])),
+        *((each, None, ask, DISJOINT) for each in (None, "Aligned", "Restricted") for ask in ({}, {GPU: 1})),
+        ("Restricted", ["cpu"], {"memory": "1Gi"}, DISJOINT),
+    ],
+)
+def test_the_policy_decides_who_joins_a_reservation_that_is_nearly_used_up(
+    policy, options, requests, objection
+):
+    text = json.dumps({"resources": options}) if isinstance(options, list) else options
+    fields = {"annotations": {} if text is None else {names.RESTRICTED_OPTIONS: text}}
+    fields |= {"allocatePolicy": policy} if policy else {}
+    world = roomy().reserve("r", size(4, 8), used=size(3, 7), **fields)
+    assert world.decide(owner("a", requests)) == expected(objection, "STAND_IN")
+    assert world.decide(insisting(requests)) == expected("" if objection == DISJOINT else objection, "WAIT")
+
+
+def test_an_exhausted_aligned_reservation_takes_owners_while_the_node_has_room():
+    assert roomy().reserve(used={"cpu": 5}).decide(owner("a")) == JOINS
+
+
+def test_a_pod_cannot_draw_on_several_reservations():
+    world = World(node(allocatable={"cpu": "1"}))
+    for number in range(5):
+        world.reserve(f"r{number}", {"cpu": "200m"})
+    message = "0/5 reservations fit: 5 short of cpu (needs 300m, 200m left)"
+    assert world.decide(insisting({"cpu": "300m"})) == ("WAIT", message)
+
+
+@pytest.mark.parametrize("policy", ["Aligned", "Restricted"])
+@pytest.mark.parametrize(("cap", "objection"), [(1, "at the limit of owners (pods: 1)"), (2, "")])
+def test_a_request_for_pods_caps_the_owners(policy, cap, objection):
+    world = roomy().reserve("r", {"cpu": 4, "pods": cap}, used={"cpu": 1}, allocatePolicy=policy)
+    assert world.decide(insisting()) == expected(objection, "WAIT")
+
+
+@pytest.mark.parametrize(
+    ("fields", "objection"),
+    [
+        ({"allocateOnce": True}, "taken by another owner"),
+        ({"allocatePolicy": "Restricted"}, "short of cpu (needs 1, 0 left)"),
+        ({}, "short of cpu (needs 1, 0 left)"),
+    ],
+)
+def test_what_is_promised_to_one_pod_is_not_offered_to_the_next(fields, objection):
+    world = World(node(), owner("first", {"cpu": 4})).reserve("r", {"cpu": 4}, **fields)
+    world.state.promise(world.state.pods["first"], "r", "n1")
+    assert world.decide(insisting()) == expected(objection, "WAIT")
+    world.delete("first")
+    assert world.decide(insisting()) == JOINS
+
+
+def test_the_message_counts_each_cause_and_shows_the_nearest_miss():
+    world = roomy().reserve("x", {"cpu": 8}, unschedulable=True).reserve("theirs", app="other")
+    world.reserve("y", {"cpu": 2}, allocatePolicy="Restricted").reserve("z", allocatePolicy="Restricted")
+    message = "0/3 reservations fit: 2 short of cpu (needs 2100m, 2000m left), 1 unschedulable"
+    assert world.decide(insisting({"cpu": "2100m"})) == ("WAIT", message)
+
+
+@pytest.mark.parametrize(
+    ("reserved", "score"), [(size(2, 2), 50), (size(8, 8), 12), (size("500m", 0.5), 0), (size(1, 0.5), 50)]
+)
+def test_the_score_is_how_full_the_reservation_would_be(reserved, score):
+    world = roomy().reserve("r", reserved)
+    world.add(owner("a", size(1, 1)))
+    assert joining.score(world.state.holding("r"), world.state.pods["a"], ()) == score
+
+
+def order(value):
+    return {"labels": {names.ORDER: value}}
+
+
+@pytest.mark.parametrize("on", ["n1", "n2"])
+@pytest.mark.parametrize(
+    ("older", "newer", "chosen"),
+    [
+        ({}, {}, "older"),
+        ({}, {"requests": {"cpu": 2}}, "newer"),
+        ({}, {"used": {"cpu": 2}}, "newer"),
+        ({"requests": {"cpu": "500m"}}, {}, "newer"),
+        (order("2"), order("1"), "newer"),
+        (order("1"), order("-1"), "newer"),
+        (order("9"), order("10"), "older"),
+        ({"requests": {"cpu": 1}}, order("1000"), "newer"),
+        (order("0"), order("5"), "newer"),
+        (order("first"), order("5"), "newer"),
+        (order("1") | {"unschedulable": True}, {}, "newer"),
+        ({}, {"template": {"priority": 9}}, "older"),
+    ],
+)
+def test_the_choice_is_by_order_then_fit_then_age(older, newer, chosen, on):
+    world = roomy().reserve("older", **{"requests": {"cpu": 4}} | older)
+    world.now += 1
+    world.reserve("newer", on=on, **{"requests": {"cpu": 4}} | newer)
+    assert world.decide(owner("a")) == ("JOIN", chosen)
+
+
+def test_the_node_must_pass_the_pods_own_filters():
+    world = roomy().reserve("best", on="n2", **order("1")).reserve("r")
+    assert world.decide(owner("a", nodeSelector={ZONE: "a"})) == JOINS
+
+
+def terms(*each):
+    return {REQUIRED: {"reservationSelectorTerms": list(each)}}
+
+
+def on_labels(*each):
+    return {"matchExpressions": list(each)}
+
+
+@pytest.mark.parametrize(
+    ("wish", "selected"),
+    [
+        ("", True),
+        ({}, True),
+        ({"reservationSelector": None, "tolerations": None}, True),
+        ({"reservationSelector": {"tier": "gold", ZONE: "a"}}, True),
+        ({"reservationSelector": {"tier": "node"}}, False),
+        ({"reservationSelector": {"from": "template"}}, False),
+        (terms(), False),
+        (terms({}), False),
+        (terms({}, on_labels(expression("tier", "In", "x", "gold"))), True),
+        (terms(on_labels(expression("tier", "Exists"), expression(ZONE, "DoesNotExist"))), False),
+        (terms(on_labels(expression("rank", "Gt", "9"), expression("rank", "Lt", "11"))), True),
+        (terms(on_labels(expression("rank", "Gt", "10"))), False),
+        (terms(on_labels(expression("tier", "Lt", "10"))), False),
+        (terms({"matchFields": [expression("metadata.name", "In", "r")]}), True),
+        (terms({"matchFields": [expression("metadata.name", "In", "n1")]}), False),
+        (terms(on_labels(expression("tier", "Exists"))) | {"reservationSelector": {ZONE: "b"}}, False),
+        (terms({}) | {"reservationSelector": {ZONE: "a"}}, False),
+        (terms({}) | {"reservationSelector": {ZONE: "b"}, "name": "r"}, True),
+    ],
+)
+def test_affinity_selects_by_the_nodes_labels_overlaid_with_the_reservations(wish, selected):
+    labels = {"tier": "gold", "rank": "10"}
+    world = roomy().reserve(labels=labels, template_metadata={"labels": {"from": "template"}})
+    objection = "" if selected else "not selected by the pod's reservation affinity"
+    assert world.decide(insisting(wish=wish)) == expected(objection, "WAIT")
+
+
+def tainted(effect):
+    return {"taints": [{"key": "k", "value": "v", "effect": effect}]}
+
+
+def tolerating(**toleration):
+    return insisting(wish={"tolerations": [toleration]})
+
+
+TAINT = "with an untolerated taint ({k: v})"
+CLOSED = {"unschedulable": True}
+
+
+@pytest.mark.parametrize(
+    ("fields", "manifest", "objection"),
+    [
+        ({}, insisting(wish={"name": "other"}), "not the one that the pod names"),
+        (CLOSED | tainted("NoSchedule"), insisting(wish={"name": "r"}), ""),
+        ({}, insisting({"cpu": 65}, {"name": "r"}), "short of cpu (needs 65, 64 left)"),
+        (tainted("NoSchedule"), owner("a"), ""),
+        (tainted("NoSchedule"), insisting(), TAINT),
+        (tainted("NoExecute"), insisting(), TAINT),
+        (tainted("PreferNoSchedule"), insisting(), ""),
+        (tainted("NoSchedule"), insisting(tolerations=[{"operator": "Exists"}]), TAINT),
+        (tainted("NoSchedule"), tolerating(operator="Exists"), ""),
+        (tainted("NoSchedule"), tolerating(key="k", value="v"), ""),
+        (tainted("NoSchedule"), tolerating(key="k", value="w"), TAINT),
+        (tainted("NoSchedule"), tolerating(key="j", operator="Exists"), TAINT),
+        (tainted("NoSchedule"), tolerating(key="k", operator="Exists", effect="NoExecute"), TAINT),
+        (CLOSED, insisting(), "unschedulable"),
+        (CLOSED, tolerating(key=names.CORDON, effect="NoSchedule"), ""),
+    ],
+)
+def test_a_name_or_a_toleration_opens_a_closed_reservation(fields, manifest, objection):
+    assert roomy().reserve(**fields).decide(manifest) == expected(objection, "WAIT")
+
+
+def test_an_unschedulable_reservation_takes_no_plain_owner():
+    assert roomy().reserve(**CLOSED).decide(owner("a")) == expected("unschedulable", "STAND_IN")
+
+
+def test_naming_a_reservation_does_not_make_an_owner():
+    assert roomy().reserve(app="other").decide(insisting(wish={"name": "r"})) == ("WAIT", NO_MATCH)
+
+
+def test_a_reservation_that_is_being_deleted_accepts_nobody():
+    world = roomy().reserve()
+    world.patch("r", metadata={"deletionTimestamp": "2027-01-01T00:00:00Z"})
+    assert world.decide(insisting(wish={"name": "r"})) == ("WAIT", NO_MATCH)
+
+
+@pytest.mark.parametrize(
+    ("listed", "requests", "mismatch"),
+    [
+        (["cpu"], size("4000m", 1), ""),
+        (["cpu"], size(3, 8), "cpu: requests 3, 4 reserved"),
+        (["cpu", "memory"], {"cpu": 4}, "memory: requests 0, 8Gi reserved"),
+        ([GPU], {"cpu": 4, GPU: 1}, f"{GPU}: requests 1, 0 reserved"),
+        ([GPU], {"cpu": 1}, ""),
+        ([GPU, "cpu"], {"cpu": 1}, "cpu: requests 1, 4 reserved"),
+    ],
+)
+def test_an_exact_match_is_with_the_total_and_only_filters(listed, requests, mismatch):
+    world = roomy().reserve("r", size(4, 8), used={"cpu": 1})
+    exact = {names.EXACT_MATCH: json.dumps({"resourceNames": listed})}
+    objection = mismatch and f"not an exact match ({mismatch})"
+    assert world.decide(owner("a", requests, annotations=exact)) == expected(objection, "STAND_IN")
+    named = exact | {names.AFFINITY: '{"name": "r"}'}
+    assert world.decide(owner("b", requests, annotations=named)) == expected(objection, "WAIT")
+
+
+IGNORED = {names.IGNORED: "true"}
+CLAIM = {"name": "v", "persistentVolumeClaim": {"claimName": "data"}}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "verdict"),
+    [
+        (owner("a", labels=IGNORED), ("STAND_IN", f"the pod has the label {names.IGNORED}")),
+        (insisting(labels=IGNORED), ("STAND_IN", f"the pod has the label {names.IGNORED}")),
+        (owner("a", labels={names.IGNORED: "True"}), JOINS),
+        (pod("a", labels=IGNORED | {"app": "app"}), ("LEAVE", "")),
+        (pod("a"), ("LEAVE", "")),
+        (pod("a", labels={"app": "app"}), JOINS),
+        (pod("a", {GPU: 1}, labels={"app": "app"}), expected(DISJOINT, "WAIT")),
+        (owner("a", app="other"), ("STAND_IN", NO_MATCH)),
+        (owner("a", resourceClaims=[{"name": "c"}]), ("DECLINE", "dibs cannot allocate resourceClaims")),
+        (
+            owner("a", labels={names.OPERATING_MODE: "Reservation"}),
+            ("DECLINE", f"label {names.OPERATING_MODE} is not supported: use a Reservation"),
+        ),
+        (
+            insisting(wish={"name": 1}),
+            ("DECLINE", f"annotation {names.AFFINITY}: name: Input should be a valid string"),
+        ),
+        (
+            owner("a", annotations={names.EXACT_MATCH: "[]"}),
+            ("DECLINE", f"annotation {names.EXACT_MATCH}: Input should be an object"),
+        ),
+        (owner("a", volumes=[CLAIM]), ("VOLUMES", "claim default/data does not exist")),
+    ],
+)
+def test_each_kind_of_pod_gets_its_verdict(manifest, verdict):
+    assert roomy().reserve().decide(manifest) == verdict
+
+
+@pytest.mark.parametrize(("patient", "outcome"), [(True, "WAIT"), (False, "STAND_IN")])
+def test_only_a_new_pod_waits_for_a_reservation_that_is_being_placed(patient, outcome):
+    assert World(reservation("r")).decide(owner("a"), patient) == expected("being placed", outcome)
+
+
+def test_no_pod_waits_unasked_for_a_reservation_that_is_stuck():
+    world = World(reservation("r", template={"priorityClassName": "none"}))
+    world.report("r", world.next_step().status)
+    assert world.decide(owner("a"), patient=True) == expected("not available (MissingClass)", "STAND_IN")
+
+
+@pytest.mark.parametrize(("passing", "outcome"), [(True, "WAIT"), (False, "STAND_IN")])
+def test_a_setback_counts_against_its_reservation(passing, outcome):
+    setbacks = {"r": Objection("refused", passing=passing)}
+    assert roomy().reserve().decide(owner("a"), setbacks=setbacks) == expected("refused", outcome)

@@ -1,0 +1,161 @@
+"""Objects in memory, and the State that dibs would derive from them."""
+
+import copy
+import json
+from collections import defaultdict
+
+from hypothesis import HealthCheck, settings
+
+from dibs.api import names
+from dibs.model.state import State
+from dibs.scheduling import lifecycle, status, verdicts
+from dibs.scheduling.steps import Moment, Notes, Report
+from tests.builders import pod, reservation
+
+START = 1_800_000_000
+HOLDS = "dibs-holds"
+ZONE = "topology.kubernetes.io/zone"
+REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+TABLES = {
+    "Pod": "pods",
+    "Reservation": "reservations",
+    "Node": "nodes",
+    "Namespace": "namespaces",
+    "PriorityClass": "priority_classes",
+    "RuntimeClass": "runtime_classes",
+    "PersistentVolumeClaim": "volume_claims",
+    "PersistentVolume": "volumes",
+    "StorageClass": "storage_classes",
+    "CSINode": "attach_limits",
+}
+
+
+def seeded(examples):
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        report_multiple_bugs=False,
+        suppress_health_check=[HealthCheck.too_slow],
+    )
+
+
+def thing(kind, name, metadata=None, **fields):
+    return {"kind": kind, "metadata": {"name": name, **(metadata or {})}, **fields}
+
+
+def node(name="n1", allocatable=None, *, labels=None, ready=True, **spec):
+    return thing(
+        "Node",
+        name,
+        {"labels": {names.HOSTNAME: name, **(labels or {})}},
+        spec=spec,
+        status={
+            "allocatable": {"cpu": "4", "pods": "110", **(allocatable or {})},
+            "conditions": [{"type": "Ready", "status": str(ready)}],
+        },
+    )
+
+
+def expression(key, operator, *values):
+    return {"key": key, "operator": operator, "values": list(values)}
+
+
+def affinity(kind, app, key=names.HOSTNAME, **term):
+    return {kind: {REQUIRED: [{"labelSelector": {"matchLabels": {"app": app}}, "topologyKey": key, **term}]}}
+
+
+def with_port(manifest, number=80, **port):
+    spec = manifest["spec"].get("template", manifest)["spec"]
+    spec["containers"][0]["ports"] = [{"containerPort": number, "hostPort": number, **port}]
+    return manifest
+
+
+def ownership(holder, uid):
+    return {names.ALLOCATED: json.dumps({"name": holder, "uid": holder}), names.OWNER_UID: uid}
+
+
+def merged(old, patch):
+    """A JSON merge patch."""
+    if not (isinstance(old, dict) and isinstance(patch, dict)):
+        return patch
+    both = {**old, **{key: merged(old.get(key), value) for key, value in patch.items()}}
+    return {key: value for key, value in both.items() if value is not None}
+
+
+class World:
+    """Objects go by their uid, which is their name unless they bring one."""
+
+    def __init__(self, *manifests):
+        self.objects, self.version, self.now = {}, 0, START
+        self.restart()
+        self.add(*manifests)
+
+    def restart(self):
+        self.state, self.notes = State(HOLDS, ["dibs"]), defaultdict(Notes)
+        for raw in self.objects.values():
+            self._table(raw).take(raw)
+
+    def add(self, *manifests):
+        for manifest in manifests:
+            given = {"uid": manifest["metadata"]["name"], "creationTimestamp": status.instant(self.now)}
+            self._store(merged({"metadata": given}, copy.deepcopy(manifest)))
+
+    def patch(self, uid, **patch):
+        self._store(merged(self.objects[uid], patch))
+
+    def delete(self, uid):
+        raw = self._versioned(self.objects.pop(uid))
+        self._table(raw).observe(raw, gone=True)
+
+    def _table(self, raw):
+        return getattr(self.state, TABLES[raw["kind"]])
+
+    def _versioned(self, raw):
+        self.version += 1
+        return merged(raw, {"metadata": {"resourceVersion": str(self.version)}})
+
+    def _store(self, raw):
+        self.objects[raw["metadata"]["uid"]] = raw = self._versioned(raw)
+        self._table(raw).observe(raw)
+
+    def report(self, uid, found):
+        self._store({**self.objects[uid], "status": found})
+
+    def moment(self, holder):
+        return Moment(self.now, self.notes[holder])
+
+    def next_step(self, uid="r"):
+        return lifecycle.next_step(self.state, uid, self.moment(uid))
+
+    def reserve(self, name="r", requests=None, *, on="n1", used=None, **fields):
+        """Add a reservation that is Available, with its hold and, if some is `used`, an owner."""
+        self.add(reservation(name, requests, **{"allocateOnce": False} | fields))
+        if used:
+            self.add(pod(f"{name}-user", used, nodeName=on, annotations=ownership(name, f"{name}-user")))
+        if rest := self.state.holding(name).remainder:
+            labels = {names.ROLE: "hold", names.HOLDER: name}
+            requests = {resource: f"{value}m" for resource, value in rest.items()}
+            notes = {names.TEMPLATE: self.state.reservations[name].digest}
+            self.add(
+                pod(f"{name}-hold", requests, namespace=HOLDS, labels=labels, annotations=notes, nodeName=on)
+            )
+        step = self.next_step(name)
+        assert isinstance(step, Report) and step.status["phase"] == "Available", step
+        self.report(name, step.status)
+        return self
+
+    def decide(self, manifest, patient=False, setbacks=None):
+        """The outcome for a new pod, with the reservation that it joins or else the message."""
+        self.add(manifest)
+        waiting = self.state.pods[manifest["metadata"]["name"]]
+        verdict = verdicts.decide(self.state, waiting, setbacks or {}, patient)
+        return verdict.outcome.name, verdict.held.reservation.name if verdict.held else verdict.message
+
+    def standing(self, uid="r"):
+        found = self.state.reservations[uid]
+        return found.phase, found.condition("Ready").get("reason"), found.node
+
+    def message(self, uid="r"):
+        return self.state.reservations[uid].condition("Ready")["message"]
