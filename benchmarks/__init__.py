@@ -1,0 +1,1 @@
+"""The benchmarks. docs/benchmarks.md gives the method for each figure."""

@@ -1,0 +1,42 @@
+"""Run the benchmarks, and print each figure beside its target."""
+
+import argparse
+from pathlib import Path
+
+import uvloop
+
+from benchmarks import figures, pace, replay, scale, writes
+
+PARTS = {"pace": pace.run, "scale": scale.run, "writes": writes.run, "replay": replay.run}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser("./dev bench", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=f"{', '.join(PARTS)} (default: all)")
+    parser.add_argument("--quick", action="store_true", help="a tiny smoke run, whose figures mean little")
+    parser.add_argument("--out", type=Path, metavar="FILE", help="write the figures and samples as JSON")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="draw the figures of pace as SVG")
+    options = parser.parse_args()
+    names = options.names or list(PARTS)
+    if unknown := [name for name in names if name not in PARTS]:
+        parser.error(f"no benchmark is named {unknown[0]}: choose from {', '.join(PARTS)}")
+    if options.plot and "pace" not in names:
+        parser.error("--plot draws pace, so name that too")
+    for path in filter(None, (options.out, options.plot)):
+        if not path.parent.is_dir():
+            parser.error(f"there is no directory {path.parent}")
+
+    results = {}
+    for name in names:
+        results[name] = uvloop.run(PARTS[name](options.quick))
+        figures.show(name, results[name])
+        if options.out:
+            figures.save(options.out, results, options.quick)
+        if options.plot and name == "pace":
+            from benchmarks import plot  # matplotlib takes a second to load
+
+            plot.draw(options.plot, results[name].samples)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,93 @@
+"""What the fake API server serves. Pods are made on demand, as 150,000 of them take about a gigabyte."""
+
+import time
+from collections.abc import Callable
+
+import orjson
+
+from benchmarks import fake_objects
+from benchmarks.fake_objects import NAMESPACES, uid
+from dibs.api import names
+from dibs.api.names import Json, Role
+from dibs.control import manifests
+from dibs.control.settings import Settings
+from dibs.model.state import State
+from dibs.scheduling import standing, status
+from dibs.scheduling.steps import Create, Moment, Notes
+
+LISTED_VERSION = 10_000_000
+REPLICAS = 30
+# One replica of a rolling update: the old pod goes, and a new one is created, bound and started.
+ROLLOUT = (("DELETED", "running"), ("ADDED", "created"), ("MODIFIED", "bound"), ("MODIFIED", "running"))
+
+
+class FakeCluster:
+    def __init__(self, nodes: int, pods: int, reservations: int) -> None:
+        self._nodes, self._pods = nodes, pods
+        self._workloads = pods // REPLICAS
+        self._patterns = [self._pattern(number) for number in range(self._workloads)]
+        settings = Settings()
+        state = State(settings.holds_namespace, settings.scheduler_names)
+        self.collections: dict[str, tuple[int, Callable[[int], bytes]]] = {}
+
+        spaces = [*(f"team-{n}" for n in range(NAMESPACES)), settings.namespace, settings.holds_namespace]
+        self._serve("/api/v1/namespaces", [orjson.dumps(fake_objects.namespace(name)) for name in spaces])
+        machines = []
+        for node in map(fake_objects.node, range(nodes)):
+            state.nodes.take(node)
+            machines.append(orjson.dumps(node))
+        self._serve("/api/v1/nodes", machines)
+        held = [self._held(number, state, settings) for number in range(reservations)]
+        self._serve(f"/apis/{names.API_VERSION}/reservations", [reservation for reservation, _ in held])
+        self.collections["/api/v1/pods"] = (
+            reservations + pods,
+            lambda number: held[number][1] if number < reservations else self._pod(number - reservations),
+        )
+
+    def event(self, number: int) -> bytes:
+        replica, step = divmod(number, len(ROLLOUT))
+        kind, stage = ROLLOUT[step]
+        pod = self._pod(replica if kind == "DELETED" else replica + self._pods, LISTED_VERSION + number + 1)
+        if stage != "running":
+            young = {**orjson.loads(pod), "status": {"phase": "Pending", "qosClass": "Burstable"}}
+            if stage == "created":
+                del young["spec"]["nodeName"]
+            pod = orjson.dumps(young)
+        return b'{"type":"%b","object":%b}\n' % (kind.encode(), pod)
+
+    def mean_pod_bytes(self) -> float:
+        return sum(len(self._pod(number * REPLICAS)) for number in range(self._workloads)) / self._workloads
+
+    def _serve(self, path: str, items: list[bytes]) -> None:
+        self.collections[path] = (len(items), items.__getitem__)
+
+    def _pattern(self, workload: int) -> bytes:
+        """A workload's pod, with gaps for what differs between its replicas."""
+        gaps = {key: f"%({key})b" for key in ("replica", "uid", "version", "node", "address")}
+        return orjson.dumps(fake_objects.pod(workload, **gaps))
+
+    def _pod(self, number: int, version: int = 0) -> bytes:
+        return self._patterns[number // REPLICAS % self._workloads] % {
+            b"replica": b"%d" % number,
+            b"uid": uid(f"pod {number}").encode(),
+            b"version": b"%d" % (version or number + 1),
+            b"node": fake_objects.node_name(number % self._nodes).encode(),
+            b"address": b"10.%d.%d.%d" % tuple(number.to_bytes(3)),
+        }
+
+    def _held(self, number: int, state: State, settings: Settings) -> tuple[bytes, bytes]:
+        """An Available reservation and its hold, as dibs itself would have left them."""
+        raw: Json = fake_objects.reservation(number, number % self._workloads)
+        state.reservations.take(raw)
+        reservation = state.reservations[raw["metadata"]["uid"]]
+        template, node = reservation.template, fake_objects.node_name(number % self._nodes)
+        step = Create(Role.HOLD, reservation, "", template.requests, template, node)
+        hold = manifests.pod(step, state, settings)
+        hold["metadata"].update(fake_objects.identity(step.name), namespace=settings.holds_namespace)
+        hold["spec"]["priority"] = names.HIGHEST_PRIORITY
+        hold["status"] = fake_objects.running(hold["spec"], "10.255.0.1")
+        state.pods.take(fake_objects.managed(hold, "dibs"))
+        held, moment = state.holding(reservation.uid), Moment(time.time(), Notes())
+        raw["status"] = status.render(held, standing.current(state, held, moment), moment.now)
+        assert raw["status"]["phase"] == "Available"
+        return orjson.dumps(fake_objects.managed(raw, "kubectl")), orjson.dumps(hold)

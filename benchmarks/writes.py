@@ -1,0 +1,78 @@
+"""The operator's API writes, counted by a proxy on loopback."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+
+import aiohttp
+from aiohttp import web
+
+from benchmarks import cluster, timing
+from benchmarks.cluster import Cluster
+from benchmarks.contestants import Dibs
+from benchmarks.figures import Figure, Result
+from dibs.sandbox.processes import free_port
+
+QUIET_SECONDS = 0.5
+
+
+@asynccontextmanager
+async def proxy(live: Cluster, seen: list[str]) -> AsyncIterator[str]:
+    """Yield its URL. Every request but a GET is added to `seen`, whether it succeeds or not."""
+
+    async def forward(request: web.Request) -> web.StreamResponse:
+        if request.method != "GET":
+            seen.append(f"{request.method} {request.path}")
+        headers = {name: request.headers.get(name, "") for name in ("Authorization", "Content-Type")}
+        body = await request.read() or None
+        async with live.session.request(request.method, request.rel_url, data=body, headers=headers) as reply:
+            answer = web.StreamResponse(status=reply.status, headers={"Content-Type": reply.content_type})
+            with suppress(ConnectionError, aiohttp.ClientError):
+                await answer.prepare(request)
+                async for chunk in reply.content.iter_any():
+                    await answer.write(chunk)
+        return answer
+
+    runner = web.ServerRunner(web.Server(forward, handler_cancellation=True), shutdown_timeout=0.1)
+    await runner.setup()
+    port = free_port()
+    await web.TCPSite(runner, "127.0.0.1", port).start()
+    try:
+        yield f"http://127.0.0.1:{port}"
+    finally:
+        await runner.cleanup()
+
+
+def to(plural: str, writes: list[str]) -> list[str]:
+    return [each for each in writes if plural in each.split("/")]
+
+
+async def run(quick: bool) -> Result:
+    # The full idle time outlasts the operator's renewal of its watches and its periodic list.
+    count, idle_seconds = (2, 2) if quick else (10, 65)
+    seen: list[str] = []
+    handovers = []
+    async with cluster.start(count) as live, live.watching(), proxy(live, seen) as url:
+        dibs = Dibs(live, url)
+        room = timing.slots(2 * count, count, 1000)
+        await dibs.prepare(room)
+        await asyncio.sleep(QUIET_SECONDS)
+        for slot in room[:count]:
+            seen.clear()
+            await timing.one(dibs, slot)
+            await asyncio.sleep(QUIET_SECONDS)
+            handovers.append(seen.copy())
+        seen.clear()
+        await asyncio.sleep(idle_seconds)
+        idle = seen.copy()
+        await dibs.clear()
+
+    most = max(len(each) - len(to("events", each)) - len(to("leases", each)) for each in handovers)
+    leases = len(to("leases", idle))
+    figures = [
+        Figure(f"Writes for a handover, the most of {count}", most, "", "at most", 6),
+        Figure("Events for a handover", max(len(to("events", each)) for each in handovers)),
+        Figure(f"Writes in {idle_seconds} idle seconds", len(idle) - leases, "", "at most", 0),
+        Figure("Lease renewals in that time", leases),
+    ]
+    return Result(figures, {"handovers": handovers, "idle": idle})
