@@ -5,6 +5,7 @@ import pytest
 from dibs.sandbox.sandbox import Sandbox
 from tests.harness.kube import Kube
 from tests.harness.real_node import node
+from tests.harness.scene import Scene
 from tests.harness.shared import KUBERNETES, SharedCluster
 
 
@@ -33,6 +34,11 @@ def kube(shared_cluster):
         raise
     if violations:
         pytest.fail("\n".join(["The auditor objects:", *violations]), pytrace=False)
+
+
+@pytest.fixture
+def scene(kube):
+    return Scene(kube)
 
 
 @pytest.fixture

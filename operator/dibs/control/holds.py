@@ -47,8 +47,8 @@ class Holds:
         if made.duty is None or made.requests != step.requests:
             await (self.release if step.role is Role.BRIDGE else self.delete)(made)
             raise Refused(
-                f"An admission plugin changed the {step.role}: it requests {amounts.describe(made.requests)}, "
-                f"not {amounts.describe(step.requests)}. Exempt the namespace {made.namespace} from it"
+                f"Admission changed the {step.role}: it requests {amounts.describe(made.requests)}, not "
+                f"{amounts.describe(step.requests)}. Exempt the namespace {made.namespace} from injectors"
             )
 
     async def _post(self, step: Create, manifest: Json) -> Json:

@@ -30,8 +30,9 @@ def ending(state: State, held: Holding, moment: Moment) -> Standing | None:
             "Failed", Reason.INVALID_SPEC, f"{reservation.fault}. Delete the reservation and apply it again."
         )
     node = reservation.last_node
-    # A node's host name may lack the domain that its name has.
-    if node and node not in state.nodes and reservation.pinned.partition(".")[0] == node.partition(".")[0]:
+    # Without a node, the template may have been edited since. A host name may lack the node name's domain.
+    pinned_there = reservation.node or reservation.pinned.partition(".")[0] == node.partition(".")[0]
+    if node and node not in state.nodes and reservation.pinned and pinned_there:
         return Standing(
             "Failed", Reason.NODE_DELETED, f"Node {node}, to which the template is pinned, was deleted", node
         )
