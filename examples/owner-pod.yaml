@@ -6,7 +6,6 @@ metadata:
   namespace: default
   labels: {app: report}
 spec:
-  schedulerName: dibs
   containers:
     - name: main
       image: registry.k8s.io/pause:3.10

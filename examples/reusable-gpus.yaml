@@ -27,7 +27,6 @@ spec:
     metadata:
       labels: {app: inference}
     spec:
-      schedulerName: dibs
       containers:
         - name: main
           image: registry.k8s.io/pause:3.10

@@ -65,3 +65,20 @@ def reservation(
         "spec": {"template": pod_template, "owners": [{"labelSelector": {"matchLabels": {"app": app}}}]}
         | spec,
     }
+
+
+def workload(kind, name, like, replicas=1) -> Manifest:
+    """A Deployment, StatefulSet or Job whose pods are like this one."""
+    metadata = {key: like["metadata"][key] for key in ("labels", "annotations") if key in like["metadata"]}
+    spec = {"template": {"metadata": metadata, "spec": like["spec"]}}
+    if kind == "Job":
+        spec["template"]["spec"] = like["spec"] | {"restartPolicy": "Never"}
+        spec |= {"parallelism": replicas, "completions": replicas}
+    else:
+        spec |= {"replicas": replicas, "selector": {"matchLabels": metadata["labels"]}}
+    return {
+        "apiVersion": "batch/v1" if kind == "Job" else "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name, "namespace": like["metadata"]["namespace"]},
+        "spec": spec,
+    }

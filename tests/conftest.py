@@ -42,6 +42,21 @@ def scene(kube):
 
 
 @pytest.fixture
+def configure(kube):
+    """Upgrade the release with these chart values and restart the operator, until the test ends."""
+
+    def upgrade(*values):
+        kube.operator.kill()
+        kube.sandbox.install(*values)
+        kube.operator.start()
+        kube.operator.customised = True
+
+    yield upgrade
+    kube.operator.kill()
+    kube.sandbox.install()
+
+
+@pytest.fixture
 def real_node(kube):
     """The name of a node with a real kubelet, the host's CPUs and two of example.com/device."""
     if reason := node.obstacle():

@@ -27,6 +27,19 @@ holds:
   labels: {}
   # Extra labels for their namespace: {istio-injection: disabled}.
   namespaceLabels: {}
+  # true lets reservations hold host ports. Pod Security forbids those, so the holds namespace becomes
+  # `privileged`, with an admission policy that allows nothing there but plain pause pods.
+  hostPorts: false
+  # Whether cluster-autoscaler and Karpenter may evict an idle hold to remove its node.
+  # A reservation overrides this with the annotation dibs.dev/movable.
+  movable: false
+
+# The webhook routes owners that name no scheduler to dibs. It fails open.
+webhook:
+  enabled: true
+  # Empty means the chart's Service. For an operator outside the cluster, give the address at which the
+  # API server reaches it, such as https://127.0.0.1:9443. The operator then listens there.
+  url: ""
 
 # dibs binds the pods whose schedulerName is one of these.
 schedulerNames: [dibs, koord-scheduler]

@@ -48,6 +48,16 @@ def test_helm_lint_passes(helm):
     assert done.returncode == 0, done.stdout
 
 
+def test_two_renders_are_identical(helm):
+    assert helm("template").stdout == helm("template").stdout != ""
+
+
+def test_with_the_webhook_off_nothing_of_it_is_left(helm):
+    objects = render(helm, "--set=webhook.enabled=false")
+    assert not [key for key in objects if "webhook" in str(key).lower()]
+    assert "secrets" not in json.dumps(list(objects.values()))
+
+
 def test_default_settings(defaults):
     assert settings_of(defaults) == {
         "DIBS_NAMESPACE": "dibs-system",
@@ -55,6 +65,11 @@ def test_default_settings(defaults):
         "DIBS_PAUSE_IMAGE": "registry.k8s.io/pause:3.10",
         "DIBS_HOLD_PULL_SECRETS": "[]",
         "DIBS_HOLD_LABELS": "{}",
+        "DIBS_HOLD_HOST_PORTS": "false",
+        "DIBS_HOLDS_MOVABLE": "false",
+        "DIBS_WEBHOOK_ENABLED": "true",
+        "DIBS_WEBHOOK_URL": "",
+        "DIBS_WEBHOOK_ADDRESS": ":9443",
         "DIBS_SCHEDULER_NAMES": '["dibs","koord-scheduler"]',
         "DIBS_RETENTION": "24h",
         "DIBS_LOG_LEVEL": "info",
@@ -133,6 +148,8 @@ def test_label_values_end_up_as_strings(helm):
         ("holds.lables.a=b", "lables"),
         ("replicaCount=2", "replicaCount"),
         ("crds.install=no", "install"),
+        ("webhook.url=http://127.0.0.1:1", "url"),
+        ("holds.hostPorts=yes", "hostPorts"),
         ("retention=7d", "retention"),
         ("retention=60", "retention"),
         ("logLevel=loud", "logLevel"),
@@ -155,6 +172,6 @@ def test_a_wrong_value_is_refused_by_name(helm, value, named):
 def test_the_manual_lists_every_value_and_setting(defaults, pytestconfig):
     manual = (pytestconfig.rootpath / "docs/install.md").read_text()
     values = yaml.safe_load((bundled.CHART / "values.yaml").read_text())
-    groups = ("image", "crds", "holds")
+    groups = ("image", "crds", "holds", "webhook")
     names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
     assert [name for name in (*names, *values, *settings_of(defaults)) if f"`{name}`" not in manual] == []

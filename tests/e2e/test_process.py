@@ -34,9 +34,8 @@ def test_the_defaults_equal_the_charts(kube, monkeypatch):
     for name, value in kube.operator.environment().items():
         monkeypatch.setenv(name, value)
 
-    assert {name for name, value in Settings().model_dump().items() if value != defaults[name]} == {
-        "http_address"
-    }
+    differing = {name for name, value in Settings().model_dump().items() if value != defaults[name]}
+    assert differing == {"http_address", "webhook_address", "webhook_url"}
     assert defaults["http_address"] == "127.0.0.1:8080"
 
 

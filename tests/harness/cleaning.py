@@ -87,8 +87,8 @@ class Cleaner:
         return len(left)
 
     def _keeps(self, kind, metadata):
-        made_by_the_operator = kind == "PriorityClass" and metadata["name"].startswith("dibs-")
-        return made_by_the_operator or metadata["uid"] in self._original
+        part_of_dibs = metadata.get("labels", {}).get("app.kubernetes.io/managed-by") in ("dibs", "Helm")
+        return (part_of_dibs and metadata["name"].startswith("dibs")) or metadata["uid"] in self._original
 
     def _restore_namespace_labels(self):
         for namespace in self._kube.list("Namespace"):

@@ -1,4 +1,4 @@
-"""The operator with one safeguard taken out, to show that a test would notice: `python mutants.py NAME`."""
+"""The operator with one part broken on purpose: `python mutants.py NAME`."""
 
 import sys
 import uuid
@@ -6,6 +6,7 @@ import uuid
 from dibs.api.names import Role
 from dibs.control import manifests, process
 from dibs.control.holds import Holds
+from dibs.scheduling import routing
 
 
 def command(name):
@@ -27,6 +28,10 @@ def no_bridge():
         self._state.pods.put(bridge.uid, None)
 
     Holds.create, Holds.release, Holds.spend = imagine, forget, forget
+
+
+def router_raises():
+    routing.decide = None
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@ import time
 
 
 def until(probe, what, seconds=15):
-    """Return the probe's first true result, or fail the test when the time is up. `what` may be a function."""
+    """Return the probe's first true result, or fail when the time is up. `what` may be a function."""
     __tracebackhide__ = True
     deadline = time.monotonic() + seconds
     pause = 0.01

@@ -39,3 +39,35 @@ helm.sh/chart: {{ printf "%s-%s" .Chart.Name .Chart.Version | replace "+" "_" }}
 {{- define "dibs.image" -}}
 {{ .Values.image.repository }}:{{ include "dibs.text" (.Values.image.tag | default .Chart.AppVersion) }}
 {{- end }}
+
+{{/* The metadata of a cluster-scoped object: (list $ "name"). */}}
+{{- define "dibs.metadata" -}}
+metadata:
+  name: {{ index . 1 }}
+  labels:
+    {{- include "dibs.labels" (first .) | nindent 4 }}
+{{- end }}
+
+{{/* The same, in the release's namespace. */}}
+{{- define "dibs.localMetadata" -}}
+{{ include "dibs.metadata" . }}
+  namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}
+
+{{/* Gives a role to a ServiceAccount of the release: (list $ "ClusterRole" "name" "account" "namespace or empty"). */}}
+{{- define "dibs.binding" -}}
+apiVersion: rbac.authorization.k8s.io/v1
+kind: {{ index . 1 }}Binding
+{{ include "dibs.metadata" (list (first .) (index . 2)) }}
+  {{- with index . 4 }}
+  namespace: {{ quote . }}
+  {{- end }}
+roleRef:
+  apiGroup: rbac.authorization.k8s.io
+  kind: {{ index . 1 }}
+  name: {{ index . 2 }}
+subjects:
+  - kind: ServiceAccount
+    name: {{ index . 3 }}
+    namespace: {{ (first .).Release.Namespace | quote }}
+{{- end }}

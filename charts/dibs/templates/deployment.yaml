@@ -45,6 +45,16 @@ spec:
               value: {{ .Values.holds.pullSecrets | default list | toJson | quote }}
             - name: DIBS_HOLD_LABELS
               value: {{ include "dibs.strings" .Values.holds.labels | quote }}
+            - name: DIBS_HOLD_HOST_PORTS
+              value: {{ .Values.holds.hostPorts | default false | quote }}
+            - name: DIBS_HOLDS_MOVABLE
+              value: {{ .Values.holds.movable | default false | quote }}
+            - name: DIBS_WEBHOOK_ENABLED
+              value: {{ .Values.webhook.enabled | quote }}
+            - name: DIBS_WEBHOOK_URL
+              value: {{ .Values.webhook.url | default "" | quote }}
+            - name: DIBS_WEBHOOK_ADDRESS
+              value: ":9443"
             - name: DIBS_SCHEDULER_NAMES
               value: {{ toJson .Values.schedulerNames | quote }}
             - name: DIBS_RETENTION
@@ -56,6 +66,10 @@ spec:
           ports:
             - name: http
               containerPort: 8080
+            - name: webhook
+              containerPort: 9443
+          volumeMounts:
+            - {name: tmp, mountPath: /tmp}
           startupProbe:
             httpGet: {path: /healthz, port: http}
             periodSeconds: 2
@@ -77,6 +91,10 @@ spec:
             readOnlyRootFilesystem: true
             capabilities:
               drop: [ALL]
+      # For the webhook's key, which the TLS library reads only from a file.
+      volumes:
+        - name: tmp
+          emptyDir: {medium: Memory, sizeLimit: 8Mi}
       {{- with .Values.imagePullSecrets }}
       imagePullSecrets:
         {{- toYaml . | nindent 8 }}

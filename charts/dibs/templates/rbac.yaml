@@ -52,21 +52,15 @@ rules:
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/finalizers]
     verbs: [update]
+  {{- if .Values.webhook.enabled }}
+  # To set caBundle.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [dibs]
+    verbs: [get, patch]
+  {{- end }}
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: ClusterRoleBinding
-metadata:
-  name: dibs
-  labels:
-    {{- include "dibs.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: ClusterRole
-  name: dibs
-subjects:
-  - kind: ServiceAccount
-    name: dibs
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "dibs.binding" (list . "ClusterRole" "dibs" "dibs" "") }}
 ---
 # The only place where dibs may create or delete pods.
 apiVersion: rbac.authorization.k8s.io/v1
@@ -81,18 +75,4 @@ rules:
     resources: [pods]
     verbs: [create, patch, delete]
 ---
-apiVersion: rbac.authorization.k8s.io/v1
-kind: RoleBinding
-metadata:
-  name: dibs
-  namespace: {{ .Values.holds.namespace | quote }}
-  labels:
-    {{- include "dibs.labels" . | nindent 4 }}
-roleRef:
-  apiGroup: rbac.authorization.k8s.io
-  kind: Role
-  name: dibs
-subjects:
-  - kind: ServiceAccount
-    name: dibs
-    namespace: {{ .Release.Namespace | quote }}
+{{ include "dibs.binding" (list . "Role" "dibs" "dibs" .Values.holds.namespace) }}

@@ -44,6 +44,12 @@ CORDON = "node.kubernetes.io/unschedulable"
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
 DEFAULT_SCHEDULER = "default-scheduler"
 
+SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
+DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
+
+WEBHOOK = "dibs"
+WEBHOOK_SERVICE = "dibs-webhook"
+WEBHOOK_SECRET = "dibs-webhook"
 MADE_BY_DIBS = {"app.kubernetes.io/managed-by": "dibs"}
 HOLD_CLASS = "dibs-hold"
 BRIDGE_CLASS = "dibs-bridge"

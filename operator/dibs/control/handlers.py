@@ -38,6 +38,8 @@ async def start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
     settings.networking.error_backoffs = [0.2, 0.5, *[1] * 600]
     memo.operator = Operator(dibs_settings.load(), await credentials.load())
     await memo.operator.start()
+    if memo.operator.webhook:
+        memo.operator.webhook.register(settings)
 
 
 @kopf.on.login()

@@ -30,10 +30,9 @@ class Holds:
         self._settings = settings
 
     async def create(self, step: Create) -> None:
-        try:
-            manifest = manifests.pod(step, self._state, self._settings)
-        except (KeyError, TypeError, AttributeError) as error:
-            raise Refused(f"The template's affinity or spread is malformed: {error!r}") from error
+        if (ports := amounts.ports(step.requests)) and not self._settings.hold_host_ports:
+            raise Refused(f"To reserve {ports[0]}, dibs needs the chart value holds.hostPorts=true")
+        manifest = manifests.pod(step, self._state, self._settings)
         try:
             raw = await self._post(step, manifest)
         except ApiError as error:

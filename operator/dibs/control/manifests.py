@@ -13,6 +13,8 @@ from dibs.scheduling.steps import Create
 # Stated even when zero, so that a LimitRange has nothing to fill in.
 OVERCOMMITTABLE = ("cpu", "memory", "ephemeral-storage")
 NOBODY = 65535
+MOVABLE = {names.MOVABLE: "true", names.SAFE_TO_EVICT: "true"}
+FIXED = {names.SAFE_TO_EVICT: "false", names.DO_NOT_DISRUPT: "true"}
 
 
 def ask_class(priority: int) -> Json:
@@ -44,6 +46,8 @@ def pod(step: Create, state: State, settings: Settings) -> Json:
         metadata["annotations"][names.MIRROR] = "dibs"
         metadata["finalizers"] = [names.BRIDGE_FINALIZER]
     else:
+        movable = isinstance(step.holder, Reservation) and state.movable(step.holder)
+        metadata["annotations"].update(MOVABLE if movable else FIXED)
         spec["serviceAccountName"] = "dibs-hold"
         spec["imagePullSecrets"] = [{"name": name} for name in settings.hold_pull_secrets]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}

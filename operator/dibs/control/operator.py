@@ -20,6 +20,8 @@ from dibs.control.reconciler import Reconciler
 from dibs.control.reports import Reports
 from dibs.control.scheduler import Scheduler
 from dibs.control.settings import Settings
+from dibs.control.webhook.router import Router
+from dibs.control.webhook.server import Webhook
 from dibs.model.state import State
 
 log = logging.getLogger(__name__)
@@ -34,7 +36,7 @@ class Operator:
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         self.settings = settings
         self.client = client = Client(configuration)
-        self.state = state = State(settings.holds_namespace, settings.scheduler_names)
+        self.state = state = State(settings.holds_namespace, settings.scheduler_names, settings.holds_movable)
         self.mirror = Mirror(client, state)
         self.events = Events(client)
         owners = Owners(client, state, self.events)
@@ -48,6 +50,8 @@ class Operator:
             self.mirror.synced,
             settings.retention,
         )
+        self.router = Router(client, state, settings, self.mirror.synced)
+        self.webhook = Webhook(client, settings, self.router) if settings.webhook_enabled else None
         self._tasks: list[asyncio.Task[None]] = []
         self._server: web.AppRunner | None = None
 
@@ -55,6 +59,9 @@ class Operator:
         self._server = await probes.serve(self.settings.http_address, self.unhealthy, self.unready)
         self._spawn("watches", self.mirror.run())
         self._spawn("decisions", self._lead())
+        if self.webhook:
+            await self.webhook.certificates.refresh()
+            self._spawn("the webhook", self.webhook.run())
 
     async def stop(self) -> None:
         with contextlib.suppress(TimeoutError):
@@ -73,6 +80,8 @@ class Operator:
         return next((f"the task for {task.get_name()} has ended" for task in self._tasks if task.done()), "")
 
     def unready(self) -> str:
+        if self.webhook and not self.webhook.listening:
+            return "the webhook is not listening yet"
         return self.unhealthy() or ("" if self.mirror.synced.is_set() else "not in step with the cluster yet")
 
     def _spawn(self, name: str, work: Coroutine[Any, Any, None]) -> None:

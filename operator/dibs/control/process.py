@@ -21,7 +21,7 @@ def main() -> str | None:
         return f"dibs: {error}"
     except Exception as error:
         # Kopf wraps what a startup handler raises, such as the error for a port that is taken.
-        if not isinstance(error.__cause__, OSError):
+        if not isinstance(error.__cause__, OSError | ApiError):
             raise
         return f"dibs: {error.__cause__}"
     return None

@@ -16,7 +16,7 @@ from dibs.model.owners import Rule
 from dibs.model.pods import Pod
 from dibs.model.reservations import Reservation
 from dibs.model.state import State
-from dibs.scheduling import claims, verdicts
+from dibs.scheduling import claims, filters, verdicts
 from dibs.scheduling.objections import Objection
 from dibs.scheduling.setbacks import Setbacks
 from dibs.scheduling.verdicts import Outcome, Verdict
@@ -190,8 +190,21 @@ class Scheduler:
             self._look(new.uid)
         elif old:
             self._cases.pop(old.uid, None)
+        if self._bell and new and new.node and not (old and old.node):
+            self._warn_if_passed_by(new)
         if (pod := new or old) and pod.node and not pod.duty and _presence(old) != _presence(new):
             self._near(pod.node)
+
+    def _warn_if_passed_by(self, pod: Pod) -> None:
+        """Someone else has bound a pod whose annotations were meant for dibs."""
+        if (
+            pod.wish
+            and (pod.insists or pod.wish.flaw)
+            and not (pod.reservation or self._state.only_dibs_binds(pod))
+        ):
+            cause = filters.declined(self._state, pod) or "it was not routed to dibs"
+            message = f"The pod is on {pod.node}, outside any reservation: {cause}"
+            self._events.say(pod, "OutsideReservation", message, warning=True, once=True)
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None, _: int | None) -> None:
         for reservation in filter(None, (old, new)) if self._bell and self._state.waiting else ():

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from dibs.api import durations
@@ -38,10 +38,15 @@ class Settings(BaseSettings):
     pause_image: str = "registry.k8s.io/pause:3.10"
     hold_pull_secrets: list[str] = []
     hold_labels: dict[str, str] = {}
-    scheduler_names: list[str] = ["dibs", "koord-scheduler"]
+    hold_host_ports: bool = False
+    holds_movable: bool = False
+    scheduler_names: Annotated[list[str], Field(min_length=1)] = ["dibs", "koord-scheduler"]
     retention: Seconds = 24 * 3600
     log_level: LogLevel = "info"
     http_address: Address = "127.0.0.1:8080"
+    webhook_enabled: bool = True
+    webhook_address: Address = "127.0.0.1:9443"
+    webhook_url: Annotated[str, Field(pattern=r"^(https://[^/?#]+[^?#]*)?$")] = ""
 
 
 def load() -> Settings:

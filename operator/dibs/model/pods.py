@@ -62,6 +62,7 @@ class Duty:
     covers: tuple[str, ...] = ()
     avoid: tuple[str, ...] = ()
     template: str = ""
+    movable: bool = False
     spent: float = 0
     failure: str = ""
 
@@ -250,6 +251,7 @@ def _duty(meta: Json, status: Json) -> Duty:
         covers=tuple(notes.get(names.COVERS, "").split()),
         avoid=tuple(notes.get(names.AVOID, "").split()),
         template=notes.get(names.TEMPLATE, ""),
+        movable=notes.get(names.MOVABLE) == "true",
         spent=timestamp(notes.get(names.SPENT)),
         failure=status.get("message") or status.get("reason") or "",
     )

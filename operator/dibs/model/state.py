@@ -30,7 +30,8 @@ def holder_of(pod: Pod) -> str:
 
 
 class State:
-    def __init__(self, holds_namespace: str, scheduler_names: list[str]) -> None:
+    def __init__(self, holds_namespace: str, scheduler_names: list[str], movable: bool = False) -> None:
+        self._movable = movable
         self.holds_namespace = holds_namespace
         self.scheduler_names = frozenset(scheduler_names)
         self.pods = Table(partial(pods.parse, holds_namespace=holds_namespace), by_uid)
@@ -71,6 +72,10 @@ class State:
 
     def only_dibs_binds(self, pod: Pod) -> bool:
         return pod.wish is not None and pod.wish.scheduler in self.scheduler_names
+
+    def movable(self, reservation: Reservation) -> bool:
+        """Whether node autoscalers may evict its holds."""
+        return self._movable if reservation.movable is None else reservation.movable
 
     def holding(self, uid: str) -> Holding:
         if (found := self._holdings.get(uid)) is None:

@@ -48,7 +48,13 @@ class OperatorProcess(Process):
             for variable in pod["spec"]["containers"][0].get("env", [])
             if variable["name"].startswith("DIBS_") and "valueFrom" not in variable
         }
-        return {**settings, "DIBS_HTTP_ADDRESS": self.address, "KUBECONFIG": str(self.kubeconfig)}
+        local = {"DIBS_HTTP_ADDRESS": self.address, "DIBS_WEBHOOK_ADDRESS": f"127.0.0.1:{free_port()}"}
+        return {
+            **settings,
+            **local,
+            "KUBECONFIG": str(self.kubeconfig),
+            "TMPDIR": str(self.kubeconfig.parent),
+        }
 
     def answers(self, path: str) -> bool:
         try:

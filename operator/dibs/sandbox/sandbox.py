@@ -10,7 +10,7 @@ from dibs.sandbox import bundled, programs, versions
 from dibs.sandbox.control_plane import ControlPlane
 from dibs.sandbox.nodes import manifest
 from dibs.sandbox.operator_process import NAMESPACE, RELEASE, OperatorProcess
-from dibs.sandbox.processes import Process, ProcessGroup
+from dibs.sandbox.processes import Process, ProcessGroup, free_port
 from dibs.sandbox.tools import Tool
 from dibs.sandbox.waiting import wait_for
 from dibs.sandbox.workspace import Workspace
@@ -37,6 +37,8 @@ class Sandbox:
         self.kubeconfig = self.workspace.kubeconfig
         self.kubernetes = kubernetes
         self.operators: list[OperatorProcess] = []
+        # Replicas share the webhook's port, as they would a Service.
+        self.local_values = ["replicaCount=0", f"webhook.url=https://127.0.0.1:{free_port()}"]
         self._node_count = nodes
         self._values = values
         self._scheduler_qps = scheduler_qps
@@ -79,9 +81,10 @@ class Sandbox:
         self.workspace.publish_kubeconfig()
 
     def install(self, *values: str) -> None:
-        """Install the chart with no replicas, as no node here could run the image."""
-        settings = [f"--set={value}" for value in (*values, "replicaCount=0")]
-        self.helm("install", RELEASE, bundled.CHART, "-n", NAMESPACE, "--create-namespace", *settings)
+        """Install or upgrade the chart with no replicas, as no node here could run the image."""
+        settings = [f"--set={value}" for value in (*values, *self.local_values)]
+        where = ["-n", NAMESPACE, "--create-namespace"]
+        self.helm("upgrade", "--install", "--reset-values", RELEASE, bundled.CHART, *where, *settings)
         self.kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
 
     def new_operator(self) -> OperatorProcess:

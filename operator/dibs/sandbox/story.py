@@ -37,7 +37,7 @@ def tell(sandbox: Sandbox) -> None:
     stage.run("get", "pod", "stranger", "-o", "jsonpath={.status.conditions[0].message}")
 
     stage.say("4. The training pod arrives after the stranger, and gets its reservation's GPUs at once.")
-    stage.apply(_pod("training", gpus=4, schedulerName="dibs"))
+    stage.apply(_pod("training", gpus=4))
     stage.wait("pod/training", "condition=Ready")
     stage.wait("reservation/training", "jsonpath={.status.phase}=Succeeded")
     if sandbox.kubectl("get", "pod/stranger", "-o", "jsonpath={.spec.nodeName}").stdout:
@@ -90,12 +90,12 @@ def _containers(gpus: int) -> list[Json]:
     return [{"name": "main", "image": "registry.k8s.io/pause:3.10", "resources": {"limits": limits}}]
 
 
-def _pod(name: str, gpus: int, **spec: str) -> Json:
+def _pod(name: str, gpus: int) -> Json:
     return {
         "apiVersion": "v1",
         "kind": "Pod",
         "metadata": {"name": name, "labels": {"app": name}},
-        "spec": {"containers": _containers(gpus), **spec},
+        "spec": {"containers": _containers(gpus)},
     }
 
 

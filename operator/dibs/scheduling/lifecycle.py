@@ -54,14 +54,14 @@ def _steps(state: State, held: Holding, moment: Moment) -> Iterator[Step | None]
         return
     yield placing.discard(state, held)
     if any(hold.role is Role.ASK for hold in held.holds):
-        yield placing.keep(held)
+        yield placing.keep(state, held)
     # A loss is reported before it is repaired, so that Ready=True is never left standing.
     if held.reservation.ready or (held.reservation.phase == "Available" and held.node is None):
         yield _report(held, standing.current(state, held, moment), moment)
     yield placing.ask(state, held, moment)
     yield _report(held, standing.current(state, held, moment), moment)
     yield claims.advance(state, held, moment)
-    yield placing.keep(held)
+    yield placing.keep(state, held)
 
 
 def _report(held: Holding, now: Standing | None, moment: Moment) -> Report | None:

@@ -49,11 +49,14 @@ def discard(state: State, held: Holding) -> Step | None:
     return None
 
 
-def keep(held: Holding) -> Step | None:
+def keep(state: State, held: Holding) -> Step | None:
     """Swap the holds for one of the highest priority and the right size."""
     if held.node is None or held.node.trouble or not held.holds:
         return None
-    tidy = [hold.role for hold in held.holds] == [Role.HOLD] and not amounts.less(held.kept, held.remainder)
+    kinds = [(hold.duty.role, hold.duty.movable) for hold in held.holds if hold.duty]
+    tidy = kinds == [(Role.HOLD, state.movable(held.reservation))] and not amounts.less(
+        held.kept, held.remainder
+    )
     return None if tidy else swaps.begin(held.reservation, held.holds)
 
 

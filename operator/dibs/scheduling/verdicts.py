@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterator, Mapping
 from enum import StrEnum
+from itertools import islice
 from typing import NamedTuple
 
 from dibs.api import names
@@ -34,24 +35,32 @@ Others = Callable[[str], Collection[Pod]]
 
 
 def candidates(
-    state: State, pod: Pod, setbacks: Mapping[str, Objection] | None = None, others: Others | None = None
+    state: State,
+    pod: Pod,
+    setbacks: Mapping[str, Objection] | None = None,
+    others: Others | None = None,
+    at_once: int | None = None,
 ) -> Iterator[tuple[Holding, Objection | None]]:
-    """Each reservation that the pod is an owner of, with what speaks against it. The best come first."""
+    """Each reservation that the pod is an owner of, with what speaks against it.
+
+    The best come first: of them all, or of each `at_once` of them.
+    """
     own = {} if pod.labels.get(names.IGNORED) == "true" else state.matcher.reservations_of(pod)
-    hidden = {pod.uid, *own}
-    ranked, used = [], []
-    for uid in own:
-        held = state.holding(uid)
-        coming = [p for p in (others(uid) if others else state.claimants[uid].values()) if p.uid != pod.uid]
-        if held.reservation.fault or (held.reservation.once and (coming or held.used_by)):
-            used.append(held)
-        else:
-            ranked.append((joining.rank(held, pod, coming), held, coming))
-    for _, held, coming in sorted(ranked, key=lambda each: each[0]):
-        yield (
-            held,
-            joining.objection(state, held, pod, coming, hidden) or (setbacks or {}).get(held.reservation.uid),
-        )
+    hidden, rest, used = {**own, pod.uid: None}, iter(own), []
+    while batch := list(islice(rest, at_once)):
+        ranked = []
+        for uid in batch:
+            held = state.holding(uid)
+            coming = [
+                p for p in (others(uid) if others else state.claimants[uid].values()) if p.uid != pod.uid
+            ]
+            if held.reservation.fault or (held.reservation.once and (coming or held.used_by)):
+                used.append(held)
+            else:
+                ranked.append((joining.rank(held, pod, coming), held, coming))
+        for _, held, coming in sorted(ranked, key=lambda each: each[0]):
+            setback = (setbacks or {}).get(held.reservation.uid)
+            yield held, joining.objection(state, held, pod, coming, hidden) or setback
     for held in used:
         yield held, Objection("with an invalid spec") if held.reservation.fault else joining.USED
 

@@ -1,0 +1,54 @@
+# Only dibs makes an owner.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "dibs.metadata" (list . "dibs-owners") }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
+      # A binding's annotations land on its pod.
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods/binding, bindings], operations: [CREATE]}
+  matchConditions:
+    - name: not-dibs
+      expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:dibs'
+    # An administrator who runs `dibs run` under their own name can still bind.
+    - name: not-an-operators-binding
+      expression: >-
+        request.operation == 'UPDATE' || !has(object.metadata.annotations)
+        || !authorizer.group('scheduling.koordinator.sh').resource('reservations').subresource('status')
+          .check('patch').allowed()
+  validations:
+    - expression: >-
+        ['scheduling.koordinator.sh/reservation-allocated', 'dibs.dev/owner-uid'].all(key,
+          object.metadata.?annotations[?key]
+          == (oldObject == null ? optional.none() : oldObject.metadata.?annotations[?key]))
+      message: >-
+        only dibs may add, change or remove the annotations
+        scheduling.koordinator.sh/reservation-allocated and dibs.dev/owner-uid
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "dibs.metadata" (list . "dibs-owners") }}
+spec:
+  policyName: dibs-owners
+  validationActions: [Deny]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "dibs.metadata" (list . "dibs-reservation-viewer") }}
+rules:
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations, reservations/status]
+    verbs: [get, list, watch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "dibs.metadata" (list . "dibs-reservation-editor") }}
+rules:
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations/status]
+    verbs: [get]

@@ -1,0 +1,59 @@
+{{- if .Values.webhook.enabled }}
+# The operator fills in caBundle, so every render of this is the same.
+apiVersion: admissionregistration.k8s.io/v1
+kind: MutatingWebhookConfiguration
+{{ include "dibs.metadata" (list . "dibs") }}
+webhooks:
+  - name: route.dibs.dev
+    admissionReviewVersions: [v1]
+    failurePolicy: Ignore
+    timeoutSeconds: 2
+    sideEffects: NoneOnDryRun
+    reinvocationPolicy: IfNeeded
+    clientConfig:
+      {{- if .Values.webhook.url }}
+      url: {{ printf "%s/route" (trimSuffix "/" .Values.webhook.url) | quote }}
+      {{- else }}
+      service: {name: dibs-webhook, namespace: {{ .Release.Namespace | quote }}, path: /route, port: 443}
+      {{- end }}
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ list "kube-system" .Release.Namespace .Values.holds.namespace | uniq | toJson }}
+    matchConditions:
+      - name: has-no-node
+        expression: object.spec.?nodeName.orValue('') == ''
+      - name: has-no-other-scheduler
+        expression: >-
+          object.spec.schedulerName == 'default-scheduler'
+          || 'dibs.dev/routed' in object.metadata.?labels.orValue({})
+      - name: is-no-daemon
+        expression: "!object.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'DaemonSet')"
+---
+apiVersion: v1
+kind: Service
+{{ include "dibs.localMetadata" (list . "dibs-webhook") }}
+spec:
+  selector:
+    {{- include "dibs.selectorLabels" . | nindent 4 }}
+  ports:
+    - {name: webhook, port: 443, targetPort: webhook}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "dibs.localMetadata" (list . "dibs-webhook") }}
+rules:
+  # RBAC cannot limit `create` to one name.
+  - apiGroups: [""]
+    resources: [secrets]
+    verbs: [create]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [dibs-webhook]
+    verbs: [get, update]
+---
+{{ include "dibs.binding" (list . "Role" "dibs-webhook" "dibs" .Release.Namespace) }}
+{{- end }}

@@ -1,0 +1,1 @@
+"""The admission webhook, which routes ordinary pods to dibs."""

@@ -1,0 +1,73 @@
+"""The webhook's answer for one pod. Whatever goes wrong, the pod is admitted as it came."""
+
+import asyncio
+import logging
+import time
+import uuid
+
+from dibs.api import names
+from dibs.api.names import Json
+from dibs.cluster import kinds
+from dibs.cluster.client import Client
+from dibs.control.settings import Settings
+from dibs.model import pods
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.model.tickets import Tickets
+from dibs.scheduling import filters, routing
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 1
+
+
+class Router:
+    def __init__(self, client: Client, state: State, settings: Settings, synced: asyncio.Event) -> None:
+        self.tickets = Tickets(state)
+        self._client = client
+        self._state = state
+        self._synced = synced
+        self._scheduler = settings.scheduler_names[0]
+        self._skipped = {"kube-system", settings.namespace, settings.holds_namespace}
+        state.pods.listeners.append(lambda old, new, _: self.tickets.follow(old, new, time.time()))
+
+    async def admit(self, raw: Json, dry_run: bool, warnings: list[str]) -> Json:
+        """A merge patch for the pod."""
+        try:
+            return await self._admit(raw, dry_run, warnings)
+        except Exception:
+            # Kopf would turn an exception into a refusal, which failurePolicy: Ignore does not cover.
+            log.exception("Admitting a pod unchanged")
+            return {}
+
+    async def _admit(self, raw: Json, dry_run: bool, warnings: list[str]) -> Json:
+        state, pod = self._state, pods.parse(raw)
+        if pod.namespace in self._skipped or pod.wish is None:
+            return {}
+        if pod.wish.scheduler != names.DEFAULT_SCHEDULER:
+            # Called again after another webhook's change, which may have made it a pod that dibs declines.
+            routed = pod.wish.ticket and pod.wish.scheduler == self._scheduler
+            return _patch(names.DEFAULT_SCHEDULER, None) if routed and filters.declined(state, pod) else {}
+        if not (routing.concerns(state, pod) and (self._synced.is_set() or pod.insists)):
+            return {}
+        await self._fetch_claims(pod)
+        pod.uid, now = uuid.uuid4().hex, time.time()
+        route = routing.decide(state, pod, lambda uid: self.tickets.ahead_of(pod, uid, now))
+        if route.warning:
+            warnings.append(route.warning)
+        if route.reservation and not dry_run:
+            self.tickets.issue(pod.uid, route.reservation, pod, now)
+        return _patch(self._scheduler, pod.uid) if route.to_dibs else {}
+
+    async def _fetch_claims(self, pod: Pod) -> None:
+        """A StatefulSet makes a claim just before its pod, too late for the watch."""
+        for key in routing.stated_claims(pod):
+            if key not in self._state.volume_claims:
+                async with asyncio.timeout(PATIENCE_SECONDS):
+                    if raw := await self._client.find(kinds.VOLUME_CLAIMS.path(*key.split("/", 1))):
+                        self._state.volume_claims.assume(raw)
+
+
+def _patch(scheduler: str, ticket: str | None) -> Json:
+    marks = {"labels": {names.ROUTED: ticket and "true"}, "annotations": {names.ROUTED: ticket}}
+    return {"metadata": marks, "spec": {"schedulerName": scheduler}}

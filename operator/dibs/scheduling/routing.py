@@ -1,0 +1,52 @@
+"""Whether a pod that is being created should come to dibs rather than to kube-scheduler."""
+
+from typing import NamedTuple
+
+from dibs.api import names
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import filters, verdicts
+from dibs.scheduling.verdicts import Others
+
+# The scheduler loop picks the best reservation. The webhook only needs a good guess, and needs it fast.
+RANKED_AT_ONCE = 16
+
+
+class Route(NamedTuple):
+    to_dibs: bool
+    reservation: str = ""  # the uid of the one that it will probably join
+    warning: str = ""
+
+
+def concerns(state: State, pod: Pod) -> bool:
+    """Whether the pod is worth a closer look. Most are not."""
+    if pod.node or pod.permanent or pod.labels.get(names.IGNORED) == "true" or not pod.wish:
+        return False
+    return pod.insists or bool(pod.wish.flaw) or bool(state.matcher.reservations_of(pod))
+
+
+def decide(state: State, pod: Pod, others: Others) -> Route:
+    if cause := filters.declined(state, pod) or _no_stand_in(state, pod):
+        return Route(False, warning=f"dibs leaves this pod to kube-scheduler: {cause}")
+    for held, objection in verdicts.candidates(state, pod, others=others, at_once=RANKED_AT_ONCE):
+        if objection is None or objection.passing:
+            return Route(True, held.reservation.uid)
+    return Route(pod.insists)
+
+
+def _no_stand_in(state: State, pod: Pod) -> str:
+    """A routed pod must still run if its reservation vanishes. One that insists would wait anyway."""
+    if pod.insists:
+        return ""
+    if pod.priority > names.HIGHEST_PRIORITY:
+        return "clusters may refuse a stand-in of a system priority class"
+    if (pod.spec.get("os") or {}).get("name") == "windows":
+        return "a stand-in is a Linux pod"
+    missing = (key for key in stated_claims(pod) if key not in state.volume_claims)
+    return next((f"claim {key} does not exist, so its volume cannot be checked" for key in missing), "")
+
+
+def stated_claims(pod: Pod) -> list[str]:
+    """The claims that should exist already, which ephemeral ones do not."""
+    sources = [volume.get("persistentVolumeClaim") for volume in pod.spec.get("volumes") or ()]
+    return [f"{pod.namespace}/{source['claimName']}" for source in sources if source]
