@@ -1,6 +1,7 @@
 """Run the benchmarks, and print each figure beside its target."""
 
 import argparse
+import signal
 from pathlib import Path
 
 import uvloop
@@ -26,6 +27,8 @@ def main() -> None:
         if not path.parent.is_dir():
             parser.error(f"there is no directory {path.parent}")
 
+    # Clean up after SIGTERM as after Ctrl-C.
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     results = {}
     for name in names:
         results[name] = uvloop.run(PARTS[name](options.quick))

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 import time
+from statistics import median
 
 from benchmarks.cluster import LANES, in_lanes
 from benchmarks.contestants import Scheduler, Slot
@@ -37,20 +38,19 @@ async def one_at_a_time(
     """They take turns, in an order that reverses each round. `shape` is the arguments of `slots`."""
     found: dict[str, list[float]] = {each.name: [] for each in contestants}
     for number in range(rounds):
-        progress(f"one at a time, round {number + 1} of {rounds}")
         for contestant in contestants[:: -1 if number % 2 else 1]:
             room = slots(*shape)
             await contestant.prepare(room)
             await asyncio.sleep(0.3)
             times = [await one(contestant, slot) for slot in room[: WARM_UP + samples]]
             found[contestant.name] += times[WARM_UP:]
+            progress(f"round {number + 1} of {rounds}, {contestant.name}: {median(times[WARM_UP:]):.1f} ms")
             await contestant.clear()
     return found
 
 
 async def burst(contestant: Scheduler, room: list[Slot]) -> float:
     """Pods per second, from the first creation to the last binding."""
-    progress(f"a burst of {len(room)}: {contestant.name}")
     cluster = contestant.cluster
     await contestant.prepare(room)
     await in_lanes(lambda _: cluster.call("GET", "/version"), range(LANES))  # Opens the connections.
@@ -60,6 +60,7 @@ async def burst(contestant: Scheduler, room: list[Slot]) -> float:
     for slot in room:
         await cluster.until(lambda name=slot.name: name in cluster.bound_at, f"{slot.name} to be bound")
     seconds = max(cluster.bound_at[slot.name] for slot in room) - started
+    progress(f"burst of {len(room)}, {contestant.name}: {seconds:.2f} s")
     await in_lanes(contestant.settle, room)
     await contestant.clear()
     return len(room) / seconds
