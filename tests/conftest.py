@@ -58,7 +58,7 @@ def configure(kube):
 
 @pytest.fixture
 def real_node(kube):
-    """The name of a node with a real kubelet, the host's CPUs and two of example.com/device."""
+    """The name of a node with a real kubelet, the host's CPUs and ten of example.com/device."""
     if reason := node.obstacle():
         (pytest.fail if os.environ.get("CI") == "true" else pytest.skip)(reason)
     with node.joined(kube) as name:

@@ -1,5 +1,5 @@
-# 1, or 0 to install everything but the running operator. There is no leader election.
-replicaCount: 1
+# One leads; the others stand by and serve the webhook. 0 installs everything but the running operator.
+replicaCount: 2
 
 image:
   # No image is published: build one from the Dockerfile, push it, and name it here.
@@ -46,6 +46,20 @@ schedulerNames: [dibs, koord-scheduler]
 
 # How long a Succeeded, Expired or Failed reservation stays before it is deleted: 90s, 1h30m, 168h.
 retention: 24h
+
+# The most API calls a second that the leader makes. A handover takes six, and one or two Events.
+apiQps: 1000
+
+# Each of these needs something else in the cluster. /metrics is always served, on port 8080.
+metrics:
+  # A Service and a ServiceMonitor, for the Prometheus Operator.
+  serviceMonitor: false
+  # A PrometheusRule with alerts.
+  alerts: false
+  # A ConfigMap with a dashboard, for Grafana's sidecar.
+  dashboard: false
+  # Extra labels for these, by which Prometheus selects them: {release: kube-prometheus-stack}.
+  labels: {}
 
 # debug, info, warning or error.
 logLevel: info

@@ -41,6 +41,8 @@ def installed(shared_cluster, tmp_path_factory):
         ("no", "delete pods -n default"),
         ("no", "create pods --subresource=eviction -n default"),
         ("no", "create pods --subresource=exec -n dibs-holds"),
+        ("yes", "update secrets/dibs-webhook -n dibs-system"),
+        ("no", "get secrets/other -n dibs-system"),
         ("no", "get secrets -n dibs-holds"),
         ("no", "patch nodes"),
         ("no", "patch namespaces/dibs-holds -n dibs-holds"),
@@ -87,12 +89,14 @@ def test_the_operator_gets_onto_a_full_cluster_and_an_uninstall_keeps_reservatio
     spec = {"nodeName": "full", "containers": [filler], "terminationGracePeriodSeconds": 0}
     installed.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "filler"}, "spec": spec})
 
-    installed.helm("upgrade", "dibs", bundled.CHART, "-n", "dibs-system", "--set=replicaCount=1")
+    installed.helm(
+        "upgrade", "dibs", bundled.CHART, "-n", "dibs-system", "--reuse-values", "--set=replicaCount=1"
+    )
     until(
         lambda: any(pod["spec"].get("nodeName") for pod in installed.list("Pod", "dibs-system")),
         "the operator's pod takes the full node",
     )
 
-    installed.helm("uninstall", "dibs", "-n", "dibs-system")
+    installed.helm("uninstall", "dibs", "-n", "dibs-system", "--no-hooks")
     assert installed.get("Reservation", "kept")
     assert not installed.get("PriorityClass", "dibs-hold")

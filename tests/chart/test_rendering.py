@@ -53,9 +53,18 @@ def test_two_renders_are_identical(helm):
 
 
 def test_with_the_webhook_off_nothing_of_it_is_left(helm):
-    objects = render(helm, "--set=webhook.enabled=false")
+    objects = render(helm, "--set=webhook.enabled=false", "--no-hooks")
     assert not [key for key in objects if "webhook" in str(key).lower()]
     assert "secrets" not in json.dumps(list(objects.values()))
+
+
+def test_two_replicas_are_spread_and_never_both_evicted(defaults):
+    selector = defaults["Deployment", "dibs"]["spec"]["selector"]
+    budget = defaults["PodDisruptionBudget", "dibs"]["spec"]
+    spread = pod_of(defaults)["spec"]["topologySpreadConstraints"][0]
+    assert defaults["Deployment", "dibs"]["spec"]["replicas"] == 2
+    assert (budget["maxUnavailable"], budget["selector"]) == (1, selector)
+    assert (spread["topologyKey"], spread["labelSelector"]) == ("kubernetes.io/hostname", selector)
 
 
 def test_default_settings(defaults):
@@ -72,6 +81,7 @@ def test_default_settings(defaults):
         "DIBS_WEBHOOK_ADDRESS": ":9443",
         "DIBS_SCHEDULER_NAMES": '["dibs","koord-scheduler"]',
         "DIBS_RETENTION": "24h",
+        "DIBS_API_QPS": "1000",
         "DIBS_LOG_LEVEL": "info",
         "DIBS_HTTP_ADDRESS": ":8080",
     }
@@ -146,7 +156,8 @@ def test_label_values_end_up_as_strings(helm):
     [
         ("replicas=1", "replicas"),
         ("holds.lables.a=b", "lables"),
-        ("replicaCount=2", "replicaCount"),
+        ("replicaCount=-1", "replicaCount"),
+        ("apiQps=0", "apiQps"),
         ("crds.install=no", "install"),
         ("webhook.url=http://127.0.0.1:1", "url"),
         ("holds.hostPorts=yes", "hostPorts"),
@@ -172,6 +183,6 @@ def test_a_wrong_value_is_refused_by_name(helm, value, named):
 def test_the_manual_lists_every_value_and_setting(defaults, pytestconfig):
     manual = (pytestconfig.rootpath / "docs/install.md").read_text()
     values = yaml.safe_load((bundled.CHART / "values.yaml").read_text())
-    groups = ("image", "crds", "holds", "webhook")
+    groups = ("image", "crds", "holds", "webhook", "metrics")
     names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
     assert [name for name in (*names, *values, *settings_of(defaults)) if f"`{name}`" not in manual] == []

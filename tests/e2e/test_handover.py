@@ -219,13 +219,7 @@ def test_a_refused_binding_puts_the_hold_back(kube, scene):
     kube.add_node("n1")
     scene.reserve("r", {"cpu": 4})
     scene.stranger()
-    rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": ["pods/binding"]}
-    forbid = {"expression": "request.name != 'o'", "message": "not today"}
-    head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "no-binding"}}
-    policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": [forbid]}
-    kube.create({**head, "kind": "ValidatingAdmissionPolicy", "spec": policy})
-    binding = {"policyName": "no-binding", "validationActions": ["Deny"]}
-    kube.create({**head, "kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+    scene.forbid("pods/binding", "request.name == 'o'", "not today")
     trial = {"metadata": {"name": "o"}, "target": {"name": "n1"}}
     until(
         lambda: "not today" in scene.refusal(trial, "/api/v1/namespaces/default/pods/o/binding"), "in force"
@@ -236,7 +230,7 @@ def test_a_refused_binding_puts_the_hold_back(kube, scene):
     until(lambda: scene.own_pods("hold") and not scene.own_pods("bridge"), "the hold is back")
     assert condition(kube.get("Reservation", "r"), "Ready")["status"] == "True"
 
-    kube.delete("ValidatingAdmissionPolicyBinding", "no-binding")
+    kube.delete("ValidatingAdmissionPolicyBinding", "forbid")
     assert scene.joined("o") == "r"
     assert "stranger" not in kube.audit.bound()
 

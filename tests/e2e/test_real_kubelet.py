@@ -1,72 +1,80 @@
-"""Handovers on a full node whose kubelet is real, with a stranger waiting."""
+"""Handovers on a full node whose kubelet is real, with a stranger waiting: three waves of ten."""
 
 import pytest
 
 from tests.builders import owner, reservation
 from tests.harness import mutants
 from tests.harness.real_node.node import DEVICE
+from tests.harness.scene import at_once
 from tests.harness.waiting import until
 
-ROUNDS = 30
-# With these, a round takes about a second.
+SLOTS = 10
+WAVES = [[f"o{wave}-{slot}" for slot in range(SLOTS)] for wave in range(3)]
 QUICK = {"terminationGracePeriodSeconds": 1, "automountServiceAccountToken": False}
 
 
-def whole(kube, node, resource):
-    return {resource: kube.get("Node", node)["status"]["allocatable"][resource]}
+def slots(kube, node, resource):
+    """A function from a number of slots to requests. Ten slots fill the node."""
+    whole = int(kube.get("Node", node)["status"]["allocatable"][resource])
+    return lambda count: {resource: f"{whole * 1000 * count // SLOTS}m"}
 
 
-def hand_over(kube, scene, name, requests):
-    """Return whether the owner got the room."""
-    kube.create(owner(name, requests, **QUICK))
+def hand_over(kube, names, requests):
+    def phases():
+        return {pod["status"]["phase"] for pod in kube.list("Pod", "default", "app")}
 
-    def settled():
-        return kube.get("Pod", name)["status"]["phase"] != "Pending" or kube.get("Pod", "stranger")[
-            "spec"
-        ].get("nodeName")
+    def stolen():
+        return kube.get("Pod", "stranger")["spec"].get("nodeName")
 
-    until(settled, f"{name} runs, or has lost its room", 30)
-    return kube.get("Pod", name)["status"]["phase"] == "Running" and "stranger" not in kube.audit.bound()
-
-
-def reusable(kube, scene, requests):
-    scene.reserve("r", requests, allocateOnce=False)
-    scene.stranger(requests=requests, **QUICK)
-    for i in range(ROUNDS):
-        assert hand_over(kube, scene, f"o{i}", requests), "the room was lost"
-        kube.delete("Pod", f"o{i}")
-        scene.gone(f"o{i}")
-        until(lambda: scene.own_pods("hold") or "stranger" in kube.audit.bound(), "the room is taken again")
+    at_once(kube.create, [owner(name, requests, **QUICK) for name in names])
+    until(lambda: "Pending" not in phases() or stolen(), "the owners run, or have lost their room", 60)
+    assert phases() == {"Running"} and not stolen(), "the room was lost"
 
 
-def single_use(kube, scene, requests):
-    for i in range(ROUNDS):
-        kube.create(reservation(f"r{i}", requests))
-        scene.reaches(f"r{i}", "Available")
-        scene.stranger(requests=requests, **QUICK)
-        assert hand_over(kube, scene, f"o{i}", requests), "the room was lost"
-        scene.reaches(f"r{i}", "Succeeded")
+def dismiss(kube, names):
+    at_once(lambda name: kube.delete("Pod", name), names)
+    until(lambda: not kube.list("Pod", "default", "app"), "the owners are gone", 60)
+
+
+def reusable(kube, scene, size):
+    """Two reservations of five slots each, so that most handovers leave a remainder."""
+    for name in ("a", "b"):
+        scene.reserve(name, size(5), allocateOnce=False, allocatePolicy="Restricted")
+    scene.stranger(requests=size(1), **QUICK)
+    for names in WAVES:
+        hand_over(kube, names, size(1))
+        dismiss(kube, names)
+
+
+def single_use(kube, scene, size):
+    for names in WAVES:
+        at_once(kube.create, [reservation(name, size(1)) for name in names])
+        for name in names:
+            scene.reaches(name, "Available")
+        scene.stranger(requests=size(1), **QUICK)
+        hand_over(kube, names, size(1))
         kube.delete("Pod", "stranger")
-        kube.delete("Pod", f"o{i}")
-        scene.gone(f"o{i}")
+        dismiss(kube, names)
 
 
 @pytest.mark.parametrize("resource", ["cpu", DEVICE])
-@pytest.mark.parametrize("rounds", [single_use, reusable])
-def test_every_owner_runs_and_the_stranger_never_binds(kube, scene, real_node, rounds, resource):
-    rounds(kube, scene, whole(kube, real_node, resource))
+@pytest.mark.parametrize("waves", [single_use, reusable])
+def test_every_owner_runs_and_the_stranger_never_binds(kube, scene, real_node, waves, resource):
+    waves(kube, scene, slots(kube, real_node, resource))
 
-    bound = kube.audit.bound()
-    assert "stranger" not in bound
-    assert all(bound[f"o{i}"] == real_node for i in range(ROUNDS))
+    owners = [
+        name for each in kube.list("Reservation") for name in kube.audit.owners(each["metadata"]["uid"])
+    ]
+    assert sorted(owners) == [name for names in WAVES for name in names]
+    assert "stranger" not in kube.audit.bound()
     assert kube.audit.rejected() == {}
 
 
-@pytest.mark.parametrize("rounds", [single_use, reusable])
-def test_without_the_bridge_the_room_is_lost(kube, scene, real_node, rounds):
+@pytest.mark.parametrize("waves", [single_use, reusable])
+def test_without_the_bridge_the_room_is_lost(kube, scene, real_node, waves):
     kube.audit.allow("rejected")
     kube.operator.kill()
     kube.operator.start(argv=mutants.command("no_bridge"))
 
     with pytest.raises(AssertionError, match="the room was lost"):
-        rounds(kube, scene, whole(kube, real_node, "cpu"))
+        waves(kube, scene, slots(kube, real_node, "cpu"))

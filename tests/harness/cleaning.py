@@ -61,9 +61,7 @@ class Cleaner:
         self._sweep("Event")
         self._restore_namespace_labels()
         if replace:
-            kube.api.call(
-                "DELETE", kube.path("Lease", namespace=NAMESPACE)
-            )  # Or it waits for the dead leader.
+            kube.delete("Lease", "dibs", NAMESPACE)  # Or it waits for the dead leader.
             operator.start(wait=False)
         operator.wait_ready()
 

@@ -1,11 +1,14 @@
 """The operator with one part broken on purpose: `python mutants.py NAME`."""
 
+import asyncio
 import sys
 import uuid
 
 from dibs.api.names import Role
-from dibs.control import manifests, process
+from dibs.cluster import watching
+from dibs.control import manifests, operator, process
 from dibs.control.holds import Holds
+from dibs.control.scheduler import Scheduler
 from dibs.scheduling import routing
 
 
@@ -32,6 +35,24 @@ def no_bridge():
 
 def router_raises():
     routing.decide = None
+
+
+def task_dies():
+    Scheduler.run = None
+
+
+def watch_sticks():
+    follow = watching.Watcher._follow
+
+    async def hang(self):
+        await (asyncio.Event().wait() if self.kind.plural == "pods" else follow(self))
+
+    watching.Watcher._follow = hang
+    watching.WATCH_SECONDS, watching.RELIST_SECONDS, watching.STUCK_SECONDS = 1, 0.5, 2
+
+
+def quick_chores():
+    operator.CHORES_SECONDS = 0.1
 
 
 if __name__ == "__main__":

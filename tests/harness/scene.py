@@ -126,6 +126,16 @@ class Scene:
             return error.message
         return ""
 
+    def forbid(self, resource, expression, message):
+        """Have admission refuse to create what meets the expression. It takes a moment to be in force."""
+        rule = {"apiGroups": [""], "apiVersions": ["v1"], "operations": ["CREATE"], "resources": [resource]}
+        validations = [{"expression": f"!({expression})", "message": message}]
+        head = {"apiVersion": "admissionregistration.k8s.io/v1", "metadata": {"name": "forbid"}}
+        policy = {"matchConstraints": {"resourceRules": [rule]}, "validations": validations}
+        self.kube.create({**head, "kind": "ValidatingAdmissionPolicy", "spec": policy})
+        binding = {"policyName": "forbid", "validationActions": ["Deny"]}
+        self.kube.create({**head, "kind": "ValidatingAdmissionPolicyBinding", "spec": binding})
+
     def own_pods(self, role=None):
         return self.kube.list("Pod", HOLDS, role and {"dibs.dev/role": role})
 

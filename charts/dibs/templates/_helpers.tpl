@@ -71,3 +71,59 @@ subjects:
     name: {{ index . 3 }}
     namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
+
+{{/* What the operator and the cleanup Job have in common. */}}
+{{- define "dibs.pod" -}}
+priorityClassName: {{ .Values.priorityClassName | default "dibs-operator" | quote }}
+# A Service named dibs would add DIBS_* variables, which look like settings.
+enableServiceLinks: false
+securityContext:
+  runAsNonRoot: true
+  seccompProfile:
+    type: RuntimeDefault
+{{- with .Values.imagePullSecrets }}
+imagePullSecrets:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.nodeSelector }}
+nodeSelector: {{ include "dibs.strings" . }}
+{{- end }}
+{{- with .Values.affinity }}
+affinity:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- with .Values.tolerations }}
+tolerations:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+{{- end }}
+
+{{- define "dibs.container" -}}
+image: {{ include "dibs.image" . | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- with .Values.resources }}
+resources:
+  {{- toYaml . | nindent 2 }}
+{{- end }}
+securityContext:
+  allowPrivilegeEscalation: false
+  readOnlyRootFilesystem: true
+  capabilities:
+    drop: [ALL]
+{{- end }}
+
+{{- define "dibs.webhook" -}}
+admissionReviewVersions: [v1]
+failurePolicy: Ignore
+timeoutSeconds: 2
+sideEffects: NoneOnDryRun
+reinvocationPolicy: IfNeeded
+clientConfig:
+  {{- if .Values.webhook.url }}
+  url: {{ printf "%s/route" (trimSuffix "/" .Values.webhook.url) | quote }}
+  {{- else }}
+  service: {name: dibs-webhook, namespace: {{ .Release.Namespace | quote }}, path: /route, port: 443}
+  {{- end }}
+rules:
+  - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+{{- end }}

@@ -7,9 +7,9 @@ metadata:
     {{- include "dibs.labels" . | nindent 4 }}
 spec:
   replicas: {{ .Values.replicaCount }}
-  # Without leader election, the old operator must stop before the new one starts.
+  # No surge: on a full cluster, one more replica would evict somebody's pod.
   strategy:
-    type: Recreate
+    rollingUpdate: {maxSurge: 0, maxUnavailable: 1}
   selector:
     matchLabels:
       {{- include "dibs.selectorLabels" . | nindent 6 }}
@@ -22,17 +22,19 @@ spec:
       {{- end }}
     spec:
       serviceAccountName: dibs
-      priorityClassName: {{ .Values.priorityClassName | default "dibs-operator" | quote }}
-      # A Service named dibs would add DIBS_* variables, which look like settings.
-      enableServiceLinks: false
-      securityContext:
-        runAsNonRoot: true
-        seccompProfile:
-          type: RuntimeDefault
+      {{- include "dibs.pod" . | nindent 6 }}
+      topologySpreadConstraints:
+        {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
+        - topologyKey: {{ . }}
+          maxSkew: 1
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels:
+              {{- include "dibs.selectorLabels" $ | nindent 14 }}
+        {{- end }}
       containers:
         - name: dibs
-          image: {{ include "dibs.image" . | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "dibs.container" . | nindent 10 }}
           args: [run]
           env:
             - name: DIBS_NAMESPACE
@@ -59,6 +61,8 @@ spec:
               value: {{ toJson .Values.schedulerNames | quote }}
             - name: DIBS_RETENTION
               value: {{ .Values.retention | quote }}
+            - name: DIBS_API_QPS
+              value: {{ include "dibs.text" .Values.apiQps | quote }}
             - name: DIBS_LOG_LEVEL
               value: {{ .Values.logLevel | quote }}
             - name: DIBS_HTTP_ADDRESS
@@ -82,31 +86,19 @@ spec:
             httpGet: {path: /readyz, port: http}
             periodSeconds: 5
             timeoutSeconds: 5
-          {{- with .Values.resources }}
-          resources:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
-          securityContext:
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities:
-              drop: [ALL]
       # For the webhook's key, which the TLS library reads only from a file.
       volumes:
         - name: tmp
           emptyDir: {medium: Memory, sizeLimit: 8Mi}
-      {{- with .Values.imagePullSecrets }}
-      imagePullSecrets:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.nodeSelector }}
-      nodeSelector: {{ include "dibs.strings" . }}
-      {{- end }}
-      {{- with .Values.affinity }}
-      affinity:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
-      {{- with .Values.tolerations }}
-      tolerations:
-        {{- toYaml . | nindent 8 }}
-      {{- end }}
+{{- if gt (int .Values.replicaCount) 1 }}
+---
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+{{ include "dibs.localMetadata" (list . "dibs") }}
+spec:
+  maxUnavailable: 1
+  unhealthyPodEvictionPolicy: AlwaysAllow
+  selector:
+    matchLabels:
+      {{- include "dibs.selectorLabels" . | nindent 6 }}
+{{- end }}

@@ -52,6 +52,11 @@ rules:
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/finalizers]
     verbs: [update]
+  # To tell its CRD from Koordinator's.
+  - apiGroups: [apiextensions.k8s.io]
+    resources: [customresourcedefinitions]
+    resourceNames: [reservations.scheduling.koordinator.sh]
+    verbs: [get]
   {{- if .Values.webhook.enabled }}
   # To set caBundle.
   - apiGroups: [admissionregistration.k8s.io]
@@ -76,3 +81,17 @@ rules:
     verbs: [create, patch, delete]
 ---
 {{ include "dibs.binding" (list . "Role" "dibs" "dibs" .Values.holds.namespace) }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+{{ include "dibs.localMetadata" (list . "dibs-lease") }}
+rules:
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    verbs: [create]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [dibs]
+    verbs: [get, update]
+---
+{{ include "dibs.binding" (list . "Role" "dibs-lease" "dibs" .Release.Namespace) }}

@@ -5,19 +5,7 @@ kind: MutatingWebhookConfiguration
 {{ include "dibs.metadata" (list . "dibs") }}
 webhooks:
   - name: route.dibs.dev
-    admissionReviewVersions: [v1]
-    failurePolicy: Ignore
-    timeoutSeconds: 2
-    sideEffects: NoneOnDryRun
-    reinvocationPolicy: IfNeeded
-    clientConfig:
-      {{- if .Values.webhook.url }}
-      url: {{ printf "%s/route" (trimSuffix "/" .Values.webhook.url) | quote }}
-      {{- else }}
-      service: {name: dibs-webhook, namespace: {{ .Release.Namespace | quote }}, path: /route, port: 443}
-      {{- end }}
-    rules:
-      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+    {{- include "dibs.webhook" . | nindent 4 }}
     namespaceSelector:
       matchExpressions:
         - key: kubernetes.io/metadata.name
@@ -32,6 +20,15 @@ webhooks:
           || 'dibs.dev/routed' in object.metadata.?labels.orValue({})
       - name: is-no-daemon
         expression: "!object.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'DaemonSet')"
+  # The operator sends a dry run through this one, to learn whether the API server can reach it.
+  - name: probe.dibs.dev
+    {{- include "dibs.webhook" . | nindent 4 }}
+    namespaceSelector:
+      matchLabels:
+        kubernetes.io/metadata.name: {{ .Values.holds.namespace | quote }}
+    objectSelector:
+      matchLabels:
+        dibs.dev/probe: "true"
 ---
 apiVersion: v1
 kind: Service

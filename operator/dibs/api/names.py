@@ -36,6 +36,7 @@ COVERS = "dibs.dev/covers"
 AVOID = "dibs.dev/avoid"
 TEMPLATE = "dibs.dev/template"
 SPENT = "dibs.dev/spent"
+PROBE = "dibs.dev/probe"
 MIRROR = "kubernetes.io/config.mirror"
 BRIDGE_FINALIZER = "dibs.dev/bridge"
 
@@ -47,10 +48,16 @@ DEFAULT_SCHEDULER = "default-scheduler"
 SAFE_TO_EVICT = "cluster-autoscaler.kubernetes.io/safe-to-evict"
 DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 
+# The chart's names, and its defaults.
+RELEASE_NAMESPACE = "dibs-system"
+HOLDS_NAMESPACE = "dibs-holds"
+SCHEDULERS = ("dibs", "koord-scheduler")
+LEASE = "dibs"
 WEBHOOK = "dibs"
 WEBHOOK_SERVICE = "dibs-webhook"
 WEBHOOK_SECRET = "dibs-webhook"
 MADE_BY_DIBS = {"app.kubernetes.io/managed-by": "dibs"}
+ASK_CLASS = "dibs-ask-"
 HOLD_CLASS = "dibs-hold"
 BRIDGE_CLASS = "dibs-bridge"
 HIGHEST_PRIORITY = 1_000_000_000

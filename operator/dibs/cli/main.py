@@ -2,6 +2,7 @@
 
 import typer
 
+from dibs.cli.cleanup import cleanup
 from dibs.cli.demo import demo
 from dibs.cli.run import run
 from dibs.cli.sandbox import sandbox
@@ -13,5 +14,5 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, sandbox, demo):
+for command in (run, cleanup, sandbox, demo):
     app.command()(command)

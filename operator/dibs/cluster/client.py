@@ -3,7 +3,7 @@
 import asyncio
 import contextlib
 import random
-from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from urllib.parse import urlencode
 
 import aiohttp
@@ -38,8 +38,8 @@ class Client:
 
     def __init__(self, configuration: Configuration, qps: float = 1000) -> None:
         self.configuration = configuration
-        # Awaited before each attempt at a write. It returns the seconds within which the write must end.
-        self.fence: Callable[[], Awaitable[float]] | None = None
+        # Called before each attempt at a write. It raises, or returns the seconds that the write may take.
+        self.fence: Callable[[], float] | None = None
         self.on_error: Callable[[str, int], None] = lambda method, code: None
         self._transport = RESTClientObject(configuration)
         self._limiter = AsyncLimiter(2 * qps, 2)
@@ -96,7 +96,7 @@ class Client:
         attempt = 0
         while True:
             await self._limiter.acquire()
-            limit = min(timeout, await self.fence()) if self.fence and method != "GET" else timeout
+            limit = min(timeout, self.fence()) if self.fence and method != "GET" else timeout
             try:
                 async with self._open(method, path, body, kind, query, aiohttp.ClientTimeout(limit)) as reply:
                     found: Json = orjson.loads(await reply.read())

@@ -16,6 +16,9 @@ log = logging.getLogger(__name__)
 
 WATCH_SECONDS = 20
 RELIST_SECONDS = 60
+# With no answer for this long, nothing is decided; and for this long, the process should be replaced.
+STALE_SECONDS = 45
+STUCK_SECONDS = 180
 
 
 class Watcher:
@@ -53,6 +56,8 @@ class Watcher:
                     self._set_synced(False)
                 elif failures in (1, 10):
                     log.warning("Cannot watch %s: %s", self.kind.plural, error)
+                if time.monotonic() > self.heard_at + STALE_SECONDS:
+                    self._set_synced(False)
                 await asyncio.sleep(min(0.1 * failures, 1))
                 failures += 1
 
@@ -92,6 +97,8 @@ class Mirror:
             kinds.STORAGE_CLASSES: state.storage_classes,
             kinds.CSI_NODES: state.attach_limits,
         }
+        self.state = state
+        self._client = client
         self.synced = asyncio.Event()
         self.reservations = Lister(client, kinds.RESERVATIONS, state.reservations, self._check)
         self.watchers = [self.reservations, *(Watcher(client, k, t, self._check) for k, t in tables.items())]
@@ -106,3 +113,30 @@ class Mirror:
         async with asyncio.TaskGroup() as group:
             for watcher in self.watchers:
                 group.create_task(watcher.run())
+
+    async def list_once(self, *only: Kind) -> None:
+        """For a command that looks and leaves."""
+        for watcher in self.watchers:
+            if not only or watcher.kind in only:
+                await watcher.list()
+
+    async def catch_up(self) -> None:
+        """Wait until the last leader's writes have arrived.
+
+        Each handover changes the set of dibs's own pods, and one watch brings all pods in order.
+        """
+        namespace = self.state.holds_namespace
+        while True:
+            listed = {
+                item["metadata"]["uid"] for item in await self._client.items(kinds.PODS.path(namespace))
+            }
+            await asyncio.sleep(0.02)
+            if listed == {uid for uid, pod in self.state.pods.items() if pod.namespace == namespace}:
+                return await self.reservations.list()
+            await asyncio.sleep(0.2)
+
+    def stuck(self) -> str:
+        silent = [
+            each.kind.plural for each in self.watchers if time.monotonic() > each.heard_at + STUCK_SECONDS
+        ]
+        return f"the watch of {', '.join(silent)} is stuck" if silent else ""

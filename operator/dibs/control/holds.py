@@ -42,13 +42,9 @@ class Holds:
             cause = str(error).replace(f' "{step.name}"', "")
             raise Refused(f"The API server refused the {step.role}: {cause}") from error
         self._state.pods.assume(raw)
-        made = pods.parse(raw, self._settings.holds_namespace)
-        if made.duty is None or made.requests != step.requests:
-            await (self.release if step.role is Role.BRIDGE else self.delete)(made)
-            raise Refused(
-                f"Admission changed the {step.role}: it requests {amounts.describe(made.requests)}, not "
-                f"{amounts.describe(step.requests)}. Exempt the namespace {made.namespace} from injectors"
-            )
+        if damage := manifests.damage(step, raw, self._settings):
+            await (self.release if step.role is Role.BRIDGE else self.delete)(pods.parse(raw))
+            raise Refused(damage)
 
     async def _post(self, step: Create, manifest: Json) -> Json:
         namespace = self._settings.holds_namespace

@@ -4,7 +4,7 @@ from dibs.api import names
 from dibs.api.names import Json, Role
 from dibs.control import constraints
 from dibs.control.settings import Settings
-from dibs.model import amounts
+from dibs.model import amounts, pods
 from dibs.model.amounts import Amounts
 from dibs.model.reservations import Reservation
 from dibs.model.state import State
@@ -19,7 +19,10 @@ FIXED = {names.SAFE_TO_EVICT: "false", names.DO_NOT_DISRUPT: "true"}
 
 def ask_class(priority: int) -> Json:
     return {
-        "metadata": {"name": f"dibs-ask-{priority}".replace("--", "-minus-"), "labels": names.MADE_BY_DIBS},
+        "metadata": {
+            "name": f"{names.ASK_CLASS}{priority}".replace("--", "-minus-"),
+            "labels": names.MADE_BY_DIBS,
+        },
         "description": f"Asks for capacity at priority {priority} and evicts nobody.",
         "value": priority,
         "preemptionPolicy": "Never",
@@ -51,6 +54,21 @@ def pod(step: Create, state: State, settings: Settings) -> Json:
         spec["serviceAccountName"] = "dibs-hold"
         spec["imagePullSecrets"] = [{"name": name} for name in settings.hold_pull_secrets]
     return {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+
+
+def damage(step: Create, made: Json, settings: Settings) -> str:
+    """What admission did to the pod that makes it useless or unsafe, if anything."""
+    found, metadata = pods.parse(made, settings.holds_namespace), made["metadata"]
+    lasts = names.BRIDGE_FINALIZER in metadata.get("finalizers", ())
+    if found.requests != step.requests:
+        change = f"it requests {amounts.describe(found.requests)}, not {amounts.describe(step.requests)}"
+    elif found.duty is None or found.node != step.node != "":
+        change = "it has lost its labels or its node"
+    elif step.role is Role.BRIDGE and not (lasts and names.MIRROR in metadata.get("annotations", ())):
+        change = "it has lost its mirror annotation or its finalizer"
+    else:
+        return ""
+    return f"Admission changed the {step.role}: {change}. Exempt the namespace {found.namespace} from it"
 
 
 def _priority_class(step: Create) -> str:

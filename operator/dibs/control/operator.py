@@ -1,24 +1,21 @@
-"""The operator's parts, put together, and their life from start to stop."""
+"""One replica's parts, put together, and their life from start to stop."""
 
 import asyncio
-import contextlib
 import logging
-import re
-from collections.abc import Coroutine
+import socket
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import AsyncExitStack
 from typing import Any
 
-from aiohttp import web
 from kubernetes.aio.client.configuration import Configuration
 
 from dibs.cluster.client import Client
+from dibs.cluster.lease import Lease
 from dibs.cluster.watching import Mirror
 from dibs.control import probes
-from dibs.control.events import Events
-from dibs.control.holds import Holds
-from dibs.control.owners import Owners
-from dibs.control.reconciler import Reconciler
-from dibs.control.reports import Reports
-from dibs.control.scheduler import Scheduler
+from dibs.control.checks import Checks
+from dibs.control.leader import Leader
+from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
 from dibs.control.webhook.router import Router
 from dibs.control.webhook.server import Webhook
@@ -26,63 +23,68 @@ from dibs.model.state import State
 
 log = logging.getLogger(__name__)
 
-# Before this minor version, informers reorder the events of different pods.
-ORDERED_INFORMERS = 33
-LINGER_SECONDS = 1
-DRAIN_SECONDS = 2
+CHORES_SECONDS = 10
+PROBE_SECONDS = 60
 
 
 class Operator:
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         self.settings = settings
-        self.client = client = Client(configuration)
         self.state = state = State(settings.holds_namespace, settings.scheduler_names, settings.holds_movable)
-        self.mirror = Mirror(client, state)
-        self.events = Events(client)
-        owners = Owners(client, state, self.events)
-        self.scheduler = Scheduler(state, owners, self.events, self.mirror.synced)
-        self.reconciler = Reconciler(
-            state,
-            self.scheduler,
-            Holds(client, state, settings),
-            owners,
-            Reports(client, state, self.events),
-            self.mirror.synced,
-            settings.retention,
+        # The leader's writes have a client of their own, so that the Lease never queues behind them.
+        self.client, self._writer = Client(configuration), Client(configuration, settings.api_qps)
+        # While this process listens on that address, no earlier one can. So a restart need not wait.
+        self._lease = Lease(
+            self.client, settings.namespace, f"{socket.gethostname()} {settings.http_address}"
         )
-        self.router = Router(client, state, settings, self.mirror.synced)
-        self.webhook = Webhook(client, settings, self.router) if settings.webhook_enabled else None
+        self._metrics = Metrics(state, lambda: self._lease.held)
+        self.client.on_error = self._writer.on_error = self._metrics.note_api_error
+        self._mirror = Mirror(self.client, state)
+        self._leader = Leader(self._writer, self._lease, self._mirror, settings, self._metrics)
+        self._checks = Checks(self.client, state, settings)
+        self.router = Router(self.client, state, settings, self._out_of_step, self._metrics)
+        self.webhook = Webhook(self.client, settings, self.router) if settings.webhook_enabled else None
+        self._complaints = dict.fromkeys(("crd", "pods"), "the cluster is not checked yet")
         self._tasks: list[asyncio.Task[None]] = []
-        self._server: web.AppRunner | None = None
+        self._closers = AsyncExitStack()
 
     async def start(self) -> None:
-        self._server = await probes.serve(self.settings.http_address, self.unhealthy, self.unready)
-        self._spawn("watches", self.mirror.run())
-        self._spawn("decisions", self._lead())
+        async with AsyncExitStack() as closers:
+            for client in (self.client, self._writer):
+                closers.push_async_callback(client.close)
+            address, registry = self.settings.http_address, self._metrics.registry
+            closers.push_async_callback(
+                (await probes.serve(address, self.unhealthy, self.unready, registry)).cleanup
+            )
+            if self.webhook:
+                await self.webhook.certificates.refresh()
+            self._closers = closers.pop_all()
+        self._spawn("the watches", self._mirror.run())
+        self._spawn("leading", self._lead())
+        self._spawn("the checks", self._check())
+        self._spawn("the chores", self._do_chores())
         if self.webhook:
-            await self.webhook.certificates.refresh()
             self._spawn("the webhook", self.webhook.run())
 
     async def stop(self) -> None:
-        with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(DRAIN_SECONDS):
-                while self.reconciler.workers.busy:
-                    await asyncio.sleep(0.01)
-                await self.events.flush()
+        await self._leader.drain()
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-        if self._server:
-            await self._server.cleanup()
-        await self.client.close()
+        await self._lease.release()
+        await self._closers.aclose()
 
     def unhealthy(self) -> str:
-        return next((f"the task for {task.get_name()} has ended" for task in self._tasks if task.done()), "")
+        ended = (f"the task for {task.get_name()} has ended" for task in self._tasks if task.done())
+        return next(ended, "") or self._mirror.stuck()
 
     def unready(self) -> str:
-        if self.webhook and not self.webhook.listening:
-            return "the webhook is not listening yet"
-        return self.unhealthy() or ("" if self.mirror.synced.is_set() else "not in step with the cluster yet")
+        deaf = self.webhook and not self.webhook.listening
+        return self.unhealthy() or self._out_of_step() or ("the webhook is not listening yet" if deaf else "")
+
+    def _out_of_step(self) -> str:
+        unsynced = "" if self._mirror.synced.is_set() else "not in step with the cluster"
+        return self._complaints["crd"] or self._complaints["pods"] or unsynced
 
     def _spawn(self, name: str, work: Coroutine[Any, Any, None]) -> None:
         def ended(task: asyncio.Task[None]) -> None:
@@ -93,12 +95,35 @@ class Operator:
         self._tasks[-1].add_done_callback(ended)
 
     async def _lead(self) -> None:
-        await self.mirror.synced.wait()
-        version = await self.client.get("/version")
-        old = int(re.sub(r"\D", "", version["minor"])) < ORDERED_INFORMERS
-        self.reconciler.linger = LINGER_SECONDS if old else 0
-        log.info("In step with the cluster", extra={"kubernetes": version["gitVersion"]})
-        async with asyncio.TaskGroup() as group:
-            # The reconciler first: it restores the promises that the scheduler must not make again.
-            for part in (self.reconciler, self.scheduler, self.events):
-                group.create_task(part.run())
+        await self._until_passed("crd", self._checks.crd)
+        # It leads even where pods are refused, so that each reservation says so and still expires.
+        await self._leader.run()
+
+    async def _check(self) -> None:
+        await self._until_passed("pods", self._checks.pods)
+        while self.webhook:
+            await self._until_passed("webhook", self._checks.webhook, grace=6)
+            await asyncio.sleep(PROBE_SECONDS)
+        await asyncio.Event().wait()
+
+    async def _until_passed(self, name: str, check: Callable[[], Awaitable[str]], grace: int = 0) -> None:
+        """`grace` failures pass in silence: a Service takes a moment to reach a new replica."""
+        failures, said = 0, ""
+        while complaint := await check():
+            self._complaints[name] = complaint
+            self._metrics.checks.labels(name).set(0)
+            if failures >= grace and complaint != said:
+                log.error(said := complaint, extra={"check": name})
+            await asyncio.sleep(min(0.25 * 2 ** min(failures, 10), 10))
+            failures += 1
+        if said:
+            log.info("The check passes now", extra={"check": name})
+        self._complaints[name] = ""
+        self._metrics.checks.labels(name).set(1)
+
+    async def _do_chores(self) -> None:
+        while True:
+            await asyncio.sleep(CHORES_SECONDS)
+            self._metrics.sample()
+            if not self._lease.held:
+                self._leader.reconciler.forget()

@@ -1,5 +1,6 @@
 """The operator's process: its logging, its event loop and its exit status."""
 
+import gc
 import logging
 import sys
 
@@ -47,4 +48,8 @@ async def _run() -> None:
         raise credentials.NoCluster(f"cannot list reservations: {cause}") from error
     finally:
         await client.close()
+    # The state is a great many long-lived records with no cycles. At the usual thresholds, a big cluster's
+    # first list spends most of its time in the collector.
+    gc.freeze()
+    gc.set_threshold(500_000, 5, 20)
     await kopf.operator(clusterwide=True, standalone=True)

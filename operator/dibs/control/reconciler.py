@@ -1,6 +1,7 @@
 """Carries out the plan for each holder, one step at a time. An event only says: look again."""
 
 import asyncio
+import math
 import time
 from typing import assert_never
 
@@ -45,6 +46,7 @@ class Reconciler:
         self._reports = reports
         self._synced = synced
         self._retention = retention
+        self._draining = False
         self._notes: dict[str, Notes] = {}
         scheduler.wake_holder = self.workers.wake
         # Before the state's own listener, which forgets the promise to a pod that has gone.
@@ -62,6 +64,10 @@ class Reconciler:
         finally:
             for uid in list(self._state.promises):
                 self._state.withdraw(uid)
+
+    async def drain(self) -> None:
+        self._draining = True
+        await self.workers.drain()
 
     def _resume(self) -> None:
         """Pick up the handovers that were under way. Their bridges are the record."""
@@ -85,6 +91,8 @@ class Reconciler:
                 if previous:
                     self._scheduler.reconsider(uid)
                 return step.until
+            if self._draining and not self._bridged(uid):
+                return math.inf
             if step == previous:
                 raise Stale(f"{type(step).__name__} changed nothing")
             await self._take(uid, step, notes)
@@ -148,9 +156,12 @@ class Reconciler:
             case _:
                 assert_never(step)
 
+    def _bridged(self, uid: str) -> bool:
+        return any(pod.role is Role.BRIDGE for pod in self._state.of_holder[uid].values())
+
     def _tidy(self, uid: str) -> None:
         state = self._state
-        if not any(pod.role is Role.BRIDGE for pod in state.of_holder[uid].values()):
+        if not self._bridged(uid):
             state.departed.drop(uid)
         reservation = state.reservations.get(uid)
         if not (reservation.live if reservation else uid in state.waiting):

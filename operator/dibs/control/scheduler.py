@@ -40,13 +40,22 @@ class Case:
     since: float
     setbacks: Setbacks = field(default_factory=Setbacks)
     verdict: Verdict | None = None
+    promised_at: float = 0
     said: str = ""
     said_at: float = 0
     alarm: asyncio.TimerHandle | None = None
 
 
 class Scheduler:
-    def __init__(self, state: State, owners: Owners, events: Events, synced: asyncio.Event) -> None:
+    def __init__(
+        self,
+        state: State,
+        owners: Owners,
+        events: Events,
+        synced: asyncio.Event,
+        timer: Callable[[float], None],
+    ) -> None:
+        self._timer = timer
         self.wake_holder: Callable[[str], None] = lambda uid: None
         self._state = state
         self._owners = owners
@@ -131,6 +140,7 @@ class Scheduler:
                 self._look(pod.uid)
                 return
             self._state.promise(pod, uid, verdict.held.node.name)
+            case.promised_at = now
             self.wake_holder(uid)
         elif verdict.outcome is not Outcome.LEAVE and now < case.since + GRACE_SECONDS:
             self._set_alarm(pod.uid, case.since + GRACE_SECONDS)
@@ -188,8 +198,10 @@ class Scheduler:
     def _pod_changed(self, old: Pod | None, new: Pod | None, _: int | None) -> None:
         if new and new.uid in self._state.waiting:
             self._look(new.uid)
-        elif old:
-            self._cases.pop(old.uid, None)
+        elif (
+            old and (case := self._cases.pop(old.uid, None)) and case.promised_at and new and new.reservation
+        ):
+            self._timer(time.time() - case.promised_at)
         if self._bell and new and new.node and not (old and old.node):
             self._warn_if_passed_by(new)
         if (pod := new or old) and pod.node and not pod.duty and _presence(old) != _presence(new):

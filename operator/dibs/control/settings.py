@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
-from dibs.api import durations
+from dibs.api import durations, names
 
 
 class BadSetting(Exception):
@@ -33,15 +33,16 @@ LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidat
 class Settings(BaseSettings):
     model_config = SettingsConfigDict(env_prefix="DIBS_", validate_default=False)
 
-    namespace: str = "dibs-system"
-    holds_namespace: str = "dibs-holds"
+    namespace: str = names.RELEASE_NAMESPACE
+    holds_namespace: str = names.HOLDS_NAMESPACE
     pause_image: str = "registry.k8s.io/pause:3.10"
     hold_pull_secrets: list[str] = []
     hold_labels: dict[str, str] = {}
     hold_host_ports: bool = False
     holds_movable: bool = False
-    scheduler_names: Annotated[list[str], Field(min_length=1)] = ["dibs", "koord-scheduler"]
+    scheduler_names: Annotated[list[str], Field(min_length=1)] = list(names.SCHEDULERS)
     retention: Seconds = 24 * 3600
+    api_qps: Annotated[int, Field(ge=1)] = 1000
     log_level: LogLevel = "info"
     http_address: Address = "127.0.0.1:8080"
     webhook_enabled: bool = True

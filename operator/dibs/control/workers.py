@@ -35,6 +35,13 @@ class Workers:
             if key not in self.busy:
                 self._queue.put_nowait((urgency, next(self._order), key))
 
+    async def drain(self) -> None:
+        """Let the turns under way end, and give no more."""
+        self._queue = None
+        self._due.clear()
+        while self.busy:
+            await asyncio.sleep(0.01)
+
     async def run(self, start: Callable[[], None] = lambda: None) -> None:
         self._queue = asyncio.PriorityQueue()
         try:

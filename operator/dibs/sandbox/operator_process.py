@@ -62,3 +62,9 @@ class OperatorProcess(Process):
         except urllib3.exceptions.HTTPError:
             return False
         return reply.status == 200
+
+    def metrics(self) -> dict[str, float]:
+        """Each sample by its name and labels, as Prometheus would read them."""
+        lines = urllib3.request("GET", f"http://{self.address}/metrics", timeout=5).data.decode().splitlines()
+        samples = (line.rpartition(" ") for line in lines if not line.startswith("#"))
+        return {name: float(value) for name, _, value in samples}

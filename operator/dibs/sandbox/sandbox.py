@@ -15,6 +15,8 @@ from dibs.sandbox.tools import Tool
 from dibs.sandbox.waiting import wait_for
 from dibs.sandbox.workspace import Workspace
 
+WEBHOOK = "/apis/admissionregistration.k8s.io/v1/mutatingwebhookconfigurations/dibs"
+
 
 class Sandbox:
     """A context manager: the cluster runs inside the `with` block, and nothing of it runs afterwards.
@@ -77,6 +79,9 @@ class Sandbox:
             self.operator.start()
         for namespace in self.api.call("GET", "/api/v1/namespaces")["items"]:
             self.wait_for_namespace(namespace["metadata"]["name"])
+        if self._install and self.api.find(WEBHOOK):
+            reached = 'dibs_check_passed{check="webhook"}'
+            wait_for(lambda: self.operator.metrics().get(reached), "the API server to reach the webhook")
         self.simulated_nodes.check()
         self.workspace.publish_kubeconfig()
 

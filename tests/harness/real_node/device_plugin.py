@@ -1,4 +1,4 @@
-"""A device plugin (API v1beta1) for two imaginary devices. Usage: device_plugin.py SOCKET_FOLDER RESOURCE
+"""A device plugin (API v1beta1) for ten imaginary devices. Usage: device_plugin.py SOCKET_FOLDER RESOURCE
 
 Its few messages have only strings and nested messages, so they are encoded here rather than generated.
 """
@@ -10,7 +10,7 @@ from pathlib import Path
 
 import grpc
 
-DEVICES = (b"device-0", b"device-1")
+DEVICES = [b"device-%d" % number for number in range(10)]
 SOCKET = "test-devices.sock"
 
 

@@ -50,7 +50,7 @@ def joined(kube):
         until(ready, f"the real node is Ready (see {log})", 60)
         plugin = [sys.executable, HERE / "device_plugin.py", home / "device-plugins", DEVICE]
         Process(group, "device-plugin", plugin).start()
-        until(lambda: status()["allocatable"].get(DEVICE) == "2", "the real node offers its devices", 60)
+        until(lambda: status()["allocatable"].get(DEVICE) == "10", "the real node offers its devices", 60)
         yield NAME
 
 

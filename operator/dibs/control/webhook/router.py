@@ -4,11 +4,13 @@ import asyncio
 import logging
 import time
 import uuid
+from collections.abc import Callable
 
 from dibs.api import names
 from dibs.api.names import Json
 from dibs.cluster import kinds
 from dibs.cluster.client import Client
+from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
 from dibs.model import pods
 from dibs.model.pods import Pod
@@ -22,23 +24,37 @@ PATIENCE_SECONDS = 1
 
 
 class Router:
-    def __init__(self, client: Client, state: State, settings: Settings, synced: asyncio.Event) -> None:
+    def __init__(
+        self,
+        client: Client,
+        state: State,
+        settings: Settings,
+        out_of_step: Callable[[], str],
+        metrics: Metrics,
+    ) -> None:
+        self._admissions = metrics.admissions
         self.tickets = Tickets(state)
         self._client = client
         self._state = state
-        self._synced = synced
+        self._out_of_step = out_of_step
         self._scheduler = settings.scheduler_names[0]
         self._skipped = {"kube-system", settings.namespace, settings.holds_namespace}
         state.pods.listeners.append(lambda old, new, _: self.tickets.follow(old, new, time.time()))
 
     async def admit(self, raw: Json, dry_run: bool, warnings: list[str]) -> Json:
         """A merge patch for the pod."""
+        if names.PROBE in raw["metadata"].get("labels", ()):
+            return {"metadata": {"annotations": {names.PROBE: "reached"}}}
+        began = time.perf_counter()
         try:
-            return await self._admit(raw, dry_run, warnings)
+            patch = await self._admit(raw, dry_run, warnings)
+            outcome = "routed" if patch else "left"
         except Exception:
             # Kopf would turn an exception into a refusal, which failurePolicy: Ignore does not cover.
             log.exception("Admitting a pod unchanged")
-            return {}
+            patch, outcome = {}, "error"
+        self._admissions.labels(outcome).observe(time.perf_counter() - began)
+        return patch
 
     async def _admit(self, raw: Json, dry_run: bool, warnings: list[str]) -> Json:
         state, pod = self._state, pods.parse(raw)
@@ -48,7 +64,7 @@ class Router:
             # Called again after another webhook's change, which may have made it a pod that dibs declines.
             routed = pod.wish.ticket and pod.wish.scheduler == self._scheduler
             return _patch(names.DEFAULT_SCHEDULER, None) if routed and filters.declined(state, pod) else {}
-        if not (routing.concerns(state, pod) and (self._synced.is_set() or pod.insists)):
+        if not routing.concerns(state, pod) or self._out_of_step():
             return {}
         await self._fetch_claims(pod)
         pod.uid, now = uuid.uuid4().hex, time.time()

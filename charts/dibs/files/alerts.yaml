@@ -1,0 +1,45 @@
+groups:
+  - name: dibs
+    rules:
+      - alert: DibsHasNoLeader
+        expr: (sum(dibs_leader) or vector(0)) < 1
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "No replica of dibs leads. Holds stay, but no owner is bound and nothing expires."
+      - alert: DibsCannotUseTheCluster
+        expr: min by (check) (dibs_check_passed{check!="webhook"}) == 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: "The {{ $labels.check }} check fails. The operator's log says why."
+      - alert: DibsWebhookUnreachable
+        expr: max(dibs_check_passed{check="webhook"}) == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The API server cannot reach the webhook, so owners may run outside their reservations."
+      - alert: DibsShortfall
+        expr: sum by (resource) (dibs_shortfall_resources) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} of {{ $labels.resource }} is reserved but not held."
+      - alert: DibsReservationsNotReady
+        expr: sum by (reason) (dibs_reservations_not_ready{reason!="Gathering"}) > 0
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $value }} reservations are not Ready, with the reason {{ $labels.reason }}."
+      - alert: DibsSlowHandovers
+        expr: histogram_quantile(0.99, sum by (le) (rate(dibs_handover_seconds_bucket[10m]))) > 5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The slowest handovers take more than 5 s."
+      - alert: DibsApiErrors
+        expr: sum(rate(dibs_api_errors_total[5m])) > 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "More than one API call a second fails."

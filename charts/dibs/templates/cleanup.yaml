@@ -1,0 +1,74 @@
+{{- /* Hooks, so that these wide rights exist only during an uninstall. */}}
+{{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
+{{- $first := merge (dict "helm.sh/hook-weight" "-1") $hook | toJson }}
+apiVersion: v1
+kind: ServiceAccount
+{{ include "dibs.localMetadata" (list . "dibs-cleanup") }}
+  annotations: {{ $first }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+{{ include "dibs.metadata" (list . "dibs-cleanup") }}
+  annotations: {{ $first }}
+rules:
+  - apiGroups: [""]
+    resources: [nodes]
+    verbs: [list]
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [list, patch, delete]
+  - apiGroups: [""]
+    resources: [secrets]
+    resourceNames: [dibs-webhook]
+    verbs: [delete]
+  - apiGroups: [apps]
+    resources: [deployments]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [deployments/scale]
+    resourceNames: [dibs]
+    verbs: [patch]
+  - apiGroups: [coordination.k8s.io]
+    resources: [leases]
+    resourceNames: [dibs]
+    verbs: [get, update, delete]
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [mutatingwebhookconfigurations]
+    resourceNames: [dibs]
+    verbs: [delete]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list, delete]
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations]
+    verbs: [get, list]
+  - apiGroups: [scheduling.koordinator.sh]
+    resources: [reservations/status]
+    verbs: [patch]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+{{ include "dibs.metadata" (list . "dibs-cleanup") }}
+  annotations: {{ $first }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: dibs-cleanup}
+subjects:
+  - {kind: ServiceAccount, name: dibs-cleanup, namespace: {{ .Release.Namespace | quote }}}
+---
+apiVersion: batch/v1
+kind: Job
+{{ include "dibs.localMetadata" (list . "dibs-cleanup") }}
+  annotations: {{ toJson $hook }}
+spec:
+  backoffLimit: 3
+  template:
+    metadata:
+      labels:
+        {{- include "dibs.withLabels" (dict "own" "app.kubernetes.io/name: dibs-cleanup" "extra" .Values.podLabels "name" "podLabels") | nindent 8 }}
+    spec:
+      serviceAccountName: dibs-cleanup
+      restartPolicy: Never
+      {{- include "dibs.pod" . | nindent 6 }}
+      containers:
+        - name: cleanup
+          {{- include "dibs.container" . | nindent 10 }}
+          args: [cleanup, --namespace, {{ .Release.Namespace | quote }}]

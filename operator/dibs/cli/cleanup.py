@@ -1,0 +1,33 @@
+"""`dibs cleanup`: what `helm uninstall` runs first."""
+
+import asyncio
+import sys
+from typing import Annotated
+
+import typer
+
+
+def cleanup(
+    namespace: Annotated[
+        str,
+        typer.Option("--namespace", "-n", help="The release's namespace.", show_default="wherever dibs is"),
+    ] = "",
+    context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
+    kubeconfig: Annotated[str | None, typer.Option(help="The kubeconfig file to use.")] = None,
+) -> None:
+    """Stop the operator and free all held capacity, before an uninstall. Reservations and owners stay."""
+    from dibs.cluster import credentials
+    from dibs.cluster.client import ApiError, Client
+    from dibs.control.cleanup import StillRunning, clean
+
+    async def run() -> None:
+        client = Client(await credentials.load(context, kubeconfig))
+        try:
+            await clean(client, namespace, print)
+        finally:
+            await client.close()
+
+    try:
+        asyncio.run(run())
+    except (credentials.NoCluster, ApiError, StillRunning) as error:
+        sys.exit(f"dibs: {error}")

@@ -1,0 +1,147 @@
+"""Takes dibs out of a cluster, and leaves the reservations and their owners in place."""
+
+import asyncio
+import contextlib
+import socket
+import time
+from collections.abc import Awaitable, Callable, Iterable
+
+from dibs.api import names
+from dibs.api.names import Role
+from dibs.cluster import installation, kinds
+from dibs.cluster.client import JSON_PATCH, ApiError, Client
+from dibs.cluster.lease import Lease
+from dibs.cluster.watching import Mirror
+from dibs.control.holds import Holds
+from dibs.control.reports import status_patch
+from dibs.control.settings import Settings
+from dibs.control.workers import Stale
+from dibs.model import reservations
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import standing, status
+from dibs.scheduling.status import Reason, Standing
+from dibs.scheduling.steps import Moment, Notes
+
+STOP_SECONDS = 45
+UNINSTALLED = Standing("Pending", Reason.UNINSTALLED, "dibs was uninstalled, and nothing is held")
+
+
+class StillRunning(Exception):
+    pass
+
+
+async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> None:
+    """Safe to repeat."""
+    found = await installation.discover(client, namespace)
+    await _unless_gone(client.delete(kinds.MUTATING_WEBHOOKS.path(name=names.WEBHOOK)))
+    say("Removed the webhook configuration")
+    lease = Lease(client, found.namespace, f"{socket.gethostname()} cleanup")
+    await _stop_operator(client, found.namespace, lease)
+    say("Stopped the operator")
+    renewing = asyncio.create_task(lease.keep())
+    try:
+        state = found.blank_state()
+        for kind in (kinds.RESERVATIONS, kinds.PODS, kinds.NODES, kinds.PRIORITY_CLASSES):
+            await _unless_gone(Mirror(client, state).list_once(kind))
+        # Status first, so that it never claims what is no longer held.
+        live = [uid for uid, each in state.reservations.items() if each.live]
+        await _in_batches(_report(client, state, uid) for uid in live)
+        say(f"Live reservations that are kept, with nothing held: {len(live)}")
+        await _remove_own_pods(client, state, say)
+        await _free_waiting_pods(client, state, say)
+        for name in [name for name in state.priority_classes if _is_own_class(name)]:
+            await _unless_gone(client.delete(kinds.PRIORITY_CLASSES.path(name=name)))
+        await _unless_gone(client.delete(kinds.SECRETS.path(found.namespace, names.WEBHOOK_SECRET)))
+    finally:
+        renewing.cancel()
+        await asyncio.gather(renewing, return_exceptions=True)
+    await _unless_gone(client.delete(kinds.LEASES.path(found.namespace, names.LEASE)))
+    say("Deleted the priority classes, the certificate and the Lease")
+
+
+def _is_own_class(name: str) -> bool:
+    return name in (names.HOLD_CLASS, names.BRIDGE_CLASS) or name.startswith(names.ASK_CLASS)
+
+
+async def _unless_gone(call: Awaitable[object]) -> None:
+    try:
+        await call
+    except ApiError as error:
+        if error.code != 404:
+            raise
+
+
+async def _in_batches(calls: Iterable[Awaitable[object]]) -> None:
+    pending = iter(calls)
+
+    async def work() -> None:
+        for call in pending:
+            with contextlib.suppress(Stale):
+                await _unless_gone(call)
+
+    await asyncio.gather(*(work() for _ in range(16)))
+
+
+async def _stop_operator(client: Client, namespace: str, lease: Lease) -> None:
+    await _unless_gone(
+        client.patch(kinds.DEPLOYMENTS.path(namespace, "dibs", "scale"), {"spec": {"replicas": 0}})
+    )
+    try:
+        async with asyncio.timeout(STOP_SECONDS):
+            # With the Lease taken, a replica that is slow to stop can write nothing.
+            while any(
+                "deletionTimestamp" not in pod["metadata"]
+                for pod in await client.items(
+                    kinds.PODS.path(namespace), labelSelector="app.kubernetes.io/name=dibs"
+                )
+            ):
+                await asyncio.sleep(0.2)
+            if await client.find(kinds.LEASES.path(namespace, names.LEASE)):
+                await lease.acquire()
+    except TimeoutError:
+        raise StillRunning(
+            "an operator still runs, perhaps outside the cluster: stop it and try again"
+        ) from None
+
+
+async def _report(client: Client, state: State, uid: str) -> None:
+    path = kinds.RESERVATIONS.path(name=state.reservations[uid].name)
+    while True:
+        held, now = state.holding(uid), time.time()
+        end = standing.ending(state, held, Moment(now, Notes()))
+        report = status.render(held, end or UNINSTALLED, now, None if end else [])
+        try:
+            await client.patch(f"{path}/status", status_patch(held.reservation, report), JSON_PATCH)
+            return
+        except ApiError as error:
+            if error.code != 409:
+                raise
+        fresh = reservations.parse(await client.get(path))
+        if fresh.uid != uid or not fresh.live:
+            return
+        state.reservations.put(uid, fresh)
+
+
+async def _remove_own_pods(client: Client, state: State, say: Callable[[str], None]) -> None:
+    holds = Holds(client, state, Settings.model_construct())
+    own = [pod for pod in state.pods.values() if pod.duty]
+    await _in_batches(holds.release(pod) if pod.role is Role.BRIDGE else holds.delete(pod) for pod in own)
+    say(f"Holds and bridges deleted: {len(own)}")
+
+
+async def _free_waiting_pods(client: Client, state: State, say: Callable[[str], None]) -> None:
+    """A controller makes a routed pod anew, for kube-scheduler. Any other pod would be lost."""
+    waiting = [
+        pod for pod in state.pods.values() if not (pod.node or pod.deleting) and state.only_dibs_binds(pod)
+    ]
+    for pod in sorted(waiting, key=lambda pod: pod.title):
+        if names.ROUTED in pod.labels and any(each.controller for each in pod.controllers):
+            await _unless_gone(_delete(client, pod))
+            say(f"Deleted pod {pod.title}, for its controller to replace")
+        else:
+            say(f"Pod {pod.title} still waits for dibs: create it again without its schedulerName")
+
+
+async def _delete(client: Client, pod: Pod) -> None:
+    await client.delete(kinds.PODS.path(pod.namespace, pod.name), pod.uid)

@@ -1,0 +1,75 @@
+"""What only the leader does, for as long as it holds the Lease."""
+
+import asyncio
+import contextlib
+import logging
+import re
+
+from dibs.cluster.client import ApiError, Client
+from dibs.cluster.lease import Lease, LeaseLost
+from dibs.cluster.watching import Mirror
+from dibs.control.events import Events
+from dibs.control.holds import Holds
+from dibs.control.metrics import Metrics
+from dibs.control.owners import Owners
+from dibs.control.reconciler import Reconciler
+from dibs.control.reports import Reports
+from dibs.control.scheduler import Scheduler
+from dibs.control.settings import Settings
+
+log = logging.getLogger(__name__)
+
+# Before this minor version, informers reorder the events of different pods.
+ORDERED_INFORMERS = 33
+LINGER_SECONDS = 1
+DRAIN_SECONDS = 10
+FLUSH_SECONDS = 0.5
+
+
+class Leader:
+    def __init__(
+        self, client: Client, lease: Lease, mirror: Mirror, settings: Settings, metrics: Metrics
+    ) -> None:
+        client.fence = lease.fence
+        state, self.events = mirror.state, Events(client)
+        owners = Owners(client, state, self.events)
+        self.scheduler = Scheduler(state, owners, self.events, mirror.synced, metrics.handovers.observe)
+        holds, reports = Holds(client, state, settings), Reports(client, state, self.events)
+        self.reconciler = Reconciler(
+            state, self.scheduler, holds, owners, reports, mirror.synced, settings.retention
+        )
+        self._client = client
+        self._lease = lease
+        self._mirror = mirror
+
+    async def run(self) -> None:
+        while True:
+            await self._mirror.synced.wait()
+            await self._lease.acquire()
+            try:
+                async with asyncio.TaskGroup() as group:
+                    group.create_task(self._lease.keep())
+                    await self._catch_up()
+                    log.info("Leading")
+                    # The reconciler first: it restores the promises that the scheduler must not make again.
+                    for part in (self.reconciler, self.scheduler, self.events):
+                        group.create_task(part.run())
+            except* LeaseLost as lost:
+                log.warning("Lost the Lease, and standing by: %s", lost.exceptions[0])
+
+    async def drain(self) -> None:
+        """Finish the handovers under way, and begin no more."""
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.reconciler.drain(), DRAIN_SECONDS)
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.events.flush(), FLUSH_SECONDS)
+
+    async def _catch_up(self) -> None:
+        while True:
+            try:
+                minor = int(re.sub(r"\D", "", (await self._client.get("/version"))["minor"]))
+                self.reconciler.linger = LINGER_SECONDS if minor < ORDERED_INFORMERS else 0
+                return await self._mirror.catch_up()
+            except ApiError as error:
+                log.warning("Cannot catch up with the cluster: %s", error)
+                await asyncio.sleep(1)

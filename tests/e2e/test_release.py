@@ -1,0 +1,102 @@
+"""helm upgrade, helm uninstall, and installing again."""
+
+import json
+import shutil
+import subprocess
+import sys
+
+import pytest
+import yaml
+
+from dibs.sandbox import bundled
+from dibs.sandbox.processes import clean_environment
+from dibs.sandbox.sandbox import Sandbox
+from tests.builders import owner, reservation, workload
+from tests.harness.kube import Kube
+from tests.harness.scene import S, Scene
+from tests.harness.shared import KUBERNETES
+from tests.harness.waiting import until
+
+RELEASE = ("dibs", "-n", "dibs-system")
+
+
+@pytest.fixture
+def own(no_cluster, tmp_path):
+    with Sandbox(tmp_path / "box", kubernetes=KUBERNETES) as sandbox:
+        yield Kube(sandbox)
+
+
+def run_the_hook(kube, tmp_path):
+    """No node here runs a Job, so its command runs locally, with its ServiceAccount's rights."""
+    hooks = [each for each in yaml.safe_load_all(kube.helm("get", "hooks", *RELEASE).stdout) if each]
+    (job,) = (each for each in hooks if each["kind"] == "Job")
+    assert job["metadata"]["annotations"]["helm.sh/hook"] == "pre-delete"
+    kube.kubectl("create", "--dry-run=server", "-f", "-", stdin=json.dumps(job))
+    kube.apply(*(each for each in hooks if each is not job))
+    spec = job["spec"]["template"]["spec"]
+    token = kube.kubectl("create", "token", spec["serviceAccountName"], "-n", "dibs-system").stdout
+    kube.control_plane.write_kubeconfig(tmp_path / "hook", token.strip())
+    command = [sys.executable, "-m", "dibs", *spec["containers"][0]["args"]]
+    environment = {**clean_environment(), "KUBECONFIG": str(tmp_path / "hook")}
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
+    kube, scene = own, Scene(own)
+    kube.add_node("n1", resources={"cpu": 8, "example.com/gpu": 2})
+    scene.reserve("idle", app="nobody", template={"priority": 7})
+    scene.reserve("used", {"cpu": 3}, allocateOnce=False)
+    scene.join(owner("o"))
+    held = [("n1", {"cpu": "1"}), ("n1", {"cpu": "2"})]
+    scene.holds(*held)
+    scene.shows("used", allocated={"cpu": "1"})
+    before = kube.list("Reservation"), {hold["metadata"]["uid"] for hold in scene.own_pods()}
+
+    newer = shutil.copytree(bundled.CHART, tmp_path / "chart")
+    crd = newer / "templates/crds/reservations.yaml"
+    crd.write_text(crd.read_text().replace("- rsv\n", "- rsv\n    - newer\n"))
+    kube.helm("upgrade", *RELEASE, newer, "--reuse-values")
+    kube.operator.stop()
+    kube.operator.start()
+    names = kube.get("CustomResourceDefinition", f"reservations.{S[:-1]}")["spec"]["names"]
+    assert names["shortNames"] == ["rsv", "newer"]
+    scene.start(owner("proof-of-life", {}, app="none"))
+    scene.holds(*held)
+    assert (kube.list("Reservation"), {hold["metadata"]["uid"] for hold in scene.own_pods()}) == before
+
+    # What an uninstall has to deal with: a bridge, and two kinds of waiting pod.
+    scene.start(owner("blocker", {"example.com/gpu": 1}, app="none"))
+    kube.create(reservation("gathers", {"example.com/gpu": 2}, app="nobody", preAllocation=True))
+    scene.reaches("gathers", "Waiting", "Gathering")
+    insists = owner("bare", app="web", annotations={S + "reservation-affinity": "{}"}, schedulerName=None)
+    kube.apply(insists, workload("Deployment", "web", insists))
+    until(lambda: len(kube.list("Pod", labels="dibs.dev/routed")) == 2, "both are routed")
+    kube.operator.stop()
+    kube.kubectl("scale", "deployment", *RELEASE, "--replicas=1")
+
+    said = run_the_hook(kube, tmp_path)
+    assert "Pod default/bare still waits for dibs" in said
+    assert kube.get("Deployment", "dibs", "dibs-system")["spec"]["replicas"] == 0
+    assert not kube.get("MutatingWebhookConfiguration", "dibs")
+    assert [
+        c["metadata"]["name"] for c in kube.list("PriorityClass", labels="app.kubernetes.io/managed-by")
+    ] == ["dibs-operator"]
+    assert scene.own_pods() == []
+    for name in ("idle", "used", "gathers"):
+        assert scene.reaches(name, "Pending", "Uninstalled")["status"] == "False"
+    until(
+        lambda: [p for p in kube.list("Pod", labels="app=web") if p["spec"].get("nodeName")],
+        "its replacement runs",
+    )
+    assert run_the_hook(kube, tmp_path)
+
+    kube.helm("uninstall", *RELEASE, "--no-hooks")
+    scene.gone("dibs-holds", "Namespace", seconds=60)
+    kube.sandbox.install()
+    kube.operator.start()
+    for name in ("idle", "used"):
+        scene.reaches(name, "Available")
+    scene.shows("used", allocated={"cpu": "1"})
+    scene.reaches("gathers", "Waiting", "Gathering")
