@@ -6,9 +6,12 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import figures, pace, replay, scale, writes
+from benchmarks import failover, figures, pace, replay, scale, webhook, writes
 
-PARTS = {"pace": pace.run, "scale": scale.run, "writes": writes.run, "replay": replay.run}
+PARTS = {
+    part.__name__.removeprefix("benchmarks."): part.run
+    for part in (pace, scale, writes, failover, webhook, replay)
+}
 
 
 def main() -> None:

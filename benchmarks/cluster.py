@@ -10,10 +10,8 @@ from pathlib import Path
 
 import aiohttp
 import orjson
-import yaml
 
 from dibs.api.names import Json
-from dibs.sandbox import bundled
 from dibs.sandbox.sandbox import Sandbox
 
 LANES = 32  # requests in flight
@@ -88,10 +86,9 @@ class Cluster:
 
 
 @asynccontextmanager
-async def start(nodes: int, scheduler_qps: int = 50) -> AsyncIterator[Cluster]:
-    """The operator is stopped at first, and has no webhook."""
-    has_webhook = "webhook" in yaml.safe_load((bundled.CHART / "values.yaml").read_text())
-    values = ["webhook.enabled=false"] if has_webhook else []
+async def start(nodes: int, scheduler_qps: int = 50, webhook: bool = False) -> AsyncIterator[Cluster]:
+    """The operator is stopped at first."""
+    values = [] if webhook else ["webhook.enabled=false"]
     with (
         tempfile.TemporaryDirectory(prefix="dibs-bench-") as directory,
         Sandbox(Path(directory), nodes=nodes, values=values, scheduler_qps=scheduler_qps) as sandbox,

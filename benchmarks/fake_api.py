@@ -12,7 +12,7 @@ import orjson
 from aiohttp import web
 
 from benchmarks.fake_cluster import LISTED_VERSION, FakeCluster
-from dibs.api import names
+from dibs.api import crds, names, reservation
 from dibs.api.names import Json
 from dibs.sandbox import versions
 
@@ -26,9 +26,11 @@ def discovery() -> dict[str, Json]:
         return {"groupVersion": version, "resources": [{**entry, "verbs": verbs}]}
 
     major, minor, _ = versions.KUBERNETES.split(".")
+    crd = crds.definition(reservation.KIND)
     version = {"groupVersion": names.API_VERSION, "version": names.VERSION}
     return {
         "/version": {"major": major, "minor": minor, "gitVersion": f"v{versions.KUBERNETES}"},
+        f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/reservations.{names.GROUP}": crd,
         "/api": {"versions": ["v1"]},
         "/api/v1": resources("v1", "namespaces", "Namespace"),
         "/apis": {"groups": [{"name": names.GROUP, "versions": [version], "preferredVersion": version}]},
@@ -110,6 +112,7 @@ class FakeApi:
             self._writes.append(f"{request.method} {path}")
         if isinstance(body, dict):
             made = {"uid": str(uuid.uuid4()), "resourceVersion": str(LISTED_VERSION)}
+            made["namespace"] = path.partition("/namespaces/")[2].partition("/")[0]
             body["metadata"] = {**made, **body.get("metadata", {})}
             if real and request.method in ("POST", "PUT"):
                 self._objects[f"{path}/{body['metadata'].get('name')}" if is_collection(path) else path] = (

@@ -39,15 +39,16 @@ class FakeCluster:
         self._serve("/api/v1/nodes", machines)
         held = [self._held(number, state, settings) for number in range(reservations)]
         self._serve(f"/apis/{names.API_VERSION}/reservations", [reservation for reservation, _ in held])
+        self._serve(f"/api/v1/namespaces/{settings.holds_namespace}/pods", [hold for _, hold in held])
         self.collections["/api/v1/pods"] = (
             reservations + pods,
-            lambda number: held[number][1] if number < reservations else self._pod(number - reservations),
+            lambda number: held[number][1] if number < reservations else self.pod(number - reservations),
         )
 
     def event(self, number: int) -> bytes:
         replica, step = divmod(number, len(ROLLOUT))
         kind, stage = ROLLOUT[step]
-        pod = self._pod(replica if kind == "DELETED" else replica + self._pods, LISTED_VERSION + number + 1)
+        pod = self.pod(replica if kind == "DELETED" else replica + self._pods, LISTED_VERSION + number + 1)
         if stage != "running":
             young = {**orjson.loads(pod), "status": {"phase": "Pending", "qosClass": "Burstable"}}
             if stage == "created":
@@ -56,7 +57,7 @@ class FakeCluster:
         return b'{"type":"%b","object":%b}\n' % (kind.encode(), pod)
 
     def mean_pod_bytes(self) -> float:
-        return sum(len(self._pod(number * REPLICAS)) for number in range(self._workloads)) / self._workloads
+        return sum(len(self.pod(number * REPLICAS)) for number in range(self._workloads)) / self._workloads
 
     def _serve(self, path: str, items: list[bytes]) -> None:
         self.collections[path] = (len(items), items.__getitem__)
@@ -66,7 +67,7 @@ class FakeCluster:
         gaps = {key: f"%({key})b" for key in ("replica", "uid", "version", "node", "address")}
         return orjson.dumps(fake_objects.pod(workload, **gaps))
 
-    def _pod(self, number: int, version: int = 0) -> bytes:
+    def pod(self, number: int, version: int = 0) -> bytes:
         return self._patterns[number // REPLICAS % self._workloads] % {
             b"replica": b"%d" % number,
             b"uid": uid(f"pod {number}").encode(),

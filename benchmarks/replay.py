@@ -59,7 +59,12 @@ async def run(quick: bool) -> Result:
         arguments = map(str, (port, nodes, pods, reservations))
         Process(group, "fake-api", [*serve, *arguments], lambda: answers(f"{server}/version")).start()
 
-        settings = ["env", f"KUBECONFIG={config}", f"DIBS_HTTP_ADDRESS={address}"]
+        settings = [
+            "env",
+            f"KUBECONFIG={config}",
+            f"DIBS_HTTP_ADDRESS={address}",
+            "DIBS_WEBHOOK_ENABLED=false",
+        ]
         command = [*settings, sys.executable, "-m", "dibs", "run"]
         operator = Process(group, "operator", command, lambda: answers(f"http://{address}/readyz"))
         operator.start(wait=False)

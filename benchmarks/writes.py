@@ -18,10 +18,10 @@ QUIET_SECONDS = 0.5
 
 @asynccontextmanager
 async def proxy(live: Cluster, seen: list[str]) -> AsyncIterator[str]:
-    """Yield its URL. Every request but a GET is added to `seen`, whether it succeeds or not."""
+    """Yield its URL. Every request but a GET or a dry run is added to `seen`, whether it succeeds or not."""
 
     async def forward(request: web.Request) -> web.StreamResponse:
-        if request.method != "GET":
+        if request.method != "GET" and "dryRun" not in request.query:
             seen.append(f"{request.method} {request.path}")
         headers = {name: request.headers.get(name, "") for name in ("Authorization", "Content-Type")}
         body = await request.read() or None

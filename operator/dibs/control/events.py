@@ -1,10 +1,11 @@
-"""Events. They are sent in the background, so that no handover waits for one."""
+"""Events. They are sent in the background, and give way to handovers for a while."""
 
 import asyncio
 import contextlib
 import hashlib
 import logging
 import time
+from collections.abc import Callable
 
 from dibs.api import names
 from dibs.api.names import Json
@@ -16,14 +17,16 @@ from dibs.scheduling import status
 
 log = logging.getLogger(__name__)
 
+DELAY_SECONDS = 5
 BACKLOG = 10_000
 MESSAGE_LENGTH = 1024
 
 
 class Events:
     def __init__(self, client: Client) -> None:
+        self.give_way: Callable[[], object] = lambda: False
         self._client = client
-        self._queue: asyncio.Queue[tuple[Json, bool]] = asyncio.Queue(BACKLOG)
+        self._queue: asyncio.Queue[tuple[Json, bool, float]] = asyncio.Queue(BACKLOG)
 
     def say(
         self, about: Pod | Reservation, reason: str, message: str, warning: bool = False, once: bool = False
@@ -47,11 +50,13 @@ class Events:
             "count": 1,
         }
         with contextlib.suppress(asyncio.QueueFull):
-            self._queue.put_nowait((event, once))
+            self._queue.put_nowait((event, once, time.monotonic() + DELAY_SECONDS))
 
     async def run(self) -> None:
         while True:
-            event, once = await self._queue.get()
+            event, once, latest = await self._queue.get()
+            while self.give_way() and time.monotonic() < latest:
+                await asyncio.sleep(0.02)
             about = event["involvedObject"]
             namespace = about.get("namespace", "default")
             try:

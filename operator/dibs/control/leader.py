@@ -38,6 +38,7 @@ class Leader:
         self.reconciler = Reconciler(
             state, self.scheduler, holds, owners, reports, mirror.synced, settings.retention
         )
+        self.events.give_way = lambda: self.reconciler.workers.busy
         self._client = client
         self._lease = lease
         self._mirror = mirror

@@ -1,0 +1,67 @@
+"""The webhook's handler, in this process, with 5,000 reservations."""
+
+import gc
+import time
+from statistics import median, quantiles
+
+import orjson
+
+from benchmarks import fake_objects
+from benchmarks.cluster import Invalid
+from benchmarks.fake_cluster import REPLICAS, FakeCluster
+from benchmarks.figures import Figure, Result
+from dibs.api import names
+from dibs.api.names import Json
+from dibs.control.metrics import Metrics
+from dibs.control.settings import Settings
+from dibs.control.webhook.router import Router
+from dibs.model.state import State
+
+RESERVATIONS = f"/apis/{names.API_VERSION}/reservations"
+
+
+def load(cluster: FakeCluster, everyone_owns: bool) -> State:
+    state = State(names.HOLDS_NAMESPACE, list(names.SCHEDULERS))
+    tables = {"/api/v1/nodes": state.nodes, "/api/v1/pods": state.pods, RESERVATIONS: state.reservations}
+    for path, table in tables.items():
+        count, item = cluster.collections[path]
+        for raw in map(orjson.loads, map(item, range(count))):
+            if everyone_owns and path == RESERVATIONS:
+                raw["spec"]["owners"] = [{"object": {}}]
+            table.take(raw)
+    return state
+
+
+def newcomer(cluster: FakeCluster, workload: int, stranger: bool) -> Json:
+    """One of the workload's pods: as it is, or with the label and the size that its reservation is for."""
+    raw = orjson.loads(cluster.pod(workload * REPLICAS))
+    del raw["spec"]["nodeName"], raw["status"]
+    if not stranger:
+        template = fake_objects.reservation(workload, workload)["spec"]["template"]
+        raw["metadata"]["labels"].update(template["metadata"]["labels"])
+        raw["spec"]["containers"][0]["resources"] = template["spec"]["containers"][0]["resources"]
+    return raw
+
+
+async def run(quick: bool) -> Result:
+    size, pods = (50, 1500) if quick else (5000, 150_000)
+    cluster = FakeCluster(size, pods, size)
+    figures, samples = [], {}
+    gc.disable()  # The operator, too, collects rarely.
+    for everyone_owns, cases in ((False, ["a stranger", "an owner of one"]), (True, ["an owner of all"])):
+        state = load(cluster, everyone_owns)
+        for case in cases:
+            router = Router(None, state, Settings(), lambda: "", Metrics(state, lambda: True))
+            times, routed = [], 0
+            for number in range(min(size, 2000)):
+                raw = newcomer(cluster, number, case == "a stranger")
+                began = time.perf_counter()
+                routed += bool(await router.admit(raw, True, []))
+                times.append(1000 * (time.perf_counter() - began))
+            if (routed > 0) == (case == "a stranger"):
+                raise Invalid(f"{routed} of {len(times)} were routed as {case}")
+            samples[case] = {"milliseconds": times, "routed": routed}
+            figures.append(Figure(f"Median, {case}", median(times), "ms"))
+            figures.append(Figure(f"p99, {case}", quantiles(times, n=100)[-1], "ms", "under", 2))
+    gc.enable()
+    return Result(figures, samples)
