@@ -1,5 +1,8 @@
 """What holds and bridges look like. They take scheduling facts from a template, and never code."""
 
+import ipaddress
+import zlib
+
 from dibs.api import names
 from dibs.api.names import Json, Role
 from dibs.control import constraints
@@ -13,6 +16,7 @@ from dibs.scheduling.steps import Create
 # Stated even when zero, so that a LimitRange has nothing to fill in.
 OVERCOMMITTABLE = ("cpu", "memory", "ephemeral-storage")
 NOBODY = 65535
+DISCARD_PREFIX = ipaddress.IPv6Address("100::")  # RFC 6666: no node has such an address
 MOVABLE = {names.MOVABLE: "true", names.SAFE_TO_EVICT: "true"}
 FIXED = {names.SAFE_TO_EVICT: "false", names.DO_NOT_DISRUPT: "true"}
 
@@ -48,6 +52,9 @@ def pod(step: Create, state: State, settings: Settings) -> Json:
         # The kubelet neither runs nor counts a mirror pod, and the finalizer outlasts its deleting one.
         metadata["annotations"][names.MIRROR] = "dibs"
         metadata["finalizers"] = [names.BRIDGE_FINALIZER]
+        if ports := amounts.ports(step.requests):
+            metadata["annotations"][names.PORTS] = ",".join(ports)
+            spec["containers"][0]["ports"] = _bridge_ports(ports, step.name)
     else:
         movable = isinstance(step.holder, Reservation) and state.movable(step.holder)
         metadata["annotations"].update(MOVABLE if movable else FIXED)
@@ -69,6 +76,19 @@ def damage(step: Create, made: Json, settings: Settings) -> str:
     else:
         return ""
     return f"Admission changed the {step.role}: {change}. Exempt the namespace {found.namespace} from it"
+
+
+def _bridge_ports(ports: list[str], bridge: str) -> list[Json]:
+    """The same ports, on an address of the bridge's own, which still clashes with 0.0.0.0.
+
+    kube-scheduler keeps a node's ports as a set. If two pods there have the very same one, it is
+    free as soon as either goes.
+    """
+    address = str(DISCARD_PREFIX + zlib.crc32(bridge.encode()))
+    return [
+        {"containerPort": number, "hostPort": number, "protocol": protocol, "hostIP": address}
+        for number, protocol in dict.fromkeys(amounts.split_port(port)[1:] for port in ports)
+    ]
 
 
 def _priority_class(step: Create) -> str:

@@ -165,6 +165,10 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         )
     if namespace == holds_namespace and labels.get(names.ROLE) in list(Role) and names.HOLDER in labels:
         pod.duty = _duty(meta, status)
+        if ports := notes.get(names.PORTS):
+            # A bridge's spec has them on another address.
+            covered = dict.fromkeys(ports.split(","), amounts.ONE)
+            pod.requests = shared({**amounts.resources(pod.requests), **covered})
     return pod
 
 
