@@ -4,8 +4,8 @@ import pytest
 
 from dibs.api import names
 from dibs.model import terms
-from dibs.scheduling import filters, volumes
-from tests.builders import owner, pod
+from dibs.scheduling import asks, filters, volumes
+from tests.builders import owner, pod, reservation
 from tests.decisions.world import HOLDS, REQUIRED, ZONE, World, affinity, expression, node, thing, with_port
 
 TAINT = {"key": "k", "value": "v", "effect": "NoSchedule"}
@@ -150,6 +150,23 @@ def test_a_hold_keeps_out_strangers_but_not_its_owners(spec, expected):
     hold = pod("hold", namespace=HOLDS, labels={names.ROLE: "hold", names.HOLDER: "r"}, nodeName="n1", **spec)
     world = zones(hold if spec else with_port(hold), with_port(owner("a")))
     assert (objection(world), objection(world, own={"r"})) == (expected, "")
+
+
+@pytest.mark.parametrize(
+    ("role", "neighbours", "nodes"),
+    [
+        ("hold", [], "n3"),
+        ("bridge", [], "n3"),
+        ("top-up", [], "n1 n2 n3"),
+        ("hold", [other(on="n3", app="app")], "n1 n2 n3"),
+    ],
+)
+def test_a_reservation_spreads_among_pods_and_other_reservations_together(role, neighbours, nodes):
+    alike = {"template": spread(), "template_metadata": {"labels": {"app": "app"}}}
+    own = pod("own", namespace=HOLDS, labels={names.ROLE: role, names.HOLDER: "placed"}, nodeName="n1")
+    state = zones(reservation("placed", **alike), own, reservation("r", **alike), *neighbours).state
+    fit = [name for name, each in state.nodes.items() if not asks.unfit(state, state.reservations["r"], each)]
+    assert " ".join(fit) == nodes
 
 
 def mounting(name):

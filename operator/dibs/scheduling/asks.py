@@ -1,7 +1,9 @@
 """The holds that kube-scheduler places: what they look like, and where they must not go."""
 
+from dataclasses import replace
+
 from dibs.api import names
-from dibs.api.names import Json
+from dibs.api.names import Json, Role
 from dibs.api.selectors import Requirement
 from dibs.model import steering
 from dibs.model.nodes import Node
@@ -57,7 +59,26 @@ def only_at(node: str, tolerations: list[Json]) -> Pod:
 
 def unfit(state: State, reservation: Reservation, node: Node) -> Objection | None:
     """Why the reservation's owner could not use this node."""
-    return filters.objection(state, expected_owner(state, reservation), node, Everyone())
+    owner = expected_owner(state, reservation)
+    future = _future_owners(state, owner) if owner.spec.get("topologySpreadConstraints") else ()
+    return filters.objection(state, owner, node, Everyone(), future)
+
+
+def _future_owners(state: State, beside: Pod) -> list[Pod]:
+    """The template of each reservation that keeps room for this pod's namespace, on its node.
+
+    kube-scheduler spreads the holds too, but it sees neither the team's pods nor a hold in mid-swap.
+    """
+    places = {
+        pod.duty.holder: pod.node
+        for pod in state.in_namespace[state.holds_namespace].values()
+        if pod.duty and pod.role is not Role.TOP_UP and not pod.duty.spent
+    }
+    return [
+        replace(other.template, node=node)
+        for uid, node in places.items()
+        if (other := state.reservations.get(uid)) and other.template.namespace == beside.namespace
+    ]
 
 
 def steered(state: State, pod: Pod, avoid: dict[str, Objection]) -> Pod:

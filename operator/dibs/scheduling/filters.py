@@ -1,6 +1,6 @@
 """Whether a pod may run on one node. Binding skips kube-scheduler's filters, so dibs has its own."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from dibs.api import names, selectors
 from dibs.model import amounts, terms
@@ -33,12 +33,17 @@ def by_node(pod: Pod, node: Node) -> Objection | None:
     return None
 
 
-def objection(state: State, pod: Pod, node: Node, own: Container[str]) -> Objection | None:
-    """Everything but amounts. The holds of the holders in `own` do not stand in the pod's way."""
+def objection(
+    state: State, pod: Pod, node: Node, own: Container[str], future: Collection[Pod] = ()
+) -> Objection | None:
+    """Everything but amounts.
+
+    The holds of the holders in `own` do not stand in the pod's way. The pods in `future` count in its spread.
+    """
     return (
         by_node(pod, node)
         or _ports(state, pod, node, own)
-        or neighbours.objection(state, pod, node, own)
+        or neighbours.objection(state, pod, node, own, future)
         or volumes.objection(state, pod, node)
     )
 

@@ -1,6 +1,6 @@
 """Pod affinity, anti-affinity and topology spread, by kube-scheduler's rules."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Collection, Container, Iterator
 
 from dibs.api import selectors
 from dibs.api.names import Json
@@ -12,12 +12,14 @@ from dibs.model.terms import Term
 from dibs.scheduling.objections import Objection
 
 
-def objection(state: State, pod: Pod, node: Node, own: Container[str]) -> Objection | None:
+def objection(
+    state: State, pod: Pod, node: Node, own: Container[str], future: Collection[Pod] = ()
+) -> Objection | None:
     return (
         _repelled(state, pod, node, own)
         or _repels(state, pod, node, own)
         or _not_attracted(state, pod, node, own)
-        or _skewed(state, pod, node)
+        or _skewed(state, pod, node, future)
     )
 
 
@@ -87,7 +89,7 @@ def _not_attracted(state: State, pod: Pod, node: Node, own: Container[str]) -> O
     return None
 
 
-def _skewed(state: State, pod: Pod, node: Node) -> Objection | None:
+def _skewed(state: State, pod: Pod, node: Node, future: Collection[Pod]) -> Objection | None:
     stated = pod.spec.get("topologySpreadConstraints") or ()
     hard = [each for each in stated if each.get("whenUnsatisfiable") == "DoNotSchedule"]
     keys = [each["topologyKey"] for each in hard]
@@ -99,7 +101,7 @@ def _skewed(state: State, pod: Pod, node: Node) -> Objection | None:
         }
         selector = terms.pod_selector(constraint, pod.labels)
         tally = dict.fromkeys(domains.values(), 0)
-        for other in state.in_namespace[pod.namespace].values() if selector else ():
+        for other in (*state.in_namespace[pod.namespace].values(), *future) if selector else ():
             present = other.node in domains and not other.deleting and other.uid != pod.uid
             if present and selectors.matches(selector or (), other.labels):
                 tally[domains[other.node]] += 1
