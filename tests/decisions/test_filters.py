@@ -228,6 +228,15 @@ def test_a_node_takes_only_so_many_volumes_of_a_driver(limit, attached, expected
     assert objection(world) == expected
 
 
+def test_a_node_that_the_provisioner_gave_up_on_is_not_selected_again_at_once():
+    world = zones(claim(), storage(), owner("a", **mounting("data"))).reserve()
+    world.state.promise(world.state.pods["a"], "r", "n1")
+    assert world.next_step().node == "n1"
+    world.notes["r"].selected.add("default/data")
+    refusal = "turned down by the volume's provisioner (claim default/data on n1)"
+    assert str(world.next_step().objection) == refusal
+
+
 EPHEMERAL = {"volumes": [{"name": "v", "ephemeral": {"volumeClaimTemplate": {"spec": {}}}}]}
 
 

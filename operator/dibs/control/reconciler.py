@@ -139,12 +139,16 @@ class Reconciler:
             case steps.Commit(pod, node):
                 self._state.promise(pod, uid, node)
             case steps.Refuse(pod, objection):
+                notes.selected.difference_update(pod.claims)
+                if objection and uid == pod.uid:
+                    notes.fail(f"Node {pod.node} is {objection}", time.time())
                 self._scheduler.take_back(pod, uid, objection)
             case steps.Adopt(pods, reservation):
                 for pod in pods:
                     await self._owners.adopt(pod, reservation)
             case steps.SelectNode(claim, node):
                 await self._owners.select_node(claim, node)
+                notes.selected.add(claim.key)
             case steps.Report(reservation, status):
                 await self._reports.write(reservation, status)
             case steps.Explain(pod, reason, message):

@@ -37,16 +37,20 @@ def advance(state: State, held: Holding, moment: Moment) -> Step | None:
             )
         if not volumes.unbound(state, pod):
             return _hand_over(state, held, pod, moment)
-        if step := provision(state, pod):
+        if step := provision(state, pod, moment):
             return step
     return None
 
 
-def provision(state: State, pod: Pod) -> Step | None:
+def provision(state: State, pod: Pod, moment: Moment) -> Step | None:
     """Have the volumes of a promised pod made on its node."""
     claims = volumes.unbound(state, pod)
     for claim in claims:
         if not claim.volume and not claim.selected_node:
+            if claim.key in moment.notes.selected:
+                # Removing the annotation is how a provisioner asks for another node.
+                detail = f"claim {claim.key} on {pod.node}"
+                return Refuse(pod, Objection("turned down by the volume's provisioner", detail))
             return SelectNode(claim, pod.node)
     message = f"waiting for the volume of claim {claims[0].key} on node {pod.node}"
     return explain(state, state.pods[pod.uid], Outcome.VOLUMES, message)

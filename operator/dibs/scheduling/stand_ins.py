@@ -52,7 +52,7 @@ def _hand_over(state: State, pod: Pod, stand_in: Pod | None, moment: Moment) -> 
     if moment.backing_off or volumes.unready(state, pod):
         return Refuse(pod)
     if volumes.unbound(state, pod):
-        return claims.provision(state, promised) or Rest()
+        return claims.provision(state, promised, moment) or Rest()
     return swaps.begin(pod, [stand_in], pod)
 
 

@@ -140,6 +140,7 @@ class Notes:
     failures: int = 0
     failed_at: float = 0
     avoid: set[str] = field(default_factory=set)
+    selected: set[str] = field(default_factory=set)  # the volume claims that it has given a node
     first_owner: Pod | None = None
     calm_at: float = 0  # until then, a preemptor may not have its nomination yet
     closed_at: float | None = None  # when its gathering bridge was first seen
