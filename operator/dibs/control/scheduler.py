@@ -206,6 +206,9 @@ class Scheduler:
             self._warn_if_passed_by(new)
         if (pod := new or old) and pod.node and not pod.duty and _presence(old) != _presence(new):
             self._near(pod.node)
+            for key in pod.claims:
+                if (claim := self._state.volume_claims.get(key)) and claim.single_pod:
+                    self._claim_changed(claim, claim, None)
 
     def _warn_if_passed_by(self, pod: Pod) -> None:
         """Someone else has bound a pod whose annotations were meant for dibs."""
