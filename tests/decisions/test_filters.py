@@ -196,6 +196,7 @@ BOUND = claim(volumeName="pv")
         ([BOUND, volume()], ALL),
         ([BOUND, volume(nodeAffinity={"required": needing(expression(ZONE, "In", "b"))})], "n3"),
         ([BOUND, volume(labels={"failure-domain.beta.kubernetes.io/zone": "b__c"})], "n3 n4"),
+        ([BOUND, volume(labels={"topology.kubernetes.io/region": "east"})], "n4"),
         ([claim(), storage()], ALL),
         ([claim(notes={names.SELECTED_NODE: "n2"}), storage()], "n2"),
         (

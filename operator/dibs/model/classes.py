@@ -109,9 +109,7 @@ class Volume(NamedTuple):
         return cls(
             version=_version(raw),
             terms=((spec.get("nodeAffinity") or {}).get("required") or {}).get("nodeSelectorTerms"),
-            zones={
-                ZONE_LABELS[key]: value.split("__") for key, value in labels.items() if key in ZONE_LABELS
-            },
+            zones={key: value.split("__") for key, value in labels.items() if key in ZONE_LABELS},
             driver=(spec.get("csi") or {}).get("driver", ""),
             in_tree=not IN_TREE_DISKS.isdisjoint(spec),
         )

@@ -6,7 +6,7 @@ from dibs.api import selectors
 from dibs.api.names import Json
 from dibs.api.selectors import Requirement
 from dibs.model import pods, steering
-from dibs.model.classes import IN_TREE_DISKS, StorageClass, VolumeClaim
+from dibs.model.classes import IN_TREE_DISKS, ZONE_LABELS, StorageClass, VolumeClaim
 from dibs.model.nodes import Node
 from dibs.model.pods import Pod
 from dibs.model.state import State
@@ -94,15 +94,19 @@ def _demands(state: State, key: str) -> list[list[Json]]:
         return []
     if volume := state.volumes.get(claim.volume):
         found = [volume.terms] if volume.terms else []
-        for label, zones in volume.zones.items():
-            # A node without the label is in a cluster of one zone.
-            either = (Requirement(label, "In", tuple(zones)), Requirement(label, "DoesNotExist"))
-            found.append([{"matchExpressions": [each.raw()]} for each in either])
-        return found
+        return found + [_in_zones(label, tuple(zones)) for label, zones in volume.zones.items()]
     if claim.selected_node:
         return [[steering.by_name("In", claim.selected_node)]]
     storage = state.storage_classes.get(claim.storage_class)
     return [storage.terms] if storage and storage.terms else []
+
+
+def _in_zones(label: str, zones: tuple[str, ...]) -> list[Json]:
+    # A node with no zone or region label at all is in a cluster of one zone.
+    ways = [[Requirement(label, "In", zones)], [Requirement(each, "DoesNotExist") for each in ZONE_LABELS]]
+    if (successor := ZONE_LABELS[label]) != label:
+        ways.append([Requirement(label, "DoesNotExist"), Requirement(successor, "In", zones)])
+    return [{"matchExpressions": [each.raw() for each in way]} for way in ways]
 
 
 def steer(state: State, pod: Pod) -> Pod:
