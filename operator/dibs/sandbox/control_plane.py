@@ -18,6 +18,7 @@ CONTROLLERS = (
     "daemonset",
     "deployment",
     "disruption",
+    "ephemeral-volume",
     "garbagecollector",
     "job",
     "namespace",
