@@ -639,6 +639,9 @@ spec:
               previousNodeName:
                 type: string
                 description: The node that the reservation last had, while it has none.
+              nominatedNodeName:
+                type: string
+                description: The node on which pods of lower priority are leaving for this reservation.
               allocatable:
                 additionalProperties:
                   maxItems: 0
@@ -692,7 +695,7 @@ spec:
                 description: Allocated and allocatable in short, such as "cpu 1/4, memory 2Gi/8Gi".
               currentOwners:
                 items:
-                  description: A pod that uses the reservation.
+                  description: A pod that uses the reservation, or is about to.
                   properties:
                     namespace:
                       type: string
@@ -706,6 +709,23 @@ spec:
                   type: object
                 type: array
                 description: The pods that use the reservation.
+              nominations:
+                items:
+                  description: A pod that uses the reservation, or is about to.
+                  properties:
+                    namespace:
+                      type: string
+                      description: The pod's namespace.
+                    name:
+                      type: string
+                      description: The pod's name.
+                    uid:
+                      type: string
+                      description: The pod's uid.
+                  type: object
+                type: array
+                description: The pods for which owners of lower priority are being evicted, in the order
+                  of their claims.
               expiresAt:
                 format: date-time
                 type: string

@@ -78,6 +78,22 @@ def bare_kube(no_cluster, tmp_path):
         yield Kube(sandbox)
 
 
+@pytest.fixture(scope="module")
+def module_values(request, shared_cluster):
+    """As `configure`, with the module's `VALUES`, for all of its tests."""
+
+    def upgrade(*values):
+        shared_cluster.start()
+        sandbox = shared_cluster.kube.sandbox
+        sandbox.operator.kill()
+        sandbox.install(*values)
+        sandbox.operator.start()
+
+    upgrade(*request.module.VALUES)
+    yield
+    upgrade()
+
+
 def pytest_collection_modifyitems(items):
     """Tests that stop the shared cluster go last, so that it starts only once."""
     items.sort(key=lambda item: "no_cluster" in item.fixturenames)

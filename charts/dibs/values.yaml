@@ -41,6 +41,11 @@ webhook:
   # API server reaches it, such as https://127.0.0.1:9443. The operator then listens there.
   url: ""
 
+preemption:
+  # true lets a reservation with a priority evict pods of lower priority, and an owner evict owners of lower
+  # priority from a reusable reservation. Only then may dibs evict pods at all.
+  enabled: false
+
 # dibs binds the pods whose schedulerName is one of these.
 schedulerNames: [dibs, koord-scheduler]
 

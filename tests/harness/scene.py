@@ -1,9 +1,12 @@
 """The words that end-to-end tests are written in. Each waits for a state, with a deadline."""
 
 import json
+import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from dibs.sandbox.errors import ApiError
+from dibs.sandbox.processes import clean_environment
 from tests import builders
 from tests.harness.waiting import until
 
@@ -117,6 +120,21 @@ class Scene:
         )
         return name
 
+    def budget(self, labels, **spec):
+        """A PodDisruptionBudget whose status has been written."""
+        head = {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", "metadata": {"name": "budget"}}
+        self.kube.create({**head, "spec": {"selector": {"matchLabels": labels}, **spec}})
+        until(
+            lambda: self.kube.get("PodDisruptionBudget", "budget")["status"]["expectedPods"],
+            "it has a status",
+        )
+
+    def dibs(self, *words):
+        command = [sys.executable, "-m", "dibs", *words, "--kubeconfig", self.kube.sandbox.kubeconfig]
+        return subprocess.run(
+            command, env=clean_environment(), capture_output=True, text=True, check=True
+        ).stdout
+
     def refusal(self, manifest, path=None):
         """What the API server says against a dry run, if anything."""
         path = path or self.kube.path(manifest["kind"], namespace=manifest["metadata"].get("namespace"))
@@ -149,13 +167,15 @@ class Scene:
         wanted = sorted((("hold", node, requests) for node, requests in expected), key=str)
         until(lambda: found() == wanted, lambda: f"dibs's pods are {wanted}, not {found()}", 30)
 
-    def event(self, name, reason):
+    def event(self, name, reason, saying=""):
         """Wait for an Event about the named object, and return its message."""
         __tracebackhide__ = True
 
         def found():
             about = [e for e in self.kube.list("Event") if e["involvedObject"]["name"] == name]
-            return next((e["message"] for e in about if e["reason"] == reason), None)
+            return next(
+                (e["message"] for e in about if e["reason"] == reason and saying in e["message"]), None
+            )
 
         return until(found, f"{name} has an Event {reason}")
 

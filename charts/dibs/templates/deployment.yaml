@@ -51,6 +51,8 @@ spec:
               value: {{ .Values.holds.hostPorts | default false | quote }}
             - name: DIBS_HOLDS_MOVABLE
               value: {{ .Values.holds.movable | default false | quote }}
+            - name: DIBS_PREEMPTION_ENABLED
+              value: {{ .Values.preemption.enabled | quote }}
             - name: DIBS_WEBHOOK_ENABLED
               value: {{ .Values.webhook.enabled | quote }}
             - name: DIBS_WEBHOOK_URL

@@ -57,6 +57,14 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [reservations.scheduling.koordinator.sh]
     verbs: [get]
+  {{- if .Values.preemption.enabled }}
+  - apiGroups: [""]
+    resources: [pods/eviction]
+    verbs: [create]
+  - apiGroups: [policy]
+    resources: [poddisruptionbudgets]
+    verbs: [list, watch]
+  {{- end }}
   {{- if .Values.webhook.enabled }}
   # To set caBundle.
   - apiGroups: [admissionregistration.k8s.io]

@@ -16,6 +16,8 @@ AFFINITY = f"{GROUP}/reservation-affinity"
 EXACT_MATCH = f"{GROUP}/exact-match-reservation"
 IGNORED = f"{GROUP}/reservation-ignored"
 OPERATING_MODE = f"{GROUP}/operating-mode"
+DISABLE_PREEMPTIBLE = f"{GROUP}/disable-preemptible"
+QUOTA_PREEMPTIBLE = f"quota.{GROUP}/preemptible"
 ROUTED = "dibs.dev/routed"
 
 # On reservations.
@@ -23,6 +25,7 @@ ORDER = f"{GROUP}/reservation-order"
 PRIORITY = "koordinator.sh/priority"
 RESTRICTED_OPTIONS = f"{GROUP}/reservation-restricted-options"
 ADOPTION_REQUIRED = f"{GROUP}/pre-allocation-required"
+PREEMPTIBLE = "dibs.dev/preemptible"
 MOVABLE = "dibs.dev/movable"
 UNSUPPORTED = ("node.koordinator.sh/reservation", f"{GROUP}/reservation-resize-allocatable")
 
@@ -36,6 +39,7 @@ COVERS = "dibs.dev/covers"
 PORTS = "dibs.dev/host-ports"
 AVOID = "dibs.dev/avoid"
 TEMPLATE = "dibs.dev/template"
+PREEMPTS = "dibs.dev/preempts"
 SPENT = "dibs.dev/spent"
 PROBE = "dibs.dev/probe"
 MIRROR = "kubernetes.io/config.mirror"
@@ -59,6 +63,7 @@ WEBHOOK_SERVICE = "dibs-webhook"
 WEBHOOK_SECRET = "dibs-webhook"
 MADE_BY_DIBS = {"app.kubernetes.io/managed-by": "dibs"}
 ASK_CLASS = "dibs-ask-"
+PREEMPTING_CLASS = "dibs-preempt-"
 HOLD_CLASS = "dibs-hold"
 BRIDGE_CLASS = "dibs-bridge"
 HIGHEST_PRIORITY = 1_000_000_000

@@ -19,6 +19,7 @@ class Installation(NamedTuple):
         return State(
             self.variables.get("DIBS_HOLDS_NAMESPACE", names.HOLDS_NAMESPACE),
             orjson.loads(schedulers) if schedulers else list(names.SCHEDULERS),
+            preemption=self.variables.get("DIBS_PREEMPTION_ENABLED") == "true",
         )
 
 

@@ -97,6 +97,8 @@ class Mirror:
             kinds.STORAGE_CLASSES: state.storage_classes,
             kinds.CSI_NODES: state.attach_limits,
         }
+        if state.preemption:
+            tables[kinds.BUDGETS] = state.budgets
         self.state = state
         self._client = client
         self.synced = asyncio.Event()

@@ -61,7 +61,9 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
 
 
 def _is_own_class(name: str) -> bool:
-    return name in (names.HOLD_CLASS, names.BRIDGE_CLASS) or name.startswith(names.ASK_CLASS)
+    return name in (names.HOLD_CLASS, names.BRIDGE_CLASS) or name.startswith(
+        (names.ASK_CLASS, names.PREEMPTING_CLASS)
+    )
 
 
 async def _unless_gone(call: Awaitable[object]) -> None:

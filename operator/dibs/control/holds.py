@@ -48,8 +48,8 @@ class Holds:
 
     async def _post(self, step: Create, manifest: Json) -> Json:
         namespace = self._settings.holds_namespace
-        if step.role in (Role.ASK, Role.TOP_UP):
-            await self._provide_class(step.priority, manifest)
+        if wanted := manifests.own_class(step):
+            await self._provide_class(wanted, manifest)
         try:
             return await self._client.create(kinds.PODS.path(namespace), manifest)
         except ApiError as error:
@@ -59,8 +59,7 @@ class Holds:
             return found
         raise Stale(f"{step.name} came and went")
 
-    async def _provide_class(self, priority: int, manifest: Json) -> None:
-        wanted = manifests.ask_class(priority)
+    async def _provide_class(self, wanted: Json, manifest: Json) -> None:
         if wanted["metadata"]["name"] in self._state.priority_classes:
             return
         try:

@@ -9,10 +9,11 @@ from dibs.cluster.client import ApiError, Client
 from dibs.cluster.lease import Lease, LeaseLost
 from dibs.cluster.watching import Mirror
 from dibs.control.events import Events
+from dibs.control.evictor import Evictor
 from dibs.control.holds import Holds
 from dibs.control.metrics import Metrics
 from dibs.control.owners import Owners
-from dibs.control.reconciler import Reconciler
+from dibs.control.reconciler import Reconciler, Writers
 from dibs.control.reports import Reports
 from dibs.control.scheduler import Scheduler
 from dibs.control.settings import Settings
@@ -34,10 +35,11 @@ class Leader:
         state, self.events = mirror.state, Events(client)
         owners = Owners(client, state, self.events)
         self.scheduler = Scheduler(state, owners, self.events, mirror.synced, metrics.handovers.observe)
-        holds, reports = Holds(client, state, settings), Reports(client, state, self.events)
-        self.reconciler = Reconciler(
-            state, self.scheduler, holds, owners, reports, mirror.synced, settings.retention
+        self.evictor = Evictor(client, state, self.events, metrics)
+        writers = Writers(
+            Holds(client, state, settings), owners, Reports(client, state, self.events), self.evictor
         )
+        self.reconciler = Reconciler(state, self.scheduler, writers, mirror.synced, settings.retention)
         self.events.give_way = lambda: self.reconciler.workers.busy
         self._client = client
         self._lease = lease

@@ -21,15 +21,16 @@ MOVABLE = {names.MOVABLE: "true", names.SAFE_TO_EVICT: "true"}
 FIXED = {names.SAFE_TO_EVICT: "false", names.DO_NOT_DISRUPT: "true"}
 
 
-def ask_class(priority: int) -> Json:
+def own_class(step: Create) -> Json | None:
+    """A pod's priority and its right to preempt come only from a class, so dibs makes those it needs."""
+    if step.priority is None:
+        return None
+    name = f"{names.PREEMPTING_CLASS if step.preempts else names.ASK_CLASS}{step.priority}"
     return {
-        "metadata": {
-            "name": f"{names.ASK_CLASS}{priority}".replace("--", "-minus-"),
-            "labels": names.MADE_BY_DIBS,
-        },
-        "description": f"Asks for capacity at priority {priority} and evicts nobody.",
-        "value": priority,
-        "preemptionPolicy": "Never",
+        "metadata": {"name": name.replace("--", "-minus-"), "labels": names.MADE_BY_DIBS},
+        "description": f"For the holds of dibs that have priority {step.priority}.",
+        "value": step.priority,
+        "preemptionPolicy": "PreemptLowerPriority" if step.preempts else "Never",
     }
 
 
@@ -92,10 +93,10 @@ def _bridge_ports(ports: list[str], bridge: str) -> list[Json]:
 
 
 def _priority_class(step: Create) -> str:
+    if made := own_class(step):
+        return str(made["metadata"]["name"])
     if step.role is Role.STAND_IN:
         return str(step.like.spec.get("priorityClassName", ""))
-    if step.role in (Role.ASK, Role.TOP_UP):
-        return str(ask_class(step.priority)["metadata"]["name"])
     return names.BRIDGE_CLASS if step.lowly else names.HOLD_CLASS
 
 
@@ -107,6 +108,8 @@ def _metadata(step: Create, settings: Settings) -> Json:
         names.TEMPLATE: holder.digest if isinstance(holder, Reservation) else "",
         names.FOR_POD: step.for_pod,
         names.COVERS: " ".join(step.covers),
+        names.PREEMPTIBLE: "true" if step.role is Role.HOLD and step.priority is not None else "",
+        names.PREEMPTS: " ".join(step.preempts),
         names.AVOID: " ".join(step.avoid),
     }
     metadata: Json = {

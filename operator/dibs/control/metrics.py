@@ -44,6 +44,11 @@ class Metrics(Collector):
         self.api_errors = Counter(
             "dibs_api_errors", "Failed API calls. Code 0 is no answer.", ["method", "code"], registry=registry
         )
+        self.evictions = Counter(
+            "dibs_evictions", "Pods that were evicted for dibs.", ["cause"], registry=registry
+        )
+        for cause in ("reservation", "owner"):
+            self.evictions.labels(cause)
         self.checks = Gauge("dibs_check_passed", "1 if the cluster suits dibs.", ["check"], registry=registry)
         self._idle = Counter(
             "dibs_idle_resource_seconds", "What holds kept idle, over time.", ["resource"], registry=registry

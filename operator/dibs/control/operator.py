@@ -30,7 +30,12 @@ PROBE_SECONDS = 60
 class Operator:
     def __init__(self, settings: Settings, configuration: Configuration) -> None:
         self.settings = settings
-        self.state = state = State(settings.holds_namespace, settings.scheduler_names, settings.holds_movable)
+        self.state = state = State(
+            settings.holds_namespace,
+            settings.scheduler_names,
+            settings.holds_movable,
+            settings.preemption_enabled,
+        )
         # The leader's writes have a client of their own, so that the Lease never queues behind them.
         self.client, self._writer = Client(configuration), Client(configuration, settings.api_qps)
         # While this process listens on that address, no earlier one can. So a restart need not wait.

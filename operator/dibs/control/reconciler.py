@@ -3,10 +3,11 @@
 import asyncio
 import math
 import time
-from typing import assert_never
+from typing import NamedTuple, assert_never
 
 from dibs.api.names import Role
 from dibs.cluster.client import ApiError
+from dibs.control.evictor import Evictor
 from dibs.control.holds import Holds, Refused
 from dibs.control.owners import Owners
 from dibs.control.reports import Reports
@@ -24,6 +25,14 @@ from dibs.scheduling.steps import Moment, Notes, Rest, Step
 WORKERS = 32
 # A preemptor is nominated right after its victims are deleted.
 NOMINATION_SECONDS = 2
+UNEVICTABLE_SECONDS = 30
+
+
+class Writers(NamedTuple):
+    holds: Holds
+    owners: Owners
+    reports: Reports
+    evictor: Evictor
 
 
 class Reconciler:
@@ -31,9 +40,7 @@ class Reconciler:
         self,
         state: State,
         scheduler: Scheduler,
-        holds: Holds,
-        owners: Owners,
-        reports: Reports,
+        writers: Writers,
         synced: asyncio.Event,
         retention: float,
     ) -> None:
@@ -41,9 +48,7 @@ class Reconciler:
         self.workers = Workers(self._turn, WORKERS)
         self._state = state
         self._scheduler = scheduler
-        self._holds = holds
-        self._owners = owners
-        self._reports = reports
+        self._holds, self._owners, self._reports, self._evictor = writers
         self._synced = synced
         self._retention = retention
         self._draining = False
@@ -62,7 +67,7 @@ class Reconciler:
         try:
             await self.workers.run(self._resume)
         finally:
-            for uid in list(self._state.promises):
+            for uid in [*self._state.promises, *self._state.proposed]:
                 self._state.withdraw(uid)
 
     async def drain(self) -> None:
@@ -103,8 +108,8 @@ class Reconciler:
         moment = Moment(time.time(), notes, self.linger, self._retention)
         if uid not in state.reservations:
             return stand_ins.next_step(state, uid, self._scheduler.verdict(uid), moment)
-        gathers = state.reservations[uid].gathers and any(pod.gathering for pod in state.holding(uid).bridges)
-        notes.closed_at = (notes.closed_at or moment.now) if gathers else None
+        closed = any(pod.gathering for pod in state.holding(uid).bridges)
+        notes.closed_at = (notes.closed_at or moment.now) if closed else None
         return lifecycle.next_step(state, uid, moment)
 
     async def _take(self, uid: str, step: Step, notes: Notes) -> None:
@@ -113,6 +118,8 @@ class Reconciler:
                 try:
                     await self._holds.create(step)
                     notes.trouble = ""
+                    if step.role is Role.HOLD:
+                        notes.raided, notes.preempted = "", False
                 except Refused as error:
                     notes.fail(str(error), time.time())
             case steps.Delete(pod, avoid):
@@ -132,6 +139,8 @@ class Reconciler:
                     )
                     if reservation is None:
                         notes.fail(f"The API server refused the binding: {error}", time.time())
+            case steps.Evict():
+                await self._evict(step, notes)
             case steps.Spend(bridge):
                 await self._holds.spend(bridge)
             case steps.Release(bridge):
@@ -160,6 +169,17 @@ class Reconciler:
             case _:
                 assert_never(step)
 
+    async def _evict(self, step: steps.Evict, notes: Notes) -> None:
+        victim, inside = step.pod, step.pod.reservation == step.reservation.uid
+        where = f"in reservation {step.reservation.name}" if inside else f"on {victim.node}"
+        if victim.duty:
+            self._note_hold_preempted(victim)
+        message = f"Preempted {where} for {step.displaced_by}"
+        if not await self._evictor.evict(victim, "owner" if inside else "reservation", "Preempted", message):
+            now = time.time()
+            notes.unevictable = {uid: until for uid, until in notes.unevictable.items() if now < until}
+            notes.unevictable[victim.uid] = now + UNEVICTABLE_SECONDS
+
     def _bridged(self, uid: str) -> bool:
         return any(pod.role is Role.BRIDGE for pod in self._state.of_holder[uid].values())
 
@@ -184,6 +204,10 @@ class Reconciler:
             self.workers.wake(holder, URGENT if lost and pod.role is not Role.BRIDGE else ORDINARY)
             if (reservation := state.reservations.get(pod.reservation)) and reservation.live:
                 self._note_owner(reservation, pod)
+        if old and new and new.preempted and not old.preempted and new.role is Role.HOLD:
+            self._note_hold_preempted(new)
+        if nominated := state.nominated_in.get(pod.uid):
+            self.workers.wake(nominated)
         if old and old.reservation and old.reservation != holder:
             self.workers.wake(old.reservation)
         if promise := state.promises.get(pod.uid):
@@ -202,6 +226,12 @@ class Reconciler:
             notes.first_owner = notes.first_owner or owner
         if owner.preempted:
             notes.calm_at = time.time() + NOMINATION_SECONDS
+            notes.raided = owner.node
+
+    def _note_hold_preempted(self, hold: Pod) -> None:
+        reservation = self._state.reservations.get(holder_of(hold))
+        if reservation and reservation.yields:
+            self._notes.setdefault(reservation.uid, Notes()).give_way(time.time())
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None, _: int | None) -> None:
         reservation = new or old

@@ -12,6 +12,7 @@ ORDINARY = (
     Reason.AVAILABLE,
     Reason.PLACING,
     Reason.GATHERING,
+    Reason.PREEMPTING,
     Reason.SUCCEEDED,
     Reason.EXPIRED,
     Reason.DELETING,

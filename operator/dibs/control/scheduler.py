@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from dibs.api.names import Role
 from dibs.control.events import Events
 from dibs.control.owners import Owners
 from dibs.control.workers import Workers
@@ -15,7 +16,7 @@ from dibs.model.nodes import Node
 from dibs.model.owners import Rule
 from dibs.model.pods import Pod
 from dibs.model.reservations import Reservation
-from dibs.model.state import State
+from dibs.model.state import State, holder_of
 from dibs.scheduling import claims, filters, verdicts
 from dibs.scheduling.objections import Objection
 from dibs.scheduling.setbacks import Setbacks
@@ -139,8 +140,11 @@ class Scheduler:
                 # It changed during this pass, so a more important pod may not have had its chance.
                 self._look(pod.uid)
                 return
-            self._state.promise(pod, uid, verdict.held.node.name)
-            case.promised_at = now
+            if verdict.outcome is Outcome.JOIN:
+                self._state.promise(pod, uid, verdict.held.node.name)
+                case.promised_at = now
+            else:
+                self._state.proposed[pod.uid] = uid
             self.wake_holder(uid)
         elif verdict.outcome is not Outcome.LEAVE and now < case.since + GRACE_SECONDS:
             self._set_alarm(pod.uid, case.since + GRACE_SECONDS)
@@ -150,7 +154,7 @@ class Scheduler:
         case.verdict = verdict._replace(held=None)
         if verdict.outcome is Outcome.STAND_IN or self._state.of_holder[pod.uid]:
             self.wake_holder(pod.uid)
-        if verdict.outcome in (Outcome.WAIT, Outcome.VOLUMES, Outcome.DECLINE):
+        if verdict.outcome in (Outcome.WAIT, Outcome.PREEMPT, Outcome.VOLUMES, Outcome.DECLINE):
             self._explainers.wake(pod.uid)
         self._set_alarm(pod.uid, min((each for each in alarms if each > now), default=math.inf))
 
@@ -202,6 +206,8 @@ class Scheduler:
             old and (case := self._cases.pop(old.uid, None)) and case.promised_at and new and new.reservation
         ):
             self._timer(time.time() - case.promised_at)
+        if new and new.role is Role.STAND_IN and self._state.preemption:
+            self._look(holder_of(new))
         if self._bell and new and new.node and not (old and old.node):
             self._warn_if_passed_by(new)
         if (pod := new or old) and pod.node and not pod.duty and _presence(old) != _presence(new):

@@ -45,6 +45,7 @@ class Settings(BaseSettings):
     api_qps: Annotated[int, Field(ge=1)] = 1000
     log_level: LogLevel = "info"
     http_address: Address = "127.0.0.1:8080"
+    preemption_enabled: bool = False
     webhook_enabled: bool = True
     webhook_address: Address = "127.0.0.1:9443"
     webhook_url: Annotated[str, Field(pattern=r"^(https://[^/?#]+[^?#]*)?$")] = ""

@@ -2,11 +2,12 @@
 
 from typing import NamedTuple
 
-from dibs.api import names
+from dibs.api import names, selectors
 from dibs.api.names import Json
-from dibs.api.selectors import Labels
+from dibs.api.selectors import Labels, Selector
 from dibs.model import amounts
 from dibs.model.amounts import Amounts
+from dibs.model.pods import Pod
 
 ZONE_LABELS = {
     "topology.kubernetes.io/zone": "topology.kubernetes.io/zone",
@@ -153,3 +154,25 @@ class AttachLimits(NamedTuple):
         drivers = raw["spec"].get("drivers") or ()
         counts = {each["name"]: (each.get("allocatable") or {}).get("count") for each in drivers}
         return cls(_version(raw), {driver: count for driver, count in counts.items() if count is not None})
+
+
+class Budget(NamedTuple):
+    """A PodDisruptionBudget."""
+
+    version: int
+    namespace: str
+    name: str
+    selector: Selector | None
+    allowed: int
+
+    @classmethod
+    def parse(cls, raw: Json) -> "Budget":
+        meta, status, stated = raw["metadata"], raw.get("status") or {}, raw["spec"].get("selector")
+        current = status.get("observedGeneration", 0) >= meta.get("generation", 0)
+        selector = None if stated is None else selectors.parse(stated)
+        allowed = status.get("disruptionsAllowed", 0) if current else 0
+        return cls(_version(raw), meta["namespace"], meta["name"], selector, allowed)
+
+    def covers(self, pod: Pod) -> bool:
+        here = pod.namespace == self.namespace
+        return here and self.selector is not None and selectors.matches(self.selector, pod.labels)

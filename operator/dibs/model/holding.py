@@ -1,7 +1,8 @@
 """What one reservation has in the cluster at a moment, derived from its pods."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import takewhile
 
 from dibs.api.names import Role
 from dibs.model import amounts
@@ -19,12 +20,14 @@ class Holding:
     owners: list[Pod]
     holds: list[Pod]  # bound on the node, whether kept yet or not
     asks: list[Pod]  # waiting for kube-scheduler
+    preempting: list[Pod]  # asks that may evict
     top_ups: list[Pod]
     bridges: list[Pod]
     strays: list[Pod]  # failed, or on another node
     used_by: Pod | None  # some pod that was bound as an owner, running or not
     allocated: Amounts
     remainder: Amounts
+    nominees: list[Pod]  # in the order of their claims
 
     @property
     def kept(self) -> Amounts:
@@ -33,6 +36,26 @@ class Holding:
     @property
     def shortfall(self) -> Amounts:
         return amounts.less(self.remainder, self.kept)
+
+    @property
+    def wanted(self) -> Amounts:
+        """What holds should keep: the remainder, and whatever nominees need beyond the reservation."""
+        if not self.nominees:
+            return self.remainder
+        future = requests([*(owner for owner in self.owners if not owner.leaving), *self.nominees])
+        return amounts.most(self.remainder, amounts.less(amounts.resources(future), self.allocated))
+
+    @property
+    def covered(self) -> set[str]:
+        return {uid for bridge in self.bridges if bridge.duty for uid in bridge.duty.covers}
+
+    def ahead_of(self, pod: Pod, others: Iterable[Pod]) -> list[Pod]:
+        """`others`, and the nominees whose claims come before this pod's."""
+        earlier = takewhile(lambda each: each.uid != pod.uid and each.priority >= pod.priority, self.nominees)
+        return list({each.uid: each for each in (*earlier, *others) if each.uid != pod.uid}.values())
+
+    def emptied(self) -> "Holding":
+        return replace(self, owners=[], allocated={}, remainder=self.amount)
 
 
 def requests(pods: Iterable[Pod]) -> Amounts:
@@ -47,7 +70,11 @@ def left_of(amount: Amounts, taken: Amounts) -> Amounts:
 
 
 def derive(
-    reservation: Reservation, amount: Amounts, pods: Iterable[Pod], nodes: Mapping[str, Node]
+    reservation: Reservation,
+    amount: Amounts,
+    pods: Iterable[Pod],
+    nodes: Mapping[str, Node],
+    nominees: list[Pod],
 ) -> Holding:
     pods = list(pods)
     present = [
@@ -80,16 +107,18 @@ def derive(
     allocated = requests(owners)
     used_by = next((pod for pod in pods if pod.duty is None), None)
     return Holding(
-        reservation,
-        amount,
-        node,
-        owners,
-        holds,
-        asks,
-        top_ups,
-        bridges,
-        strays,
-        used_by,
-        allocated,
-        left_of(amount, allocated),
+        reservation=reservation,
+        amount=amount,
+        node=node,
+        owners=owners,
+        holds=holds,
+        asks=[ask for ask in asks if ask.duty and not ask.duty.preempts],
+        preempting=[ask for ask in asks if ask.duty and ask.duty.preempts],
+        top_ups=top_ups,
+        bridges=bridges,
+        strays=strays,
+        used_by=used_by,
+        allocated=allocated,
+        remainder=left_of(amount, allocated),
+        nominees=nominees,
     )

@@ -56,13 +56,16 @@ class Duty:
 
     role: Role
     holder: str  # the uid of its reservation, or of the pod that it stands in for
+    holder_name: str = ""
     created: float = 0
     born: int = 0  # the version at which dibs first saw it
     for_pod: str = ""
     covers: tuple[str, ...] = ()
     avoid: tuple[str, ...] = ()
+    preempts: tuple[str, ...] = ()  # the nodes on which pods may be evicted for it
     template: str = ""
     movable: bool = False
+    yields: bool = False
     spent: float = 0
     failure: str = ""
 
@@ -83,16 +86,20 @@ class Pod:
     deleting: bool = False
     finished: bool = False
     permanent: bool = False  # a DaemonSet's or a static pod, which never makes room
+    preempted: bool = False  # by kube-scheduler
     # Of owners only.
     reservation: str = ""
     stopped: bool = False
-    preempted: bool = False
     wish: Wish | None = None
     duty: Duty | None = None
 
     @property
     def title(self) -> str:
         return f"{self.namespace}/{self.name}"
+
+    @property
+    def reference(self) -> Json:
+        return {"namespace": self.namespace, "name": self.name, "uid": self.uid}
 
     @property
     def role(self) -> Role | None:
@@ -153,6 +160,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         claims=tuple(claim_of(v, namespace, name) for v in spec.get("volumes") or () if is_claim(v)),
         deleting="deletionTimestamp" in meta,
         finished=status.get("phase") in ("Succeeded", "Failed"),
+        preempted=_condition(status, "DisruptionTarget", "True").get("reason") == "PreemptionByScheduler",
         permanent=names.MIRROR in notes or any(each.kind == "DaemonSet" for each in controllers),
     )
     if not pod.node or names.AFFINITY in notes or names.EXACT_MATCH in notes:
@@ -160,9 +168,6 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     if pod.node and notes.get(names.OWNER_UID) == pod.uid:
         pod.reservation = _allocated(notes.get(names.ALLOCATED, ""))
         pod.stopped = _stopped(spec, status)
-        pod.preempted = (
-            _condition(status, "DisruptionTarget", "True").get("reason") == "PreemptionByScheduler"
-        )
     if namespace == holds_namespace and labels.get(names.ROLE) in list(Role) and names.HOLDER in labels:
         pod.duty = _duty(meta, status)
         if ports := notes.get(names.PORTS):
@@ -254,8 +259,11 @@ def _duty(meta: Json, status: Json) -> Duty:
         for_pod=notes.get(names.FOR_POD, ""),
         covers=tuple(notes.get(names.COVERS, "").split()),
         avoid=tuple(notes.get(names.AVOID, "").split()),
+        preempts=tuple(notes.get(names.PREEMPTS, "").split()),
+        holder_name=notes.get(names.HOLDER_NAME, ""),
         template=notes.get(names.TEMPLATE, ""),
         movable=notes.get(names.MOVABLE) == "true",
+        yields=names.PREEMPTIBLE in notes,
         spent=timestamp(notes.get(names.SPENT)),
         failure=status.get("message") or status.get("reason") or "",
     )

@@ -48,6 +48,7 @@ class Reservation:
     adopts_many: bool = False
     must_adopt: bool = False
     movable: bool | None = None
+    yields: bool = False  # its holds stay at its own priority
     fault: str = ""  # why the spec can never be used
     flaw: str = ""  # why its labels or annotations cannot be used, until they are mended
 
@@ -70,6 +71,15 @@ class Reservation:
     @property
     def last_node(self) -> str:
         return self.node or str(self.status.get("previousNodeName", ""))
+
+    @property
+    def site(self) -> str:
+        """The node whose changes concern it."""
+        return str(self.status.get("nominatedNodeName", "")) or self.last_node
+
+    @property
+    def nominees(self) -> list[str]:
+        return [each.get("uid", "") for each in self.status.get("nominations") or ()]
 
     def condition(self, kind: str) -> Json:
         return next((each for each in self.status.get("conditions") or () if each.get("type") == kind), {})
@@ -182,10 +192,8 @@ def _read_metadata(reservation: Reservation, notes: Json) -> None:
         reservation.restricted = frozenset(options.resources if options else ()) & frozenset(
             reservation.template.requests
         )
-    if (movable := notes.get(names.MOVABLE)) is not None:
-        if movable.lower() not in ("true", "false"):
-            raise ValueError(f'annotation {names.MOVABLE} must be "true" or "false", not "{movable}"')
-        reservation.movable = movable.lower() == "true"
+    reservation.movable = _switch(notes, names.MOVABLE)
+    reservation.yields = bool(_switch({**labels, **notes}, names.PREEMPTIBLE))
     if names.PRIORITY in labels and not INTEGER.fullmatch(labels[names.PRIORITY]):
         raise ValueError(f'label {names.PRIORITY} must be an integer, not "{labels[names.PRIORITY]}"')
     for key in names.UNSUPPORTED:
@@ -193,3 +201,9 @@ def _read_metadata(reservation: Reservation, notes: Json) -> None:
             raise ValueError(
                 f"annotation {key} is not supported: remove it, and state the amount in the template"
             )
+
+
+def _switch(values: Labels, key: str) -> bool | None:
+    if (text := values.get(key)) is not None and text.lower() not in ("true", "false"):
+        raise ValueError(f'annotation {key} must be "true" or "false", not "{text}"')
+    return None if text is None else text.lower() == "true"

@@ -1,5 +1,6 @@
 """Everything that dibs knows of the cluster, with the indexes that keep each decision local."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
@@ -30,7 +31,14 @@ def holder_of(pod: Pod) -> str:
 
 
 class State:
-    def __init__(self, holds_namespace: str, scheduler_names: list[str], movable: bool = False) -> None:
+    def __init__(
+        self,
+        holds_namespace: str,
+        scheduler_names: list[str],
+        movable: bool = False,
+        preemption: bool = False,
+    ) -> None:
+        self.preemption = preemption
         self._movable = movable
         self.holds_namespace = holds_namespace
         self.scheduler_names = frozenset(scheduler_names)
@@ -44,6 +52,7 @@ class State:
         self.volumes = Table(classes.Volume.parse)
         self.storage_classes = Table(classes.StorageClass.parse)
         self.attach_limits = Table(classes.AttachLimits.parse)
+        self.budgets = Table(classes.Budget.parse)
 
         self.matcher = Matcher()
         self.namespace_labels: dict[str, Labels] = {}
@@ -53,6 +62,11 @@ class State:
         self.of_holder: Index[str, Pod] = Index()  # holds, bridges and owners
         self.placed: Index[str, None] = Index()  # reservations, by the node in their status
         self.departed: Index[str, int] = Index()  # by holder: at which version its pods went
+
+        # By a pod's uid, the reservation in which it has a nomination, or is about to get one.
+        self.nominated_in: dict[str, str] = {}
+        self.proposed: dict[str, str] = {}
+        self._budgets: Index[str, classes.Budget] = Index()  # by namespace
 
         self.promises: dict[str, Promise] = {}
         self.claimants: Index[str, Pod] = Index()  # promised pods, by holder
@@ -68,6 +82,7 @@ class State:
         self.reservations.listeners.append(self._reservation_changed)
         self.nodes.listeners.append(self._node_changed)
         self.namespaces.listeners.append(self._namespace_changed)
+        self.budgets.listeners.append(self._budget_changed)
         self.runtime_classes.listeners.append(lambda *_: self._holdings.clear())
 
     def only_dibs_binds(self, pod: Pod) -> bool:
@@ -85,9 +100,13 @@ class State:
                 "overhead"
             ):
                 amount = amounts.total([amount, runtime.overhead])
-            found = holding.derive(reservation, amount, self.of_holder[uid].values(), self.nodes)
+            nominees = [self.waiting[each] for each in reservation.nominees if each in self.waiting]
+            found = holding.derive(reservation, amount, self.of_holder[uid].values(), self.nodes, nominees)
             self._holdings[uid] = found
         return found
+
+    def budgets_of(self, some: Iterable[Pod]) -> list[classes.Budget]:
+        return [each for space in {pod.namespace for pod in some} for each in self._budgets[space].values()]
 
     def promise(self, pod: Pod, holder: str, node: str) -> None:
         """Count a waiting pod as if it were on the node, so that nothing is given twice."""
@@ -96,6 +115,7 @@ class State:
         self._index_promise(self.promises[pod.uid], True)
 
     def withdraw(self, uid: str) -> None:
+        self.proposed.pop(uid, None)
         if promise := self.promises.pop(uid, None):
             self._index_promise(promise, False)
 
@@ -117,6 +137,8 @@ class State:
         if holder := holder_of(pod):
             self.of_holder.put(holder, pod.uid, pod, present)
             self._holdings.pop(holder, None)
+        if pod.uid in self.nominated_in:
+            self._holdings.pop(self.nominated_in[pod.uid], None)
         if pod.finished:
             return
         if pod.node:
@@ -151,10 +173,19 @@ class State:
         if old:
             self._holdings.pop(old.uid, None)
             self.matcher.remove(old.uid, old.rules)
-            self.placed.remove(old.last_node, old.uid)
+            self.placed.remove(old.site, old.uid)
+            for uid in old.nominees:
+                self.nominated_in.pop(uid, None)
         if new and new.live:
             self.matcher.add(new.uid, new.rules)
-            self.placed.add(new.last_node, new.uid, None)
+            self.placed.add(new.site, new.uid, None)
+            for uid in new.nominees:
+                self.nominated_in[uid] = new.uid
+                self.proposed.pop(uid, None)
+
+    def _budget_changed(self, old: classes.Budget | None, new: classes.Budget | None, _: int | None) -> None:
+        if budget := new or old:
+            self._budgets.put(budget.namespace, budget.name, budget, new is not None)
 
     def _node_changed(self, old: Node | None, new: Node | None, _: int | None) -> None:
         if (node := new or old) and old != new:

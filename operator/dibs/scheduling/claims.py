@@ -28,7 +28,7 @@ def advance(state: State, held: Holding, moment: Moment) -> Step | None:
             moved
             or uid not in own
             or volumes.unready(state, pod)
-            or joining.objection(state, held, pod, (), {pod.uid, *own})
+            or joining.objection(state, held, pod, held.ahead_of(pod, ()), {pod.uid, *own})
         ):
             return Refuse(pod)
         if moment.backing_off:
@@ -82,7 +82,7 @@ def _hand_over(state: State, held: Holding, pod: Pod, moment: Moment) -> Step:
 
 def _needs_slot(held: Holding, pod: Pod, outgoing: list[Pod]) -> bool:
     """Whether a hold will remain, with no pod to keep its slot while the owner is bound."""
-    remains = amounts.least(holding.requests(outgoing), held.remainder)
+    remains = amounts.least(holding.requests(outgoing), held.wanted)
     if held.reservation.once or not holding.left_of(remains, pod.requests):
         return False
     *first, last = outgoing

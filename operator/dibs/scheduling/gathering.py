@@ -16,13 +16,19 @@ SETTLE_SECONDS = 2
 
 def begin(state: State, held: Holding) -> Step | None:
     reservation = held.reservation
-    if not reservation.gathers or reservation.phase == "Available" or held.bridges:
+    refused = any(ask.wish and ask.wish.refused for ask in held.asks)
+    if (
+        not (reservation.gathers and refused)
+        or reservation.phase == "Available"
+        or held.bridges
+        or held.preempting
+    ):
         return None
     options = []
     for node in [held.node] if held.node else state.nodes.values():
         adopted = adoption.choose(state, held, node)
         needs = holding.left_of(held.shortfall, holding.requests(adopted))
-        if _suits(state, held, node, needs, adopted):
+        if vacant(state, node) and not _hopeless(state, held, node, needs, adopted):
             options.append((_distance(state, node, needs), node.name, needs, adopted))
     if not options:
         return None
@@ -34,10 +40,9 @@ def begin(state: State, held: Holding) -> Step | None:
     )
 
 
-def _suits(state: State, held: Holding, node: Node, needs: Amounts, adopted: list[Pod]) -> bool:
-    if any(pod.gathering for pod in state.on_node[node.name].values()) or state.nominated[node.name]:
-        return False
-    return not _hopeless(state, held, node, needs, adopted)
+def vacant(state: State, node: Node) -> bool:
+    """Whether nobody else waits for room to come free there."""
+    return not (any(pod.gathering for pod in state.on_node[node.name].values()) or state.nominated[node.name])
 
 
 def _hopeless(state: State, held: Holding, node: Node, needs: Amounts, adopted: list[Pod]) -> bool:
@@ -82,12 +87,26 @@ def advance(state: State, held: Holding, bridge: Pod, wanted: Amounts, moment: M
         or swaps.given_back(state, held.reservation, bridge)
     ):
         return swaps.finish(bridge, moment)
-    others = _others(state, held, node.name)
-    beaten = any(pod.gathering and pod.duty and pod.duty.born < bridge.duty.born for pod in others)
-    outdated = not held.reservation.node and bridge.duty.template != held.reservation.digest
-    if beaten or outdated or not held.reservation.gathers or _hopeless(state, held, node, share, []):
+    if (
+        displaced(state, held, bridge)
+        or not held.reservation.gathers
+        or _hopeless(state, held, node, share, [])
+    ):
         return Release(bridge)
-    if settled_at(moment) > moment.now or room.shortage(node, others, share):
+    return None if settled_at(moment) > moment.now else take(state, held, bridge, node, share)
+
+
+def displaced(state: State, held: Holding, bridge: Pod) -> bool:
+    """Whether another bridge closed the node first, or the template has changed since."""
+    assert bridge.duty
+    others = _others(state, held, bridge.node)
+    beaten = any(pod.gathering and pod.duty and pod.duty.born < bridge.duty.born for pod in others)
+    return beaten or (not held.reservation.node and bridge.duty.template != held.reservation.digest)
+
+
+def take(state: State, held: Holding, bridge: Pod, node: Node, share: Amounts) -> Create | None:
+    """Hold the room, once it is there."""
+    if room.shortage(node, _others(state, held, node.name), share):
         return None
     return swaps.give_back(state, held.reservation, bridge, node, share)
 

@@ -7,9 +7,10 @@ from dataclasses import replace
 from dibs.api.names import Role
 from dibs.model import amounts, pods
 from dibs.model.holding import Holding
+from dibs.model.pods import Pod
 from dibs.model.reservations import Reservation
 from dibs.model.state import State
-from dibs.scheduling import claims, gathering, placing, standing, status, swaps
+from dibs.scheduling import claims, gathering, nominations, placing, preempting, standing, status, swaps
 from dibs.scheduling.status import Reason, Standing
 from dibs.scheduling.steps import Adopt, Create, Delete, Moment, Refuse, Release, Remove, Report, Rest, Step
 
@@ -17,6 +18,7 @@ from dibs.scheduling.steps import Adopt, Create, Delete, Moment, Refuse, Release
 RECHECK_SECONDS = 2
 # For what means looking at every node.
 SURVEY_SECONDS = 5
+PREEMPTION_SECONDS = 0.5
 
 
 def next_step(state: State, uid: str, moment: Moment) -> Step:
@@ -46,8 +48,9 @@ def next_step(state: State, uid: str, moment: Moment) -> Step:
 
 
 def _steps(state: State, held: Holding, moment: Moment) -> Iterator[Step | None]:
-    yield from _cover_departures(held)
-    yield from _bridges(state, held, moment)
+    _, doomed = nominations.doomed(state, held, moment) or (None, None)
+    yield from _cover_departures(held, doomed or [])
+    yield from _bridges(state, held, doomed or [], moment)
     if any(_swapping(state, bridge) for bridge in held.bridges):
         # Only a refused write gets here. The bridge keeps the room, and nothing else may move.
         yield _report(held, standing.current(state, held, moment), moment)
@@ -58,7 +61,10 @@ def _steps(state: State, held: Holding, moment: Moment) -> Iterator[Step | None]
     # A loss is reported before it is repaired, so that Ready=True is never left standing.
     if held.reservation.ready or (held.reservation.phase == "Available" and held.node is None):
         yield _report(held, standing.current(state, held, moment), moment)
+    yield from nominations.advance(state, held, moment)
     yield placing.ask(state, held, moment)
+    yield preempting.advance(state, held, moment)
+    yield gathering.begin(state, held)
     yield _report(held, standing.current(state, held, moment), moment)
     yield claims.advance(state, held, moment)
     yield placing.keep(state, held)
@@ -69,15 +75,15 @@ def _report(held: Holding, now: Standing | None, moment: Moment) -> Report | Non
     return None if found == held.reservation.status else Report(held.reservation, found)
 
 
-def _cover_departures(held: Holding) -> Iterator[Step]:
-    """Raise a bridge at the first sign that an owner leaves."""
-    covered = {uid for bridge in held.bridges if bridge.duty for uid in bridge.duty.covers}
+def _cover_departures(held: Holding, doomed: list[Pod]) -> Iterator[Step]:
+    """Raise a bridge at the first sign that an owner leaves, or before it is evicted."""
+    covered = held.covered
     for owner in held.owners if held.node and not held.node.trouble else ():
+        goes = (owner.leaving or owner in doomed) and not owner.preempted
         if (
-            owner.leaving
-            and not owner.preempted
+            goes
             and owner.uid not in covered
-            and amounts.least(owner.requests, held.amount)
+            and (held.nominees or amounts.least(owner.requests, held.amount))
         ):
             ports = {
                 port: amounts.ONE
@@ -88,18 +94,20 @@ def _cover_departures(held: Holding) -> Iterator[Step]:
             yield replace(swaps.begin(held.reservation, [owner]), requests=share, lowly=True)
 
 
-def _swapping(state: State, bridge: pods.Pod) -> bool:
+def _swapping(state: State, bridge: Pod) -> bool:
     assert bridge.duty
     waits = bridge.gathering or any(not pod.duty for pod in swaps.covered(state, bridge))
     return not (waits or bridge.duty.spent)
 
 
-def _bridges(state: State, held: Holding, moment: Moment) -> Iterator[Step | None]:
+def _bridges(state: State, held: Holding, doomed: list[Pod], moment: Moment) -> Iterator[Step | None]:
     wanted = placing.lacks(held)
     for bridge in sorted(held.bridges, key=lambda each: -each.priority):
         assert bridge.duty
         leaving = [pod for pod in swaps.covered(state, bridge) if not pod.duty]
-        if bridge.gathering:
+        if bridge.duty.preempts:
+            yield preempting.clear(state, held, bridge, moment)
+        elif bridge.gathering:
             yield gathering.advance(state, held, bridge, wanted, moment)
         elif not leaving:
             elsewhere = held.node is None or held.node.name != bridge.node
@@ -109,7 +117,11 @@ def _bridges(state: State, held: Holding, moment: Moment) -> Iterator[Step | Non
             yield swaps.advance(
                 state, held.reservation, bridge, {} if elsewhere or outdated else wanted, moment
             )
-        elif leaving[0].preempted or not leaving[0].leaving or not swaps.footing(state, bridge):
+        elif (
+            leaving[0].preempted
+            or not (leaving[0].leaving or leaving[0] in doomed)
+            or not swaps.footing(state, bridge)
+        ):
             yield Release(bridge)
 
 
@@ -119,13 +131,16 @@ def _alarm(state: State, held: Holding, moment: Moment) -> float:
     times = [
         reservation.deadline or math.inf,
         moment.notes.retry_at,
+        moment.notes.ask_at,
         lingering(state, reservation.uid, moment),
     ]
     times += [ask.duty.created + standing.VERDICT_SECONDS for ask in held.asks if ask.duty]
     if any(bridge.gathering for bridge in held.bridges):
         times.append(gathering.settled_at(moment))
-    if held.shortfall and reservation.gathers:
+    if held.shortfall and (reservation.gathers or preempting.allowed(state, held)):
         times.append(now + SURVEY_SECONDS)
+    if held.preempting or held.nominees:
+        times.append(now + PREEMPTION_SECONDS)
     if (held.shortfall and held.node and not held.asks) or any(
         ask.duty and ask.duty.avoid for ask in held.asks
     ):
@@ -142,6 +157,8 @@ def wind_down(state: State, holder: str, moment: Moment) -> Step | None:
     """Give everything back. Owners keep running."""
     for pod in state.claimants[holder].values():
         return Refuse(pod)
+    for uid in [uid for uid, where in state.proposed.items() if where == holder and uid in state.waiting]:
+        return Refuse(state.waiting[uid])
     own = [pod for pod in state.of_holder[holder].values() if pod.duty]
     for pod in own:
         if pod.role is not Role.BRIDGE:

@@ -7,13 +7,13 @@ from dibs.model import amounts, holding, steering
 from dibs.model.amounts import Amounts
 from dibs.model.holding import Holding
 from dibs.model.state import State
-from dibs.scheduling import adoption, asks, gathering, swaps
+from dibs.scheduling import adoption, asks, swaps
 from dibs.scheduling.objections import Objection
 from dibs.scheduling.steps import Create, Delete, Moment, Step
 
 
 def lacks(held: Holding) -> Amounts:
-    return amounts.less(held.remainder, holding.requests(held.holds))
+    return amounts.less(held.wanted, holding.requests(held.holds))
 
 
 def contested(state: State, node: str, moment: Moment) -> bool:
@@ -50,12 +50,14 @@ def discard(state: State, held: Holding) -> Step | None:
 
 
 def keep(state: State, held: Holding) -> Step | None:
-    """Swap the holds for one of the highest priority and the right size."""
+    """Swap the holds for one of the right priority and size."""
     if held.node is None or held.node.trouble or not held.holds:
         return None
-    kinds = [(hold.duty.role, hold.duty.movable) for hold in held.holds if hold.duty]
-    tidy = kinds == [(Role.HOLD, state.movable(held.reservation))] and not amounts.less(
-        held.kept, held.remainder
+    right = (Role.HOLD, state.movable(held.reservation), held.reservation.yields)
+    kinds = [(hold.duty.role, hold.duty.movable, hold.duty.yields) for hold in held.holds if hold.duty]
+    # Each hold keeps a pod slot too, which a nominee may need.
+    tidy = (set(kinds) == {right} if held.nominees else kinds == [right]) and not amounts.less(
+        held.kept, held.wanted
     )
     return None if tidy else swaps.begin(held.reservation, held.holds)
 
@@ -78,13 +80,13 @@ def ask(state: State, held: Holding, moment: Moment) -> Step | None:
             wanted and same and (pod.duty.avoid, pod.duty.template) == (wanted.avoid, reservation.digest)
         ):
             return Delete(pod)
-        return gathering.begin(state, held) if pod.wish.refused else None
+        return None
     return wanted
 
 
 def _wanted(state: State, held: Holding, moment: Moment) -> Create | None:
     reservation = held.reservation
-    if not (missing := lacks(held)):
+    if not (missing := lacks(held)) or moment.now < moment.notes.ask_at:
         return None
     owner = asks.expected_owner(state, reservation)
     step = Create(Role.ASK, reservation, "", missing, owner, priority=asks.priority(state, reservation))

@@ -31,6 +31,9 @@ def decide(state: State, pod: Pod, others: Others) -> Route:
     for held, objection in verdicts.candidates(state, pod, others=others, at_once=RANKED_AT_ONCE):
         if objection is None or objection.passing:
             return Route(True, held.reservation.uid)
+    # Left to kube-scheduler, it would preempt owners as a stranger does, and run outside on their room.
+    if inside := verdicts.preemptible(state, pod, others=others):
+        return Route(True, inside.reservation.uid)
     return Route(pod.insists)
 
 

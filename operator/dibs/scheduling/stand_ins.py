@@ -3,6 +3,7 @@
 kube-scheduler places a stand-in of the pod's shape, and that is handed over like any hold.
 """
 
+from dibs.api import names
 from dibs.api.names import Role
 from dibs.model import amounts
 from dibs.model.nodes import Node
@@ -65,9 +66,13 @@ def _ask(state: State, pod: Pod, stand_in: Pod | None, verdict: Verdict, moment:
     avoid = {node.name: objection for node in nodes if (objection := _unfit(state, pod, node))}
     if stand_in is None:
         like = asks.steered(state, pod, avoid)
-        return Create(Role.STAND_IN, pod, "", amounts.resources(pod.requests), like, avoid=tuple(avoid))
+        priority = min(pod.priority, names.HIGHEST_PRIORITY) if verdict.polite else None
+        requests = amounts.resources(pod.requests)
+        return Create(Role.STAND_IN, pod, "", requests, like, priority=priority, avoid=tuple(avoid))
     assert stand_in.duty and stand_in.wish
-    if stand_in.duty.avoid != tuple(avoid):
+    own_class = stand_in.spec.get("priorityClassName") == pod.spec.get("priorityClassName")
+    polite = not own_class and stand_in.spec.get("priorityClassName", "").startswith(names.ASK_CLASS)
+    if stand_in.duty.avoid != tuple(avoid) or (polite != verdict.polite and not stand_in.wish.nominated):
         return Delete(stand_in)
     rest = Rest(moment.now + lifecycle.RECHECK_SECONDS) if avoid else Rest()
     if not stand_in.wish.message:

@@ -5,7 +5,7 @@ from dibs.model import amounts
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
 from dibs.model.state import State
-from dibs.scheduling import asks, gathering, placing, status
+from dibs.scheduling import asks, gathering, placing, preempting, status
 from dibs.scheduling.status import Reason, Standing
 from dibs.scheduling.steps import Moment
 
@@ -46,6 +46,9 @@ def current(state: State, held: Holding, moment: Moment) -> Standing | None:
     kept = held.owners or any(hold.role is Role.HOLD for hold in held.holds)
     if held.node and kept and (reservation.phase == "Available" or not held.shortfall):
         return _placed(held, moment)
+    if (node := preempting.nominated(held)) and not kept:
+        message = f"Waiting for pods of lower priority to leave {node}"
+        return Standing("Pending", Reason.PREEMPTING, message, nominated=node)
     if held.node and bridge and held.shortfall:
         return Standing("Waiting", Reason.GATHERING, gathering.progress(state, held), held.node.name)
     found = _pending(state, held, moment)
@@ -70,6 +73,12 @@ def _placed(held: Holding, moment: Moment) -> Standing:
 
 def _pending(state: State, held: Holding, moment: Moment) -> tuple[Reason, str] | None:
     reservation = held.reservation
+    if reservation.yields and not reservation.flaw and not moment.notes.trouble and _gave_way(held, moment):
+        refusal = next((f" {ask.wish.message}" for ask in held.asks if ask.wish and ask.wish.message), "")
+        return (
+            Reason.PREEMPTED,
+            f"Its hold on {reservation.last_node} gave way to a higher priority.{refusal}",
+        )
     if reservation.phase == "Available":
         node = state.nodes.get(reservation.node)
         if node is None or node.trouble:
@@ -93,3 +102,7 @@ def _pending(state: State, held: Holding, moment: Moment) -> tuple[Reason, str] 
         if moment.now < ask.duty.created + VERDICT_SECONDS:
             return None
     return Reason.PLACING, "Waiting for kube-scheduler to place the hold"
+
+
+def _gave_way(held: Holding, moment: Moment) -> bool:
+    return moment.notes.preempted or held.reservation.condition("Ready").get("reason") == Reason.PREEMPTED

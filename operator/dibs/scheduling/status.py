@@ -21,6 +21,8 @@ class Reason(StrEnum):
     UNSCHEDULABLE = "Unschedulable"
     HOLD_REFUSED = "HoldRefused"
     HOLD_LOST = "HoldLost"
+    PREEMPTING = "Preempting"
+    PREEMPTED = "Preempted"
     SHORTFALL = "Shortfall"
     NODE_UNAVAILABLE = "NodeUnavailable"
     GATHERING = "Gathering"
@@ -39,6 +41,7 @@ class Standing(NamedTuple):
     reason: Reason
     message: str
     node: str = ""
+    nominated: str = ""
 
 
 def instant(seconds: float, precision: str = "seconds") -> str:
@@ -47,7 +50,7 @@ def instant(seconds: float, precision: str = "seconds") -> str:
 
 def render(held: Holding, standing: Standing, now: float, owners: list[Pod] | None = None) -> Json:
     reservation = held.reservation
-    phase, reason, message, node = standing
+    phase, reason, message, node, nominated = standing
     owners = sorted(held.owners if owners is None else owners, key=lambda pod: pod.uid)
     reserved = amounts.resources(held.amount)
     allocated = {name: value for name, value in holding.requests(owners).items() if name in reserved}
@@ -62,10 +65,12 @@ def render(held: Holding, standing: Standing, now: float, owners: list[Pod] | No
         ],
         "nodeName": node,
         "previousNodeName": "" if node else reservation.last_node,
+        "nominatedNodeName": nominated,
         "allocatable": node and amounts.render({**reserved, **cap}),
         "allocated": amounts.render(allocated),
         "shortfall": node and phase not in ENDED and amounts.render(held.shortfall),
-        "currentOwners": [{"namespace": pod.namespace, "name": pod.name, "uid": pod.uid} for pod in owners],
+        "currentOwners": [pod.reference for pod in owners],
+        "nominations": phase == "Available" and [pod.reference for pod in held.nominees],
         "usage": ", ".join(
             f"{name} {used[name]}/{whole}" for name, whole in amounts.render(reserved).items()
         ),

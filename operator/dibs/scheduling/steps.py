@@ -22,11 +22,12 @@ class Create:
     requests: Amounts
     like: Pod  # whose labels and scheduling facts it takes
     node: str = ""  # created already bound
-    priority: int = 0  # of one that kube-scheduler places
+    priority: int | None = None  # None is the usual one for its role
     lowly: bool = False  # a bridge that has to wait
     for_pod: str = ""
     covers: tuple[str, ...] = ()
     avoid: tuple[str, ...] = ()
+    preempts: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -42,6 +43,13 @@ def pod_name(holder: Reservation | Pod, role: Role, seed: str) -> str:
 class Delete:
     pod: Pod
     avoid: bool = False  # and keep the next ask off its node
+
+
+@dataclass(frozen=True)
+class Evict:
+    pod: Pod
+    reservation: Reservation
+    displaced_by: str
 
 
 @dataclass(frozen=True)
@@ -117,6 +125,7 @@ class Rest:
 Step = (
     Create
     | Delete
+    | Evict
     | Bind
     | Spend
     | Release
@@ -143,12 +152,22 @@ class Notes:
     selected: set[str] = field(default_factory=set)  # the volume claims that it has given a node
     first_owner: Pod | None = None
     calm_at: float = 0  # until then, a preemptor may not have its nomination yet
+    raided: str = ""  # the node on which kube-scheduler last preempted one of its owners
+    preempted: bool = False  # its hold gave way to something more important
+    losses: int = 0
+    ask_at: float = 0
+    unevictable: dict[str, float] = field(default_factory=dict)  # by pod: when to try again
     closed_at: float | None = None  # when its gathering bridge was first seen
 
     def fail(self, trouble: str, now: float) -> None:
         self.failures = self.failures + 1 if now < self.failed_at + 120 else 0
         self.trouble, self.failed_at = trouble, now
         self.retry_at = now + min(0.25 * 2 ** min(self.failures, 10), 30)
+
+    def give_way(self, now: float) -> None:
+        """Wait longer each time, so that taking the room back never becomes a loop."""
+        self.losses = self.losses + 1 if now < self.ask_at + 600 else 0
+        self.preempted, self.ask_at = True, now + min(2 ** (1 + min(self.losses, 10)), 120)
 
 
 @dataclass(frozen=True)
@@ -163,3 +182,7 @@ class Moment:
     @property
     def backing_off(self) -> bool:
         return self.now < self.notes.retry_at
+
+    @property
+    def spared(self) -> list[str]:
+        return [uid for uid, until in self.notes.unevictable.items() if self.now < until]

@@ -89,7 +89,11 @@ def give_back(
         or room.shortage(node, room.occupants(state, node), share)
     ):
         return None
-    return Create(Role.HOLD, holder, bridge.uid, share, asks.expected_owner(state, holder), node=node.name)
+    like, priority = (
+        asks.expected_owner(state, holder),
+        asks.priority(state, holder) if holder.yields else None,
+    )
+    return Create(Role.HOLD, holder, bridge.uid, share, like, node=node.name, priority=priority)
 
 
 def _let_in(

@@ -1,6 +1,7 @@
 """What becomes of a pod that waits."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+import math
+from collections.abc import Callable, Collection, Container, Iterator, Mapping
 from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from dibs.api import names
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
 from dibs.model.state import State
-from dibs.scheduling import filters, joining, objections, volumes
+from dibs.scheduling import filters, joining, nominations, objections, volumes
 from dibs.scheduling.objections import Objection
 
 
@@ -18,6 +19,7 @@ class Outcome(StrEnum):
 
     JOIN = "Joining"
     WAIT = "WaitingForReservation"
+    PREEMPT = "Preempting"
     STAND_IN = "WaitingForNode"
     VOLUMES = "WaitingForVolumes"
     DECLINE = "Declined"
@@ -29,6 +31,7 @@ class Verdict(NamedTuple):
     message: str = ""
     held: Holding | None = None
     passing: bool = False
+    polite: bool = False  # its stand-in may not preempt, as it would rather do so inside a reservation
 
 
 Others = Callable[[str], Collection[Pod]]
@@ -51,9 +54,7 @@ def candidates(
         ranked = []
         for uid in batch:
             held = state.holding(uid)
-            coming = [
-                p for p in (others(uid) if others else state.claimants[uid].values()) if p.uid != pod.uid
-            ]
+            coming = held.ahead_of(pod, others(uid) if others else state.claimants[uid].values())
             if held.reservation.fault or (held.reservation.once and (coming or held.used_by)):
                 used.append(held)
             else:
@@ -75,13 +76,42 @@ def decide(state: State, pod: Pod, setbacks: Mapping[str, Objection], patient: b
     if cause := volumes.unready(state, pod):
         return Verdict(Outcome.VOLUMES, cause)
     against = []
-    for held, objection in candidates(state, pod, setbacks):
+    for each, objection in candidates(state, pod, setbacks):
         if objection is None:
-            return Verdict(Outcome.JOIN, held=held)
+            return Verdict(Outcome.JOIN, held=each)
         against.append(objection)
     ignored = pod.labels.get(names.IGNORED) == "true"
     message = f"the pod has the label {names.IGNORED}" if ignored else objections.summarize(against)
     retrying = any(each.passing for each in setbacks.values())
     passing = retrying or (patient and any(each.passing for each in against))
+    if where := state.reservations.get(state.nominated_in.get(pod.uid) or state.proposed.get(pod.uid, "")):
+        return Verdict(Outcome.PREEMPT, f"waiting for owners to leave reservation {where.name}")
+    if not (ignored or passing) and (held := preemptible(state, pod, setbacks)):
+        if pod.insists or _refused_outside(state, pod):
+            return Verdict(
+                Outcome.PREEMPT, f"waiting for owners to leave reservation {held.reservation.name}", held
+            )
+        if ours:
+            return Verdict(Outcome.STAND_IN, message, polite=True)
     waits = passing or not ours or (pod.insists and not ignored)
     return Verdict(Outcome.WAIT if waits else Outcome.STAND_IN, message, passing=passing)
+
+
+def preemptible(
+    state: State, pod: Pod, skip: Container[str] = (), others: Others | None = None
+) -> Holding | None:
+    """The reservation in which the pod would displace the lowest and fewest owners."""
+    options = []
+    for uid in state.matcher.reservations_of(pod) if nominations.may_preempt(state, pod) else ():
+        held = state.holding(uid)
+        if uid not in skip and any(owner.priority < pod.priority for owner in (*held.owners, *held.nominees)):
+            coming = held.ahead_of(pod, others(uid) if others else state.claimants[uid].values())
+            if (found := nominations.victims_for(state, held, pod, coming)) is not None:
+                highest = max((victim.priority for victim in found), default=-math.inf)
+                options.append(((highest, len(found), joining.rank(held, pod, coming)), held))
+    return min(options, key=lambda option: option[0])[1] if options else None
+
+
+def _refused_outside(state: State, pod: Pod) -> bool:
+    tried = state.of_holder[pod.uid].values() if state.only_dibs_binds(pod) else [pod]
+    return any(each.wish and each.wish.refused and not each.wish.nominated for each in tried)

@@ -1,0 +1,84 @@
+"""The one place where dibs evicts: through the Eviction API, so budgets and grace periods hold."""
+
+import asyncio
+import logging
+import time
+from collections import deque
+from typing import NamedTuple
+
+from dibs.cluster import kinds
+from dibs.cluster.client import ApiError, Client
+from dibs.control.events import Events
+from dibs.control.metrics import Metrics
+from dibs.model.pods import Pod
+from dibs.model.state import State
+
+log = logging.getLogger(__name__)
+
+# kube-scheduler marks a victim and nominates its preemptor within this time of each other.
+ATTRIBUTION_SECONDS = 1
+
+
+class Nomination(NamedTuple):
+    at: float
+    node: str
+    pod: Pod
+
+
+class Evictor:
+    def __init__(self, client: Client, state: State, events: Events, metrics: Metrics) -> None:
+        self._client = client
+        self._state = state
+        self._events = events
+        self._evictions = metrics.evictions
+        self._nominations: deque[Nomination] = deque(maxlen=1000)
+        if state.preemption:
+            state.pods.listeners.append(self._pod_changed)
+
+    async def evict(self, pod: Pod, cause: str, reason: str, message: str) -> bool:
+        """Return whether the pod is on its way out. The Event comes first, so that a crash cannot lose it."""
+        path = kinds.PODS.path(pod.namespace, pod.name)
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": pod.name},
+            "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        }
+        try:
+            await self._client.call("POST", f"{path}/eviction", eviction, query={"dryRun": "All"}, attempts=1)
+            await self._events.write(pod, reason, message)
+            await self._client.call("POST", f"{path}/eviction", eviction, attempts=1)
+            self._evictions.labels(cause).inc()
+        except ApiError as error:
+            if error.transient and "budget" not in str(error).lower():
+                raise
+            if error.code not in (404, 409):
+                log.warning("Cannot evict: %s", error, extra={"pod": pod.title})
+                return False
+        raw = await self._client.find(path)
+        if raw and raw["metadata"]["uid"] == pod.uid:
+            self._state.pods.assume(raw)
+        else:
+            self._state.pods.assume_gone(pod.uid)
+        return True
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None, _: int | None) -> None:
+        """kube-scheduler's Event on a victim names only an ask's uid, so add one with the reservation."""
+        if not (old and new and self._events.sending):
+            return
+        if new.wish and new.wish.nominated and not (old.wish and old.wish.nominated == new.wish.nominated):
+            self._nominations.append(Nomination(time.monotonic(), new.wish.nominated, new))
+        elif new.node and not old.node and new.duty and new.duty.preempts:
+            self._nominations.append(Nomination(time.monotonic(), new.node, new))
+        if new.preempted and not old.preempted:
+            asyncio.get_running_loop().call_later(ATTRIBUTION_SECONDS, self._attribute, new)
+
+    def _attribute(self, victim: Pod) -> None:
+        since = time.monotonic() - 5 * ATTRIBUTION_SECONDS
+        near = [each.pod for each in self._nominations if each.node == victim.node and each.at > since]
+        stronger = (pod for pod in near if pod.priority > victim.priority)
+        preemptor = min(stronger, key=lambda pod: abs(pod.version - victim.version), default=None)
+        if preemptor and preemptor.duty and preemptor.duty.preempts:
+            message = f"Preempted on {victim.node} for reservation {preemptor.duty.holder_name}"
+            self._events.say(victim, "Preempted", message, once=True)
+            self._evictions.labels("reservation").inc()

@@ -1,0 +1,47 @@
+"""Which pods must go so that something more important fits."""
+
+from collections.abc import Callable, Collection, Iterable
+
+from dibs.api import names
+from dibs.model.classes import Budget
+from dibs.model.pods import Pod
+
+
+def shielded(pod: Pod) -> bool:
+    labels = pod.labels
+    return labels.get(names.DISABLE_PREEMPTIBLE) == "true" or labels.get(names.QUOTA_PREEMPTIBLE) == "false"
+
+
+def choose(
+    pods: Collection[Pod], priority: int, fits: Callable[[list[Pod]], bool], budgets: Collection[Budget] = ()
+) -> list[Pod] | None:
+    """The victims among `pods`, or None if there is no way. `fits` tells whether these may all stay.
+
+    As in kube-scheduler, all of lower priority are taken out, and as many as possible put back: first
+    those that a budget cannot spare, then the more important, then the smaller. Unlike there, no budget
+    is ever broken.
+    """
+    # The Eviction API refuses a pod that has two budgets.
+    eligible = [pod for pod in pods if pod.priority < priority and sum(b.covers(pod) for b in budgets) < 2]
+    out = {pod.uid for pod in eligible}
+    staying = [pod for pod in pods if pod.uid not in out]
+    if not fits(staying):
+        return None
+    largest = {
+        name: max(p.requests.get(name, 0) for p in eligible) for pod in eligible for name in pod.requests
+    }
+
+    def dispensable(pod: Pod) -> tuple[int, float, str]:
+        return pod.priority, -sum(value / largest[name] for name, value in pod.requests.items()), pod.uid
+
+    eligible.sort(key=dispensable)
+    needed = _beyond(budgets, eligible)
+    victims: list[Pod] = []
+    for pod in sorted(eligible[::-1], key=lambda pod: pod.uid not in needed):
+        (staying if fits([*staying, pod]) else victims).append(pod)
+    return None if _beyond(budgets, victims) else sorted(victims, key=dispensable)
+
+
+def _beyond(budgets: Iterable[Budget], pods: list[Pod]) -> set[str]:
+    """The pods whose eviction, in this order, would break a budget."""
+    return {pod.uid for budget in budgets for pod in [*filter(budget.covers, pods)][budget.allowed :]}

@@ -1,0 +1,170 @@
+"""Reservations that make room, and reservations that yield."""
+
+import pytest
+
+from tests.builders import owner, pod, reservation
+from tests.harness.scene import HOLDS, S, at_once
+from tests.harness.waiting import until
+
+VALUES = ["preemption.enabled=true"]
+pytestmark = pytest.mark.usefixtures("module_values")
+
+SLOW = {"sandbox.dibs.dev/stop-seconds": "2"}
+SHIELDED = {S + "disable-preemptible": "true"}
+BY_SCHEDULER, BY_DIBS = "PreemptionByScheduler", "EvictionByEvictionAPI"
+
+
+def resident(scene, name, node, cpu, priority=0, **fields):
+    scene.start(pod(name, {"cpu": cpu}, nodeName=node, priorityClassName=scene.priority(priority), **fields))
+
+
+def test_kube_scheduler_evicts_the_fewest_and_lowest_and_their_grace_is_kept(kube, scene):
+    for node in ("n1", "n2"):
+        kube.add_node(node)
+    resident(scene, "dear", "n1", 4, priority=50)
+    resident(scene, "cheap", "n2", 2, priority=1, annotations=SLOW)
+    resident(scene, "spared", "n2", 2, priority=2)
+    evictions = 'dibs_evictions_total{cause="reservation"}'
+    before = kube.operator.metrics()[evictions]
+    kube.create(reservation("r", {"cpu": 2}, template={"priorityClassName": scene.priority(100)}))
+
+    assert scene.reaches("r", "Pending", "Preempting")["status"] == "False"
+    assert scene.status("r")["nominatedNodeName"] == "n2"
+    assert kube.get("Pod", "cheap")["metadata"]["deletionGracePeriodSeconds"] == 30
+    scene.reaches("r", "Available")
+    scene.holds(("n2", {"cpu": "2"}))
+    assert scene.own_pods()[0]["spec"]["priorityClassName"] == "dibs-hold"
+    assert scene.join(owner("o", {"cpu": 2})) == "r"
+    assert kube.audit.evicted() == {"cheap": BY_SCHEDULER}
+    scene.event("cheap", "Preempted", "on n2 for reservation r")
+    assert kube.operator.metrics()[evictions] == before + 1
+
+
+def test_no_priority_an_equal_one_or_never_evicts_nobody(kube, scene):
+    kube.add_node("n1")
+    resident(scene, "lowly", "n1", 4, priority=-5)
+    templates = {
+        "none": {},
+        "equal": {"priority": -5},
+        "never": {"priority": 9, "preemptionPolicy": "Never"},
+        "polite-class": {"priorityClassName": scene.priority(9, preempts=False)},
+    }
+    for name, template in templates.items():
+        kube.create(reservation(name, template=template))
+        scene.reaches(name, "Pending", "Unschedulable")
+    assert not [ask for ask in scene.own_pods() if ask["spec"]["preemptionPolicy"] != "Never"]
+    assert kube.audit.evicted() == {}
+
+    kube.create(reservation("may", {"cpu": 4}, template={"priority": 10}))
+    scene.reaches("may", "Available")
+
+
+def test_nodes_with_a_shielded_pod_or_an_owner_are_passed_over(kube, scene):
+    kube.add_node("owned")
+    scene.reserve("other", {"cpu": 4}, allocateOnce=False)
+    scene.join(owner("o", {"cpu": 4}))
+    for node in ("shielded", "open"):
+        kube.add_node(node)
+    resident(scene, "shielded", "shielded", 4, labels=SHIELDED)
+    resident(scene, "victim", "open", 4, priority=50)
+
+    assert scene.reserve("r", {"cpu": 4}, app="r", template={"priority": 100}) == "open"
+    assert kube.audit.evicted() == {"victim": BY_SCHEDULER}
+
+
+def test_where_only_such_a_node_would_do_dibs_picks_the_victims(kube, scene):
+    kube.add_node("n1", resources={"cpu": 6})
+    scene.reserve("other", allocateOnce=False)
+    scene.join(owner("o"))
+    resident(scene, "shielded", "n1", 1, labels=SHIELDED)
+    resident(scene, "budgeted", "n1", 1, labels={"budget": "yes"})
+    resident(scene, "spared", "n1", 1, priority=3)
+    resident(scene, "slow", "n1", 1, priority=2, annotations=SLOW)
+    resident(scene, "quick", "n1", 1, priority=1, terminationGracePeriodSeconds=0)
+    scene.budget({"budget": "yes"}, minAvailable=1)
+    scene.stranger(priorityClassName=scene.priority(1000, preempts=False))
+    kube.create(reservation("r", {"cpu": 2}, app="r", template={"priority": 100}))
+
+    scene.reaches("r", "Pending", "Preempting")
+    assert (scene.status("r")["nominatedNodeName"], scene.status("r").get("nodeName")) == ("n1", None)
+    scene.reaches("r", "Available")
+    assert scene.join(owner("mine", {"cpu": 2}, app="r")) == "r"
+    assert kube.audit.evicted() == {"slow": BY_DIBS, "quick": BY_DIBS}
+    assert scene.event("slow", "Preempted") == "Preempted on n1 for reservation r"
+    assert "stranger" not in kube.audit.bound()
+
+
+def test_kube_scheduler_prefers_victims_that_break_no_budget(kube, scene):
+    kube.add_node("n1")
+    resident(scene, "budgeted", "n1", 2, labels={"budget": "yes"})
+    resident(scene, "victim", "n1", 2, priority=5)
+    scene.budget({"budget": "yes"}, minAvailable=1)
+
+    scene.reserve("r", {"cpu": 2}, template={"priority": 100})
+    assert kube.audit.evicted() == {"victim": BY_SCHEDULER}
+
+
+@pytest.mark.parametrize("chooser", [BY_SCHEDULER, BY_DIBS])
+def test_two_that_preempt_at_once_do_not_count_the_same_room(kube, scene, chooser):
+    kube.add_node("n1", resources={"cpu": 6})
+    resident(scene, "bystander", "n1", 2, priority=9, labels=SHIELDED if chooser == BY_DIBS else None)
+    for name in ("v1", "v2"):
+        resident(scene, name, "n1", 2, annotations={"sandbox.dibs.dev/stop-seconds": "0.5"})
+    at_once(kube.create, [reservation(name, {"cpu": 2}, template={"priority": 100}) for name in "ab"])
+
+    scene.holds(("n1", {"cpu": "2"}), ("n1", {"cpu": "2"}))
+    assert kube.audit.evicted() == {"v1": chooser, "v2": chooser}
+
+
+YIELDS = {"dibs.dev/preemptible": "true"}
+
+
+def test_a_reservation_that_yields_gives_way_to_a_pod_and_comes_back(kube, scene):
+    kube.add_node("n1")
+    scene.reserve("r", {"cpu": 4}, annotations=YIELDS, template={"priority": 10})
+    scene.stranger("lowly", priorityClassName=scene.priority(10))
+    kube.delete("Pod", "lowly")
+    (hold,) = scene.own_pods("hold")
+
+    scene.start(pod("important", priorityClassName=scene.priority(11)))
+    scene.reaches("r", "Pending", "Preempted")
+    until(
+        lambda: "Insufficient cpu" in scene.reaches("r", "Pending", "Preempted")["message"], "it asks again"
+    )
+    kube.delete("Pod", "important")
+    scene.reaches("r", "Available")
+    assert kube.audit.evicted() == {hold["metadata"]["name"]: BY_SCHEDULER}
+
+
+@pytest.mark.parametrize("chooser", [BY_SCHEDULER, BY_DIBS])
+def test_it_gives_way_to_a_reservation_and_never_fights_back(kube, scene, chooser):
+    kube.add_node("n1")
+    resident(scene, "bystander", "n1", 1, labels=SHIELDED if chooser == BY_DIBS else None)
+    scene.reserve("loser", {"cpu": 3}, labels=YIELDS, template={"priority": 10})
+    (hold,) = scene.own_pods("hold")
+    scene.runs(hold["metadata"]["name"], HOLDS)
+    scene.reserve("winner", {"cpu": 3}, annotations=YIELDS, template={"priority": 20})
+
+    until(
+        lambda: "Insufficient" in scene.reaches("loser", "Pending", "Preempted")["message"], "it asks again"
+    )
+    assert kube.audit.evicted() == {hold["metadata"]["name"]: chooser}
+    kube.add_node("n2")
+    scene.holds(("n1", {"cpu": "3"}), ("n2", {"cpu": "3"}))
+
+
+def test_a_stranger_that_preempts_owners_costs_only_those_and_is_not_evicted_in_turn(kube, scene):
+    kube.add_node("n1")
+    scene.reserve("r", {"cpu": 4}, allocateOnce=False, template={"priority": 1000})
+    for i in range(4):
+        scene.join(owner(f"o{i}", annotations={"sandbox.dibs.dev/stop-seconds": str(i / 3)}))
+    scene.holds()
+
+    scene.start(pod("stranger", {"cpu": 2}, priorityClassName=scene.priority(100)))
+    until(
+        lambda: "Insufficient cpu" in scene.reaches("r", "Available", "Shortfall")["message"], "it asks again"
+    )
+    kube.delete("Pod", "stranger")
+    scene.holds(("n1", {"cpu": "2"}))
+    evicted = kube.audit.evicted()
+    assert (len(evicted), set(evicted.values()), "stranger" in evicted) == (2, {BY_SCHEDULER}, False)
