@@ -1,0 +1,195 @@
+"""dibs's verdict on a pod and a node, held against kube-scheduler's, in clusters drawn from a seed."""
+
+import json
+import random
+from collections import Counter
+
+import pytest
+
+from dibs.model.state import State
+from dibs.scheduling import filters
+from tests.builders import pod
+from tests.decisions.world import REQUIRED, TABLES, ZONE, expression, with_port
+from tests.harness.scene import HOLDS, at_once, condition
+from tests.harness.storage import Storage, mounting
+from tests.harness.waiting import until
+
+SEEDS = range(4)
+CANDIDATES = 150
+NODES = 7
+HOSTNAME, REGION = "kubernetes.io/hostname", "topology.kubernetes.io/region"
+NODE_LABELS = {ZONE: ["a", "b", "c"], REGION: ["east", "west"], "cores": ["4", "8", "16"]}
+POD_LABELS = {"app": ["web", "db", "cache"], "track": ["stable", "canary"]}
+NAMESPACES = {"red": {"tier": "front"}, "green": {"tier": "front"}, "blue": {"tier": "back"}}
+CLAIMS = ["one", "two", "three"]
+EFFECTS = ["NoSchedule", "NoExecute", "PreferNoSchedule"]
+
+
+class Dice(random.Random):
+    def chance(self, probability):
+        return self.random() < probability
+
+    def some(self, items, most=2):
+        return self.sample(list(items), self.randint(1, most))
+
+    def several(self, make):
+        return [make() for _ in range(self.choice([1, 1, 2]))]
+
+    def fields(self, **odds):
+        """Each field is given as (probability, value), and is left out otherwise."""
+        return {name: value for name, (probability, value) in odds.items() if self.chance(probability)}
+
+    def labels(self, choices, probability=0.85):
+        return {key: self.choice(values) for key, values in choices.items() if self.chance(probability)}
+
+    def requirement(self, choices):
+        key, operator = (
+            self.choice(list(choices)),
+            self.choice(["In", "In", "NotIn", "Exists", "DoesNotExist"]),
+        )
+        return expression(key, operator, *(self.some(choices[key]) if operator.endswith("In") else ()))
+
+    def selector(self, choices):
+        if self.chance(0.5):
+            return {"matchLabels": self.labels(choices, 0.9)}
+        return {"matchExpressions": self.several(lambda: self.requirement(choices))}
+
+    def taint(self):
+        return {"key": self.choice("jk"), "value": self.choice("vw"), "effect": self.choice(EFFECTS)}
+
+    def toleration(self):
+        """Never of every key: dibs keeps off a cordoned node even a pod that tolerates it."""
+        how = self.choice([{"operator": "Exists"}, {"value": self.choice("vw")}])
+        return {"key": self.choice("jk"), **how, **self.fields(effect=(0.3, self.choice(EFFECTS)))}
+
+    def node_term(self, nodes):
+        by_name = expression("metadata.name", self.choice(["In", "NotIn", "NotIn"]), self.choice(nodes))
+        by_number = expression("cores", self.choice(["Gt", "Lt"]), "8")
+        by_label = by_number if self.chance(0.2) else self.requirement(NODE_LABELS)
+        return self.fields(matchExpressions=(0.9, [by_label]), matchFields=(0.25, [by_name]))
+
+    def peers(self, label_key_fields):
+        """Which pods a term or a constraint means. A key may not be in both the selector and a list."""
+        if self.chance(0.3):
+            selector = self.selector({"app": POD_LABELS["app"]})
+            return {"labelSelector": selector, self.choice(label_key_fields): ["track"]}
+        return self.fields(labelSelector=(0.95, self.selector(POD_LABELS)))
+
+    def pod_term(self):
+        # No NotIn or DoesNotExist: in a new pod's terms, kube-scheduler 1.34 lets those match any namespace.
+        tiers = {"matchExpressions": [expression("tier", "In", *self.some(["front", "back"]))]}
+        reach = self.fields(
+            namespaces=(0.3, self.some(NAMESPACES)),
+            namespaceSelector=(0.3, self.choice([tiers, {"matchLabels": {"tier": "front"}}, {}])),
+        )
+        key = self.choice([HOSTNAME, HOSTNAME, ZONE])
+        return {"topologyKey": key, **self.peers(["matchLabelKeys", "mismatchLabelKeys"]), **reach}
+
+    def spread(self, key):
+        options = self.fields(
+            minDomains=(0.25, self.randint(2, 5)),
+            nodeAffinityPolicy=(0.5, self.choice(["Honor", "Ignore"])),
+            nodeTaintsPolicy=(0.5, self.choice(["Honor", "Ignore"])),
+        )
+        hard = {"maxSkew": self.choice([1, 1, 2]), "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
+        return hard | self.peers(["matchLabelKeys"]) | options
+
+    def pod(self, name, requests=None, **spec):
+        where = {"labels": self.labels(POD_LABELS), "namespace": self.choice(list(NAMESPACES))}
+        return pod(name, requests or {}, **where, **spec)
+
+    def candidate(self, name, node, nodes):
+        """Only a resource ties it to the node, so that every domain stays eligible for its spread."""
+        node_terms = self.several(lambda: self.node_term(nodes))
+        affinity = self.fields(
+            nodeAffinity=(0.2, {REQUIRED: {"nodeSelectorTerms": node_terms}}),
+            podAffinity=(0.2, {REQUIRED: self.several(self.pod_term)}),
+            podAntiAffinity=(0.2, {REQUIRED: self.several(self.pod_term)}),
+        )
+        spec = self.fields(
+            nodeSelector=(0.1, self.labels(NODE_LABELS, 0.3)),
+            tolerations=(0.6, [self.toleration() for _ in range(3)]),
+            topologySpreadConstraints=(0.45, [self.spread(key) for key in self.some([ZONE, HOSTNAME])]),
+            volumes=(0.3, mounting(*self.some(CLAIMS))["volumes"]),
+        )
+        manifest = self.pod(name, {f"example.com/{node}": 1}, affinity=affinity, **spec)
+        if self.chance(0.3):
+            address = self.choice(["127.0.0.1", "127.0.0.2", "0.0.0.0"])
+            with_port(manifest, **self.fields(hostIP=(0.6, address), protocol=(0.2, "UDP")))
+        return manifest
+
+
+def populate(kube, scene, dice, nodes):
+    storage = Storage(kube)
+    at_once(lambda name: scene.namespace(name, NAMESPACES[name]), NAMESPACES)
+    places = {key: NODE_LABELS[key] for key in (ZONE, REGION)}
+    claims = [
+        {"name": name, "namespace": namespace, dice.choice(["where", "labels"]): dice.labels(places, 0.4)}
+        for namespace in NAMESPACES
+        for name in CLAIMS
+    ]
+    at_once(lambda claim: storage.bound_claim(**claim), claims)
+    for name in nodes:
+        taints = [dice.taint()] if dice.chance(0.3) else []
+        node = kube.add_node(name, dice.labels(NODE_LABELS, 0.8), taints, {f"example.com/{name}": 1000})
+        if dice.chance(0.5):
+            storage.limit(node, dice.randint(1, 2))
+    kube.patch("Node", nodes[-1], {"spec": {"unschedulable": True}})
+    # These go through kube-scheduler, so once they run it knows every node.
+    anywhere = {"tolerations": [{"operator": "Exists"}]}
+    residents = [
+        dice.pod(f"{name}-{i}", {f"example.com/{name}": 1}, **anywhere)
+        for name in nodes
+        for i in range(dice.randint(1, 4))
+    ]
+    at_once(scene.start, residents)
+
+
+def mirrored(kube):
+    state = State(HOLDS, ["dibs"])
+    for kind, table in TABLES.items():
+        for item in kube.list(kind):
+            getattr(state, table).observe(item)
+    return state
+
+
+def scheduled(kube, created):
+    """The pod, once kube-scheduler has bound it or turned it away."""
+
+    def decided():
+        found = kube.get("Pod", created["metadata"]["name"], created["metadata"]["namespace"])
+        refused = condition(found, "PodScheduled").get("reason") == "Unschedulable"
+        return found if refused or found["spec"].get("nodeName") else None
+
+    return until(decided, "kube-scheduler has decided")
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+def test_dibs_and_kube_scheduler_agree_on_whether_a_pod_may_run_on_a_node(kube, scene, seed):
+    dice, nodes = Dice(seed), [f"s{seed}-n{i}" for i in range(NODES)]
+    populate(kube, scene, dice, nodes)
+    state, answers, disagreements = mirrored(kube), Counter(), []
+
+    for number in range(CANDIDATES):
+        node = dice.choice(nodes[:-1] if dice.chance(0.7) else nodes)
+        manifest = dice.candidate(f"candidate-{number}", node, nodes)
+        created = kube.create(manifest)
+        state.pods.observe(created)
+        objection = filters.objection(state, state.pods[created["metadata"]["uid"]], state.nodes[node], ())
+        found = scheduled(kube, created)
+        bound = "nodeName" in found["spec"]
+        # One that was bound stays as a resident. One that was not must not be bound later.
+        state.pods.observe(found, gone=not bound)
+        if not bound:
+            kube.delete("Pod", found["metadata"]["name"], found["metadata"]["namespace"])
+        answers[objection.summary if objection else "fits"] += 1
+        if bound == bool(objection):
+            theirs = condition(found, "PodScheduled").get("message", "fits")
+            disagreements.append(
+                f"on {state.nodes[node]}\n  dibs: {objection or 'fits'}\n  kube-scheduler: {theirs}\n"
+                f"  {json.dumps(manifest)}"
+            )
+
+    assert not disagreements, "\n".join(disagreements)
+    assert 0.2 < answers["fits"] / CANDIDATES < 0.8, answers
+    assert len(answers) > 7, f"too few kinds of objection: {answers}"

@@ -1,0 +1,208 @@
+"""Volumes and runtime classes: where they let an owner run, and so where its hold goes."""
+
+import pytest
+
+from tests.builders import owner, pod, reservation, workload
+from tests.decisions.world import ZONE
+from tests.harness.scene import S
+from tests.harness.storage import Storage, claim_spec, mounting
+from tests.harness.waiting import until
+
+INSISTS = {S + "reservation-affinity": "{}"}
+SELECTED = "volume.kubernetes.io/selected-node"
+IN_A, IN_B = {ZONE: "a"}, {ZONE: "b"}
+
+
+@pytest.fixture
+def storage(kube):
+    """Two nodes in two zones. Left to itself, kube-scheduler picks the large one."""
+    kube.add_node("large", IN_A, resources={"cpu": 64})
+    kube.add_node("small", IN_B, resources={"cpu": 2})
+    return Storage(kube)
+
+
+def selected(kube, claim):
+    def node():
+        found = kube.get("PersistentVolumeClaim", claim)
+        return found and found["metadata"].get("annotations", {}).get(SELECTED)
+
+    return until(node, f"claim {claim} has a node")
+
+
+def give_up(kube, claim):
+    kube.patch("PersistentVolumeClaim", claim, {"metadata": {"annotations": {SELECTED: None}}})
+
+
+@pytest.mark.parametrize("topology", [{"where": IN_B}, {"labels": IN_B}], ids=["affinity", "zone label"])
+def test_an_owner_a_stand_in_and_a_hold_stay_in_reach_of_a_bound_volume(kube, scene, storage, topology):
+    storage.bound_claim("data", **topology)
+    assert scene.reserve("misplaced") == "large"
+    assert scene.start(owner("unreserved", **mounting("data"))) == "small"
+
+    kube.create(owner("o", annotations=INSISTS, **mounting("data")))
+    scene.waits("o", "WaitingForReservation", "out of reach of a volume (claim default/data)")
+    assert scene.reserve("steered", template=mounting("data"), allocateOnce=False) == "small"
+    assert not any("volumes" in hold["spec"] for hold in scene.own_pods())
+    assert scene.joined("o") == "steered"
+
+
+def test_an_owner_waits_for_a_claim_that_is_missing_or_not_bound(kube, scene, storage):
+    scene.reserve("r", template=mounting("data"))
+    kube.create(owner("o", **mounting("data")))
+    scene.waits("o", "WaitingForVolumes", "claim default/data does not exist")
+
+    storage.claim("data", storage_class="")
+    scene.waits("o", "WaitingForVolumes", "claim default/data is not bound")
+    storage.provision("data")
+    assert scene.joined("o") == "r"
+
+
+def test_the_hold_stays_until_the_volume_is_made_on_its_node_even_across_a_restart(kube, scene, storage):
+    storage.late_class()
+    storage.claim("data")
+    scene.reserve("r", {"cpu": 2}, template={"nodeSelector": IN_B})
+    scene.stranger(nodeSelector=IN_B)
+    kube.create(owner("o", {"cpu": 2}, **mounting("data")))
+
+    assert selected(kube, "data") == "small"
+    scene.waits("o", "WaitingForVolumes", "claim default/data on node small")
+    scene.holds(("small", {"cpu": "2"}))
+    kube.operator.kill()
+    kube.operator.start()
+    assert "o" not in kube.audit.bound()
+
+    storage.provision("data", IN_B)
+    assert scene.joined("o") == "r"
+    assert "stranger" not in kube.audit.bound()
+
+
+def test_when_the_provisioner_gives_up_it_is_asked_again(kube, scene, storage):
+    storage.late_class()
+    storage.claim("data")
+    scene.reserve("r", template={"nodeSelector": IN_B})
+    kube.create(owner("o", annotations=INSISTS, **mounting("data")))
+    assert selected(kube, "data") == "small"
+
+    give_up(kube, "data")
+    assert selected(kube, "data") == "small"
+    storage.provision("data", IN_B)
+    assert scene.joined("o") == "r"
+
+
+def test_when_the_provisioner_gives_up_on_a_node_another_reservation_gets_its_turn(kube, scene, storage):
+    storage.late_class()
+    storage.claim("data")
+    scene.reserve("first", template={"nodeSelector": IN_B})
+    scene.reserve("second", {"cpu": 2})
+    kube.create(owner("o", **mounting("data")))
+    assert selected(kube, "data") == "small"
+
+    give_up(kube, "data")
+    assert selected(kube, "data") == "large"
+    storage.provision("data", IN_A)
+    assert scene.joined("o") == "second"
+
+
+def test_an_owner_is_not_bound_when_its_volume_turns_up_elsewhere(kube, scene, storage):
+    storage.late_class()
+    storage.claim("data")
+    scene.reserve("r", template={"nodeSelector": IN_B})
+    kube.create(owner("o", **mounting("data")))
+    assert selected(kube, "data") == "small"
+
+    storage.provision("data", IN_A)
+    assert (scene.runs("o"), scene.joined("o")) == ("large", None)
+    scene.holds(("small", {"cpu": "1"}))
+
+
+def test_a_pod_without_a_reservation_has_its_volume_made_where_the_class_allows(kube, scene, storage):
+    storage.late_class(allowedTopologies=[{"matchLabelExpressions": [{"key": ZONE, "values": ["b"]}]}])
+    storage.claim("data")
+    kube.create(owner("o", **mounting("data")))
+    assert selected(kube, "data") == "small"
+    give_up(kube, "data")
+    assert selected(kube, "data") == "small"
+
+    storage.provision("data", IN_B)
+    assert scene.runs("o") == "small"
+    scene.holds()
+
+
+def test_an_unedited_stateful_set_has_its_volume_made_at_its_reservation(kube, scene, storage):
+    storage.late_class()
+    scene.reserve("r", template={"nodeSelector": IN_B})
+    manifest = workload("StatefulSet", "db", pod("any", labels={"app": "app"}))
+    manifest["spec"]["volumeClaimTemplates"] = [{"metadata": {"name": "data"}, "spec": claim_spec()}]
+    kube.create(manifest)
+
+    assert selected(kube, "data-db-0") == "small"
+    storage.provision("data-db-0", IN_B)
+    assert scene.joined("db-0") == "r"
+
+
+def test_an_ephemeral_volume_is_made_at_the_reservation(kube, scene, storage):
+    storage.late_class()
+    scene.reserve("r", template={"nodeSelector": IN_B})
+    scratch = {"name": "scratch", "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec()}}}
+    kube.create(pod("o", labels={"app": "app"}, volumes=[scratch]))
+
+    assert selected(kube, "o-scratch") == "small"
+    storage.provision("o-scratch", IN_B)
+    assert scene.joined("o") == "r"
+
+
+def test_a_claim_on_volumes_made_in_advance_is_declined(kube, scene, storage):
+    storage.late_class("kubernetes.io/no-provisioner")
+    storage.claim("data")
+    scene.reserve("r")
+    kube.create(owner("o", **mounting("data")))
+    scene.waits("o", "Declined", "bind the claim first")
+
+    storage.provision("data")
+    assert scene.joined("o") == "r"
+
+
+def test_an_owner_waits_while_its_node_can_attach_no_more_volumes(kube, scene):
+    storage = Storage(kube)
+    storage.limit(kube.add_node("limited"), 1)
+    for name in ("logs", "data"):
+        storage.bound_claim(name)
+    scene.reserve("r", {"cpu": 2}, allocateOnce=False)
+    scene.start(pod("logger", **mounting("logs")))
+
+    assert scene.join(owner("sharing", **mounting("logs"))) == "r"
+    kube.create(owner("o", annotations=INSISTS, **mounting("data")))
+    scene.waits("o", "WaitingForReservation", "at the node's limit of volumes (1 of disk.example.com)")
+    for name in ("logger", "sharing"):
+        kube.delete("Pod", name)
+    assert scene.joined("o") == "r"
+
+
+def test_a_read_write_once_pod_claim_serves_one_pod_at_a_time(kube, scene, storage):
+    storage.bound_claim("data", mode="ReadWriteOncePod")
+    assert scene.reserve("r") == "large"
+    scene.start(pod("user", nodeSelector=IN_B, **mounting("data")))
+    kube.create(owner("o", **mounting("data")))
+    scene.waits("o", "WaitingForVolumes", "ReadWriteOncePod and in use by default/user")
+
+    kube.delete("Pod", "user")
+    assert scene.runs("o", seconds=5) == "large"
+    assert scene.joined("o") == "r"
+
+
+def test_a_runtime_class_steers_the_hold_and_adds_its_overhead(kube, scene):
+    taint = {"key": "sandboxed", "effect": "NoSchedule"}
+    kube.add_node("large", resources={"cpu": 64})
+    kube.add_node("special", {"runtime": "kata"}, [taint], {"cpu": "2500m"})
+    kube.create(reservation("r", template={"runtimeClassName": "kata"}))
+    assert 'RuntimeClass "kata"' in scene.reaches("r", "Pending", "MissingClass")["message"]
+
+    kind = {"apiVersion": "node.k8s.io/v1", "kind": "RuntimeClass", "metadata": {"name": "kata"}}
+    scheduling = {"nodeSelector": {"runtime": "kata"}, "tolerations": [taint]}
+    kube.create(
+        {**kind, "handler": "kata", "overhead": {"podFixed": {"cpu": "250m"}}, "scheduling": scheduling}
+    )
+    scene.holds(("special", {"cpu": "1250m"}))
+
+    assert scene.join(owner("o", runtimeClassName="kata")) == "r"
+    assert scene.start(owner("unreserved", runtimeClassName="kata")) == "special"
