@@ -9,13 +9,17 @@ from dataclasses import dataclass
 import urllib3
 
 from dibs.sandbox.errors import ApiError
+from tests.harness import facts
+from tests.harness.facts import TERMINAL, condition
+from tests.harness.ledger import Ledger
 from tests.harness.waiting import until
 
 PODS = "/api/v1/pods"
 RESERVATIONS = "/apis/scheduling.koordinator.sh/v1alpha1/reservations"
+NODES = "/api/v1/nodes"
 MARKERS = "/api/v1/namespaces/kube-public/pods"
-TERMINAL = ("Succeeded", "Expired", "Failed")
-RULES = ("rejected", "given-twice", "terminal-changed")
+FACTS = {PODS: facts.Pod, RESERVATIONS: facts.Reservation, NODES: facts.Node}
+RULES = ("rejected", "given-twice", "terminal-changed", "stolen", "unreported", "needless-eviction")
 
 
 @dataclass
@@ -43,10 +47,19 @@ class Auditor:
         self._lock = threading.Lock()
         self._closed = threading.Event()
         self._markers = set()
-        self._live_reservations = {}
+        self._live = {path: {} for path in FACTS}  # uid to (version, fact)
+        self._named = {}
         self._forget()
-        for path, note in ((PODS, self._note_pod), (RESERVATIONS, self._note_reservation)):
-            threading.Thread(target=self._follow, args=(path, note), daemon=True).start()
+        for path in FACTS:
+            threading.Thread(target=self._follow, args=(path,), daemon=True).start()
+
+    def peek(self, kind, name):
+        """The latest facts of a Pod, Reservation or Node of any namespace. It costs no call, and may lag."""
+        return self._named.get((kind, name))
+
+    def peek_pods(self):
+        with self._lock:
+            return [pod for _, pod in self._live[PODS].values()]
 
     def pods(self):
         """A record of every pod ever bound, dibs's own included, in the order of binding."""
@@ -87,6 +100,22 @@ class Auditor:
         assert set(rules) <= set(RULES), f"the rules are {RULES}"
         self._allowed.update(rules)
 
+    def strict(self):
+        """Opt this test in to the rules about room: `stolen`, `unreported` and `needless-eviction`."""
+        self._strict = True
+
+    def sabotage(self, uid):
+        """Say that the test itself deletes this hold. The stream does not tell who did."""
+        self._sabotaged.add(uid)
+
+    def untidy(self):
+        """Each pod of dibs's that is `left-over` and each status that is `untrue`, if things are quiet."""
+        return self._replay().untidy()
+
+    def settle(self, seconds=30):
+        __tracebackhide__ = True
+        until(lambda: not self.untidy(), lambda: "\n".join(["all is tidy:", *self.untidy()]), seconds)
+
     def violations(self):
         found = [("rejected", f"{name}: {reason}") for name, reason in self.rejected().items()]
         with self._lock:
@@ -94,17 +123,21 @@ class Auditor:
                 if len(self._owners[uid]) > 1:
                     found.append(("given-twice", f"{name} went to {list(self._owners[uid].values())}"))
             found += [("terminal-changed", change) for change in self._terminal_changes]
+        if self._strict:
+            ledger = self._replay()
+            found += ledger.found + ledger.unreported()
         return [f"{rule}: {detail}" for rule, detail in found if rule not in self._allowed]
 
     def catch_up(self):
-        """Wait until everything written so far has been seen."""
+        """Wait until everything written so far has been seen, and return the version of that moment."""
         # A watch is ordered, so a pod that no scheduler wants marks the present in the stream of pods.
         spec = {"schedulerName": "nobody", "containers": [{"name": "marker", "image": "none"}]}
         marker = self._api.call("POST", MARKERS, {"metadata": {"generateName": "audit-"}, "spec": spec})
         until(lambda: marker["metadata"]["uid"] in self._markers, "the auditor has seen every pod", 60)
         self._api.call("DELETE", f"{MARKERS}/{marker['metadata']['name']}")
         # The operator would act on a marker reservation, so compare with a list instead.
-        until(self._has_seen_reservations, "the auditor has seen every reservation", 60)
+        until(lambda: all(map(self._has_seen, (RESERVATIONS, NODES))), "the auditor has seen the rest", 60)
+        return _version(marker)
 
     def reset(self):
         self.catch_up()
@@ -122,33 +155,75 @@ class Auditor:
         self._single_use = {}
         self._terminal_changes = []
         self._allowed = set()
+        self._strict = False
+        self._sabotaged = set()
+        self._log = [(*each, False) for live in self._live.values() for each in live.values()]
+        self._ledger = Ledger(self._sabotaged)
 
-    def _has_seen_reservations(self):
-        listing = self._api.call("GET", RESERVATIONS)
+    def _replay(self):
+        """The streams run apart, so only what all of them have passed can be put in order."""
+        now = self.catch_up()
+        with self._lock:
+            due = sorted((each for each in self._log if each[0] <= now), key=lambda each: each[0])
+            self._log = [each for each in self._log if each[0] > now]
+        for each in due:
+            self._ledger.take(*each)
+        return self._ledger
+
+    def _has_seen(self, path):
+        listing = self._api.call("GET", path)
         listed = {item["metadata"]["uid"]: _version(item) for item in listing["items"]}
         with self._lock:
-            seen = dict(self._live_reservations)
+            seen = {uid: version for uid, (version, _) in self._live[path].items()}
         return all(seen.get(uid, 0) >= version for uid, version in listed.items()) and all(
             uid in listed or version > _version(listing) for uid, version in seen.items()
         )
 
-    def _follow(self, path, note):
+    def _follow(self, path):
         """A restart of the API server leaves a gap, of which only the outcome is seen."""
+        version, in_step = 0, False
         while not self._closed.is_set():
             with suppress(ApiError, urllib3.exceptions.HTTPError, json.JSONDecodeError):
-                listing = self._api.call("GET", path)
-                with self._lock:
-                    if path == RESERVATIONS:
-                        self._live_reservations.clear()
-                    for item in listing["items"]:
-                        note(item, gone=False)
-                for event in self._api.watch(path, _version(listing)):
-                    if event["type"] in ("ADDED", "MODIFIED", "DELETED"):
+                if not in_step:
+                    version, in_step = self._list(path, version), True
+                for event in self._api.watch(path, version):
+                    if not (in_step := event["type"] != "ERROR"):
+                        break
+                    version = _version(event["object"])
+                    if event["type"] != "BOOKMARK":
                         with self._lock:
-                            note(event["object"], gone=event["type"] == "DELETED")
+                            self._note(path, event["object"], gone=event["type"] == "DELETED")
             self._closed.wait(0.1)
 
-    def _note_pod(self, pod, gone):
+    def _list(self, path, since):
+        listing = self._api.call("GET", path)
+        with self._lock:
+            for uid in self._live[path].keys() - {item["metadata"]["uid"] for item in listing["items"]}:
+                self._record(path, since + 0.5, self._live[path][uid][1], gone=True)
+            for item in listing["items"]:
+                self._note(path, item, gone=False)
+        return _version(listing)
+
+    def _note(self, path, obj, gone):
+        if path == PODS:
+            self._note_pod(obj)
+        elif path == RESERVATIONS:
+            self._note_reservation(obj)
+        try:
+            fact = FACTS[path].read(obj)
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            # Tests apply nonsense on purpose, which reserves nothing.
+            fact = FACTS[path].read({**obj, "spec": {"template": {"spec": {}}}})
+        self._record(path, _version(obj), fact, gone)
+
+    def _record(self, path, version, fact, gone):
+        self._log.append((version, fact, gone))
+        key = type(fact).__name__, fact.name
+        self._live[path][fact.uid], self._named[key] = (version, fact), fact
+        if gone:
+            del self._live[path][fact.uid], self._named[key]
+
+    def _note_pod(self, pod):
         metadata, status = pod["metadata"], pod["status"]
         uid, name = metadata["uid"], metadata["name"]
         if pod["spec"]["schedulerName"] == "nobody":
@@ -159,24 +234,21 @@ class Auditor:
         record = self._pods.setdefault(uid, record)
         if status["phase"] == "Failed" and status.get("message", "").startswith("Pod was rejected"):
             record.rejected = status["reason"]
-        if (disruption := _condition(pod, "DisruptionTarget")).get("status") == "True":
+        if (disruption := condition(pod, "DisruptionTarget")).get("status") == "True":
             record.evicted = disruption["reason"]
         annotations = metadata.get("annotations", {})
         allocated = annotations.get("scheduling.koordinator.sh/reservation-allocated")
         if allocated and annotations.get("dibs.dev/owner-uid") == uid:
             self._owners[json.loads(allocated)["uid"]][uid] = name
 
-    def _note_reservation(self, reservation, gone):
+    def _note_reservation(self, reservation):
         uid, name = reservation["metadata"]["uid"], reservation["metadata"]["name"]
         self._uids[name] = uid
-        self._live_reservations[uid] = _version(reservation)
-        if gone:
-            del self._live_reservations[uid]
         if reservation["spec"].get("allocateOnce", True):
             self._single_use[uid] = name
         else:
             self._single_use.pop(uid, None)
-        phase, ready = reservation.get("status", {}).get("phase"), _condition(reservation, "Ready")
+        phase, ready = reservation.get("status", {}).get("phase"), condition(reservation, "Ready")
         state, history = (phase, ready.get("status"), ready.get("reason")), self._histories[uid]
         if history and history[-1][0] in TERMINAL and history[-1][0] != phase:
             self._terminal_changes.append(f"{name} went from {history[-1][0]} to {phase}")
@@ -186,7 +258,3 @@ class Auditor:
 
 def _version(obj):
     return int(obj["metadata"]["resourceVersion"])
-
-
-def _condition(obj, kind):
-    return next((each for each in obj.get("status", {}).get("conditions", []) if each["type"] == kind), {})

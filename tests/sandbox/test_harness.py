@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from tests import builders
 from tests.harness.cleaning import KINDS
 from tests.harness.pods import container, outcome, pod
 from tests.harness.waiting import until
@@ -31,7 +34,7 @@ def test_the_auditor_objects_to_each_broken_rule(kube):
         seat = kube.patch("Reservation", "seat", {"status": {"phase": phase}}, subresource="status")
     kube.audit.catch_up()
     # The CRD refuses this change, so it is put to the auditor directly.
-    kube.audit._note_reservation({**seat, "status": {"phase": "Pending"}}, gone=False)
+    kube.audit._note_reservation({**seat, "status": {"phase": "Pending"}})
     kube.create(pod("huge", "a", {"cpu": "5"}))
     outcome(kube, "huge")
 
@@ -75,3 +78,86 @@ def test_cleaning_leaves_nothing_and_frees_every_name(kube, shared_cluster):
         shared_cluster.cleaner.clean()
 
         assert everything() == before
+
+
+class Staged:
+    """A held reservation and a bystander, with the test in the operator's place."""
+
+    def __init__(self, kube, cpus=4):
+        kube.operator.kill()
+        kube.audit.strict()
+        kube.add_node("a", resources={"cpu": cpus})
+        self.kube = kube
+        self.uid = kube.create(builders.reservation("seat", {"cpu": 3}))["metadata"]["uid"]
+        kube.create(pod("bystander", "a", {"cpu": "1"}))
+        self.hold = self.own("hold", "a", "3")
+        self.report("Available")
+
+    def own(self, role, node, cpu, metadata=None):
+        labels = {"dibs.dev/role": role, "dibs.dev/holder-uid": self.uid}
+        made = pod(
+            role, node, {"cpu": cpu}, {"labels": labels, **(metadata or {})}, priorityClassName="dibs-hold"
+        )
+        return self.kube.create(made)["metadata"]["uid"]
+
+    def bridge(self, cpu):
+        mirror = {"annotations": {"kubernetes.io/config.mirror": "x"}, "finalizers": ["example.com/keep"]}
+        self.own("bridge", "a", cpu, mirror)
+
+    def report(self, reason, **fields):
+        ready = {"type": "Ready", "status": str(reason == "Available"), "reason": reason}
+        status = {"phase": "Available", "nodeName": "a", "conditions": [ready], **fields}
+        self.kube.patch("Reservation", "seat", {"status": status}, subresource="status")
+
+    def lose_hold(self):
+        self.kube.delete("Pod", "hold", grace=0)
+        self.kube.create(pod("stranger", requests={"cpu": "1"}))
+        outcome(self.kube, "stranger")
+
+
+def test_the_strict_auditor_objects_to_a_stranger_in_reserved_room(kube):
+    Staged(kube).lose_hold()
+
+    assert kube.audit.violations() == ["stolen: stranger took the room of ['seat']"]
+    kube.audit.allow("stolen")
+
+
+def test_a_loss_that_cannot_be_helped_must_be_reported(kube):
+    staged = Staged(kube)
+    kube.audit.sabotage(staged.hold)
+    staged.lose_hold()
+    assert kube.audit.violations() == ["unreported: stranger took the room of seat, which stayed Ready"]
+
+    staged.report("Shortfall")
+    assert kube.audit.violations() == []
+
+
+@pytest.mark.parametrize("needless", [True, False])
+def test_an_eviction_is_needless_if_only_a_bridge_was_in_the_way(kube, scene, needless):
+    # Without the bridge, 3 CPUs are free, or none.
+    Staged(kube, cpus=7 if needless else 4).bridge("3" if needless else "0")
+    kube.create(pod("preemptor", requests={"cpu": "1"}, priorityClassName=scene.priority(5)))
+    outcome(kube, "preemptor")
+
+    assert kube.audit.violations() == needless * [
+        "needless-eviction: bystander was evicted because of a bridge"
+    ]
+    kube.audit.allow("needless-eviction")
+
+
+def test_the_auditor_finds_what_is_left_over_and_what_is_untrue(kube):
+    staged = Staged(kube)
+    assert kube.audit.untidy() == []
+
+    staged.report("Available", allocated={"cpu": "1"})
+    assert kube.audit.untidy() == ["untrue: seat does not show its owners [] as they are"]
+    staged.report("Available", allocated=None, shortfall={"cpu": "1"})
+    assert kube.audit.untidy() == ["untrue: seat shows the shortfall {'cpu': 1000}, and lacks {}"]
+    kube.delete("Pod", "hold", grace=0)
+    assert kube.audit.untidy() == ["untrue: seat is Available, and lacks {'cpu': 3000}"]
+
+    staged.bridge("1")
+    for role in (roles := ["hold", "ask", "top-up", "stand-in"]):
+        staged.own(role, None, "9")
+    left = {each.split()[1] for each in kube.audit.untidy() if each.startswith("left-over")}
+    assert left == {"bridge", *roles}

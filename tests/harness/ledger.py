@@ -1,0 +1,168 @@
+"""The auditor's rules about room. It replays pods, reservations and nodes in the order of etcd's versions."""
+
+from collections import Counter, defaultdict
+
+from tests.harness.facts import TERMINAL, Node, Pod, total
+
+# kube-scheduler marks a victim a little after it has chosen it. A bridge that went this recently counts.
+RECENT_VERSIONS = 200
+
+
+class Ledger:
+    def __init__(self, sabotaged):
+        self.found = []
+        self._sabotaged = sabotaged
+        self._pods, self._reservations, self._nodes = {}, {}, {}
+        self._on_node = defaultdict(dict)  # None has the pods that wait
+        self._of_holder = defaultdict(dict)
+        self._used = set()  # reservations that ever had an owner
+        self._lost = set()  # reservations that lost room in a way that no bridge can prevent
+        self._unreported = {}
+        self._bridged_at = {}
+
+    def take(self, version, fact, gone):
+        if isinstance(fact, Pod):
+            return self._take_pod(version, fact, gone)
+        table, key = (self._nodes, fact.name) if isinstance(fact, Node) else (self._reservations, fact.uid)
+        table[key] = fact
+        if gone:
+            del table[key]
+        if fact.uid in self._unreported and (gone or not fact.ready):
+            del self._unreported[fact.uid]
+        return None
+
+    def unreported(self):
+        return [("unreported", detail) for detail in self._unreported.values()]
+
+    def _take_pod(self, version, pod, gone):
+        if old := self._pods.get(pod.uid):
+            if pod.role == "bridge":
+                self._bridged_at[pod.node] = version
+            elif pod.disrupted == "PreemptionByScheduler" and not old.disrupted:
+                self._check_eviction(version, pod)
+            del self._pods[pod.uid], self._of_holder[old.holder][pod.uid]
+            self._on_node[old.node].pop(pod.uid, None)
+        if not gone:
+            self._pods[pod.uid] = self._of_holder[pod.holder][pod.uid] = pod
+        if not (gone or pod.over):
+            self._on_node[pod.node][pod.uid] = pod
+            if old and pod.node and not old.node and not pod.role:
+                self._check_binding(pod)
+        elif old and old.node and not old.over and self._beyond_help(pod):
+            self._lost.add(pod.holder)
+        if pod.owner:
+            self._used.add(pod.holder)
+        if (
+            pod.holder in self._lost
+            and (held := self._reservations.get(pod.holder))
+            and not self._lacks(held)
+        ):
+            self._lost.remove(pod.holder)
+            self._unreported.pop(pod.holder, None)
+
+    def _beyond_help(self, pod):
+        """The design's limits: an owner that went before its bridge came, or a hold that others ended."""
+        covered = any(pod.uid in other.covers for other in self._of_holder[pod.holder].values())
+        ended = pod.owner or pod.over or pod.uid in self._sabotaged
+        return pod.role != "bridge" and (pod.disrupted or (ended and not covered))
+
+    def _own(self, held, role):
+        """A reservation's live pods of one role on its node. Owners have no role."""
+        pods = self._of_holder[held.uid].values()
+        return [p for p in pods if p.role == role and p.node == held.node in self._nodes and not p.over]
+
+    def _unused(self, held):
+        return held.amount - total(self._own(held, None))
+
+    def _lacks(self, held):
+        return self._unused(held) - total(self._own(held, "hold"))
+
+    def _promised(self, node):
+        """The reservations that say that they hold room on this node."""
+        here = (each for each in self._reservations.values() if each.ready and each.node == node)
+        return [each for each in here if not (each.once and each.uid in self._used)]
+
+    def _check_binding(self, pod):
+        if not (node := self._nodes.get(pod.node)):
+            return
+        real = total(each for each in self._on_node[pod.node].values() if not each.role)
+        others = [each for each in self._promised(pod.node) if each.uid != pod.holder]
+
+        def intrudes(reservations):
+            kept = sum(map(self._unused, reservations), Counter())
+            return (real + kept - node.allocatable) & pod.requests & kept
+
+        if intrudes(whole := [each for each in others if each.uid not in self._lost]):
+            self.found.append(("stolen", f"{pod.name} took the room of {[each.name for each in whole]}"))
+        elif intrudes(others):
+            for each in others:
+                if each.uid in self._lost:
+                    self._unreported[each.uid] = (
+                        f"{pod.name} took the room of {each.name}, which stayed Ready"
+                    )
+
+    def _check_eviction(self, version, victim):
+        """Near a bridge, an eviction needs a preemptor that lacks room without it, and can get room by it."""
+        node, pods = self._nodes.get(victim.node), self._on_node[victim.node].values()
+        bridges = [pod for pod in pods if pod.role == "bridge"]
+        recent = self._bridged_at.get(victim.node, -RECENT_VERSIONS) + RECENT_VERSIONS > version
+        if not (node and (bridges or recent)):
+            return
+        shares = defaultdict(Counter)
+        for pod in pods:
+            shares[pod.holder] += Counter() if pod.role == "bridge" else pod.requests
+        for bridge in bridges:
+            shares[bridge.holder] |= bridge.requests
+        for held in self._promised(victim.node):
+            shares[held.uid] |= held.amount
+        free = node.allocatable - sum(shares.values(), Counter())
+        for pod in self._on_node[None].values():
+            if (
+                pod.preempts
+                and pod.priority > victim.priority
+                and pod.selector.items() <= node.labels.items()
+            ):
+                lower = total(each for each in pods if each.priority < pod.priority and each.role != "bridge")
+                if pod.requests - free and not pod.requests - free - lower:
+                    return
+        self.found.append(("needless-eviction", f"{victim.name} was evicted because of a bridge"))
+
+    def untidy(self):
+        """What must not be so once things are quiet."""
+        pods = [pod for pod in self._pods.values() if pod.role and not self._needed(pod)]
+        return [
+            *(f"left-over: {pod.role} {pod.name}" for pod in pods),
+            *(f"untrue: {r.name} {lie}" for r in self._reservations.values() if (lie := self._lie(r))),
+        ]
+
+    def _needed(self, pod):
+        if pod.role == "stand-in":
+            return not pod.node and pod.holder in self._on_node[None]
+        held = self._reservations.get(pod.holder)
+        if not held or held.phase in TERMINAL:
+            return False
+        if pod.role == "hold":
+            return self._own(held, "hold") == [pod] and not pod.requests - self._unused(held)
+        if pod.role == "ask":
+            return not pod.node and pod.requests == self._lacks(held)
+        return pod.role == "bridge" and held.phase == "Waiting" and not pod.covers
+
+    def _lie(self, held):
+        used, owners, lacks = held.uid in self._used, self._own(held, None), self._lacks(held)
+        if not held.phase:
+            return "has no status"
+        if (held.phase == "Succeeded") != (held.once and used) and held.phase not in ("Expired", "Failed"):
+            return f"is {held.phase}, and has had {'an' if used else 'no'} owner"
+        if held.phase in TERMINAL:
+            return held.ready and f"is {held.phase} and Ready"
+        whole = not lacks and held.node in self._nodes and self._nodes[held.node].usable
+        if held.ready != (whole and held.phase == "Available") or (whole and not held.ready):
+            return held.reason != "InvalidSpec" and f"is {held.reason}, and lacks {dict(lacks)}"
+        if held.phase == "Available" and not (owners or self._own(held, "hold")):
+            return "is Available, and has nothing"
+        if held.node and held.shortfall != lacks:
+            return f"shows the shortfall {dict(held.shortfall)}, and lacks {dict(lacks)}"
+        allocated = {name: value for name, value in total(owners).items() if name in held.amount}
+        if (dict(held.allocated), held.owners) != (allocated, {pod.uid for pod in owners}):
+            return f"does not show its owners {[pod.name for pod in owners]} as they are"
+        return None
