@@ -1,0 +1,36 @@
+import pytest
+
+from tests.harness import tuned
+from tests.harness.lanes import Lanes
+from tests.harness.proxy import Proxy
+from tests.harness.waiting import until
+
+
+@pytest.fixture
+def proxy(kube):
+    """A proxy in front of the API server. The operator is stopped, and the auditor is strict."""
+    kube.audit.strict()
+    kube.operator.kill()
+    with Proxy(kube.control_plane) as proxy:
+        yield proxy
+        for operator in kube.sandbox.operators:
+            operator.kill()
+
+
+@pytest.fixture
+def launch(kube, proxy):
+    """Start the operator behind the proxy, with these constants changed, and wait until it leads."""
+
+    def start(constants=None, argv=None, wait=True):
+        # Each call that the proxy holds back takes up a worker.
+        argv = argv or tuned.command({**(constants or {}), "control.reconciler.WORKERS": 96})
+        kube.operator.start(server=proxy.url, argv=argv, wait=wait)
+        if wait:
+            until(lambda: kube.operator.metrics()["dibs_leader"], "the operator leads", 30)
+
+    return start
+
+
+@pytest.fixture
+def lanes(scene, proxy):
+    return Lanes(scene, proxy)
