@@ -6,22 +6,25 @@ from typing import Annotated
 
 import typer
 
+from dibs.cli import options
+
 
 def cleanup(
     namespace: Annotated[
         str,
         typer.Option("--namespace", "-n", help="The release's namespace.", show_default="wherever dibs is"),
     ] = "",
-    context: Annotated[str | None, typer.Option(help="The kubeconfig context to use.")] = None,
-    kubeconfig: Annotated[str | None, typer.Option(help="The kubeconfig file to use.")] = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Stop the operator and free all held capacity, before an uninstall. Reservations and owners stay."""
+    from dibs.cli import contexts
     from dibs.cluster import credentials
     from dibs.cluster.client import ApiError, Client
     from dibs.control.cleanup import StillRunning, clean
 
     async def run() -> None:
-        client = Client(await credentials.load(context, kubeconfig))
+        client = Client(await credentials.load(contexts.choose(context, kubeconfig).name, kubeconfig))
         try:
             await clean(client, namespace, print)
         finally:

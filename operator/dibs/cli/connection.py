@@ -1,0 +1,65 @@
+"""A command's visit to the cluster."""
+
+import asyncio
+import logging
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple, TypeVar
+
+from dibs.api.names import Json
+from dibs.cli import contexts
+from dibs.cli.errors import Failure
+from dibs.cli.targets import Resource
+from dibs.cluster import credentials, kinds
+from dibs.cluster.client import ApiError, Client
+
+T = TypeVar("T")
+NO_CRD = "this cluster has no Reservation kind: install the dibs chart first"
+
+
+class Connection(NamedTuple):
+    client: Client
+    namespace: str
+
+    async def get(self, resource: Resource, name: str) -> Json:
+        if found := await self.client.find(resource.path(self.namespace, name)):
+            return found
+        where = f' in namespace "{self.namespace}"' if resource.namespaced else ""
+        raise Failure(f'{resource.word} "{name}" not found{where}')
+
+    async def create_reservation(self, manifest: Json) -> Json:
+        """Never an update: reservations have no namespace, so one of that name may be another team's."""
+        try:
+            return await self.client.create(kinds.RESERVATIONS.path(), manifest)
+        except ApiError as error:
+            name = manifest["metadata"]["name"]
+            taken = f'reservation "{name}" already exists: delete it, or choose another --name'
+            if message := {404: NO_CRD, 409: taken}.get(error.code):
+                raise Failure(message) from error
+            raise
+
+
+def run(
+    action: Callable[[Connection], Awaitable[T]],
+    context: str | None,
+    kubeconfig: str | None,
+    namespace: str | None,
+    patience: float = 10,
+) -> T:
+    async def visit() -> T:
+        chosen = contexts.choose(context, kubeconfig)
+        client = Client(await credentials.load(chosen.name, kubeconfig))
+        try:
+            # The client's usual retries would keep a user waiting for minutes on a dead address.
+            await client.call("GET", "/version", timeout=patience, attempts=1)
+            return await action(Connection(client, namespace or chosen.namespace))
+        finally:
+            await client.close()
+
+    logging.disable(logging.WARNING)  # The libraries warn of what the error below says anyway.
+    try:
+        return asyncio.run(visit())
+    except credentials.NoCluster as error:
+        raise Failure(str(error)) from error
+    except ApiError as error:
+        unknown = error.code == 401
+        raise Failure("the cluster does not accept your credentials" if unknown else str(error)) from error

@@ -1,0 +1,60 @@
+"""The operator's own State, from as much of the cluster as the user may list."""
+
+from typing import NamedTuple
+
+from dibs.cli.connection import NO_CRD
+from dibs.cli.errors import Failure
+from dibs.cluster import installation, kinds
+from dibs.cluster.client import ApiError, Client
+from dibs.cluster.kinds import Kind
+from dibs.cluster.watching import Mirror, Watcher
+from dibs.model.state import State
+
+ESSENTIAL = (kinds.RESERVATIONS, kinds.PODS, kinds.NODES)
+STORAGE = (kinds.VOLUME_CLAIMS, kinds.VOLUMES, kinds.STORAGE_CLASSES)
+
+
+class Snapshot(NamedTuple):
+    state: State
+    watchers: list[Watcher]  # running them keeps the state up to date
+    forbidden: list[Kind]
+
+    @property
+    def sees_volumes(self) -> bool:
+        return not any(kind in self.forbidden for kind in STORAGE)
+
+    @property
+    def warnings(self) -> list[str]:
+        found = []
+        if kinds.DEPLOYMENTS in self.forbidden:
+            found.append("you may not list deployments, so this assumes the chart's default settings")
+        if rest := [kind.plural for kind in self.forbidden if kind != kinds.DEPLOYMENTS]:
+            found.append(f"you may not list {', '.join(rest)}, so the rules that need them are not checked")
+        return found
+
+
+async def take(client: Client, *only: Kind) -> Snapshot:
+    watchers, forbidden = [], []
+    try:
+        installed = await installation.discover(client)
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        installed = installation.Installation()
+        forbidden.append(kinds.DEPLOYMENTS)
+    state = installed.blank_state()
+    for each in Mirror(client, state).watchers:
+        if only and each.kind not in only:
+            continue
+        # Plain watchers all round: in the operator, it is Kopf that watches reservations.
+        watcher = Watcher(client, each.kind, each.table, lambda: None)
+        try:
+            await watcher.list()
+            watchers.append(watcher)
+        except ApiError as error:
+            if error.code == 404 and each.kind == kinds.RESERVATIONS:
+                raise Failure(NO_CRD) from error
+            if error.code != 403 or each.kind in ESSENTIAL:
+                raise
+            forbidden.append(each.kind)
+    return Snapshot(state, watchers, forbidden)

@@ -1,0 +1,56 @@
+"""Objects as kubectl names them: `pod/web`, `pods/web`, `po web`."""
+
+import re
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dibs.cli.errors import Failure
+from dibs.cluster import kinds
+from dibs.cluster.kinds import Kind
+
+NAME = re.compile(r"(?=.{1,253}$)[a-z0-9]([-a-z0-9]*[a-z0-9])?(\.[a-z0-9]([-a-z0-9]*[a-z0-9])?)*")
+
+
+class Resource(NamedTuple):
+    word: str
+    kind: Kind
+    short: str = ""
+    namespaced: bool = True
+
+    def answers_to(self, word: str) -> bool:
+        """Also with its group, as `kubectl get -o name` prints it."""
+        name, _, group = word.lower().partition(".")
+        in_group = not group or f"/{group}/" in self.kind.prefix
+        return in_group and name in (self.word, self.kind.plural, self.short or self.word)
+
+    def path(self, namespace: str, name: str = "") -> str:
+        return self.kind.path(checked(namespace) if self.namespaced else "", name and checked(name))
+
+
+POD = Resource("pod", kinds.PODS, "po")
+RESERVATION = Resource("reservation", kinds.RESERVATIONS, "rsv", namespaced=False)
+DEPLOYMENT = Resource("deployment", kinds.DEPLOYMENTS, "deploy")
+STATEFUL_SET = Resource("statefulset", Kind("/apis/apps/v1", "statefulsets"), "sts")
+JOB = Resource("job", Kind("/apis/batch/v1", "jobs"))
+NODE = Resource("node", kinds.NODES, namespaced=False)
+NAMESPACE = Resource("namespace", kinds.NAMESPACES, namespaced=False)
+
+EXPLAINED = (POD, RESERVATION)
+WORKLOADS = (DEPLOYMENT, STATEFUL_SET, JOB, POD)
+
+
+def checked(name: str) -> str:
+    """A name that Kubernetes could have given, and so one that is safe in a URL."""
+    if not NAME.fullmatch(name):
+        raise Failure(f'"{name}" is not a valid name: use lower-case letters, digits, "-" and "."')
+    return name
+
+
+def parse(first: str, second: str | None, among: Sequence[Resource]) -> tuple[Resource, str]:
+    word, slash, name = first.partition("/")
+    resource = next((each for each in among if each.answers_to(word)), None)
+    if resource is None or bool(slash) == bool(second):
+        forms = " or ".join(f"{each.word}/NAME" for each in among)
+        given = f"{first} {second}" if second else first
+        raise Failure(f'expected {forms}, not "{given}"')
+    return resource, checked(second or name)
