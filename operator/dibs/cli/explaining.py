@@ -1,0 +1,170 @@
+"""The reports of `dibs why`. Every judgement in them comes from the code that the operator decides with."""
+
+from dataclasses import replace
+
+from dibs.api import names
+from dibs.api.names import Json
+from dibs.cli import owner_rules
+from dibs.model import amounts
+from dibs.model.holding import Holding
+from dibs.model.pods import Pod
+from dibs.model.state import State
+from dibs.scheduling import asks, room, status, verdicts
+from dibs.scheduling.objections import Objection
+from dibs.scheduling.verdicts import Outcome
+
+NEAR_MISSES = 5
+OUTCOMES = {
+    Outcome.JOIN: "It can join reservation {}",
+    Outcome.WAIT: "It waits for a reservation: {}",
+    Outcome.STAND_IN: "It joins no reservation, so dibs asks kube-scheduler for a node: {}",
+    Outcome.VOLUMES: "It waits for its volumes: {}",
+    Outcome.DECLINE: "dibs declines it: {}",
+    Outcome.LEAVE: "dibs leaves it to kube-scheduler: {}",
+}
+IGNORED = f"the pod has the label {names.IGNORED}"
+
+
+def _visible(pod: Pod, sees_volumes: bool) -> Pod:
+    """A claim that the user may not list would pass for one that does not exist."""
+    return pod if sees_volumes else replace(pod, claims=())
+
+
+def _ignored(pod: Pod) -> bool:
+    return pod.labels.get(names.IGNORED) == "true"
+
+
+def _out_of_reach(state: State, pod: Pod) -> tuple[str, str] | None:
+    """Why dibs does not weigh an unbound pod at all."""
+    assert pod.wish
+    if pod.uid in state.waiting:
+        return None
+    if pod.deleting or pod.finished:
+        return "Ended", "It is being deleted" if pod.deleting else "It has ended"
+    if not state.only_dibs_binds(pod) and pod.wish.scheduler != names.DEFAULT_SCHEDULER:
+        return "OtherScheduler", f"It belongs to the scheduler {pod.wish.scheduler}, so dibs never binds it"
+    if gates := pod.spec.get("schedulingGates"):
+        return "Gated", f"It waits for its scheduling gates: {', '.join(gate['name'] for gate in gates)}"
+    return Outcome.LEAVE.value, "It is with kube-scheduler; dibs steps in once that finds it unschedulable"
+
+
+def _verdict(state: State, pod: Pod) -> tuple[str, str]:
+    verdict = verdicts.decide(state, pod, {}, patient=False)
+    cause = verdict.held.reservation.name if verdict.held else verdict.message
+    unowned = IGNORED if _ignored(pod) else "no reservation has this pod among its owners"
+    return verdict.outcome.value, OUTCOMES[verdict.outcome].format(cause or unowned)
+
+
+def of_pod(state: State, raw: Json, sees_volumes: bool = True) -> Json:
+    """This changes the pod's record in `state`: a bound pod is weighed as if it had to be placed again."""
+    pod = state.pods.parse(raw)
+    report: Json = {"pod": pod.title, "node": pod.node, "requests": amounts.render(pod.requests)}
+    report |= {"reservation": "", "condition": "", "candidates": [], "nearMisses": []}
+    if holder := pod.duty.holder if pod.duty else pod.reservation:
+        known = state.reservations.get(holder)
+        name = known.name if known else ""
+        where = f"reservation {name}" if known else "a reservation that is gone"
+        if pod.duty:
+            served = f"pod {state.pods[holder].title}" if holder in state.pods else where
+            outcome, message = "Internal", f"It is dibs's own {pod.duty.role} for {served}"
+        else:
+            outcome, message = "Joined", f"It was bound to {pod.node} as an owner of {where}"
+        return report | {"outcome": outcome, "message": message, "reservation": name}
+
+    unbound = state.pods.parse({**raw, "spec": {**raw["spec"], "nodeName": ""}, "status": {}})
+    state.pods.put(pod.uid, unbound if pod.node else pod)
+    weighed = _visible(state.pods[pod.uid], sees_volumes)
+    if pod.node:
+        outcome, message = "Outside", f"It was bound to {pod.node}, outside any reservation"
+        assert weighed.wish
+        if state.only_dibs_binds(weighed) or weighed.wish.scheduler == names.DEFAULT_SCHEDULER:
+            report["ifCreatedNow"] = _verdict(state, weighed)[1]
+        elif apart := _out_of_reach(state, weighed):
+            report["ifCreatedNow"] = apart[1]
+    else:
+        outcome, message = _out_of_reach(state, pod) or _verdict(state, weighed)
+        if pod.wish and pod.wish.reason:
+            report["condition"] = f"{pod.wish.reason}: {pod.wish.message}"
+    candidates = list(verdicts.candidates(state, weighed))
+    missed = owner_rules.near_misses(state, pod, {held.reservation.uid for held, _ in candidates})
+    return report | {
+        "outcome": outcome,
+        "message": message,
+        "candidates": [_candidate(*each) for each in candidates],
+        "nearMisses": missed[:NEAR_MISSES],
+    }
+
+
+def _candidate(held: Holding, objection: Objection | None) -> Json:
+    return {
+        "reservation": held.reservation.name,
+        "node": held.node.name if held.node else "",
+        "left": amounts.render(held.remainder),
+        "fits": objection is None,
+        "objection": str(objection or ""),
+    }
+
+
+def of_reservation(state: State, uid: str, sees_volumes: bool = True) -> Json:
+    held = state.holding(uid)
+    reservation = held.reservation
+    ready = reservation.condition("Ready")
+    seeking = reservation.live and not (reservation.node or reservation.fault)
+    waiting = [
+        pod
+        for pod in state.pods.values()
+        if not (pod.node or pod.duty or pod.deleting or pod.finished)
+        and any(rule.matches(pod) for rule in reservation.rules)
+    ]
+    return {
+        "reservation": reservation.name,
+        "phase": reservation.phase,
+        "ready": reservation.ready,
+        "reason": ready.get("reason", ""),
+        "message": ready.get("message", "It has no status yet. If that lasts, dibs is not running."),
+        "node": reservation.node,
+        "reserved": amounts.render(held.amount),
+        "expiresAt": status.instant(reservation.deadline) if reservation.deadline else None,
+        "ownerRules": [owner_rules.describe(rule) for rule in reservation.rules],
+        "owners": [
+            {"pod": pod.title, "requests": amounts.render(pod.requests)}
+            for pod in sorted(held.owners, key=lambda pod: pod.title)
+        ],
+        "nodes": _nodes(state, held) if seeking else [],
+        "waiting": [
+            {"pod": pod.title, "cause": _stopped_by(state, held, _visible(pod, sees_volumes))}
+            for pod in sorted(waiting, key=lambda pod: pod.title)
+        ],
+    }
+
+
+def _nodes(state: State, held: Holding) -> list[Json]:
+    """Grouped by what they lack, with the nearest miss of each group first."""
+    groups: dict[str, list[tuple[str, Objection]]] = {}
+    for name, node in sorted(state.nodes.items()):
+        staying = room.occupants(state, node, without=held.holds)
+        objection = asks.unfit(state, held.reservation, node) or room.shortage(node, staying, held.amount)
+        objection = objection or Objection("")
+        groups.setdefault(objection.summary, []).append((name, objection))
+    return [
+        {
+            "objection": summary,
+            "nodes": [
+                {"name": name, "detail": objection.detail}
+                for name, objection in sorted(group, key=lambda each: -each[1].left)
+            ],
+        }
+        for summary, group in sorted(groups.items(), key=lambda each: (-len(each[1]), each[0]))
+    ]
+
+
+def _stopped_by(state: State, held: Holding, pod: Pod) -> str:
+    reservation = held.reservation
+    if not reservation.live:
+        return f"The reservation is {'being deleted' if reservation.deleting else reservation.phase}"
+    outcome, message = _out_of_reach(state, pod) or _verdict(state, pod)
+    if outcome in (Outcome.WAIT, Outcome.STAND_IN):
+        for candidate, objection in verdicts.candidates(state, pod):
+            if candidate.reservation.uid == reservation.uid:
+                return f"The reservation is {objection}"
+    return message

@@ -1,0 +1,48 @@
+"""`dibs why`: what stands between a pod and a reservation, or a reservation and a node."""
+
+from typing import Annotated
+
+import typer
+
+from dibs.api.names import Json
+from dibs.cli import completion, errors, options, targets
+from dibs.cli.targets import EXPLAINED
+
+
+def why(
+    target: Annotated[
+        str,
+        typer.Argument(help="pod/NAME or reservation/NAME.", autocompletion=completion.first_word(EXPLAINED)),
+    ],
+    name: Annotated[
+        str | None,
+        typer.Argument(help="The name, after a bare kind.", autocompletion=completion.second_word(EXPLAINED)),
+    ] = None,
+    namespace: options.Namespace = None,
+    output: options.Output = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Explain a pod or a reservation. For each candidate, show the rule that fails and the numbers."""
+    with errors.reported():
+        resource, wanted = targets.parse(target, name, EXPLAINED)
+        from dibs.cli import connection, explaining, snapshot, why_view
+        from dibs.cli.output import console, dump
+
+        async def explain(cluster: connection.Connection) -> Json:
+            seen = await snapshot.take(cluster.client)
+            raw = await cluster.get(resource, wanted)
+            if resource is targets.POD:
+                found = explaining.of_pod(seen.state, raw, seen.sees_volumes)
+            else:
+                seen.state.reservations.take(raw)
+                found = explaining.of_reservation(seen.state, raw["metadata"]["uid"], seen.sees_volumes)
+            for warning in seen.warnings:
+                errors.warn(warning)
+            return found
+
+        report = connection.run(explain, context, kubeconfig, namespace)
+    if output:
+        dump(report, output)
+    else:
+        console().print((why_view.of_pod if resource is targets.POD else why_view.of_reservation)(report))
