@@ -1,0 +1,70 @@
+"""The report of `dibs top`, for people."""
+
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from dibs.api import quantities
+from dibs.api.names import Json
+from dibs.cli.output import paragraphs, table, text
+from dibs.model import pods
+
+WIDTH = 20
+# For used, held idle and the rest. The marks differ in shape, so that colour only helps.
+BLOCKS, ASCII = "█▒·", "#=."
+STYLES = ("green", "yellow", "dim")
+
+
+def bar(shares: Sequence[int], marks: str) -> Text:
+    """A share that is not zero gets at least one cell."""
+    whole = sum(shares) or 1
+    cells = [max(1, round(WIDTH * share / whole)) if share else 0 for share in shares]
+    cells[cells.index(max(cells))] += WIDTH - sum(cells) if any(shares) else 0
+    return Text.assemble(*((m * n, style) for m, n, style in zip(marks, cells, STYLES, strict=True)))
+
+
+def time_left(expires: str | None, now: float) -> str:
+    if expires is None:
+        return "no limit"
+    seconds = max(0, int(pods.timestamp(expires) - now))
+    for large, small, unit, sub_unit in ((86400, 3600, "d", "h"), (3600, 60, "h", "m"), (60, 1, "m", "s")):
+        if seconds >= large:
+            return f"{seconds // large}{unit}{seconds % large // small}{sub_unit}"
+    return f"{seconds}s"
+
+
+def _rounded(resource: str, quantity: str) -> str:
+    """Nodes report their memory to the kibibyte, which nobody can read."""
+    if resource in ("memory", "ephemeral-storage") and len(quantity) > 5:
+        size = quantities.parse(quantity) / 1000
+        for suffix, scale in (("Ti", 2**40), ("Gi", 2**30), ("Mi", 2**20)):
+            if size >= scale:
+                return f"{size / scale:.1f}{suffix}"
+    return quantity
+
+
+def _rows(lead: list[str], resources: Json, rest: str, marks: str) -> Iterator[list[str | Text]]:
+    if not resources:
+        yield [*lead, *[""] * 5]
+    for name, shares in resources.items():
+        stated = [shares["used"], shares["held"], shares[rest]]
+        drawn = bar([quantities.parse(each) for each in stated], marks)
+        yield [*lead, name, drawn, *(_rounded(name, each) for each in stated)]
+
+
+def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
+    reservations, nodes = [], []
+    for each in report["reservations"]:
+        standing = each["reason"] or each["phase"] or "-"
+        lead = [each["name"], standing, each["node"] or "-", time_left(each["expiresAt"], now)]
+        reservations += list(_rows(lead, each["resources"], "missing", marks))
+    for each in report["nodes"]:
+        nodes += list(_rows([each["name"], each["trouble"] or "ready"], each["resources"], "free", marks))
+    figures = ["RESOURCE", "", "USED", "HELD"]
+    legend = zip(marks, ("used", "held idle", "free, or missing from a reservation"), STYLES, strict=True)
+    return paragraphs(
+        table(["RESERVATION", "STATUS", "NODE", "TIME LEFT", *figures, "MISSING"], reservations)
+        or [text("No live reservations.")],
+        table(["NODE", "STATUS", *figures, "FREE"], nodes),
+        [Text("   ").join(Text.assemble((mark, style), f" {meaning}") for mark, meaning, style in legend)],
+    )

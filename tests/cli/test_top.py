@@ -1,0 +1,40 @@
+"""The figures and bars of `dibs top`."""
+
+import pytest
+
+from dibs.cli import top_view, usage
+from dibs.scheduling import status
+from tests.builders import pod, reservation
+from tests.decisions.world import START, World, node
+
+
+def test_a_node_is_split_into_used_held_and_free():
+    world = World(node(), pod("stranger", nodeName="n1")).reserve("r", {"cpu": 2}, used={"cpu": "500m"})
+    world.add(reservation("unplaced"), reservation("over") | {"status": {"phase": "Expired"}})
+    report = usage.report(world.state)
+    assert [each["resources"]["cpu"] for each in (*report["reservations"], *report["nodes"])] == [
+        {"total": "2", "used": "500m", "held": "1500m", "missing": "0"},
+        {"total": "1", "used": "0", "held": "0", "missing": "1"},
+        {"total": "4", "used": "1500m", "held": "1500m", "free": "1"},
+    ]
+    assert "#####===============" in top_view.render(report, START, top_view.ASCII).plain
+
+
+def test_a_namespace_leaves_out_what_its_pods_could_not_own():
+    world = World(node(), node("n2")).reserve("open")
+    world.reserve("ml", on="n2", owners=[{"object": {"namespace": "ml"}}])
+    report = usage.report(world.state, "web")
+    assert [each["name"] for each in (*report["reservations"], *report["nodes"])] == ["open", "n1"]
+
+
+@pytest.mark.parametrize(
+    ("shares", "drawn"),
+    [((1, 1, 2), "#####=====.........."), ((1, 1, 998), "#=.................."), ((0, 0, 0), "")],
+)
+def test_a_bar_hides_no_share(shares, drawn):
+    assert top_view.bar(shares, top_view.ASCII).plain == drawn
+
+
+@pytest.mark.parametrize(("seconds", "shown"), [(-5, "0s"), (61, "1m1s"), (5400, "1h30m"), (90000, "1d1h")])
+def test_time_left(seconds, shown):
+    assert top_view.time_left(status.instant(START + seconds), START) == shown
