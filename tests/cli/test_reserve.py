@@ -1,0 +1,88 @@
+"""The Reservations that `dibs reserve` drafts."""
+
+import json
+
+import pytest
+
+from dibs.cli.drafting import draft
+from dibs.cli.errors import Failure
+from dibs.model import pods
+from tests.builders import IMAGE, owner, workload
+from tests.decisions.world import World, with_port
+
+
+def spec_of(manifest, **options):
+    (only,) = draft(manifest, ttl="1h", **options).manifests
+    return only["spec"]
+
+
+def controlled(kind, name):
+    manifest = owner("p", labels={"pod-template-hash": "abc"}, nodeName="n1")
+    reference = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": True}
+    manifest["metadata"]["ownerReferences"] = [reference]
+    return manifest
+
+
+def test_it_takes_the_shape_and_nothing_that_runs_or_is_secret():
+    like = owner(
+        "p",
+        annotations={"note": "hush"},
+        nodeSelector={"disk": "ssd"},
+        serviceAccountName="hush",
+        volumes=[{"name": "v", "secret": {"secretName": "hush"}}],
+        initContainers=[{"name": "i", "restartPolicy": "Always", "resources": {"limits": {"cpu": "500m"}}}],
+    )
+    with_port(like)["spec"]["containers"][0] |= {"command": ["hush"], "env": [{"name": "A", "value": "hush"}]}
+    (manifest,) = draft(workload("Deployment", "web", like), ttl="1h", node="n2").manifests
+    assert "hush" not in json.dumps(manifest) and IMAGE not in json.dumps(manifest)
+    read = World(manifest).state.reservations["default-web"]
+    assert (read.fault, read.pinned, read.max_owners) == ("", "n2", 1)
+    assert read.template.requests == pods.parse(like).requests
+    assert read.template.spec["nodeSelector"] == {"disk": "ssd"}
+
+
+@pytest.mark.parametrize(
+    ("manifest", "kind", "once"),
+    [
+        (workload("Deployment", "w", owner("p")), "Deployment", False),
+        (workload("StatefulSet", "w", owner("p")), "StatefulSet", False),
+        (workload("Job", "w", owner("p"), 3), "Job", True),
+        (controlled("ReplicaSet", "w-abc"), "Deployment", True),
+        (controlled("StatefulSet", "w"), None, True),
+        (owner("p"), None, True),
+    ],
+)
+def test_the_owner_is_what_the_next_pod_will_have(manifest, kind, once):
+    spec = spec_of(manifest)
+    by_name = {"object": {"namespace": "default", "name": "p"}}
+    by_controller = {"controller": {"kind": kind, "name": "w", "namespace": "default"}}
+    assert (spec["owners"], spec["allocateOnce"]) == ([by_controller if kind else by_name], once)
+    assert "nodeName" not in spec["template"]["spec"]
+    assert spec["template"]["metadata"]["labels"] == {"app": "app"}
+
+
+def test_a_job_that_runs_pods_in_turn_keeps_its_room():
+    job = workload("Job", "w", owner("p"))
+    job["spec"]["completions"] = 5
+    assert spec_of(job)["allocateOnce"] is False
+
+
+def test_each_replica_gets_a_reservation_of_its_own():
+    web = workload("Deployment", "web", owner("p"), 3)
+    assert "--replicas 3" in draft(web, ttl="1h").notes[0]
+    manifests, notes = draft(web, ttl="1h", name="r", replicas=2)
+    assert ([each["metadata"]["name"] for each in manifests], notes) == (["r-1", "r-2"], [])
+
+
+@pytest.mark.parametrize(
+    ("manifest", "saying"),
+    [
+        (owner("p", {}), "requests nothing"),
+        (owner("p", resourceClaims=[{"name": "gpu"}]), "resourceClaims"),
+        (controlled("DaemonSet", "w"), "node chosen"),
+        (workload("Job", "w", owner("p", nodeName="n1")), "node chosen"),
+    ],
+)
+def test_what_could_never_join_is_refused(manifest, saying):
+    with pytest.raises(Failure, match=saying):
+        spec_of(manifest)
