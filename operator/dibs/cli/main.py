@@ -1,18 +1,32 @@
 """The commands, put together. Each imports what is slow to load only when it runs."""
 
-import typer
+from typing import Any
 
+import typer
+from typer.core import TyperGroup
+
+from dibs.cli import options
 from dibs.cli.cleanup import cleanup
 from dibs.cli.demo import demo
+from dibs.cli.reserve import reserve
 from dibs.cli.run import run
 from dibs.cli.sandbox import sandbox
+from dibs.cli.top import top
+from dibs.cli.why import why
+
+
+class Commands(TyperGroup):
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        return super().parse_args(ctx, options.command_first(args))
+
 
 app = typer.Typer(
+    cls=Commands,
     help="Reserve Kubernetes node capacity for pods that do not exist yet.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (run, cleanup, sandbox, demo):
+for command in (why, top, reserve, run, cleanup, sandbox, demo):
     app.command()(command)
