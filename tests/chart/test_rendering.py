@@ -67,6 +67,11 @@ def test_two_replicas_are_spread_and_never_both_evicted(defaults):
     assert (spread["topologyKey"], spread["labelSelector"]) == ("kubernetes.io/hostname", selector)
 
 
+def test_only_with_preemption_may_it_evict(helm, defaults):
+    assert "eviction" not in json.dumps(defaults["ClusterRole", "dibs"])
+    assert "pods/eviction" in json.dumps(render(helm, "--set=preemption.enabled=true")["ClusterRole", "dibs"])
+
+
 def test_default_settings(defaults):
     assert settings_of(defaults) == {
         "DIBS_NAMESPACE": "dibs-system",

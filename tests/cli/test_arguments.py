@@ -9,7 +9,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from dibs.cli import contexts, options, targets
+from dibs.cli import options, targets
+from dibs.cluster import contexts
 
 
 @pytest.fixture

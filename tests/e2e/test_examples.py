@@ -9,6 +9,7 @@ STORIES = {
     "reserve-once owner-pod": {"report": {"phase": "Succeeded", "usage": "cpu 2/2, memory 4Gi/4Gi"}},
     "reusable-gpus": {"inference": {"phase": "Available", "usage": "nvidia.com/gpu 3/4"}},
     "restricted-options": {"widget-floor": {"usage": "cpu 1/4, example.com/widget 8/4, memory 1Gi/8Gi"}},
+    "preempt-and-yield": {"spare": {"phase": "Available"}, "urgent": {"phase": "Available"}},
     "gather": {"big-run": {"phase": "Succeeded"}},
 }
 

@@ -76,8 +76,7 @@ def test_freed_room_waits_for_its_nominee_even_across_a_restart(kube, scene):
         kube.create(urgent(scene, name, priority=priority))
         scene.waits(name, "WaitingForReservation", "short of cpu")
     assert nominees(scene) == ["nominee"]
-    why = scene.dibs("why", "pod/nominee")
-    assert "Preempting" in why and "default/slow" in why
+    assert "Still leaving: default/slow. Nominees ahead of it: none" in scene.dibs("why", "pod/nominee")
 
     kube.delete("Pod", "slow", grace=0)
     assert scene.joined("nominee") == "r"

@@ -18,8 +18,7 @@ def cleanup(
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Stop the operator and free all held capacity, before an uninstall. Reservations and owners stay."""
-    from dibs.cli import contexts
-    from dibs.cluster import credentials
+    from dibs.cluster import contexts, credentials
     from dibs.cluster.client import ApiError, Client
     from dibs.control.cleanup import StillRunning, clean
 

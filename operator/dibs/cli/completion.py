@@ -63,7 +63,7 @@ def second_word(among: Sequence[Resource]) -> Completer:
 
 
 def context_names(ctx: typer.Context) -> list[str]:
-    from dibs.cli import contexts
+    from dibs.cluster import contexts
 
     return list(contexts.namespaces(ctx.params.get("kubeconfig")))
 

@@ -6,10 +6,9 @@ from collections.abc import Awaitable, Callable
 from typing import NamedTuple, TypeVar
 
 from dibs.api.names import Json
-from dibs.cli import contexts
 from dibs.cli.errors import Failure
 from dibs.cli.targets import Resource
-from dibs.cluster import credentials, kinds
+from dibs.cluster import contexts, credentials, kinds
 from dibs.cluster.client import ApiError, Client
 
 T = TypeVar("T")

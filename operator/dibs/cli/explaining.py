@@ -17,6 +17,7 @@ NEAR_MISSES = 5
 OUTCOMES = {
     Outcome.JOIN: "It can join reservation {}",
     Outcome.WAIT: "It waits for a reservation: {}",
+    Outcome.PREEMPT: "It preempts, {}",
     Outcome.STAND_IN: "It joins no reservation, so dibs asks kube-scheduler for a node: {}",
     Outcome.VOLUMES: "It waits for its volumes: {}",
     Outcome.DECLINE: "dibs declines it: {}",
@@ -50,7 +51,12 @@ def _out_of_reach(state: State, pod: Pod) -> tuple[str, str] | None:
 
 def _verdict(state: State, pod: Pod) -> tuple[str, str]:
     verdict = verdicts.decide(state, pod, {}, patient=False)
-    cause = verdict.held.reservation.name if verdict.held else verdict.message
+    cause = verdict.message or (verdict.held.reservation.name if verdict.held else "")
+    if verdict.outcome is Outcome.PREEMPT and pod.uid in state.nominated_in:
+        held = state.holding(state.nominated_in[pod.uid])
+        leaving = ", ".join(sorted(owner.title for owner in held.owners if owner.leaving))
+        ahead = ", ".join(each.title for each in held.ahead_of(pod, ()))
+        cause += f". Still leaving: {leaving or 'none'}. Nominees ahead of it: {ahead or 'none'}"
     unowned = IGNORED if _ignored(pod) else "no reservation has this pod among its owners"
     return verdict.outcome.value, OUTCOMES[verdict.outcome].format(cause or unowned)
 

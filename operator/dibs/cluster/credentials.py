@@ -6,6 +6,8 @@ from pathlib import Path
 from kubernetes.aio import config
 from kubernetes.aio.client.configuration import Configuration
 
+from dibs.cluster import contexts
+
 
 class NoCluster(Exception):
     pass
@@ -20,6 +22,9 @@ async def load(context: str | None = None, kubeconfig: str | None = None) -> Con
             config.load_incluster_config(client_configuration=found)  # type: ignore[no-untyped-call]
         else:
             path = path or str(Path.home() / ".kube/config")
+            if not any(Path(each).expanduser().exists() for each in path.split(os.pathsep)):
+                raise FileNotFoundError("no such file")
+            context = contexts.choose(context, path).name
             await config.load_kube_config(path, context, found, persist_config=False)  # type: ignore[no-untyped-call]
     except Exception as error:
         raise NoCluster(

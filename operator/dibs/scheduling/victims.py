@@ -37,7 +37,7 @@ def choose(
     eligible.sort(key=dispensable)
     needed = _beyond(budgets, eligible)
     victims: list[Pod] = []
-    for pod in sorted(eligible[::-1], key=lambda pod: pod.uid not in needed):
+    for pod in sorted(eligible, key=lambda pod: (pod.uid in needed, dispensable(pod)), reverse=True):
         (staying if fits([*staying, pod]) else victims).append(pod)
     return None if _beyond(budgets, victims) else sorted(victims, key=dispensable)
 

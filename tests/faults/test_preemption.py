@@ -1,0 +1,104 @@
+"""The operator is killed after each write between nomination, eviction and binding."""
+
+import math
+
+import pytest
+
+from tests.builders import owner, pod, reservation
+from tests.harness.proxy import DROP, HOLD
+from tests.harness.scene import S, at_once
+from tests.harness.waiting import until
+
+VALUES = ["preemption.enabled=true"]
+pytestmark = pytest.mark.usefixtures("module_values")
+
+INSISTS = {S + "reservation-affinity": "{}"}
+SHIELDED = {S + "disable-preemptible": "true"}
+
+
+class Inside:
+    """An owner of 2 CPUs comes to a full reservation of three owners."""
+
+    writes = 16
+
+    def __init__(self, scene, name):
+        self.scene, self.kube, self.name = scene, scene.kube, name
+        self.pinned = {"nodeSelector": {"lane": name}}
+
+    def fill(self):
+        self.scene.reserve(self.name, {"cpu": 3}, app=self.name, allocateOnce=False, template=self.pinned)
+        for i in range(3):
+            self.scene.join(owner(f"{self.name}-{i}", app=self.name, priorityClassName=f"p{i}"))
+        self.scene.shows(self.name, allocated={"cpu": "3"})
+
+    def begin(self):
+        fields = {"app": self.name, "annotations": INSISTS, "priorityClassName": "p100"}
+        self.kube.create(owner(f"{self.name}-nominee", {"cpu": 2}, **fields))
+
+    def finish(self):
+        assert self.scene.joined(f"{self.name}-nominee") == self.name
+
+
+class Outside(Inside):
+    """A reservation of 2 CPUs comes to a full node on which dibs has to pick the victims."""
+
+    writes = 7
+
+    def fill(self):
+        for i in range(3):
+            fields = {"labels": SHIELDED if i == 2 else None, "priorityClassName": f"p{i}"}
+            self.scene.start(pod(f"{self.name}-{i}", nodeName=self.name, **fields))
+
+    def begin(self):
+        self.kube.create(
+            reservation(self.name, {"cpu": 2}, app=self.name, template={"priority": 100, **self.pinned})
+        )
+
+    def finish(self):
+        self.scene.reaches(self.name, "Available")
+
+
+def test_there_is_no_extra_victim_and_no_lost_nominee(kube, scene, proxy, launch):
+    launch()
+    for value in (0, 1, 2, 100):
+        scene.priority(value)
+    polite = scene.priority(50, preempts=False)
+    lanes = {
+        kind(scene, f"{kind.__name__.lower()}-{step:02}"): step
+        for kind in (Inside, Outside)
+        for step in range(1, kind.writes + 1)
+    }
+    at_once(lambda lane: kube.add_node(lane.name, {"lane": lane.name}, resources={"cpu": 3}), lanes)
+    at_once(lambda lane: lane.fill(), lanes)
+    scene.holds()
+    at_once(
+        lambda lane: scene.stranger(f"stranger-{lane.name}", priorityClassName=polite, **lane.pinned), lanes
+    )
+
+    rules = []
+    for lane, step in lanes.items():
+
+        def its(call, name=lane.name):
+            return call.sort == "write" and call.name.startswith(name)
+
+        rules.append(proxy.after(its, HOLD, step))
+        proxy.before(its, HOLD, step + 1, math.inf)
+    at_once(lambda lane: lane.begin(), lanes)
+    until(
+        lambda: all(rule.hits for rule in rules),
+        lambda: [str(r.hits[0]) if r.hits else None for r in rules],
+        30,
+    )
+    assert {"eviction", "binding", "status"} <= {rule.hits[0].subresource for rule in rules}
+    kube.operator.kill()
+    proxy.release(DROP)
+    launch()
+
+    at_once(lambda lane: lane.finish(), lanes)
+    kube.audit.settle()
+    victims = {f"{lane.name}-{i}" for lane in lanes for i in (0, 1)}
+    assert {pod.name for pod in kube.audit.pods() if pod.evicted and not pod.role} == victims
+    assert victims <= {
+        event["involvedObject"]["name"] for event in kube.list("Event") if event["reason"] == "Preempted"
+    }
+    assert not [name for name in kube.audit.bound() if name.startswith("stranger")]
