@@ -87,12 +87,14 @@ class Dice(random.Random):
 
     def spread(self, key):
         options = self.fields(
-            minDomains=(0.25, self.randint(2, 5)),
+            minDomains=(0.4, self.randint(2, 5)),
             nodeAffinityPolicy=(0.5, self.choice(["Honor", "Ignore"])),
             nodeTaintsPolicy=(0.5, self.choice(["Honor", "Ignore"])),
         )
         hard = {"maxSkew": self.choice([1, 1, 2]), "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
-        return hard | self.peers(["matchLabelKeys"]) | options
+        # The options matter only where every domain has some of the pods, which takes a wide selector.
+        most = {"labelSelector": {"matchExpressions": [expression("app", "Exists")]}}
+        return hard | (most if self.chance(0.4) else self.peers(["matchLabelKeys"])) | options
 
     def pod(self, name, requests=None, **spec):
         where = {"labels": self.labels(POD_LABELS), "namespace": self.choice(list(NAMESPACES))}
