@@ -19,7 +19,7 @@ SHIELDED = {S + "disable-preemptible": "true"}
 class Inside:
     """An owner of 2 CPUs comes to a full reservation of three owners."""
 
-    writes = 16
+    writes = 21
 
     def __init__(self, scene, name):
         self.scene, self.kube, self.name = scene, scene.kube, name
@@ -84,12 +84,14 @@ def test_there_is_no_extra_victim_and_no_lost_nominee(kube, scene, proxy, launch
         rules.append(proxy.after(its, HOLD, step))
         proxy.before(its, HOLD, step + 1, math.inf)
     at_once(lambda lane: lane.begin(), lanes)
-    until(
-        lambda: all(rule.hits for rule in rules),
-        lambda: [str(r.hits[0]) if r.hits else None for r in rules],
-        30,
-    )
-    assert {"eviction", "binding", "status"} <= {rule.hits[0].subresource for rule in rules}
+
+    def stopped(lane, rule):
+        """The number of status writes varies, so a late step may never come."""
+        return rule.hits or getattr(kube.audit.peek("Pod", f"{lane.name}-nominee"), "node", None)
+
+    until(lambda: all(map(stopped, lanes, rules)), "each lane has come to its step", 30)
+    assert {"eviction", "status"} <= {rule.hits[0].subresource for rule in rules if rule.hits}
+    assert any(call.writes("binding") and call.name.endswith("nominee") for call in proxy.calls)
     kube.operator.kill()
     proxy.release(DROP)
     launch()
