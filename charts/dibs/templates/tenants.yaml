@@ -4,6 +4,9 @@ kind: ValidatingAdmissionPolicy
 {{ include "dibs.metadata" (list . "dibs-owners") }}
 spec:
   matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Values.holds.namespace | quote }}]}
     resourceRules:
       - {apiGroups: [""], apiVersions: [v1], resources: [pods, pods/status], operations: [UPDATE]}
       # A binding's annotations land on its pod.

@@ -1,7 +1,9 @@
 """Where the API server is and who dibs is to it."""
 
 import os
+import urllib.request
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from kubernetes.aio import config
 from kubernetes.aio.client.configuration import Configuration
@@ -30,4 +32,8 @@ async def load(context: str | None = None, kubeconfig: str | None = None) -> Con
         raise NoCluster(
             f"cannot use {f'the kubeconfig {path}' if path else 'in-cluster credentials'}: {error}"
         ) from error
+    # aiohttp would look for a proxy and a .netrc in two threads on every call, which doubles a call's cost.
+    found.client_session_kwargs = {"trust_env": False}
+    if not found.proxy and not urllib.request.proxy_bypass(urlsplit(found.host).netloc):
+        found.proxy = urllib.request.getproxies().get(urlsplit(found.host).scheme)
     return found

@@ -22,7 +22,7 @@ from dibs.scheduling import lifecycle, stand_ins, steps
 from dibs.scheduling.objections import Objection
 from dibs.scheduling.steps import Moment, Notes, Rest, Step
 
-WORKERS = 32
+WORKERS = 16
 # A preemptor is nominated right after its victims are deleted.
 NOMINATION_SECONDS = 2
 UNEVICTABLE_SECONDS = 30
