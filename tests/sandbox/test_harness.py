@@ -24,16 +24,17 @@ def test_the_auditor_objects_to_each_broken_rule(kube):
     kube.add_node("a")
     uid = kube.create(reservation("seat"))["metadata"]["uid"]
     for name in ("first", "second", "copy"):
-        own = kube.create(pod(name, "a"))["metadata"]["uid"]
+        made = kube.create(pod(name, "a"))
         annotations = {
             "scheduling.koordinator.sh/reservation-allocated": json.dumps({"name": "seat", "uid": uid}),
-            "dibs.dev/owner-uid": "another" if name == "copy" else own,
+            "dibs.dev/owner-uid": "another" if name == "copy" else made["metadata"]["uid"],
         }
-        kube.patch("Pod", name, {"metadata": {"annotations": annotations}})
+        # Admission lets only dibs write these, so they are put to the auditor directly.
+        kube.audit._note_pod({**made, "metadata": {**made["metadata"], "annotations": annotations}})
     for phase in ("Available", "Succeeded"):
         seat = kube.patch("Reservation", "seat", {"status": {"phase": phase}}, subresource="status")
     kube.audit.catch_up()
-    # The CRD refuses this change, so it is put to the auditor directly.
+    # The CRD refuses this change, so it takes the same way.
     kube.audit._note_reservation({**seat, "status": {"phase": "Pending"}})
     kube.create(pod("huge", "a", {"cpu": "5"}))
     outcome(kube, "huge")
