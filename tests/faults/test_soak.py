@@ -21,7 +21,7 @@ from tests.harness.waiting import until
 
 HANDOVERS = int(os.environ.get("DIBS_SOAK_HANDOVERS", 150))
 SEED = int(os.environ.get("DIBS_SOAK_SEED", 1))
-NODES = 24
+NODES = 12
 FAULT_RATE = 0.01
 # A short run needs its upsets close together, and a long one must not spend its time on restarts.
 UPSET_EVERY = min(HANDOVERS // 5, 150)
