@@ -597,10 +597,10 @@ spec:
                   pinned node is gone, or its spec is unusable. The last three are final.'
               conditions:
                 items:
-                  description: One aspect of a reservation's state.
+                  description: One aspect of the object's state.
                   properties:
                     type:
-                      description: Scheduled (it has a node) or Ready (the capacity is held now).
+                      description: Which aspect, such as Ready.
                       type: string
                     status:
                       description: Whether the condition holds.

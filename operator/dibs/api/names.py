@@ -8,6 +8,8 @@ Json = dict[str, Any]
 GROUP = "scheduling.koordinator.sh"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
+OWN_GROUP = "dibs.dev"
+OWN_API_VERSION = f"{OWN_GROUP}/{VERSION}"
 
 # On pods.
 ALLOCATED = f"{GROUP}/reservation-allocated"
@@ -25,9 +27,17 @@ ORDER = f"{GROUP}/reservation-order"
 PRIORITY = "koordinator.sh/priority"
 RESTRICTED_OPTIONS = f"{GROUP}/reservation-restricted-options"
 ADOPTION_REQUIRED = f"{GROUP}/pre-allocation-required"
+QUEUE = "dibs.dev/queue"
 PREEMPTIBLE = "dibs.dev/preemptible"
 MOVABLE = "dibs.dev/movable"
 UNSUPPORTED = ("node.koordinator.sh/reservation", f"{GROUP}/reservation-resize-allocatable")
+
+# On the members of a set: labels, then annotations.
+SET = "dibs.dev/set"
+TASK = "dibs.dev/task"
+INDEX = "dibs.dev/index"
+ROUND = "dibs.dev/round"
+REVISION = "dibs.dev/revision"
 
 # On holds and bridges: labels, then annotations.
 ROLE = "dibs.dev/role"
@@ -57,6 +67,7 @@ DO_NOT_DISRUPT = "karpenter.sh/do-not-disrupt"
 RELEASE_NAMESPACE = "dibs-system"
 HOLDS_NAMESPACE = "dibs-holds"
 SCHEDULERS = ("dibs", "koord-scheduler")
+NODE_GROUP_LABEL = "volcano.sh/nodegroup-name"
 LEASE = "dibs"
 WEBHOOK = "dibs"
 WEBHOOK_SERVICE = "dibs-webhook"

@@ -7,32 +7,37 @@ from dataclasses import dataclass, field, replace
 import orjson
 from pydantic import ValidationError
 
-from dibs.api import annotations, durations, names, selectors
+from dibs.api import annotations, names, selectors
 from dibs.api.names import Json
 from dibs.api.reservation import ReservationSpec
 from dibs.api.selectors import Labels
-from dibs.model import amounts, open_parts, owners, pods, steering, terms
+from dibs.model import amounts, open_parts, owners, pods, reported, steering, terms
 from dibs.model.owners import Rule
 from dibs.model.pods import Pod
+from dibs.model.reported import Reported
 
-DEFAULT_TTL = 24 * 3600
-LATEST = 253402300799  # the last second that RFC 3339 can spell in UTC
-ENDED = ("Succeeded", "Expired", "Failed")
 NATIVE = re.compile(r"cpu|memory|ephemeral-storage|hugepages-.+")
 INTEGER = re.compile(r"[+-]?\d{1,18}")
 NOTHING = pods.parse({"metadata": {}, "spec": {}})
 
 
+@dataclass(slots=True, frozen=True)
+class Slot:
+    """A member's place in its set."""
+
+    task: str
+    index: int
+    round: str
+    revision: str
+
+
 @dataclass(slots=True)
-class Reservation:
-    uid: str
-    name: str
-    version: int
-    generation: int
-    created: float
-    labels: Labels
-    status: Json
-    deleting: bool = False
+class Reservation(Reported):
+    KIND = "Reservation"
+    API_VERSION = names.API_VERSION
+
+    set: str = ""  # the uid of the set that it is a member of
+    slot: Slot | None = None
     template: Pod = field(default_factory=lambda: NOTHING)  # the template, read as a pod that waits
     digest: str = ""  # tells which template a hold was made from
     pinned: str = ""
@@ -53,18 +58,6 @@ class Reservation:
     flaw: str = ""  # why its labels or annotations cannot be used, until they are mended
 
     @property
-    def phase(self) -> str:
-        return str(self.status.get("phase", ""))
-
-    @property
-    def ended(self) -> bool:
-        return self.status.get("phase") in ENDED
-
-    @property
-    def live(self) -> bool:
-        return not (self.deleting or self.ended)
-
-    @property
     def node(self) -> str:
         return str(self.status.get("nodeName", ""))
 
@@ -81,26 +74,20 @@ class Reservation:
     def nominees(self) -> list[str]:
         return [each.get("uid", "") for each in self.status.get("nominations") or ()]
 
-    def condition(self, kind: str) -> Json:
-        return next((each for each in self.status.get("conditions") or () if each.get("type") == kind), {})
-
-    @property
-    def ready(self) -> bool:
-        return self.condition("Ready").get("status") == "True"
-
 
 def parse(raw: Json) -> Reservation:
-    meta = raw["metadata"]
-    reservation = Reservation(
-        uid=meta["uid"],
-        name=meta["name"],
-        version=int(meta["resourceVersion"]),
-        generation=meta.get("generation", 0),
-        created=pods.timestamp(meta.get("creationTimestamp")),
-        labels=meta.get("labels") or {},
-        status=raw.get("status") or {},
-        deleting="deletionTimestamp" in meta,
-    )
+    meta, reservation = raw["metadata"], Reservation.begin(raw)
+    notes = meta.get("annotations") or {}
+    for parent in meta.get("ownerReferences") or ():
+        if (parent["apiVersion"], parent["kind"]) == (names.OWN_API_VERSION, "ReservationSet"):
+            reservation.set = parent["uid"]
+    if reservation.set and (index := notes.get(names.INDEX, "")).isdecimal():
+        task, round, revision = (
+            reservation.labels.get(names.TASK),
+            notes.get(names.ROUND),
+            notes.get(names.REVISION),
+        )
+        reservation.slot = Slot(task or "", int(index), round or "", revision or "")
     try:
         _read_spec(reservation, raw["spec"])
     except ValidationError as error:
@@ -113,20 +100,15 @@ def parse(raw: Json) -> Reservation:
         # The API server does not check the parts of the template that the schema leaves open.
         reservation.fault = f"spec.template is not a valid pod template: {error}"
     try:
-        _read_metadata(reservation, meta.get("annotations") or {})
+        _read_metadata(reservation, notes)
     except ValueError as error:
         reservation.flaw = str(error)
     return reservation
 
 
 def _read_spec(reservation: Reservation, raw: Json) -> None:
-    spec = ReservationSpec.model_validate(raw)
-    ttl = durations.parse(raw["ttl"]) if "ttl" in raw else 0 if spec.expires else DEFAULT_TTL
-    ends = [
-        *([reservation.created + ttl] if ttl else []),
-        *([spec.expires.timestamp()] if spec.expires else []),
-    ]
-    reservation.deadline = min(max(min(ends), 1), LATEST) if ends else None
+    ReservationSpec.model_validate(raw)
+    reservation.deadline = reported.deadline(raw, reservation.created)
     reservation.rules = tuple(owners.parse(entry) for entry in raw["owners"])
     reservation.once = raw.get("allocateOnce", True)
     reservation.restricted = frozenset() if raw.get("allocatePolicy") == "Restricted" else None

@@ -5,9 +5,10 @@ from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from dibs.api import names
 from dibs.api.names import DEFAULT_SCHEDULER
 from dibs.api.selectors import Labels
-from dibs.model import amounts, classes, holding, nodes, pods, reservations
+from dibs.model import amounts, classes, holding, nodes, pods, queues, reservations, sets
 from dibs.model.holding import Holding
 from dibs.model.index import Index
 from dibs.model.nodes import Node
@@ -35,15 +36,22 @@ class State:
         self,
         holds_namespace: str,
         scheduler_names: list[str],
+        *,
         movable: bool = False,
         preemption: bool = False,
+        queue_required: bool = False,
+        node_group_label: str = names.NODE_GROUP_LABEL,
     ) -> None:
-        self.preemption = preemption
         self._movable = movable
+        self.preemption = preemption
+        self.queue_required = queue_required
+        self.node_group_label = node_group_label
         self.holds_namespace = holds_namespace
         self.scheduler_names = frozenset(scheduler_names)
         self.pods = Table(partial(pods.parse, holds_namespace=holds_namespace), by_uid)
         self.reservations = Table(reservations.parse, by_uid)
+        self.sets = Table(sets.parse, by_uid)
+        self.queues = Table(queues.parse)
         self.nodes = Table(nodes.parse)
         self.namespaces = Table(classes.Namespace.parse)
         self.priority_classes = Table(classes.PriorityClass.parse)
@@ -62,6 +70,12 @@ class State:
         self.of_holder: Index[str, Pod] = Index()  # holds, bridges and owners
         self.placed: Index[str, None] = Index()  # reservations, by the node in their status
         self.departed: Index[str, int] = Index()  # by holder: at which version its pods went
+
+        self.members: Index[str, Reservation] = Index()  # by set
+        self.queued: dict[str, Reservation] = {}  # the live reservations that a queue has a say in
+        # The outcome of the queues' last review, by the uid of a reservation or a set.
+        self.grants: dict[str, queues.Grant] = {}
+        self.waits: dict[str, tuple[str, str]] = {}  # a reason and a message
 
         # By a pod's uid, the reservation in which it has a nomination, or is about to get one.
         self.nominated_in: dict[str, str] = {}
@@ -92,14 +106,15 @@ class State:
         """Whether node autoscalers may evict its holds."""
         return self._movable if reservation.movable is None else reservation.movable
 
+    def amount(self, reservation: Reservation) -> amounts.Amounts:
+        spec, requests = reservation.template.spec, reservation.template.requests
+        runtime = None if spec.get("overhead") else self.runtime_classes.get(spec.get("runtimeClassName", ""))
+        return amounts.total([requests, runtime.overhead]) if runtime else requests
+
     def holding(self, uid: str) -> Holding:
         if (found := self._holdings.get(uid)) is None:
             reservation = self.reservations[uid]
-            spec, amount = reservation.template.spec, reservation.template.requests
-            if (runtime := self.runtime_classes.get(spec.get("runtimeClassName", ""))) and not spec.get(
-                "overhead"
-            ):
-                amount = amounts.total([amount, runtime.overhead])
+            amount = self.amount(reservation)
             nominees = [self.waiting[each] for each in reservation.nominees if each in self.waiting]
             found = holding.derive(reservation, amount, self.of_holder[uid].values(), self.nodes, nominees)
             self._holdings[uid] = found
@@ -176,6 +191,12 @@ class State:
             self.placed.remove(old.site, old.uid)
             for uid in old.nominees:
                 self.nominated_in.pop(uid, None)
+            self.members.remove(old.set, old.uid)
+            self.queued.pop(old.uid, None)
+        if new and new.set:
+            self.members.add(new.set, new.uid, new)
+        if new and new.live and (new.queue or self.queue_required):
+            self.queued[new.uid] = new
         if new and new.live:
             self.matcher.add(new.uid, new.rules)
             self.placed.add(new.site, new.uid, None)

@@ -36,9 +36,9 @@ def pinned(pod: Pod, node: str) -> Pod:
     return narrowed(pod, [by_name("In", node)])
 
 
-def preferring(pod: Pod, node: str) -> Pod:
+def preferring(pod: Pod, term: Json, weight: int = 100) -> Pod:
     on_nodes = terms.section(pod.spec, "nodeAffinity")
-    wishes = [*(on_nodes.get(terms.PREFERRED) or ()), {"weight": 100, "preference": by_name("In", node)}]
+    wishes = [*(on_nodes.get(terms.PREFERRED) or ()), {"weight": weight, "preference": term}]
     return _with_node_affinity(pod, {terms.PREFERRED: wishes})
 
 

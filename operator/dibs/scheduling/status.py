@@ -8,7 +8,7 @@ from dibs.api.names import Json
 from dibs.model import amounts, holding
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
-from dibs.model.reservations import ENDED, Reservation
+from dibs.model.reported import ENDED
 
 MESSAGE_LENGTH = 2000
 
@@ -60,8 +60,8 @@ def render(held: Holding, standing: Standing, now: float, owners: list[Pod] | No
     status = {
         "phase": phase,
         "conditions": [
-            _condition(reservation, "Scheduled", *placed, now),
-            _condition(reservation, "Ready", reason is Reason.AVAILABLE, reason, message, now),
+            condition(reservation, "Scheduled", *placed, now),
+            condition(reservation, "Ready", reason is Reason.AVAILABLE, reason, message, now),
         ],
         "nodeName": node,
         "previousNodeName": "" if node else reservation.last_node,
@@ -79,9 +79,7 @@ def render(held: Holding, standing: Standing, now: float, owners: list[Pod] | No
     return {key: value for key, value in status.items() if value}
 
 
-def _condition(
-    reservation: Reservation, kind: str, true: bool, reason: str, message: str, now: float
-) -> Json:
+def condition(reservation: Reservation, kind: str, true: bool, reason: str, message: str, now: float) -> Json:
     old = reservation.condition(kind)
     new = {"type": kind, "status": str(true), "reason": str(reason), "message": message[:MESSAGE_LENGTH]}
     if all(old.get(key) == value for key, value in new.items()):

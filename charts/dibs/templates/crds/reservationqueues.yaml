@@ -1,0 +1,205 @@
+{{- if .Values.crds.install }}
+# Generated from operator/dibs/api by `./dev generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reservationqueues.dibs.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: dibs.dev
+  scope: Cluster
+  names:
+    kind: ReservationQueue
+    listKind: ReservationQueueList
+    singular: reservationqueue
+    plural: reservationqueues
+    shortNames:
+    - rsvq
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+    additionalPrinterColumns:
+    - name: Parent
+      type: string
+      jsonPath: .spec.parent
+      priority: 0
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].status
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Admitted
+      type: string
+      jsonPath: .status.usage
+      priority: 0
+    - name: Waiting
+      type: integer
+      jsonPath: .status.waiting
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A ReservationQueue limits the Reservations and sets that name it in the label dibs.dev/queue.
+        properties:
+          apiVersion:
+            type: string
+            description: dibs.dev/v1alpha1
+          kind:
+            type: string
+            description: ReservationQueue
+          metadata:
+            type: object
+          spec:
+            description: The queue's place in the tree, and its rules.
+            properties:
+              parent:
+                maxLength: 63
+                type: string
+                description: The queue whose limit also applies, and whose affinity applies if this one
+                  has none.
+              limit:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                    - []
+                    - {}
+                  pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: The most that this queue and its descendants may reserve. `pods` counts reservations.
+              affinity:
+                description: Where its reservations go. {} means anywhere, whatever the parent says.
+                properties:
+                  nodeGroupAffinity:
+                    description: The groups to use.
+                    properties:
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 256
+                        type: array
+                        description: A rule that must hold.
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 256
+                        type: array
+                        description: A wish.
+                    type: object
+                  nodeGroupAntiAffinity:
+                    description: The groups to keep off. The required ones win over any affinity.
+                    properties:
+                      requiredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 256
+                        type: array
+                        description: A rule that must hold.
+                      preferredDuringSchedulingIgnoredDuringExecution:
+                        items:
+                          maxLength: 63
+                          pattern: ^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$
+                          type: string
+                        maxItems: 256
+                        type: array
+                        description: A wish.
+                    type: object
+                type: object
+            type: object
+          status:
+            description: How much of its limit is taken. Written by dibs.
+            properties:
+              conditions:
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    type:
+                      description: Which aspect, such as Ready.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                      description: The cause, as one word for programs.
+                    message:
+                      type: string
+                      description: The cause, for people.
+                    lastProbeTime:
+                      format: date-time
+                      type: string
+                      description: When the condition was last written.
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                      description: When the status last changed.
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                description: Ready is False if a parent is missing or the parents form a cycle.
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              admitted:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                    - []
+                    - {}
+                  pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: What this queue and its descendants hold or are asking for.
+              usage:
+                type: string
+                description: That and the limit in short, such as "nvidia.com/gpu 8/16".
+              waiting:
+                type: integer
+                description: How many reservations and sets of this queue wait for their turn.
+            type: object
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have 63 characters at most
+          rule: size(self.metadata.name) <= 63
+        - fieldPath: .spec.parent
+          message: cannot be the queue itself
+          rule: self.?spec.?parent.orValue('') != self.metadata.name
+{{- end }}

@@ -1,0 +1,934 @@
+{{- if .Values.crds.install }}
+# Generated from operator/dibs/api by `./dev generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: reservationsets.dibs.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: dibs.dev
+  scope: Cluster
+  names:
+    kind: ReservationSet
+    listKind: ReservationSetList
+    singular: reservationset
+    plural: reservationsets
+    shortNames:
+    - rsvset
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+    additionalPrinterColumns:
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 0
+    - name: Replicas
+      type: integer
+      jsonPath: .status.replicas
+      priority: 0
+    - name: Held
+      type: integer
+      jsonPath: .status.available
+      priority: 0
+    - name: Used
+      type: integer
+      jsonPath: .status.used
+      priority: 0
+    - name: Next
+      type: string
+      jsonPath: .status.nextWindow.start
+      priority: 0
+    - name: Expires
+      type: string
+      jsonPath: .status.expiresAt
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Min
+      type: integer
+      jsonPath: .status.minAvailable
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A ReservationSet owns Reservations, as a ReplicaSet owns pods.
+        properties:
+          apiVersion:
+            type: string
+            description: dibs.dev/v1alpha1
+          kind:
+            type: string
+            description: ReservationSet
+          metadata:
+            type: object
+          spec:
+            description: Which reservations to keep, and when.
+            properties:
+              tasks:
+                description: The shapes of the members.
+                items:
+                  description: Members of one shape.
+                  properties:
+                    name:
+                      description: Tells the task from the others. A DNS label.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    replicas:
+                      default: 1
+                      description: How many members it has.
+                      maximum: 5000
+                      minimum: 0
+                      type: integer
+                    template:
+                      description: The amount and placement of each member. An edit replaces the idle
+                        members.
+                      properties:
+                        metadata:
+                          description: How the reservation looks to the affinity and spread rules of pods.
+                          properties:
+                            namespace:
+                              type: string
+                              description: The namespace in which the template's affinity terms apply.
+                                It does not limit the owners.
+                            labels:
+                              additionalProperties:
+                                type: string
+                              type: object
+                              description: Labels for affinity and spread rules to select.
+                            annotations:
+                              additionalProperties:
+                                type: string
+                              type: object
+                              description: Annotations, as on a pod.
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                        spec:
+                          description: Amount and placement, written as for a pod. Its images and commands
+                            are never run.
+                          properties:
+                            containers:
+                              items:
+                                description: The shape of a container. It needs no name or image, and
+                                  is never run.
+                                properties:
+                                  resources:
+                                    description: What this container adds to the reserved amount.
+                                    properties:
+                                      requests:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                        description: 'The amounts to reserve, such as cpu: 500m or memory:
+                                          1.5Gi.'
+                                      limits:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                        description: Reserved for each resource that has no request, as
+                                          on a pod.
+                                      claims:
+                                        items:
+                                          description: A claim on devices from dynamic resource allocation.
+                                          properties:
+                                            name:
+                                              type: string
+                                              description: The claim's name within the pod.
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        maxItems: 0
+                                        type: array
+                                        description: Not supported, like the resourceClaims that they
+                                          refer to.
+                                    type: object
+                                  restartPolicy:
+                                    type: string
+                                    description: Always makes an init container a sidecar, whose requests
+                                      add to those of the containers.
+                                  ports:
+                                    items:
+                                      additionalProperties:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    type: array
+                                    description: The container's ports. Only host ports matter to a reservation.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                              description: Containers whose requests add up to the reserved amount. They
+                                need no name or image.
+                            initContainers:
+                              items:
+                                description: The shape of a container. It needs no name or image, and
+                                  is never run.
+                                properties:
+                                  resources:
+                                    description: What this container adds to the reserved amount.
+                                    properties:
+                                      requests:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                        description: 'The amounts to reserve, such as cpu: 500m or memory:
+                                          1.5Gi.'
+                                      limits:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: object
+                                        description: Reserved for each resource that has no request, as
+                                          on a pod.
+                                      claims:
+                                        items:
+                                          description: A claim on devices from dynamic resource allocation.
+                                          properties:
+                                            name:
+                                              type: string
+                                              description: The claim's name within the pod.
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        maxItems: 0
+                                        type: array
+                                        description: Not supported, like the resourceClaims that they
+                                          refer to.
+                                    type: object
+                                  restartPolicy:
+                                    type: string
+                                    description: Always makes an init container a sidecar, whose requests
+                                      add to those of the containers.
+                                  ports:
+                                    items:
+                                      additionalProperties:
+                                        x-kubernetes-preserve-unknown-fields: true
+                                      type: object
+                                    type: array
+                                    description: The container's ports. Only host ports matter to a reservation.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                              description: Init containers and sidecars, counted as Kubernetes counts
+                                them for a pod.
+                            resources:
+                              description: Pod-level amounts, which take the place of the containers'
+                                sum.
+                              properties:
+                                requests:
+                                  additionalProperties:
+                                    maxItems: 0
+                                    maxLength: 64
+                                    maxProperties: 0
+                                    minimum: 0
+                                    not:
+                                      enum:
+                                      - true
+                                      - false
+                                      - []
+                                      - {}
+                                    pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.'
+                                limits:
+                                  additionalProperties:
+                                    maxItems: 0
+                                    maxLength: 64
+                                    maxProperties: 0
+                                    minimum: 0
+                                    not:
+                                      enum:
+                                      - true
+                                      - false
+                                      - []
+                                      - {}
+                                    pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: object
+                                  description: Reserved for each resource that has no request, as on a
+                                    pod.
+                                claims:
+                                  items:
+                                    description: A claim on devices from dynamic resource allocation.
+                                    properties:
+                                      name:
+                                        type: string
+                                        description: The claim's name within the pod.
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  maxItems: 0
+                                  type: array
+                                  description: Not supported, like the resourceClaims that they refer
+                                    to.
+                              type: object
+                            overhead:
+                              additionalProperties:
+                                maxItems: 0
+                                maxLength: 64
+                                maxProperties: 0
+                                minimum: 0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                  - []
+                                  - {}
+                                pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              description: Amounts reserved on top of the requests.
+                            nodeName:
+                              type: string
+                              description: The only node that the reservation may use. It must still fit
+                                there.
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                              type: object
+                              description: Labels that the node must have.
+                            affinity:
+                              additionalProperties:
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: object
+                              description: Node affinity, pod affinity and pod anti-affinity, as on a
+                                pod.
+                            tolerations:
+                              items:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              type: array
+                              description: The node taints that the reservation tolerates, as on a pod.
+                            topologySpreadConstraints:
+                              items:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              type: array
+                              description: How reservations spread over the cluster, as on a pod.
+                            hostNetwork:
+                              type: boolean
+                              description: As on a pod, true makes every container port a host port.
+                            runtimeClassName:
+                              type: string
+                              description: The RuntimeClass of the pods that the reservation is for.
+                            volumes:
+                              items:
+                                additionalProperties:
+                                  x-kubernetes-preserve-unknown-fields: true
+                                type: object
+                              type: array
+                              description: The volumes of the pods that the reservation is for. None is
+                                ever mounted.
+                            priority:
+                              maximum: 1000000000
+                              minimum: -2147483648
+                              type: integer
+                              description: The priority with which the reservation waits for a node; 0
+                                if neither this nor a class is given.
+                            priorityClassName:
+                              maxLength: 253
+                              type: string
+                              description: The PriorityClass with which the reservation waits for a node.
+                                It may not be a system-* class.
+                              x-kubernetes-validations:
+                              - message: a reservation may not use a system-* priority class
+                                rule: '!self.startsWith(''system-'')'
+                            preemptionPolicy:
+                              enum:
+                              - Never
+                              - PreemptLowerPriority
+                              type: string
+                              description: Never keeps the reservation from evicting pods, even where
+                                dibs is set up to allow that.
+                            schedulerName:
+                              type: string
+                              description: Accepted so that Koordinator manifests apply. The cluster's
+                                default scheduler places reservations.
+                            resourceClaims:
+                              items:
+                                description: A claim on devices from dynamic resource allocation.
+                                properties:
+                                  name:
+                                    type: string
+                                    description: The claim's name within the pod.
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              type: array
+                              description: 'Not supported: devices from dynamic resource allocation cannot
+                                be reserved.'
+                              x-kubernetes-validations:
+                              - message: 'dibs cannot reserve resource claims: request an extended resource'
+                                rule: size(self) == 0
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    owners:
+                      items:
+                        description: Pods that match every part given here. At least one part is needed.
+                        minProperties: 1
+                        properties:
+                          object:
+                            description: Matches pods by namespace, name or uid. A field that is absent
+                              or empty matches anything.
+                            properties:
+                              namespace:
+                                type: string
+                                description: The pod's namespace.
+                              name:
+                                type: string
+                                description: The pod's name.
+                              uid:
+                                type: string
+                                description: The pod's uid.
+                              apiVersion:
+                                type: string
+                                description: The pod's API version, v1.
+                              kind:
+                                type: string
+                                description: 'Not compared: the object is always a pod.'
+                              resourceVersion:
+                                type: string
+                                description: Not compared.
+                              fieldPath:
+                                type: string
+                                description: Not compared.
+                            type: object
+                          controller:
+                            description: Matches the pods of a controller; kind and name suffice. An absent
+                              or empty field matches anything.
+                            minProperties: 1
+                            properties:
+                              kind:
+                                type: string
+                                description: The controller's kind, such as Job or StatefulSet.
+                              name:
+                                type: string
+                                description: The controller's name.
+                              namespace:
+                                type: string
+                                description: The namespace of the controller and its pods.
+                              uid:
+                                type: string
+                                description: The controller's uid.
+                              apiVersion:
+                                type: string
+                                description: The controller's API version, such as batch/v1.
+                              controller:
+                                type: boolean
+                                description: If given, the pod's owner reference must have the same value.
+                              blockOwnerDeletion:
+                                type: boolean
+                                description: Not compared.
+                            type: object
+                          labelSelector:
+                            description: Matches pods by label, in all namespaces unless object.namespace
+                              is given too. {} matches every pod.
+                            properties:
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                type: object
+                                description: Labels that the pod must have, with these values.
+                              matchExpressions:
+                                items:
+                                  description: A condition on one label.
+                                  properties:
+                                    key:
+                                      description: The label's name.
+                                      minLength: 1
+                                      type: string
+                                    operator:
+                                      description: How the label is compared with the values.
+                                      enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                      type: string
+                                    values:
+                                      items:
+                                        type: string
+                                      type: array
+                                      description: At least one for In and NotIn; none for Exists and
+                                        DoesNotExist.
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - fieldPath: .values
+                                    message: In and NotIn need at least one value; Exists and DoesNotExist
+                                      take none
+                                    rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                      > 0)
+                                maxItems: 64
+                                type: array
+                                description: Conditions that must all hold. At most 64.
+                            type: object
+                        type: object
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                      description: Who may use its members, in place of spec.owners.
+                    nodeNames:
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 1000
+                      minItems: 1
+                      type: array
+                      description: The nodes among which kube-scheduler chooses.
+                  required:
+                  - name
+                  - template
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              replicas:
+                maximum: 5000
+                minimum: 0
+                type: integer
+                description: Overrides the replicas of the only task. kubectl scale sets it.
+              owners:
+                items:
+                  description: Pods that match every part given here. At least one part is needed.
+                  minProperties: 1
+                  properties:
+                    object:
+                      description: Matches pods by namespace, name or uid. A field that is absent or empty
+                        matches anything.
+                      properties:
+                        namespace:
+                          type: string
+                          description: The pod's namespace.
+                        name:
+                          type: string
+                          description: The pod's name.
+                        uid:
+                          type: string
+                          description: The pod's uid.
+                        apiVersion:
+                          type: string
+                          description: The pod's API version, v1.
+                        kind:
+                          type: string
+                          description: 'Not compared: the object is always a pod.'
+                        resourceVersion:
+                          type: string
+                          description: Not compared.
+                        fieldPath:
+                          type: string
+                          description: Not compared.
+                      type: object
+                    controller:
+                      description: Matches the pods of a controller; kind and name suffice. An absent
+                        or empty field matches anything.
+                      minProperties: 1
+                      properties:
+                        kind:
+                          type: string
+                          description: The controller's kind, such as Job or StatefulSet.
+                        name:
+                          type: string
+                          description: The controller's name.
+                        namespace:
+                          type: string
+                          description: The namespace of the controller and its pods.
+                        uid:
+                          type: string
+                          description: The controller's uid.
+                        apiVersion:
+                          type: string
+                          description: The controller's API version, such as batch/v1.
+                        controller:
+                          type: boolean
+                          description: If given, the pod's owner reference must have the same value.
+                        blockOwnerDeletion:
+                          type: boolean
+                          description: Not compared.
+                      type: object
+                    labelSelector:
+                      description: Matches pods by label, in all namespaces unless object.namespace is
+                        given too. {} matches every pod.
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          type: object
+                          description: Labels that the pod must have, with these values.
+                        matchExpressions:
+                          items:
+                            description: A condition on one label.
+                            properties:
+                              key:
+                                description: The label's name.
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label is compared with the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  type: string
+                                type: array
+                                description: At least one for In and NotIn; none for Exists and DoesNotExist.
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - fieldPath: .values
+                              message: In and NotIn need at least one value; Exists and DoesNotExist take
+                                none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                > 0)
+                          maxItems: 64
+                          type: array
+                          description: Conditions that must all hold. At most 64.
+                      type: object
+                  type: object
+                maxItems: 256
+                minItems: 1
+                type: array
+                description: Who may use the members of a task that names no owners of its own.
+              minAvailable:
+                minimum: 0
+                type: integer
+                description: No member takes an owner until this many are held. All of them by default.
+              assemblyTimeout:
+                default: 5m
+                description: If minAvailable are not held in this time, the set gives everything back
+                  and tries later. 0 never does.
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+              replenish:
+                description: If true, each member that is used is replaced.
+                type: boolean
+              allocateOnce:
+                default: true
+                description: As on a Reservation, for each member.
+                type: boolean
+              allocatePolicy:
+                enum:
+                - Aligned
+                - Restricted
+                type: string
+                description: As on a Reservation, for each member.
+              ttl:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                description: How long the set lasts from its creation; 0 sets no limit. With no ttl, expires
+                  or schedule, 24h.
+              expires:
+                format: date-time
+                type: string
+                description: When the set ends. With a ttl too, the earlier applies.
+              schedule:
+                description: Holds the members only during a window.
+                properties:
+                  startsAt:
+                    format: date-time
+                    type: string
+                    description: The start of the only window.
+                  cron:
+                    maxLength: 128
+                    type: string
+                    description: The start of each window, such as '0 2 * * *'.
+                    x-kubernetes-validations:
+                    - message: must be minute, hour, day of month, month and day of week, such as '0 2
+                        * * mon-fri', or @daily
+                      rule: self.matches(r'(?i)^\s*(@hourly|@daily|@weekly|@monthly|@yearly|(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?(,(\*|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/[1-9][0-9]?)?)*\s+(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?(,(\*|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/[1-9][0-9]?)?)*\s+(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?(,(\*|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/[1-9][0-9]?)?)*\s+(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?(,(\*|([0-7]|sun|mon|tue|wed|thu|fri|sat)(-([0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/[1-9][0-9]?)?)*)\s*$')
+                  timeZone:
+                    maxLength: 64
+                    type: string
+                    description: The IANA zone in which cron is read, such as Europe/Berlin.
+                    x-kubernetes-validations:
+                    - message: must be an IANA time zone, such as Europe/Berlin or UTC
+                      rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2030-01-01T00:00:00Z').getHours(self)
+                        >= 0
+                  duration:
+                    description: How long a window lasts, in elapsed time. At its end the idle members
+                      go.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such
+                        as 90s, 1h30m, or 168h for 7 days'
+                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                        .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                  leadTime:
+                    default: 5m
+                    description: How long before the start the set begins to assemble.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such
+                        as 90s, 1h30m, or 168h for 7 days'
+                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                        .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                required:
+                - duration
+                type: object
+                x-kubernetes-validations:
+                - message: needs either startsAt or cron
+                  rule: has(self.startsAt) != has(self.cron)
+                - fieldPath: .timeZone
+                  message: goes with cron, and only with cron
+                  rule: has(self.cron) == has(self.timeZone)
+                - fieldPath: .duration
+                  message: must be more than 0
+                  rule: type(self.duration) == string && self.duration.matches('[1-9]')
+            required:
+            - tasks
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .owners
+              message: is needed unless every task has its own
+              rule: has(self.owners) || self.tasks.all(t, has(t.owners))
+            - fieldPath: .replicas
+              message: only a set with one task can be scaled
+              rule: '!has(self.replicas) || size(self.tasks) == 1'
+            - fieldPath: .minAvailable
+              message: exceeds the replicas
+              rule: '!has(self.minAvailable) || self.minAvailable <= (has(self.replicas) ? self.replicas
+                : self.tasks.map(t, t.replicas).sum())'
+            - fieldPath: .tasks
+              message: 'the set was scaled, so spec.replicas overrides the task''s: change that, or remove
+                it'
+              rule: '!has(self.replicas) || self.tasks[0].replicas in [self.replicas, oldSelf.tasks[0].replicas]'
+            - fieldPath: .replenish
+              message: needs allocateOnce
+              rule: '!self.?replenish.orValue(false) || self.allocateOnce'
+          status:
+            description: How many members are held and used. Written by dibs.
+            properties:
+              replicas:
+                type: integer
+                description: How many members there should be.
+              available:
+                type: integer
+                description: Members that are held now.
+              pending:
+                type: integer
+                description: Members that are wanted but not held.
+              used:
+                type: integer
+                description: Members that an owner has taken, and that are not replaced.
+              failed:
+                type: integer
+                description: Members whose only node is gone.
+              phase:
+                enum:
+                - Pending
+                - Waiting
+                - Available
+                - Succeeded
+                - Expired
+                - Failed
+                type: string
+                description: 'Pending: nothing is held. Waiting: some members are, but too few. Available:
+                  owners may use it. Succeeded: all were used. Expired: its time ran out. Failed: too
+                  many members failed.'
+              conditions:
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    type:
+                      description: Which aspect, such as Ready.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                      description: The cause, as one word for programs.
+                    message:
+                      type: string
+                      description: The cause, for people.
+                    lastProbeTime:
+                      format: date-time
+                      type: string
+                      description: When the condition was last written.
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                      description: When the status last changed.
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                description: Assembled (members may take owners) and Ready (at least minAvailable are
+                  held or used).
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              minAvailable:
+                type: integer
+                description: The minAvailable that applies.
+              tasks:
+                items:
+                  description: The members of one task.
+                  properties:
+                    replicas:
+                      type: integer
+                      description: How many members there should be.
+                    available:
+                      type: integer
+                      description: Members that are held now.
+                    pending:
+                      type: integer
+                      description: Members that are wanted but not held.
+                    used:
+                      type: integer
+                      description: Members that an owner has taken, and that are not replaced.
+                    failed:
+                      type: integer
+                      description: Members whose only node is gone.
+                    name:
+                      type: string
+                      description: The task's name.
+                    usedIndexes:
+                      type: string
+                      description: The record of which members were used, such as 0-3,7. They are never
+                        made again.
+                  type: object
+                type: array
+                description: The counts for each task.
+              assemblingSince:
+                format: date-time
+                type: string
+                description: When the present attempt began.
+              failedAttempts:
+                type: integer
+                description: How often in a row it has given everything back.
+              retryAt:
+                format: date-time
+                type: string
+                description: When the next attempt begins.
+              mayPreempt:
+                type: boolean
+                description: Whether, by dibs's estimate, evictions would let minAvailable members fit.
+              currentWindow:
+                description: The window whose lead time has begun.
+                properties:
+                  start:
+                    format: date-time
+                    type: string
+                    description: When the set should be whole.
+                  end:
+                    format: date-time
+                    type: string
+                    description: When the idle members go.
+                type: object
+              started:
+                type: boolean
+                description: Whether that window's start has passed.
+              nextWindow:
+                description: The first window that has yet to start.
+                properties:
+                  start:
+                    format: date-time
+                    type: string
+                    description: When the set should be whole.
+                  end:
+                    format: date-time
+                    type: string
+                    description: When the idle members go.
+                type: object
+              expiresAt:
+                format: date-time
+                type: string
+                description: When the set expires; absent if it never does.
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have 63 characters at most
+          rule: size(self.metadata.name) <= 63
+{{- end }}

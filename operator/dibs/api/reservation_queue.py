@@ -1,0 +1,89 @@
+"""ReservationQueue: how much a team may reserve, and where."""
+
+from typing import Annotated
+
+from pydantic import ConfigDict, Field
+
+from dibs.api import names
+from dibs.api.fields import Amounts, Model, checks, rule
+from dibs.api.kinds import READY, Column, Kind
+from dibs.api.reservation import Conditions
+
+Groups = list[Annotated[str, Field(max_length=63, pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]]
+
+_RULES = (
+    rule("size(self.metadata.name) <= 63", "the name may have 63 characters at most"),
+    rule("self.?spec.?parent.orValue('') != self.metadata.name", "cannot be the queue itself", "spec.parent"),
+)
+
+
+class GroupRules(Model):
+    """Node groups, by the value of the nodes' group label."""
+
+    required_during_scheduling_ignored_during_execution: Groups | None = Field(None, max_length=256)
+    """A rule that must hold."""
+    preferred_during_scheduling_ignored_during_execution: Groups | None = Field(None, max_length=256)
+    """A wish."""
+
+
+class QueueAffinity(Model):
+    """Where a queue's reservations go. Those that have a node already stay there."""
+
+    node_group_affinity: GroupRules | None = None
+    """The groups to use."""
+    node_group_anti_affinity: GroupRules | None = None
+    """The groups to keep off. The required ones win over any affinity."""
+
+
+class ReservationQueueSpec(Model):
+    """A queue's place in the tree, and its rules."""
+
+    parent: str | None = Field(None, max_length=63)
+    """The queue whose limit also applies, and whose affinity applies if this one has none."""
+    limit: Amounts | None = None
+    """The most that this queue and its descendants may reserve. `pods` counts reservations."""
+    affinity: QueueAffinity | None = None
+    """Where its reservations go. {} means anywhere, whatever the parent says."""
+
+
+class ReservationQueueStatus(Model):
+    """What dibs last saw."""
+
+    conditions: Conditions = None
+    """Ready is False if a parent is missing or the parents form a cycle."""
+    admitted: Amounts | None = None
+    """What this queue and its descendants hold or are asking for."""
+    usage: str | None = None
+    """That and the limit in short, such as "nvidia.com/gpu 8/16"."""
+    waiting: int | None = None
+    """How many reservations and sets of this queue wait for their turn."""
+
+
+class ReservationQueue(Model):
+    """A ReservationQueue limits the Reservations and sets that name it in the label dibs.dev/queue."""
+
+    model_config = ConfigDict(json_schema_extra=checks(*_RULES))
+
+    spec: ReservationQueueSpec | None = None
+    """The queue's place in the tree, and its rules."""
+    status: ReservationQueueStatus | None = None
+    """How much of its limit is taken. Written by dibs."""
+
+
+KIND = Kind(
+    model=ReservationQueue,
+    group=names.OWN_GROUP,
+    version=names.VERSION,
+    plural="reservationqueues",
+    scope="Cluster",
+    short_names=("rsvq",),
+    columns=(
+        Column("Parent", ".spec.parent"),
+        Column("Ready", f"{READY}.status"),
+        Column("Reason", f"{READY}.reason"),
+        Column("Admitted", ".status.usage"),
+        Column("Waiting", ".status.waiting", type="integer"),
+        Column("Age", ".metadata.creationTimestamp", type="date"),
+        Column("Message", f"{READY}.message", wide=True),
+    ),
+)

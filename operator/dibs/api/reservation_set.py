@@ -1,0 +1,235 @@
+"""ReservationSet: many reservations as one, all or nothing, now or on a schedule."""
+
+from typing import Annotated
+
+from pydantic import AwareDatetime, ConfigDict, Field
+
+from dibs.api import names
+from dibs.api.fields import Duration, Model, checks, rule
+from dibs.api.kinds import READY, Column, Kind
+from dibs.api.owners import MAX_OWNERS, Owner
+from dibs.api.reservation import AllocatePolicy, Conditions, Phase
+from dibs.api.template import PodTemplate
+
+MAX_TASKS = 16
+MAX_REPLICAS = 5000
+CRON_MACROS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+}
+
+
+def _cron_field(value: str) -> str:
+    item = rf"(\*|({value})(-({value}))?)(/[1-9][0-9]?)?"
+    return rf"{item}(,{item})*"
+
+
+_CRON_FIELDS = (
+    "[0-5]?[0-9]",
+    "[01]?[0-9]|2[0-3]",
+    "0?[1-9]|[12][0-9]|3[01]",
+    "0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec",
+    "[0-7]|sun|mon|tue|wed|thu|fri|sat",
+)
+_CRON = rule(
+    rf"self.matches(r'(?i)^\s*({'|'.join(CRON_MACROS)}|"
+    + r"\s+".join(map(_cron_field, _CRON_FIELDS))
+    + r")\s*$')",
+    "must be minute, hour, day of month, month and day of week, such as '0 2 * * mon-fri', or @daily",
+)
+# CEL fails on a zone that it does not know.
+TIME_ZONE = rule(
+    "self.matches('^[A-Z]') && self != 'Local' && timestamp('2030-01-01T00:00:00Z').getHours(self) >= 0",
+    "must be an IANA time zone, such as Europe/Berlin or UTC",
+)
+_TOTAL = "(has(self.replicas) ? self.replicas : self.tasks.map(t, t.replicas).sum())"
+_SPEC_RULES = (
+    rule(
+        "has(self.owners) || self.tasks.all(t, has(t.owners))",
+        "is needed unless every task has its own",
+        "owners",
+    ),
+    rule(
+        "!has(self.replicas) || size(self.tasks) == 1", "only a set with one task can be scaled", "replicas"
+    ),
+    rule(f"!has(self.minAvailable) || self.minAvailable <= {_TOTAL}", "exceeds the replicas", "minAvailable"),
+    rule(
+        "!has(self.replicas) || self.tasks[0].replicas in [self.replicas, oldSelf.tasks[0].replicas]",
+        "the set was scaled, so spec.replicas overrides the task's: change that, or remove it",
+        "tasks",
+    ),
+    rule("!self.?replenish.orValue(false) || self.allocateOnce", "needs allocateOnce", "replenish"),
+)
+_SCHEDULE_RULES = (
+    rule("has(self.startsAt) != has(self.cron)", "needs either startsAt or cron"),
+    rule("has(self.cron) == has(self.timeZone)", "goes with cron, and only with cron", "timeZone"),
+    rule(
+        "type(self.duration) == string && self.duration.matches('[1-9]')", "must be more than 0", "duration"
+    ),
+)
+_NAME_FITS_A_LABEL = rule("size(self.metadata.name) <= 63", "the name may have 63 characters at most")
+
+
+class Task(Model):
+    """Members of one shape."""
+
+    name: str = Field(max_length=63, pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")
+    """Tells the task from the others. A DNS label."""
+    replicas: int = Field(1, ge=0, le=MAX_REPLICAS)
+    """How many members it has."""
+    template: PodTemplate
+    """The amount and placement of each member. An edit replaces the idle members."""
+    owners: list[Owner] | None = Field(None, min_length=1, max_length=MAX_OWNERS // 4)
+    """Who may use its members, in place of spec.owners."""
+    node_names: list[Annotated[str, Field(min_length=1, max_length=253)]] | None = Field(
+        None, min_length=1, max_length=1000
+    )
+    """The nodes among which kube-scheduler chooses."""
+
+
+class Schedule(Model):
+    """When the set holds its members."""
+
+    model_config = ConfigDict(json_schema_extra=checks(*_SCHEDULE_RULES))
+
+    starts_at: AwareDatetime | None = None
+    """The start of the only window."""
+    cron: str | None = Field(None, max_length=128, json_schema_extra=checks(_CRON))
+    """The start of each window, such as '0 2 * * *'."""
+    time_zone: str | None = Field(None, max_length=64, json_schema_extra=checks(TIME_ZONE))
+    """The IANA zone in which cron is read, such as Europe/Berlin."""
+    duration: Duration
+    """How long a window lasts, in elapsed time. At its end the idle members go."""
+    lead_time: Duration = "5m"
+    """How long before the start the set begins to assemble."""
+
+
+class ReservationSetSpec(Model):
+    """Which reservations to keep, and when."""
+
+    model_config = ConfigDict(json_schema_extra=checks(*_SPEC_RULES))
+
+    tasks: list[Task] = Field(
+        min_length=1,
+        max_length=MAX_TASKS,
+        json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
+    )
+    """The shapes of the members."""
+    replicas: int | None = Field(None, ge=0, le=MAX_REPLICAS)
+    """Overrides the replicas of the only task. kubectl scale sets it."""
+    owners: list[Owner] | None = Field(None, min_length=1, max_length=MAX_OWNERS)
+    """Who may use the members of a task that names no owners of its own."""
+    min_available: int | None = Field(None, ge=0)
+    """No member takes an owner until this many are held. All of them by default."""
+    assembly_timeout: Duration = "5m"
+    """If minAvailable are not held in this time, the set gives everything back and tries later. 0 never does."""
+    replenish: bool = False
+    """If true, each member that is used is replaced."""
+    allocate_once: bool = True
+    """As on a Reservation, for each member."""
+    allocate_policy: AllocatePolicy | None = None
+    """As on a Reservation, for each member."""
+    ttl: Duration | None = None
+    """How long the set lasts from its creation; 0 sets no limit. With no ttl, expires or schedule, 24h."""
+    expires: AwareDatetime | None = None
+    """When the set ends. With a ttl too, the earlier applies."""
+    schedule: Schedule | None = None
+    """Holds the members only during a window."""
+
+
+class Counts(Model):
+    replicas: int | None = None
+    """How many members there should be."""
+    available: int | None = None
+    """Members that are held now."""
+    pending: int | None = None
+    """Members that are wanted but not held."""
+    used: int | None = None
+    """Members that an owner has taken, and that are not replaced."""
+    failed: int | None = None
+    """Members whose only node is gone."""
+
+
+class TaskStatus(Counts):
+    """The members of one task."""
+
+    name: str | None = None
+    """The task's name."""
+    used_indexes: str | None = None
+    """The record of which members were used, such as 0-3,7. They are never made again."""
+
+
+class Window(Model):
+    """A span of the schedule."""
+
+    start: AwareDatetime | None = None
+    """When the set should be whole."""
+    end: AwareDatetime | None = None
+    """When the idle members go."""
+
+
+class ReservationSetStatus(Counts):
+    """What dibs last saw."""
+
+    phase: Phase | None = None
+    """Pending: nothing is held. Waiting: some members are, but too few. Available: owners may use it.
+    Succeeded: all were used. Expired: its time ran out. Failed: too many members failed."""
+    conditions: Conditions = None
+    """Assembled (members may take owners) and Ready (at least minAvailable are held or used)."""
+    min_available: int | None = None
+    """The minAvailable that applies."""
+    tasks: list[TaskStatus] | None = None
+    """The counts for each task."""
+    assembling_since: AwareDatetime | None = None
+    """When the present attempt began."""
+    failed_attempts: int | None = None
+    """How often in a row it has given everything back."""
+    retry_at: AwareDatetime | None = None
+    """When the next attempt begins."""
+    may_preempt: bool | None = None
+    """Whether, by dibs's estimate, evictions would let minAvailable members fit."""
+    current_window: Window | None = None
+    """The window whose lead time has begun."""
+    started: bool | None = None
+    """Whether that window's start has passed."""
+    next_window: Window | None = None
+    """The first window that has yet to start."""
+    expires_at: AwareDatetime | None = None
+    """When the set expires; absent if it never does."""
+
+
+class ReservationSet(Model):
+    """A ReservationSet owns Reservations, as a ReplicaSet owns pods."""
+
+    model_config = ConfigDict(json_schema_extra=checks(_NAME_FITS_A_LABEL))
+
+    spec: ReservationSetSpec
+    """Which reservations to keep, and when."""
+    status: ReservationSetStatus | None = None
+    """How many members are held and used. Written by dibs."""
+
+
+KIND = Kind(
+    model=ReservationSet,
+    group=names.OWN_GROUP,
+    version=names.VERSION,
+    plural="reservationsets",
+    scope="Cluster",
+    short_names=("rsvset",),
+    scalable=True,
+    columns=(
+        Column("Phase", ".status.phase"),
+        Column("Reason", f"{READY}.reason"),
+        Column("Replicas", ".status.replicas", type="integer"),
+        Column("Held", ".status.available", type="integer"),
+        Column("Used", ".status.used", type="integer"),
+        Column("Next", ".status.nextWindow.start"),
+        Column("Expires", ".status.expiresAt"),
+        Column("Age", ".metadata.creationTimestamp", type="date"),
+        Column("Min", ".status.minAvailable", type="integer", wide=True),
+        Column("Message", f"{READY}.message", wide=True),
+    ),
+)

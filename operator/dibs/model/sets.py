@@ -1,0 +1,124 @@
+"""Slim records of reservation sets."""
+
+import hashlib
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from itertools import groupby
+from typing import NamedTuple
+
+import orjson
+
+from dibs.api import durations, names
+from dibs.api.names import Json
+from dibs.model import pods, reported, reservations, schedules, steering
+from dibs.model.reported import Reported
+from dibs.model.reservations import Reservation
+from dibs.model.schedules import Schedule
+
+# The annotations of a set that its members get too. Others are there for tools that manage the set.
+INHERITED = (names.PREEMPTIBLE, names.MOVABLE, names.RESTRICTED_OPTIONS, *names.UNSUPPORTED)
+
+
+class Task(NamedTuple):
+    name: str
+    replicas: int
+    manifest: Json  # of a member, but for its name and slot
+    shape: Reservation  # the same, parsed
+    revision: str
+
+
+@dataclass(slots=True)
+class ReservationSet(Reported):
+    KIND = "ReservationSet"
+
+    tasks: list[Task] = field(default_factory=list)
+    min_available: int = 0
+    timeout: float = 0
+    replenish: bool = False
+    once: bool = True
+    deadline: float | None = None
+    schedule: Schedule | None = None
+    flaw: str = ""  # why the spec cannot be used, until it is mended
+
+    @property
+    def replicas(self) -> int:
+        return sum(task.replicas for task in self.tasks)
+
+    @property
+    def round(self) -> str:
+        """The start of the window that its status is about, if it has a schedule."""
+        return str(self.status.get("currentWindow", {}).get("start", ""))
+
+    def admits(self, member: Reservation) -> bool:
+        """Whether the member may take an owner."""
+        assembled = self.condition("Assembled").get("status") == "True"
+        return self.live and assembled and member.slot is not None and member.slot.round == self.round
+
+    def used_indexes(self, task: str) -> set[int]:
+        text = next(
+            (each.get("usedIndexes") for each in self.status.get("tasks", ()) if each["name"] == task), ""
+        )
+        spans = (part.split("-") for part in (text or "").split(",") if part)
+        return {index for span in spans for index in range(int(span[0]), int(span[-1]) + 1)}
+
+    def time(self, key: str) -> float:
+        return pods.timestamp(self.status.get(key))
+
+
+def spans(indexes: Iterable[int]) -> str:
+    runs = (
+        [index for _, index in run] for _, run in groupby(enumerate(sorted(indexes)), lambda e: e[1] - e[0])
+    )
+    return ",".join(f"{run[0]}-{run[-1]}" if run[1:] else str(run[0]) for run in runs)
+
+
+def parse(raw: Json) -> ReservationSet:
+    found, spec = ReservationSet.begin(raw), raw["spec"]
+    found.tasks = [_task(found, raw, task) for task in spec["tasks"]]
+    found.min_available = spec.get("minAvailable", found.replicas)
+    found.timeout = durations.parse(spec.get("assemblyTimeout", "5m"))
+    found.replenish, found.once = spec.get("replenish", False), spec.get("allocateOnce", True)
+    found.deadline = reported.deadline(spec, found.created, 0 if "schedule" in spec else reported.DEFAULT_TTL)
+    causes = ((task.name, task.shape.fault or task.shape.flaw) for task in found.tasks)
+    found.flaw = next(
+        (f"task {name}: {cause.replace('spec.template', 'its template')}" for name, cause in causes if cause),
+        "",
+    )
+    try:
+        found.schedule = schedules.parse(spec["schedule"]) if "schedule" in spec else None
+    except ValueError as error:
+        found.flaw = str(error)
+    return found
+
+
+def _task(group: ReservationSet, raw: Json, task: Json) -> Task:
+    spec, notes = raw["spec"], raw["metadata"].get("annotations") or {}
+    manifest: Json = {
+        "apiVersion": names.API_VERSION,
+        "kind": Reservation.KIND,
+        "metadata": {
+            "labels": {**group.labels, names.SET: group.name, names.TASK: task["name"]},
+            "annotations": {key: notes[key] for key in INHERITED if key in notes},
+            "ownerReferences": [{**group.reference, "controller": True, "blockOwnerDeletion": True}],
+        },
+        "spec": {
+            "template": task["template"],
+            "owners": task.get("owners") or spec["owners"],
+            "ttl": "0s",
+            "allocateOnce": spec.get("allocateOnce", True),
+            **({"allocatePolicy": spec["allocatePolicy"]} if "allocatePolicy" in spec else {}),
+        },
+    }
+
+    def parsed() -> Reservation:
+        identity = {"uid": group.uid, "name": group.name, "resourceVersion": "0"}
+        return reservations.parse({**manifest, "metadata": {**manifest["metadata"], **identity}})
+
+    if "nodeNames" in task and not (plain := parsed()).fault:
+        among = steering.narrowed(
+            plain.template, [steering.by_name("In", name) for name in task["nodeNames"]]
+        )
+        pod_spec = {**task["template"]["spec"], "affinity": among.spec["affinity"]}
+        manifest["spec"]["template"] = {**task["template"], "spec": pod_spec}
+    revision = hashlib.sha256(orjson.dumps(manifest, option=orjson.OPT_SORT_KEYS)).hexdigest()[:16]
+    return Task(task["name"], spec.get("replicas", task.get("replicas", 1)), manifest, parsed(), revision)

@@ -1,0 +1,76 @@
+"""When a set is assembled, when it gives way to another, and when its members may preempt."""
+
+from dibs.model.pods import Pod
+from dibs.model.reservations import Reservation
+from dibs.model.sets import ReservationSet
+from dibs.model.state import State, holder_of
+from dibs.scheduling import asks, estimate, preempting, roll
+from dibs.scheduling.roll import Roll
+from dibs.scheduling.status import Reason
+
+
+def assembled(state: State, called: Roll) -> bool:
+    """Once an owner has joined, the job is running, and the loss of a member does not close the rest."""
+    group = called.group
+    if called.between_windows:
+        return False
+    standing = (group.replenish or not group.once) and called.round == group.round
+    if standing and group.condition("Assembled").get("status") == "True" and group.status.get("replicas"):
+        return True
+    in_use = called.count("used") or any(state.holding(member.uid).used_by for member in called.live)
+    return bool(in_use) or called.secured >= group.min_available
+
+
+def stuck(called: Roll) -> bool:
+    """Whether every member has had its answer, and too few are held."""
+    answered = all(member.reason not in ("", Reason.PLACING) for member in called.live)
+    complete = all(index in each.live for each in called.tasks for index in each.open)
+    return answered and complete and called.secured < called.group.min_available
+
+
+def evicting(called: Roll) -> bool:
+    return any(member.reason == Reason.PREEMPTING for member in called.live)
+
+
+def rank(state: State, group: ReservationSet) -> tuple[int, float, str]:
+    """Lowest first: by priority, then by age."""
+    return -max(asks.priority(state, task.shape) for task in group.tasks), group.created, group.name
+
+
+def outranked_by(state: State, called: Roll, now: float) -> ReservationSet | None:
+    """A set that comes first, and that could assemble with what later sets like this one hold in vain."""
+    if not called.count("available") or not stuck(called):
+        return None
+    rivals = [each for each in state.sets.values() if each.live and each.status.get("assemblingSince")]
+    rivals.sort(key=lambda each: rank(state, each))
+    for place, senior in enumerate(rivals):
+        if rank(state, senior) >= rank(state, called.group):
+            break
+        juniors = {uid for each in rivals[place + 1 :] for uid in state.members[each.uid]}
+        theirs = roll.call(state, senior, now)
+        if stuck(theirs) and estimate.would_assemble(state, theirs, _held_by(juniors)):
+            return senior
+    return None
+
+
+def _held_by(holders: set[str]) -> estimate.Goes:
+    return lambda pod, _: pod.duty is not None and holder_of(pod) in holders
+
+
+def may_preempt(state: State, called: Roll) -> bool:
+    group = called.group
+    if not called.live or not any(preempting.entitled(state, task.shape) for task in group.tasks):
+        return False
+    if called.secured >= group.min_available:
+        return True
+    if not stuck(called):
+        return bool(group.status.get("mayPreempt"))
+
+    def goes(pod: Pod, shape: Reservation) -> bool:
+        if preempting.protected(state, pod) or pod.permanent or holder_of(pod) in state.members[group.uid]:
+            return False
+        guarded = any(budget.covers(pod) and not budget.allowed for budget in state.budgets_of([pod]))
+        weaker = preempting.entitled(state, shape) and pod.priority < asks.priority(state, shape)
+        return pod.deleting or (weaker and not guarded)
+
+    return estimate.would_assemble(state, called, goes)

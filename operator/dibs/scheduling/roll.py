@@ -1,0 +1,138 @@
+"""A roll call of a set's members: which slot is held, wanted, used or failed."""
+
+import hashlib
+from dataclasses import dataclass, field
+
+from dibs.api import names
+from dibs.api.names import Json
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
+from dibs.model.reservations import Reservation
+from dibs.model.schedules import Window
+from dibs.model.sets import ReservationSet, Task
+from dibs.model.state import State
+from dibs.scheduling import status
+
+
+@dataclass
+class TaskRoll:
+    task: Task
+    used: set[int]
+    failed: set[int] = field(default_factory=set)
+    live: dict[int, Reservation] = field(default_factory=dict)
+    last: dict[int, str] = field(default_factory=dict)  # the uid of the slot's latest member that ended
+
+    @property
+    def open(self) -> list[int]:
+        """The slots that should have a member."""
+        return [
+            index
+            for index in range(self.task.replicas)
+            if index not in self.used and index not in self.failed
+        ]
+
+    def counts(self) -> dict[str, int]:
+        replicas, available = self.task.replicas, sum(member.ready for member in self.live.values())
+        used, failed = (sum(index < replicas for index in each) for each in (self.used, self.failed))
+        pending = replicas - available - used - failed
+        return {
+            "replicas": replicas,
+            "available": available,
+            "pending": pending,
+            "used": used,
+            "failed": failed,
+        }
+
+
+@dataclass
+class Roll:
+    group: ReservationSet
+    window: Window | None
+    round: str
+    tasks: list[TaskRoll]
+    strays: list[Reservation]  # live members that have no slot
+
+    @property
+    def live(self) -> list[Reservation]:
+        return [member for each in self.tasks for member in each.live.values()]
+
+    @property
+    def between_windows(self) -> bool:
+        return self.group.schedule is not None and self.window is None
+
+    def count(self, what: str) -> int:
+        return sum(each.counts()[what] for each in self.tasks)
+
+    @property
+    def secured(self) -> int:
+        return self.count("available") + self.count("used")
+
+    def recorded(self, key: str) -> float:
+        """A time in the status, unless that was about another window."""
+        return self.group.time(key) if self.round == self.group.round else 0
+
+    def missing(self) -> list[Json]:
+        """The manifests of the members to make. The same slot and history give the same name."""
+        found = []
+        for each in self.tasks:
+            task, metadata = each.task, each.task.manifest["metadata"]
+            for index in (index for index in each.open if index not in each.live):
+                seed = f"{self.group.uid} {self.round} {task.shape.digest} {each.last.get(index)}"
+                name = (
+                    f"{self.group.name}-{task.name}-{index}-{hashlib.sha256(seed.encode()).hexdigest()[:5]}"
+                )
+                notes = {**metadata["annotations"], **marks(task, index, self.round)}
+                found.append({**task.manifest, "metadata": {**metadata, "name": name, "annotations": notes}})
+        return found
+
+
+def marks(task: Task, index: int, round: str) -> dict[str, str]:
+    return {names.INDEX: str(index), names.ROUND: round, names.REVISION: task.revision}
+
+
+def call(state: State, group: ReservationSet, now: float) -> Roll:
+    window = group.schedule.current(now) if group.schedule else None
+    # While the schedule cannot be read, the window stays as it was.
+    round = group.round if group.flaw else status.instant(window.start) if window else ""
+    remembers = round == group.round and not group.replenish
+    tasks = {t.name: TaskRoll(t, group.used_indexes(t.name) if remembers else set()) for t in group.tasks}
+    roll = Roll(group, window, round, [*tasks.values()], [])
+    members = sorted(state.members[group.uid].values(), key=lambda member: (member.created, member.version))
+    for member in sorted(members, key=lambda member: member.live):
+        slot = member.slot
+        each = tasks.get(slot.task) if slot and slot.round == round else None
+        if slot and each and not member.live:
+            each.last[slot.index] = member.uid
+            if member.phase in ("Succeeded", "Failed") and not group.replenish:
+                (each.used if member.phase == "Succeeded" else each.failed).add(slot.index)
+        elif slot and each and _belongs(state, roll, each, slot.index, member):
+            each.live[slot.index] = member
+        elif member.live:
+            roll.strays.append(member)
+    for each in roll.tasks:
+        each.failed -= each.used
+    return roll
+
+
+def _belongs(state: State, roll: Roll, each: TaskRoll, index: int, member: Reservation) -> bool:
+    taken = index in each.live or index in each.used or index in each.failed
+    current = member.digest == each.task.shape.digest or roll.group.flaw or state.holding(member.uid).owners
+    return (
+        index < each.task.replicas
+        and not taken
+        and bool(current)
+        and not (roll.between_windows and not roll.group.flaw)
+    )
+
+
+def charge(state: State, reservation: Reservation, count: int = 1) -> Amounts:
+    """What a queue is charged for so many reservations of this shape."""
+    one = {**amounts.resources(state.amount(reservation)), "pods": amounts.ONE}
+    return {name: value * count for name, value in one.items() if count}
+
+
+def demand(state: State, roll: Roll, now: float) -> Amounts:
+    """What the set wants now, as a whole."""
+    if roll.group.flaw or roll.between_windows or now < roll.recorded("retryAt"):
+        return {}
+    return amounts.total(charge(state, each.task.shape, len(each.open)) for each in roll.tasks)

@@ -1,0 +1,152 @@
+"""The next step for one set. Status comes before members, because it records what was used or given up."""
+
+import math
+from dataclasses import dataclass
+
+from dibs.api.names import Json
+from dibs.model.reservations import Reservation
+from dibs.model.sets import ReservationSet, Task
+from dibs.model.state import State
+from dibs.scheduling import admission, gangs, roll, set_status, status
+from dibs.scheduling.roll import Roll
+from dibs.scheduling.set_status import Stage
+from dibs.scheduling.status import Reason
+from dibs.scheduling.steps import Moment, Rest
+
+# An estimate looks at every node, and no event says when its answer changes.
+ESTIMATE_SECONDS = 5
+
+
+@dataclass(frozen=True)
+class Make:
+    manifests: list[Json]
+
+
+@dataclass(frozen=True)
+class Amend:
+    """Bring members up to date with everything but the template."""
+
+    members: list[Reservation]
+    task: Task
+
+
+@dataclass(frozen=True)
+class Drop:
+    doomed: list[Reservation] | list[ReservationSet]
+
+
+@dataclass(frozen=True)
+class Record:
+    group: ReservationSet
+    status: Json
+
+
+SetStep = Make | Amend | Drop | Record | Rest
+
+
+def next_step(state: State, uid: str, moment: Moment) -> SetStep:
+    group, now = state.sets.get(uid), moment.now
+    if group is None or group.deleting:
+        return Rest()  # Its members are the garbage collector's.
+    if group.ended:
+        if live := [member for member in state.members[uid].values() if member.live]:
+            return Drop(live)
+        due = group.ended_at + moment.retention
+        return Drop([group]) if now >= due else Rest(due)
+    called = roll.call(state, group, now)
+    if (stage := _ending(called, now) or _stage(state, called, moment)) is None:
+        return Rest()
+    if (found := set_status.render(called, stage, now)) != group.status:
+        return Record(group, found)
+    if doomed := called.strays + (called.live if stage.retry_at else []):
+        return Drop(doomed)
+    for each in () if group.flaw or moment.backing_off else called.tasks:
+        if stale := [m for m in each.live.values() if m.slot and m.slot.revision != each.task.revision]:
+            return Amend(stale, each.task)
+    admitted = admission.granted(state, group, roll.demand(state, called, now))
+    builds = admitted and not (group.flaw or called.between_windows or stage.retry_at or moment.backing_off)
+    if builds and (missing := called.missing()):
+        return Make(missing)
+    return Rest(_alarm(called, stage, moment))
+
+
+def _ending(called: Roll, now: float) -> Stage | None:
+    group = called.group
+    recurs = group.flaw or (group.schedule and group.schedule.cron)
+    if not recurs and called.count("used") and not any(each.open for each in called.tasks):
+        return Stage(Reason.SUCCEEDED, f"Owners took {called.count('used')} of its members", "Succeeded")
+    if group.deadline is not None and now >= group.deadline:
+        return Stage(Reason.EXPIRED, f"Expired at {status.instant(group.deadline)}", "Expired")
+    if group.schedule and group.schedule.pending(now) is None:
+        return Stage(Reason.EXPIRED, "Its last window has ended", "Expired")
+    failed = called.count("failed")
+    if not recurs and failed and not called.count("used") and group.replicas - failed < group.min_available:
+        return Stage(Reason.NODE_DELETED, f"The only node of {failed} of its members was deleted", "Failed")
+    return None
+
+
+def _stage(state: State, called: Roll, moment: Moment) -> Stage | None:
+    """Nothing, while its queue has yet to look at it."""
+    group, now = called.group, moment.now
+    assembled = gangs.assembled(state, called)
+    if group.flaw:
+        return Stage(Reason.INVALID_SPEC, group.flaw, assembled=assembled)
+    if group.schedule and called.between_windows and (window := group.schedule.pending(now)):
+        begins = status.instant(window.start - group.schedule.lead)
+        return Stage(Reason.SCHEDULED, f"Holds nothing until {begins}")
+    attempts = group.status.get("failedAttempts", 0) if called.round == group.round else 0
+    if not assembled and now < (retry_at := called.recorded("retryAt")):
+        kept = Reason.YIELDED if group.reason == Reason.YIELDED else Reason.TIMED_OUT
+        return Stage(kept, group.condition("Ready").get("message", ""), attempts=attempts, retry_at=retry_at)
+    if not admission.granted(state, group, roll.demand(state, called, now)):
+        wait = state.waits.get(group.uid)
+        return Stage(Reason(wait[0]), wait[1], assembled=assembled, attempts=attempts) if wait else None
+    message, trouble = set_status.progress(called), moment.notes.trouble
+    stage = Stage(
+        Reason.ASSEMBLING, message, assembled=assembled, may_preempt=gangs.may_preempt(state, called)
+    )
+    if trouble:
+        stage = stage._replace(reason=Reason.MEMBER_REFUSED, message=f"{message}. {trouble}")
+    if assembled:
+        if called.count("used") and not any(each.open for each in called.tasks):
+            return stage._replace(reason=Reason.WINDOW_USED)
+        enough = called.secured >= group.min_available and (
+            called.count("available") or not called.count("pending")
+        )
+        return stage if trouble else stage._replace(reason=Reason.AVAILABLE if enough else Reason.SHORTFALL)
+    since = called.recorded("assemblingSince") or math.ceil(now)
+    if not gangs.evicting(called) and (cause := _give_up(state, called, since, now)):
+        retry_at = math.ceil(now) + min(5 * 2 ** min(attempts, 10), 300)
+        told = f"{cause[1]}, and tries again at {status.instant(retry_at)}. Before that, {message}"
+        return Stage(cause[0], told, attempts=attempts + 1, retry_at=retry_at)
+    return stage._replace(since=since, attempts=attempts)
+
+
+def _give_up(state: State, called: Roll, since: float, now: float) -> tuple[Reason, str] | None:
+    if (timeout := called.group.timeout) and now >= since + timeout:
+        return Reason.TIMED_OUT, f"It gave everything back after {timeout:g} s"
+    if senior := gangs.outranked_by(state, called, now):
+        return Reason.YIELDED, f"It gave everything back for set {senior.name}"
+    return None
+
+
+def _alarm(called: Roll, stage: Stage, moment: Moment) -> float:
+    group, now = called.group, moment.now
+    times = [group.deadline or 0, stage.retry_at, moment.notes.retry_at]
+    if stage.since:
+        times.append(stage.since + group.timeout)
+    if called.live and called.secured < group.min_available:
+        times.append(now + ESTIMATE_SECONDS)
+    if group.schedule:
+        for window in filter(None, (group.schedule.pending(now), group.schedule.starting_after(now))):
+            times += [window.start - group.schedule.lead, *window]
+    return min((each for each in times if each > now), default=math.inf)
+
+
+def late(old: ReservationSet, found: Json) -> str:
+    """What to warn of when this status is written: a window has started, and the set is not whole."""
+    start = found.get("currentWindow", {}).get("start")
+    new = found.get("started") and not (old.status.get("started") and old.round == start)
+    if new and (have := found["available"] + found["used"]) < found["replicas"]:
+        return f"Only {have} of {found['replicas']} members are held, and its window started at {start}"
+    return ""

@@ -1,0 +1,85 @@
+"""A set's status."""
+
+from collections import Counter
+from typing import NamedTuple
+
+from dibs.api.names import Json
+from dibs.model import sets
+from dibs.model.reported import ENDED
+from dibs.model.schedules import Window
+from dibs.scheduling import status
+from dibs.scheduling.roll import Roll
+from dibs.scheduling.status import Reason
+
+COUNTS = ("replicas", "available", "pending", "used", "failed")
+
+
+class Stage(NamedTuple):
+    reason: Reason
+    message: str
+    phase: str = ""  # if it does not follow from the counts
+    assembled: bool = False
+    since: float = 0
+    attempts: int = 0
+    retry_at: float = 0
+    may_preempt: bool = False
+
+
+def progress(called: Roll) -> str:
+    """How far it has got, and what most of the other members say."""
+    group = called.group
+    used = f", and {count} used" if (count := called.count("used")) else ""
+    held = f"{called.count('available')} of {group.replicas} members are held{used}"
+    needs = f"; it needs {group.min_available}" if called.secured < group.min_available else ""
+    causes = Counter(member.condition("Ready").get("message") for member in called.live if not member.ready)
+    cause = next((text for text, _ in causes.most_common() if text), "")
+    return f"{held}{needs}. {cause}" if cause else f"{held}{needs}"
+
+
+def render(called: Roll, stage: Stage, now: float) -> Json:
+    group = called.group
+    over = stage.phase in ENDED or stage.reason is Reason.UNINSTALLED
+    tasks = []
+    for each in called.tasks:
+        counts = each.counts()
+        if over or called.between_windows:
+            counts.update(available=0, pending=0)
+        tasks.append(
+            {
+                "name": each.task.name,
+                **counts,
+                **({"usedIndexes": sets.spans(each.used)} if each.used else {}),
+            }
+        )
+    totals = {key: sum(task[key] for task in tasks) for key in COUNTS}  # type: ignore[misc]
+    usable = stage.assembled and (totals["available"] or not group.replicas)
+    phase = stage.phase or ("Available" if usable else "Waiting" if totals["available"] else "Pending")
+    gate = ("Assembled", "Its members may take owners") if stage.assembled else (stage.reason, stage.message)
+    schedule = None if stage.phase in ENDED else group.schedule
+    found = {
+        "phase": phase,
+        "conditions": [
+            status.condition(group, "Assembled", stage.assembled, *gate, now),
+            status.condition(
+                group, "Ready", stage.reason is Reason.AVAILABLE, stage.reason, stage.message, now
+            ),
+        ],
+        "tasks": tasks,
+        "assemblingSince": stage.since and status.instant(stage.since),
+        "failedAttempts": stage.attempts,
+        "retryAt": stage.retry_at and status.instant(stage.retry_at),
+        "mayPreempt": stage.may_preempt,
+        "currentWindow": group.status.get("currentWindow") if group.flaw else _window(called.window),
+        "started": called.window is not None and now >= called.window.start,
+        "nextWindow": schedule and _window(schedule.starting_after(now)),
+        "expiresAt": group.deadline and status.instant(group.deadline),
+    }
+    return {
+        **{key: value for key, value in found.items() if value},
+        **totals,
+        "minAvailable": group.min_available,
+    }
+
+
+def _window(window: Window | None) -> Json | None:
+    return {"start": status.instant(window.start), "end": status.instant(window.end)} if window else None
