@@ -20,21 +20,31 @@ EVENTS_PER_WRITE = 8
 
 
 def discovery() -> dict[str, Json]:
-    def resources(version: str, plural: str, kind: str) -> Json:
-        verbs = ["get", "list", "watch", "patch"]
-        entry = {"name": plural, "singularName": kind.lower(), "kind": kind, "namespaced": False}
-        return {"groupVersion": version, "resources": [{**entry, "verbs": verbs}]}
+    def resources(version: str, *kinds: tuple[str, str]) -> Json:
+        common = {"namespaced": False, "verbs": ["get", "list", "watch", "patch"]}
+        entries = [
+            {"name": name, "singularName": kind.lower(), "kind": kind, **common} for name, kind in kinds
+        ]
+        return {"groupVersion": version, "resources": entries}
+
+    def group(name: str) -> Json:
+        version = {"groupVersion": f"{name}/{names.VERSION}", "version": names.VERSION}
+        return {"name": name, "versions": [version], "preferredVersion": version}
+
+    def served(group: str) -> Json:
+        kinds = [(kind.plural, kind.model.__name__) for kind in crds.KINDS if kind.group == group]
+        return resources(f"{group}/{names.VERSION}", *kinds)
 
     major, minor, _ = versions.KUBERNETES.split(".")
     crd = crds.definition(reservation.KIND)
-    version = {"groupVersion": names.API_VERSION, "version": names.VERSION}
+    groups = names.GROUP, names.OWN_GROUP
     return {
         "/version": {"major": major, "minor": minor, "gitVersion": f"v{versions.KUBERNETES}"},
         f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/reservations.{names.GROUP}": crd,
         "/api": {"versions": ["v1"]},
-        "/api/v1": resources("v1", "namespaces", "Namespace"),
-        "/apis": {"groups": [{"name": names.GROUP, "versions": [version], "preferredVersion": version}]},
-        f"/apis/{names.API_VERSION}": resources(names.API_VERSION, "reservations", "Reservation"),
+        "/api/v1": resources("v1", ("namespaces", "Namespace")),
+        "/apis": {"groups": [group(name) for name in groups]},
+        **{f"/apis/{name}/{names.VERSION}": served(name) for name in groups},
     }
 
 

@@ -46,6 +46,12 @@ preemption:
   # priority from a reusable reservation. Only then may dibs evict pods at all.
   enabled: false
 
+queues:
+  # true keeps every reservation and set Pending until it names a ReservationQueue in the label dibs.dev/queue.
+  required: false
+  # The node label whose values are the node groups in a queue's affinity.
+  nodeGroupLabel: volcano.sh/nodegroup-name
+
 # dibs binds the pods whose schedulerName is one of these.
 schedulerNames: [dibs, koord-scheduler]
 

@@ -18,6 +18,8 @@ KINDS = (
     "ReplicaSet",
     "StatefulSet",
     "DaemonSet",
+    "ReservationSet",
+    "ReservationQueue",
     "Reservation",
     "Pod",
     "Node",

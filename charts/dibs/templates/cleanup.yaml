@@ -45,6 +45,12 @@ rules:
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/status]
     verbs: [patch]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets]
+    verbs: [get, list]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

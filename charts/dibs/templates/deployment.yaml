@@ -53,6 +53,10 @@ spec:
               value: {{ .Values.holds.movable | default false | quote }}
             - name: DIBS_PREEMPTION_ENABLED
               value: {{ .Values.preemption.enabled | quote }}
+            - name: DIBS_QUEUE_REQUIRED
+              value: {{ .Values.queues.required | quote }}
+            - name: DIBS_NODE_GROUP_LABEL
+              value: {{ .Values.queues.nodeGroupLabel | quote }}
             - name: DIBS_WEBHOOK_ENABLED
               value: {{ .Values.webhook.enabled | quote }}
             - name: DIBS_WEBHOOK_URL

@@ -41,16 +41,28 @@ rules:
   - apiGroups: [""]
     resources: [pods/status]
     verbs: [patch]
-  # Ended reservations are deleted after the retention time.
+  # It makes the members of sets, and deletes what has ended after the retention time.
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets]
     verbs: [get, list, watch, delete]
+  - apiGroups: [dibs.dev]
+    resources: [reservationqueues]
+    verbs: [get, list, watch, use]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets/status, reservationqueues/status]
+    verbs: [patch]
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/status]
     verbs: [patch]
-  # Some clusters demand this of whoever makes a reservation the controller of a hold.
+  # Some clusters demand this of whoever names an object as another's controller.
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/finalizers]
+    verbs: [update]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets/finalizers]
     verbs: [update]
   # To tell its CRD from Koordinator's.
   - apiGroups: [apiextensions.k8s.io]

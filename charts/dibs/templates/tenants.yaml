@@ -44,6 +44,9 @@ rules:
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations, reservations/status]
     verbs: [get, list, watch]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets, reservationqueues]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -55,3 +58,9 @@ rules:
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/status]
     verbs: [get]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets, reservationsets/scale]
+    verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  - apiGroups: [dibs.dev]
+    resources: [reservationqueues]
+    verbs: [get, list, watch]

@@ -70,3 +70,4 @@ def context_names(ctx: typer.Context) -> list[str]:
 
 namespace_names = names_of(targets.NAMESPACE)
 node_names = names_of(targets.NODE)
+queue_names = names_of(targets.QUEUE)

@@ -7,8 +7,8 @@ from typing import NamedTuple, TypeVar
 
 from dibs.api.names import Json
 from dibs.cli.errors import Failure
-from dibs.cli.targets import Resource
-from dibs.cluster import contexts, credentials, kinds
+from dibs.cli.targets import RESERVATION, SET, Resource
+from dibs.cluster import contexts, credentials
 from dibs.cluster.client import ApiError, Client
 
 T = TypeVar("T")
@@ -25,13 +25,13 @@ class Connection(NamedTuple):
         where = f' in namespace "{self.namespace}"' if resource.namespaced else ""
         raise Failure(f'{resource.word} "{name}" not found{where}')
 
-    async def create_reservation(self, manifest: Json) -> Json:
+    async def create(self, manifest: Json) -> Json:
         """Never an update: reservations have no namespace, so one of that name may be another team's."""
+        word, name = manifest["kind"].lower(), manifest["metadata"]["name"]
         try:
-            return await self.client.create(kinds.RESERVATIONS.path(), manifest)
+            return await self.client.create((SET if word == SET.word else RESERVATION).path(""), manifest)
         except ApiError as error:
-            name = manifest["metadata"]["name"]
-            taken = f'reservation "{name}" already exists: delete it, or choose another --name'
+            taken = f'{word} "{name}" already exists: delete it, or choose another --name'
             if message := {404: NO_CRD, 409: taken}.get(error.code):
                 raise Failure(message) from error
             raise

@@ -27,11 +27,13 @@ PASSING_LABELS = (
 
 
 class Draft(NamedTuple):
-    manifests: list[Json]
+    manifest: Json
     notes: list[str]
 
 
-def draft(workload: Json, *, ttl: str, name: str = "", node: str = "", replicas: int | None = None) -> Draft:
+def draft(
+    workload: Json, *, ttl: str, name: str = "", node: str = "", replicas: int | None = None, queue: str = ""
+) -> Draft:
     """One Reservation for each pod, because a Reservation is on one node and replicas need not be."""
     meta = workload["metadata"]
     template = workload if workload["kind"] == "Pod" else workload["spec"]["template"]
@@ -44,20 +46,21 @@ def draft(workload: Json, *, ttl: str, name: str = "", node: str = "", replicas:
         **({"nodeName": node} if node else {}),
     }
     lasting = {key: value for key, value in labels.items() if key not in PASSING_LABELS}
-    body = {
-        "ttl": ttl,
-        "allocateOnce": once,
-        "owners": [_owner(workload)],
+    name = targets.checked(name or f"{meta['namespace']}-{meta['name']}")
+    metadata = {"name": name, **({"labels": {names.QUEUE: queue}} if queue else {})}
+    common = {"ttl": ttl, "allocateOnce": once, "owners": [_owner(workload)]}
+    one = {
         "template": {
             "metadata": {"namespace": meta["namespace"], **({"labels": lasting} if lasting else {})},
             "spec": shape,
-        },
+        }
     }
-    name, count = name or f"{meta['namespace']}-{meta['name']}", replicas or 1
-    titles = [name] if count == 1 else [f"{name}-{number}" for number in range(1, count + 1)]
-    head = {"apiVersion": names.API_VERSION, "kind": "Reservation"}
-    manifests = [{**head, "metadata": {"name": targets.checked(title)}, "spec": body} for title in titles]
-    return Draft(manifests, _notes(workload, spec, replicas))
+    if (replicas or 1) == 1:
+        head, body = {"apiVersion": names.API_VERSION, "kind": "Reservation"}, {**common, **one}
+    else:
+        head = {"apiVersion": names.OWN_API_VERSION, "kind": "ReservationSet"}
+        body = {**common, "tasks": [{"name": "pods", "replicas": replicas, **one}]}
+    return Draft({**head, "metadata": metadata, "spec": body}, _notes(workload, spec, replicas))
 
 
 def _refuse_the_impossible(workload: Json, spec: Json) -> None:

@@ -8,6 +8,7 @@ from dibs.cli import owner_rules
 from dibs.model import amounts
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
+from dibs.model.reported import Reported
 from dibs.model.state import State
 from dibs.scheduling import asks, room, status, verdicts
 from dibs.scheduling.objections import Objection
@@ -111,10 +112,18 @@ def _candidate(held: Holding, objection: Objection | None) -> Json:
     }
 
 
+def readiness(about: Reported) -> Json:
+    unseen = "It has no status yet. If that lasts, dibs is not running."
+    return {
+        "ready": about.ready,
+        "reason": about.reason,
+        "message": about.condition("Ready").get("message", unseen),
+    }
+
+
 def of_reservation(state: State, uid: str, sees_volumes: bool = True) -> Json:
     held = state.holding(uid)
     reservation = held.reservation
-    ready = reservation.condition("Ready")
     seeking = reservation.live and not (reservation.node or reservation.fault)
     waiting = [
         pod
@@ -125,9 +134,9 @@ def of_reservation(state: State, uid: str, sees_volumes: bool = True) -> Json:
     return {
         "reservation": reservation.name,
         "phase": reservation.phase,
-        "ready": reservation.ready,
-        "reason": ready.get("reason", ""),
-        "message": ready.get("message", "It has no status yet. If that lasts, dibs is not running."),
+        **readiness(reservation),
+        "set": reservation.labels.get(names.SET, "") if reservation.set else "",
+        "queue": reservation.queue,
         "node": reservation.node,
         "reserved": amounts.render(held.amount),
         "expiresAt": status.instant(reservation.deadline) if reservation.deadline else None,
@@ -136,7 +145,7 @@ def of_reservation(state: State, uid: str, sees_volumes: bool = True) -> Json:
             {"pod": pod.title, "requests": amounts.render(pod.requests)}
             for pod in sorted(held.owners, key=lambda pod: pod.title)
         ],
-        "nodes": _nodes(state, held) if seeking else [],
+        "nodes": nodes(state, held) if seeking else [],
         "waiting": [
             {"pod": pod.title, "cause": _stopped_by(state, held, _visible(pod, sees_volumes))}
             for pod in sorted(waiting, key=lambda pod: pod.title)
@@ -144,7 +153,7 @@ def of_reservation(state: State, uid: str, sees_volumes: bool = True) -> Json:
     }
 
 
-def _nodes(state: State, held: Holding) -> list[Json]:
+def nodes(state: State, held: Holding) -> list[Json]:
     """Grouped by what they lack, with the nearest miss of each group first."""
     groups: dict[str, list[tuple[str, Objection]]] = {}
     for name, node in sorted(state.nodes.items()):

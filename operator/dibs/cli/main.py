@@ -8,6 +8,7 @@ from typer.core import TyperGroup
 from dibs.cli import options
 from dibs.cli.cleanup import cleanup
 from dibs.cli.demo import demo
+from dibs.cli.move import move
 from dibs.cli.reserve import reserve
 from dibs.cli.run import run
 from dibs.cli.sandbox import sandbox
@@ -28,5 +29,5 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (why, top, reserve, run, cleanup, sandbox, demo):
+for command in (why, top, reserve, move, run, cleanup, sandbox, demo):
     app.command()(command)

@@ -7,6 +7,7 @@ from typing import Annotated
 import typer
 
 from dibs.cli import completion
+from dibs.cli.errors import Failure
 
 FLAG = re.compile(r"-[no]|--(namespace|output|context|kubeconfig)")
 FLAG_WITH_VALUE = re.compile(r"-[no].+|--(namespace|output|context|kubeconfig)=.*")
@@ -31,10 +32,23 @@ Namespace = Annotated[
         autocompletion=completion.namespace_names,
     ),
 ]
+Queue = Annotated[
+    str | None,
+    typer.Option(help="The ReservationQueue to reserve in.", autocompletion=completion.queue_names),
+]
 Output = Annotated[
     Format | None,
     typer.Option("--output", "-o", help="Print data for programs.", autocompletion=lambda: list(Format)),
 ]
+
+
+def seconds(flag: str, text: str) -> float:
+    from dibs.api import durations
+
+    try:
+        return durations.parse(text)
+    except ValueError as error:
+        raise Failure(f"{flag}: {error}") from error
 
 
 def command_first(args: list[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""`dibs reserve`: a Reservation in the shape of a workload's pods."""
+"""`dibs reserve`: a Reservation, or a set of them, in the shape of a workload's pods."""
 
 from typing import Annotated
 
@@ -29,46 +29,44 @@ def reserve(
     ] = None,
     title: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="The Reservation's name.", show_default="NAMESPACE-NAME"),
+        typer.Option("--name", metavar="NAME", help="What to call it.", show_default="NAMESPACE-NAME"),
     ] = None,
     replicas: Annotated[
         int | None,
-        typer.Option(min=1, max=1000, help="For how many pods, with one Reservation each.", show_default="1"),
+        typer.Option(
+            min=1, max=5000, help="For how many pods. Several make a ReservationSet.", show_default="1"
+        ),
     ] = None,
+    queue: options.Queue = None,
     namespace: options.Namespace = None,
     output: options.Output = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
     """Print or create a Reservation for a workload. It has the shape of one of its pods."""
-    from dibs.api import durations
-
     with errors.reported():
         resource, wanted = targets.parse(target, name, WORKLOADS)
-        for given in filter(None, (node, title)):
+        for given in filter(None, (node, title, queue)):
             targets.checked(given)
-        try:
-            durations.parse(ttl)
-        except ValueError as error:
-            raise errors.Failure(f"--ttl: {error}") from error
+        options.seconds("--ttl", ttl)
         from dibs.cli import connection, drafting
         from dibs.cli.output import dump
 
-        async def act(cluster: connection.Connection) -> list[Json]:
-            workload = await cluster.get(resource, wanted)
-            draft = drafting.draft(workload, ttl=ttl, name=title or "", node=node or "", replicas=replicas)
+        async def act(cluster: connection.Connection) -> Json:
+            draft = drafting.draft(
+                await cluster.get(resource, wanted),
+                ttl=ttl,
+                name=title or "",
+                node=node or "",
+                replicas=replicas,
+                queue=queue or "",
+            )
             for note in draft.notes:
                 errors.warn(note)
-            if not apply:
-                return draft.manifests
-            created = []
-            for manifest in draft.manifests:
-                created.append(await cluster.create_reservation(manifest))
-                if not output:
-                    print(f"reservation/{manifest['metadata']['name']} created")
-            return created
+            return await cluster.create(draft.manifest) if apply else draft.manifest
 
         found = connection.run(act, context, kubeconfig, namespace)
     if output or not apply:
-        together = {"apiVersion": "v1", "kind": "List", "items": found}
-        dump(found[0] if len(found) == 1 else together, output or Format.YAML)
+        dump(found, output or Format.YAML)
+    else:
+        print(f"{found['kind'].lower()}/{found['metadata']['name']} created")

@@ -33,16 +33,20 @@ class Snapshot(NamedTuple):
         return found
 
 
-async def take(client: Client, *only: Kind) -> Snapshot:
-    watchers, forbidden = [], []
+async def installed(client: Client) -> installation.Installation | None:
+    """Nothing, for a user who may not look."""
     try:
-        installed = await installation.discover(client)
+        return await installation.discover(client)
     except ApiError as error:
         if error.code != 403:
             raise
-        installed = installation.Installation()
-        forbidden.append(kinds.DEPLOYMENTS)
-    state = installed.blank_state()
+        return None
+
+
+async def take(client: Client, *only: Kind) -> Snapshot:
+    found = await installed(client)
+    watchers, forbidden = [], [] if found else [kinds.DEPLOYMENTS]
+    state = (found or installation.Installation()).blank_state()
     for each in Mirror(client, state).watchers:
         if only and each.kind not in only:
             continue
@@ -52,7 +56,7 @@ async def take(client: Client, *only: Kind) -> Snapshot:
             await watcher.list()
             watchers.append(watcher)
         except ApiError as error:
-            if error.code == 404 and each.kind == kinds.RESERVATIONS:
+            if error.code == 404 and each.kind in kinds.OWN:
                 raise Failure(NO_CRD) from error
             if error.code != 403 or each.kind in ESSENTIAL:
                 raise

@@ -29,13 +29,15 @@ class Resource(NamedTuple):
 
 POD = Resource("pod", kinds.PODS, "po")
 RESERVATION = Resource("reservation", kinds.RESERVATIONS, "rsv", namespaced=False)
+SET = Resource("reservationset", kinds.SETS, "rsvset", namespaced=False)
+QUEUE = Resource("reservationqueue", kinds.QUEUES, "rsvq", namespaced=False)
 DEPLOYMENT = Resource("deployment", kinds.DEPLOYMENTS, "deploy")
 STATEFUL_SET = Resource("statefulset", Kind("/apis/apps/v1", "statefulsets"), "sts")
 JOB = Resource("job", Kind("/apis/batch/v1", "jobs"))
 NODE = Resource("node", kinds.NODES, namespaced=False)
 NAMESPACE = Resource("namespace", kinds.NAMESPACES, namespaced=False)
 
-EXPLAINED = (POD, RESERVATION)
+EXPLAINED = (POD, RESERVATION, SET, QUEUE)
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, JOB, POD)
 
 

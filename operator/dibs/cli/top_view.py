@@ -52,6 +52,26 @@ def _rows(lead: list[str], resources: Json, rest: str, marks: str) -> Iterator[l
         yield [*lead, name, drawn, *(_rounded(name, each) for each in stated)]
 
 
+def _queues(queues: list[Json], marks: str) -> list[Text]:
+    rows: list[list[str | Text]] = []
+    for each in queues:
+        lead = [each["name"], each["parent"] or "-", each["reason"] or "-", str(each["waiting"])]
+        for name, shares in each["resources"].items():
+            drawn = bar([0, quantities.parse(shares["admitted"]), quantities.parse(shares["free"])], marks)
+            rows.append([*lead, name, drawn, shares["admitted"], shares["limit"]])
+        if not each["resources"]:
+            rows.append([*lead, *[""] * 4])
+    return table(["QUEUE", "PARENT", "STATUS", "WAITING", "RESOURCE", "", "ADMITTED", "LIMIT"], rows)
+
+
+def _sets(sets: list[Json], marks: str) -> list[Text]:
+    rows: list[list[str | Text]] = []
+    for each in sets:
+        shares = [each["used"], each["available"], each["replicas"] - each["used"] - each["available"]]
+        rows.append([each["name"], each["reason"] or "-", bar(shares, marks), *map(str, shares)])
+    return table(["SET", "STATUS", "", "USED", "HELD", "MISSING"], rows)
+
+
 def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
     reservations, nodes = [], []
     for each in report["reservations"]:
@@ -63,6 +83,8 @@ def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
     figures = ["RESOURCE", "", "USED", "HELD"]
     legend = zip(marks, ("used", "held idle", "free, or missing from a reservation"), STYLES, strict=True)
     return paragraphs(
+        _queues(report["queues"], marks),
+        _sets(report["sets"], marks),
         table(["RESERVATION", "STATUS", "NODE", "TIME LEFT", *figures, "MISSING"], reservations)
         or [text("No live reservations.")],
         table(["NODE", "STATUS", *figures, "FREE"], nodes),

@@ -4,13 +4,15 @@ from collections.abc import Iterable
 
 from dibs.api import quantities
 from dibs.api.names import Json
-from dibs.model import amounts, holding
+from dibs.model import amounts, holding, queues
 from dibs.model.amounts import Amounts
 from dibs.model.holding import Holding
 from dibs.model.nodes import Node
+from dibs.model.queues import Queue
 from dibs.model.reservations import Reservation
+from dibs.model.sets import ReservationSet
 from dibs.model.state import State
-from dibs.scheduling import room, status
+from dibs.scheduling import room, set_status, status
 
 
 def report(state: State, namespace: str | None = None) -> Json:
@@ -18,7 +20,17 @@ def report(state: State, namespace: str | None = None) -> Json:
     live = [each for each in state.reservations.values() if each.live and _open_to(each, namespace)]
     holdings = [state.holding(each.uid) for each in sorted(live, key=lambda each: each.name)]
     nodes = {held.node.name for held in holdings if held.node} if namespace else state.nodes
+    sets = [
+        each
+        for each in state.sets.values()
+        if each.live and any(_open_to(t.shape, namespace) for t in each.tasks)
+    ]
+    named = {
+        queue.name for each in (*live, *sets) for queue in queues.lineage(state.queues, each.queue).queues
+    }
     return {
+        "queues": [_of_queue(state.queues[name]) for name in sorted(named if namespace else state.queues)],
+        "sets": [_of_set(each) for each in sorted(sets, key=lambda each: each.name)],
         "reservations": [_of_reservation(held) for held in holdings],
         "nodes": [_of_node(state, state.nodes[name]) for name in sorted(nodes)],
     }
@@ -32,6 +44,28 @@ def _shares(resources: Iterable[str], **parts: Amounts) -> Json:
     return {
         name: {part: quantities.show(name, stated.get(name, 0)) for part, stated in parts.items()}
         for name in sorted(resources, key=lambda name: ("/" in name, name))
+    }
+
+
+def _of_queue(queue: Queue) -> Json:
+    admitted = amounts.parse(queue.status.get("admitted"))
+    return {
+        "name": queue.name,
+        "parent": queue.parent,
+        "reason": queue.reason,
+        "waiting": queue.status.get("waiting", 0),
+        "resources": _shares(
+            queue.limit, limit=queue.limit, admitted=admitted, free=amounts.less(queue.limit, admitted)
+        ),
+    }
+
+
+def _of_set(group: ReservationSet) -> Json:
+    return {
+        "name": group.name,
+        "phase": group.phase,
+        "reason": group.reason,
+        **{key: group.status.get(key, 0) for key in set_status.COUNTS},
     }
 
 

@@ -1,5 +1,6 @@
-"""`dibs why`: what stands between a pod and a reservation, or a reservation and a node."""
+"""`dibs why`: what a pod, a reservation, a set or a queue is waiting for."""
 
+import time
 from typing import Annotated
 
 import typer
@@ -12,7 +13,10 @@ from dibs.cli.targets import EXPLAINED
 def why(
     target: Annotated[
         str,
-        typer.Argument(help="pod/NAME or reservation/NAME.", autocompletion=completion.first_word(EXPLAINED)),
+        typer.Argument(
+            help="pod/NAME, reservation/NAME, reservationset/NAME or reservationqueue/NAME.",
+            autocompletion=completion.first_word(EXPLAINED),
+        ),
     ],
     name: Annotated[
         str | None,
@@ -23,10 +27,10 @@ def why(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Explain a pod or a reservation. For each candidate, show the rule that fails and the numbers."""
+    """Explain a pod, reservation, set or queue. For each candidate, show the rule that fails and the numbers."""
     with errors.reported():
         resource, wanted = targets.parse(target, name, EXPLAINED)
-        from dibs.cli import connection, explaining, snapshot, why_view
+        from dibs.cli import connection, explaining, explaining_groups, snapshot, why_view
         from dibs.cli.output import console, dump
 
         async def explain(cluster: connection.Connection) -> Json:
@@ -34,6 +38,11 @@ def why(
             raw = await cluster.get(resource, wanted)
             if resource is targets.POD:
                 found = explaining.of_pod(seen.state, raw, seen.sees_volumes)
+            elif resource is targets.SET:
+                found = explaining_groups.of_set(seen.state, seen.state.sets.parse(raw), time.time())
+            elif resource is targets.QUEUE:
+                seen.state.queues.take(raw)
+                found = explaining_groups.of_queue(seen.state, seen.state.queues[wanted], time.time())
             else:
                 seen.state.reservations.take(raw)
                 found = explaining.of_reservation(seen.state, raw["metadata"]["uid"], seen.sees_volumes)
@@ -45,4 +54,4 @@ def why(
     if output:
         dump(report, output)
     else:
-        console().print((why_view.of_pod if resource is targets.POD else why_view.of_reservation)(report))
+        console().print(why_view.VIEWS[resource](report))

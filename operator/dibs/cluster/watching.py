@@ -102,8 +102,13 @@ class Mirror:
         self.state = state
         self._client = client
         self.synced = asyncio.Event()
-        self.reservations = Lister(client, kinds.RESERVATIONS, state.reservations, self._check)
-        self.watchers = [self.reservations, *(Watcher(client, k, t, self._check) for k, t in tables.items())]
+        own: dict[Kind, Table[Any]] = {
+            kinds.RESERVATIONS: state.reservations,
+            kinds.SETS: state.sets,
+            kinds.QUEUES: state.queues,
+        }
+        self._listers = [Lister(client, kind, table, self._check) for kind, table in own.items()]
+        self.watchers = [*self._listers, *(Watcher(client, k, t, self._check) for k, t in tables.items())]
 
     def _check(self) -> None:
         if all(watcher.synced for watcher in self.watchers):
@@ -117,7 +122,6 @@ class Mirror:
                 group.create_task(watcher.run())
 
     async def list_once(self, *only: Kind) -> None:
-        """For a command that looks and leaves."""
         for watcher in self.watchers:
             if not only or watcher.kind in only:
                 await watcher.list()
@@ -134,7 +138,7 @@ class Mirror:
             }
             await asyncio.sleep(0.02)
             if listed == {uid for uid, pod in self.state.pods.items() if pod.namespace == namespace}:
-                return await self.reservations.list()
+                return await self.list_once(*kinds.OWN)
             await asyncio.sleep(0.2)
 
     def stuck(self) -> str:

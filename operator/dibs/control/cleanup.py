@@ -4,22 +4,22 @@ import asyncio
 import contextlib
 import socket
 import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Awaitable, Callable
 
 from dibs.api import names
 from dibs.api.names import Role
 from dibs.cluster import installation, kinds
-from dibs.cluster.client import JSON_PATCH, ApiError, Client
+from dibs.cluster.client import ApiError, Client
 from dibs.cluster.lease import Lease
 from dibs.cluster.watching import Mirror
+from dibs.control.events import Events
 from dibs.control.holds import Holds
-from dibs.control.reports import status_patch
+from dibs.control.reports import Reports
 from dibs.control.settings import Settings
-from dibs.control.workers import Stale
-from dibs.model import reservations
+from dibs.control.workers import Stale, in_lanes
 from dibs.model.pods import Pod
 from dibs.model.state import State
-from dibs.scheduling import standing, status
+from dibs.scheduling import roll, set_status, standing, status
 from dibs.scheduling.status import Reason, Standing
 from dibs.scheduling.steps import Moment, Notes
 
@@ -42,11 +42,13 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
     renewing = asyncio.create_task(lease.keep())
     try:
         state = found.blank_state()
-        for kind in (kinds.RESERVATIONS, kinds.PODS, kinds.NODES, kinds.PRIORITY_CLASSES):
+        for kind in (kinds.RESERVATIONS, kinds.SETS, kinds.PODS, kinds.NODES, kinds.PRIORITY_CLASSES):
             await _unless_gone(Mirror(client, state).list_once(kind))
         # Status first, so that it never claims what is no longer held.
+        reports = Reports(client, state, Events(client))
         live = [uid for uid, each in state.reservations.items() if each.live]
-        await _in_batches(_report(client, state, uid) for uid in live)
+        await in_lanes(lambda uid: _report(reports, state, uid), live)
+        await in_lanes(lambda uid: _report_set(reports, state, uid), list(state.sets))
         say(f"Live reservations that are kept, with nothing held: {len(live)}")
         await _remove_own_pods(client, state, say)
         await _free_waiting_pods(client, state, say)
@@ -74,17 +76,6 @@ async def _unless_gone(call: Awaitable[object]) -> None:
             raise
 
 
-async def _in_batches(calls: Iterable[Awaitable[object]]) -> None:
-    pending = iter(calls)
-
-    async def work() -> None:
-        for call in pending:
-            with contextlib.suppress(Stale):
-                await _unless_gone(call)
-
-    await asyncio.gather(*(work() for _ in range(16)))
-
-
 async def _stop_operator(client: Client, namespace: str, lease: Lease) -> None:
     await _unless_gone(
         client.patch(kinds.DEPLOYMENTS.path(namespace, "dibs", "scale"), {"spec": {"replicas": 0}})
@@ -107,28 +98,33 @@ async def _stop_operator(client: Client, namespace: str, lease: Lease) -> None:
         ) from None
 
 
-async def _report(client: Client, state: State, uid: str) -> None:
-    path = kinds.RESERVATIONS.path(name=state.reservations[uid].name)
-    while True:
+async def _report(reports: Reports, state: State, uid: str) -> None:
+    while (reservation := state.reservations.get(uid)) and reservation.live:
         held, now = state.holding(uid), time.time()
         end = standing.ending(state, held, Moment(now, Notes()))
-        report = status.render(held, end or UNINSTALLED, now, None if end else [])
-        try:
-            await client.patch(f"{path}/status", status_patch(held.reservation, report), JSON_PATCH)
+        if await reports.write(
+            reservation, status.render(held, end or UNINSTALLED, now, None if end else [])
+        ):
             return
-        except ApiError as error:
-            if error.code != 409:
-                raise
-        fresh = reservations.parse(await client.get(path))
-        if fresh.uid != uid or not fresh.live:
+
+
+async def _report_set(reports: Reports, state: State, uid: str) -> None:
+    stage = set_status.Stage(UNINSTALLED.reason, UNINSTALLED.message)
+    while (group := state.sets.get(uid)) and group.live:
+        now = time.time()
+        if await reports.write(group, set_status.render(roll.call(state, group, now), stage, now)):
             return
-        state.reservations.put(uid, fresh)
 
 
 async def _remove_own_pods(client: Client, state: State, say: Callable[[str], None]) -> None:
     holds = Holds(client, state, Settings.model_construct())
+
+    async def remove(pod: Pod) -> None:
+        with contextlib.suppress(Stale):
+            await _unless_gone(holds.release(pod) if pod.role is Role.BRIDGE else holds.delete(pod))
+
     own = [pod for pod in state.pods.values() if pod.duty]
-    await _in_batches(holds.release(pod) if pod.role is Role.BRIDGE else holds.delete(pod) for pod in own)
+    await in_lanes(remove, own)
     say(f"Holds and bridges deleted: {len(own)}")
 
 

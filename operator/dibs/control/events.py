@@ -7,12 +7,11 @@ import logging
 import time
 from collections.abc import Callable
 
-from dibs.api import names
 from dibs.api.names import Json
 from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.model.pods import Pod
-from dibs.model.reservations import Reservation
+from dibs.model.reported import Reported
 from dibs.scheduling import status
 
 log = logging.getLogger(__name__)
@@ -30,7 +29,7 @@ class Events:
         self._queue: asyncio.Queue[tuple[Json, bool, float]] = asyncio.Queue(BACKLOG)
 
     def say(
-        self, about: Pod | Reservation, reason: str, message: str, warning: bool = False, once: bool = False
+        self, about: Pod | Reported, reason: str, message: str, warning: bool = False, once: bool = False
     ) -> None:
         """With `once`, nothing is written if the cluster has these words already."""
         with contextlib.suppress(asyncio.QueueFull):
@@ -72,11 +71,11 @@ class Events:
         await self._queue.join()
 
 
-def _event(about: Pod | Reservation, reason: str, message: str, warning: bool, once: bool) -> Json:
+def _event(about: Pod | Reported, reason: str, message: str, warning: bool, once: bool) -> Json:
     if isinstance(about, Pod):
         target = {"apiVersion": "v1", "kind": "Pod", "namespace": about.namespace}
     else:
-        target = {"apiVersion": names.API_VERSION, "kind": "Reservation"}
+        target = about.reference
     now = time.time()
     digest = hashlib.sha256(f"{about.uid} {reason} {message} {once or now}".encode()).hexdigest()
     return {

@@ -25,6 +25,22 @@ class Nomination(NamedTuple):
     pod: Pod
 
 
+async def request(client: Client, pod: Pod, **query: str) -> None:
+    eviction = {
+        "apiVersion": "policy/v1",
+        "kind": "Eviction",
+        "metadata": {"name": pod.name},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+    }
+    path = kinds.PODS.path(pod.namespace, pod.name, "eviction")
+    await client.call("POST", path, eviction, query=query, attempts=1)
+
+
+def undecided(error: ApiError) -> bool:
+    """A disruption budget refuses with the same codes as a server in trouble."""
+    return error.transient and "budget" not in str(error).lower()
+
+
 class Evictor:
     def __init__(self, client: Client, state: State, events: Events, metrics: Metrics) -> None:
         self._client = client
@@ -38,19 +54,13 @@ class Evictor:
     async def evict(self, pod: Pod, cause: str, reason: str, message: str) -> bool:
         """Return whether the pod is on its way out. The Event comes first, so that a crash cannot lose it."""
         path = kinds.PODS.path(pod.namespace, pod.name)
-        eviction = {
-            "apiVersion": "policy/v1",
-            "kind": "Eviction",
-            "metadata": {"name": pod.name},
-            "deleteOptions": {"preconditions": {"uid": pod.uid}},
-        }
         try:
-            await self._client.call("POST", f"{path}/eviction", eviction, query={"dryRun": "All"}, attempts=1)
+            await request(self._client, pod, dryRun="All")
             await self._events.write(pod, reason, message)
-            await self._client.call("POST", f"{path}/eviction", eviction, attempts=1)
+            await request(self._client, pod)
             self._evictions.labels(cause).inc()
         except ApiError as error:
-            if error.transient and "budget" not in str(error).lower():
+            if undecided(error):
                 raise
             if error.code not in (404, 409):
                 log.warning("Cannot evict: %s", error, extra={"pod": pod.title})

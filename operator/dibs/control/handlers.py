@@ -65,6 +65,16 @@ async def reconcile(event: Any, memo: Any, **_: Any) -> None:
     memo.operator.state.reservations.observe(event["object"], gone=event["type"] == "DELETED")
 
 
+@kopf.on.event(names.OWN_GROUP, names.VERSION, "reservationsets")
+async def reconcile_set(event: Any, memo: Any, **_: Any) -> None:
+    memo.operator.state.sets.observe(event["object"], gone=event["type"] == "DELETED")
+
+
+@kopf.on.event(names.OWN_GROUP, names.VERSION, "reservationqueues")
+async def reconcile_queue(event: Any, memo: Any, **_: Any) -> None:
+    memo.operator.state.queues.observe(event["object"], gone=event["type"] == "DELETED")
+
+
 @kopf.on.cleanup()
 async def stop(memo: Any, **_: Any) -> None:
     await memo.operator.stop()

@@ -13,9 +13,11 @@ from dibs.control.evictor import Evictor
 from dibs.control.holds import Holds
 from dibs.control.metrics import Metrics
 from dibs.control.owners import Owners
+from dibs.control.queues import Queues
 from dibs.control.reconciler import Reconciler, Writers
 from dibs.control.reports import Reports
 from dibs.control.scheduler import Scheduler
+from dibs.control.sets import Sets
 from dibs.control.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -36,10 +38,12 @@ class Leader:
         owners = Owners(client, state, self.events)
         self.scheduler = Scheduler(state, owners, self.events, mirror.synced, metrics.handovers.observe)
         self.evictor = Evictor(client, state, self.events, metrics)
-        writers = Writers(
-            Holds(client, state, settings), owners, Reports(client, state, self.events), self.evictor
-        )
+        reports = Reports(client, state, self.events)
+        writers = Writers(Holds(client, state, settings), owners, reports, self.evictor)
         self.reconciler = Reconciler(state, self.scheduler, writers, mirror.synced, settings.retention)
+        self._sets = Sets(client, state, reports, self.events, mirror.synced, settings.retention)
+        self._queues = Queues(state, reports, mirror.synced, self._wake)
+        self._sets.wake_queues = self._queues.wake
         self.events.give_way = lambda: self.reconciler.workers.busy
         self._client = client
         self._lease = lease
@@ -54,8 +58,9 @@ class Leader:
                     group.create_task(self._lease.keep())
                     await self._catch_up()
                     log.info("Leading")
+                    self._queues.begin()
                     # The reconciler first: it restores the promises that the scheduler must not make again.
-                    for part in (self.reconciler, self.scheduler, self.events):
+                    for part in (self.reconciler, self.scheduler, self._sets, self._queues, self.events):
                         group.create_task(part.run())
             except* LeaseLost as lost:
                 log.warning("Lost the Lease, and standing by: %s", lost.exceptions[0])
@@ -66,6 +71,9 @@ class Leader:
             await asyncio.wait_for(self.reconciler.drain(), DRAIN_SECONDS)
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.events.flush(), FLUSH_SECONDS)
+
+    def _wake(self, uid: str) -> None:
+        (self._sets.workers if uid in self._mirror.state.sets else self.reconciler.workers).wake(uid)
 
     async def _catch_up(self) -> None:
         while True:

@@ -118,8 +118,7 @@ def _metadata(step: Create, settings: Settings) -> Json:
         "annotations": {key: value for key, value in notes.items() if value},
     }
     if isinstance(holder, Reservation) and step.role is not Role.BRIDGE:
-        controller = {"apiVersion": names.API_VERSION, "kind": "Reservation", "controller": True}
-        metadata["ownerReferences"] = [{**controller, "name": holder.name, "uid": holder.uid}]
+        metadata["ownerReferences"] = [{**holder.reference, "controller": True}]
     return metadata
 
 

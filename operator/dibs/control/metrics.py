@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter as Tally
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import get_args
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, ProcessCollector
@@ -13,6 +13,8 @@ from dibs.api.reservation import Phase
 from dibs.model import amounts
 from dibs.model.amounts import Amounts
 from dibs.model.holding import Holding
+from dibs.model.queues import Queue
+from dibs.model.reported import Reported
 from dibs.model.state import State
 
 AMOUNTS: dict[str, tuple[str, Callable[[Holding], Amounts]]] = {
@@ -75,9 +77,9 @@ class Metrics(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         state, leading = self._state, self._leading()
         everything = list(state.reservations.values()) if leading else []
-        phases = Tally({phase: 0 for phase in get_args(Phase) if leading})
-        phases.update(each.phase or "Pending" for each in everything)
-        yield _family("dibs_reservations", "Reservations by phase.", "phase", dict(phases))
+        yield _family("dibs_reservations", "Reservations by phase.", "phase", self._phases(everything))
+        yield _family("dibs_reservation_sets", "Sets by phase.", "phase", self._phases(state.sets.values()))
+        yield from _of_queues(list(state.queues.values()) if leading else [])
         reasons = Tally(
             r.condition("Ready").get("reason", "Placing") for r in everything if r.live and not r.ready
         )
@@ -98,9 +100,28 @@ class Metrics(Collector):
                 f"dibs_{name}_resources", f"{meaning}, in cores, bytes or units.", "resource", values
             )
 
+    def _phases(self, some: Iterable[Reported]) -> dict[str, float]:
+        found = Tally(each.phase or "Pending" for each in some)
+        return {phase: found[phase] for phase in get_args(Phase) if self._leading()}
+
     def _available(self) -> list[Holding]:
         everything = self._state.reservations.values() if self._leading() else ()
         return [self._state.holding(each.uid) for each in everything if each.phase == "Available"]
+
+
+def _of_queues(queues: list[Queue]) -> Iterator[GaugeMetricFamily]:
+    waiting = {queue.name: queue.status.get("waiting", 0) for queue in queues}
+    yield _family("dibs_queue_waiting", "Reservations and sets that wait for their turn.", "queue", waiting)
+    limit, admitted = (
+        GaugeMetricFamily(f"dibs_queue_{name}_resources", meaning, labels=["queue", "resource"])
+        for name, meaning in (("limit", "A queue's limit."), ("admitted", "What is taken of that limit."))
+    )
+    for queue in queues:
+        for resource, value in queue.limit.items():
+            limit.add_metric([queue.name, resource], value / amounts.ONE)
+        for resource, value in amounts.parse(queue.status.get("admitted")).items():
+            admitted.add_metric([queue.name, resource], value / amounts.ONE)
+    yield from (limit, admitted)
 
 
 def _sum(holdings: list[Holding], part: Callable[[Holding], Amounts]) -> dict[str, float]:

@@ -33,8 +33,10 @@ class Operator:
         self.state = state = State(
             settings.holds_namespace,
             settings.scheduler_names,
-            settings.holds_movable,
-            settings.preemption_enabled,
+            movable=settings.holds_movable,
+            preemption=settings.preemption_enabled,
+            queue_required=settings.queue_required,
+            node_group_label=settings.node_group_label,
         )
         # The leader's writes have a client of their own, so that the Lease never queues behind them.
         self.client, self._writer = Client(configuration), Client(configuration, settings.api_qps)

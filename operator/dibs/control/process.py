@@ -42,10 +42,11 @@ async def _run() -> None:
     # Kopf only warns of a missing kind, and would never look for it again.
     client = Client(await credentials.load())
     try:
-        await client.get(kinds.RESERVATIONS.path(), limit="1")
+        for kind in kinds.OWN:
+            await client.get(kind.path(), limit="1")
     except ApiError as error:
         cause = "the CRD is missing: install the chart, or apply crds/" if error.code == 404 else error
-        raise credentials.NoCluster(f"cannot list reservations: {cause}") from error
+        raise credentials.NoCluster(f"cannot list {kind.plural}: {cause}") from error
     finally:
         await client.close()
     # The state is a great many long-lived records with no cycles. At the usual thresholds, a big cluster's

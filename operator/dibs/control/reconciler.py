@@ -17,6 +17,7 @@ from dibs.model.classes import VolumeClaim
 from dibs.model.nodes import Node
 from dibs.model.pods import Pod
 from dibs.model.reservations import Reservation
+from dibs.model.sets import ReservationSet
 from dibs.model.state import State, holder_of
 from dibs.scheduling import lifecycle, stand_ins, steps
 from dibs.scheduling.objections import Objection
@@ -57,6 +58,7 @@ class Reconciler:
         # Before the state's own listener, which forgets the promise to a pod that has gone.
         state.pods.listeners.insert(0, self._pod_changed)
         state.reservations.listeners.append(self._reservation_changed)
+        state.sets.listeners.append(self._set_changed)
         state.nodes.listeners.append(self._node_changed)
         state.volume_claims.listeners.append(self._claim_changed)
         state.volumes.listeners.append(self._wake_promised)
@@ -74,7 +76,7 @@ class Reconciler:
         self._draining = True
         await self.workers.drain()
 
-    def _resume(self) -> None:
+    def _resume(self) -> list[str]:
         """Pick up the handovers that were under way. Their bridges are the record."""
         state = self._state
         for pod in list(state.in_namespace[state.holds_namespace].values()):
@@ -82,8 +84,7 @@ class Reconciler:
                 if (owner := state.waiting.get(pod.duty.for_pod)) and not pod.duty.spent:
                     state.promise(owner, pod.duty.holder, pod.node)
                 self.workers.wake(pod.duty.holder, URGENT)
-        for uid in (*state.reservations, *state.of_holder):
-            self.workers.wake(uid)
+        return [*state.reservations, *state.of_holder]
 
     async def _turn(self, uid: str) -> float:
         notes = self._notes.get(uid) or self._notes.setdefault(uid, Notes())
@@ -240,6 +241,12 @@ class Reconciler:
         if edited and (notes := self._notes.get(reservation.uid)):
             notes.trouble, notes.retry_at = "", 0
         self.workers.wake(reservation.uid)
+
+    def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None, _: int | None) -> None:
+        if (group := new or old) and (old and old.gates) != (new and new.gates):
+            for uid in self._state.members[group.uid]:
+                self._scheduler.reconsider(uid)
+                self.workers.wake(uid)
 
     def _node_changed(self, old: Node | None, new: Node | None, _: int | None) -> None:
         if (node := new or old) and old != new:

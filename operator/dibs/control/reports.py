@@ -1,11 +1,18 @@
-"""The writes to reservations: the one status writer, and the removal of those that ended long ago."""
+"""The one status writer for dibs's kinds, and the removal of their objects."""
+
+from typing import Any
 
 from dibs.api.names import Json
 from dibs.cluster import kinds
 from dibs.cluster.client import JSON_PATCH, ApiError, Client
+from dibs.cluster.kinds import Kind
 from dibs.control.events import Events
+from dibs.model.queues import Queue
+from dibs.model.reported import Reported
 from dibs.model.reservations import Reservation
+from dibs.model.sets import ReservationSet
 from dibs.model.state import State
+from dibs.model.table import Table
 from dibs.scheduling.status import Reason
 
 ORDINARY = (
@@ -16,47 +23,59 @@ ORDINARY = (
     Reason.SUCCEEDED,
     Reason.EXPIRED,
     Reason.DELETING,
+    Reason.OPEN,
+    Reason.SCHEDULED,
+    Reason.ASSEMBLING,
+    Reason.WINDOW_USED,
 )
-
-
-def status_patch(reservation: Reservation, status: Json) -> list[Json]:
-    """The version makes it fail if the spec has changed, or if someone else has written an end."""
-    return [
-        {"op": "replace", "path": "/metadata/resourceVersion", "value": str(reservation.version)},
-        {"op": "add", "path": "/status", "value": status},
-    ]
 
 
 class Reports:
     def __init__(self, client: Client, state: State, events: Events) -> None:
         self._client = client
-        self._table = state.reservations
         self._events = events
+        self._homes: dict[type[Reported], tuple[Kind, Table[Any]]] = {
+            Reservation: (kinds.RESERVATIONS, state.reservations),
+            ReservationSet: (kinds.SETS, state.sets),
+            Queue: (kinds.QUEUES, state.queues),
+        }
 
-    async def write(self, reservation: Reservation, status: Json) -> None:
-        path = kinds.RESERVATIONS.path(name=reservation.name, subresource="status")
+    async def write(self, about: Reported, status: Json) -> bool:
+        """Return False, with the state brought up to date, if the object has changed or gone."""
+        kind, table = self._homes[type(about)]
+        patch = [
+            {"op": "replace", "path": "/metadata/resourceVersion", "value": str(about.version)},
+            {"op": "add", "path": "/status", "value": status},
+        ]
         try:
-            self._table.assume(await self._client.patch(path, status_patch(reservation, status), JSON_PATCH))
+            table.assume(await self._client.patch(kind.path("", about.name, "status"), patch, JSON_PATCH))
         except ApiError as error:
             if error.code not in (404, 409):
                 raise
-            await self._read_again(reservation)
-            return
+            await self._read_again(about)
+            return False
         *_, ready = status["conditions"]
-        if ready["reason"] != reservation.condition("Ready").get("reason"):
-            self._events.say(reservation, ready["reason"], ready["message"], ready["reason"] not in ORDINARY)
+        reason = ready["reason"]
+        # A set speaks for its members while all goes well.
+        routine = isinstance(about, Reservation) and about.set and reason == Reason.AVAILABLE
+        if reason != about.reason and not routine:
+            self._events.say(about, reason, ready["message"], reason not in ORDINARY)
+        return True
 
-    async def remove(self, reservation: Reservation) -> None:
+    async def remove(self, about: Reported) -> None:
+        kind, _ = self._homes[type(about)]
         try:
-            await self._client.delete(kinds.RESERVATIONS.path(name=reservation.name), reservation.uid)
+            await self._client.delete(kind.path(name=about.name), about.uid)
         except ApiError as error:
             if error.code not in (404, 409):
                 raise
-        await self._read_again(reservation)
+        await self._read_again(about)
 
-    async def _read_again(self, reservation: Reservation) -> None:
-        raw = await self._client.find(kinds.RESERVATIONS.path(name=reservation.name))
-        if raw and raw["metadata"]["uid"] == reservation.uid:
-            self._table.assume(raw)
+    async def _read_again(self, about: Reported) -> None:
+        kind, table = self._homes[type(about)]
+        key = table.key({"uid": about.uid, "name": about.name})
+        raw = await self._client.find(kind.path(name=about.name))
+        if raw and table.key(raw["metadata"]) == key:
+            table.assume(raw)
         else:
-            self._table.assume_gone(reservation.uid)
+            table.assume_gone(key)

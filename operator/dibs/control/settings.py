@@ -46,6 +46,8 @@ class Settings(BaseSettings):
     log_level: LogLevel = "info"
     http_address: Address = "127.0.0.1:8080"
     preemption_enabled: bool = False
+    queue_required: bool = False
+    node_group_label: str = names.NODE_GROUP_LABEL
     webhook_enabled: bool = True
     webhook_address: Address = "127.0.0.1:9443"
     webhook_url: Annotated[str, Field(pattern=r"^(https://[^/?#]+[^?#]*)?$")] = ""

@@ -5,12 +5,15 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
+from typing import TypeVar
 
 from dibs.cluster.client import ApiError
 
 log = logging.getLogger(__name__)
 
+T = TypeVar("T")
+LANES = 16
 URGENT, ORDINARY = 0, 1
 # An alarm is set on the monotonic clock, so a long one would miss a step of the wall clock.
 LONGEST_ALARM = 600
@@ -42,10 +45,12 @@ class Workers:
         while self.busy:
             await asyncio.sleep(0.01)
 
-    async def run(self, start: Callable[[], None] = lambda: None) -> None:
+    async def run(self, start: Callable[[], Iterable[str]] = tuple) -> None:
+        """`start` names the keys that get the first turns."""
         self._queue = asyncio.PriorityQueue()
         try:
-            start()
+            for key in start():
+                self.wake(key)
             async with asyncio.TaskGroup() as group:
                 for _ in range(self._count):
                     group.create_task(self._work(self._queue))
@@ -85,6 +90,19 @@ class Workers:
             return time.time() + min(0.1 * 2.0 ** min(failures, 10), 2 if expected else 10)
         self._failures.pop(key, None)
         return until
+
+
+async def in_lanes(act: Callable[[T], Awaitable[object]], items: Iterable[T]) -> None:
+    """Act on several items at once. An error ends its lane, and is raised when all lanes have ended."""
+    pending = iter(items)
+
+    async def lane() -> None:
+        for item in pending:
+            await act(item)
+
+    for outcome in await asyncio.gather(*(lane() for _ in range(LANES)), return_exceptions=True):
+        if outcome:
+            raise outcome
 
 
 class Stale(Exception):

@@ -29,7 +29,7 @@ class Schedule:
 
     def starting_after(self, moment: float) -> Window | None:
         """As in cron, a start that a change of the clocks skips comes at the change, and none comes twice."""
-        start = self.starts_at
+        start: float = self.starts_at
         if self.cron:
             # Within a repeated hour, the library may answer with a time in that hour's first pass.
             times = CronSim(self.cron, datetime.fromtimestamp(max(moment, 86400), self.zone))

@@ -49,6 +49,11 @@ class ReservationSet(Reported):
         """The start of the window that its status is about, if it has a schedule."""
         return str(self.status.get("currentWindow", {}).get("start", ""))
 
+    @property
+    def gates(self) -> tuple[object, ...]:
+        """All that its members' decisions read of it."""
+        return self.live, self.round, self.condition("Assembled").get("reason"), self.status.get("mayPreempt")
+
     def admits(self, member: Reservation) -> bool:
         """Whether the member may take an owner."""
         assembled = self.condition("Assembled").get("status") == "True"

@@ -10,7 +10,7 @@ from dibs.model.nodes import Node
 from dibs.model.pods import Pod
 from dibs.model.reservations import NOTHING, Reservation
 from dibs.model.state import State
-from dibs.scheduling import filters, volumes
+from dibs.scheduling import admission, filters, volumes
 from dibs.scheduling.objections import Objection
 
 
@@ -43,13 +43,13 @@ def priority(state: State, reservation: Reservation) -> int:
 
 
 def expected_owner(state: State, reservation: Reservation) -> Pod:
-    """The template as the API server would admit it."""
+    """The template as the API server would admit it, and kept to its queue's node groups."""
     pod = volumes.with_bound_claims(state, reservation.template)
     if runtime := state.runtime_classes.get(pod.spec.get("runtimeClassName", "")):
         selector = {**(pod.spec.get("nodeSelector") or {}), **runtime.node_selector}
         tolerations = [*(pod.spec.get("tolerations") or ()), *runtime.tolerations]
         pod = steering.respecified(pod, nodeSelector=selector, tolerations=tolerations)
-    return pod
+    return admission.steer(state, reservation, pod)
 
 
 def only_at(node: str, tolerations: list[Json]) -> Pod:

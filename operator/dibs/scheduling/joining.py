@@ -25,6 +25,8 @@ def objection(
     reservation = held.reservation
     if reservation.once and (held.used_by or others):
         return USED
+    if closed := unassembled(state, reservation):
+        return closed
     if held.node is None or reservation.phase != "Available" or reservation.flaw:
         return _not_available(held, pod, others)
     return (
@@ -32,6 +34,15 @@ def objection(
         or overflow(held, pod, others)
         or filters.objection(state, pod, held.node, own)
         or _no_room(state, held, pod, others)
+    )
+
+
+def unassembled(state: State, reservation: Reservation) -> Objection | None:
+    group = state.sets.get(reservation.set)
+    if not reservation.set or (group and group.admits(reservation)):
+        return None
+    return Objection(
+        "in a set that is not assembled", passing=bool(group and group.reason == Reason.ASSEMBLING)
     )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from dibs.api.names import Role
-from dibs.model import amounts, pods
+from dibs.model import amounts
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
 from dibs.model.reservations import Reservation
@@ -170,6 +170,16 @@ def _retire(state: State, uid: str, reservation: Reservation | None, moment: Mom
     until = lingering(state, uid, moment)
     if reservation is None or reservation.deleting:
         return Rest(until)
-    ended = pods.timestamp(reservation.condition("Ready").get("lastTransitionTime")) or reservation.created
-    due = ended + moment.retention
+    due = reservation.ended_at + moment.retention
+    if moment.now >= due and _sole_record(state, reservation):
+        return Rest(min(until, moment.now + RECHECK_SECONDS))
     return Remove(reservation) if moment.now >= due else Rest(min(until, due))
+
+
+def _sole_record(state: State, member: Reservation) -> bool:
+    """Whether its set would make this member again if it went."""
+    group, slot = state.sets.get(member.set), member.slot
+    if not (group and slot and group.live) or group.replenish or slot.round != group.round:
+        return False
+    wanted = any(task.name == slot.task for task in group.tasks)
+    return wanted and (member.phase == "Failed" or slot.index not in group.used_indexes(slot.task))

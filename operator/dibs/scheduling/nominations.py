@@ -28,7 +28,9 @@ def victims_for(
         return None
     if not may_preempt(state, pod) or reservation.uid not in own or filters.declined(state, pod):
         return None
-    if joining.refusal(held, pod, node.labels) or filters.objection(state, pod, node, {pod.uid, *own}):
+    if joining.unassembled(state, reservation) or joining.refusal(held, pod, node.labels):
+        return None
+    if filters.objection(state, pod, node, {pod.uid, *own}):
         return None
     staying = [owner for owner in held.owners if not owner.leaving]
     movable = [owner for owner in staying if not victims.shielded(owner) and owner.uid not in spared]

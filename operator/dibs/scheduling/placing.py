@@ -7,7 +7,7 @@ from dibs.model import amounts, holding, steering
 from dibs.model.amounts import Amounts
 from dibs.model.holding import Holding
 from dibs.model.state import State
-from dibs.scheduling import adoption, asks, swaps
+from dibs.scheduling import admission, adoption, asks, swaps
 from dibs.scheduling.objections import Objection
 from dibs.scheduling.steps import Create, Delete, Moment, Step
 
@@ -64,7 +64,8 @@ def keep(state: State, held: Holding) -> Step | None:
 
 def ask(state: State, held: Holding, moment: Moment) -> Step | None:
     reservation = held.reservation
-    blocked = reservation.flaw or asks.missing_class(state, reservation)
+    unusable = reservation.flaw or asks.missing_class(state, reservation)
+    blocked = unusable or not admission.may_ask(state, reservation)
     fresh = held.node is None and not held.asks
     if fresh and not blocked and (step := adoption.where_it_fits(state, held)):
         return step
@@ -102,5 +103,6 @@ def _wanted(state: State, held: Holding, moment: Moment) -> Create | None:
     avoid = avoided(state, held, moment)
     like = asks.steered(state, owner, avoid)
     if reservation.last_node:
-        like = steering.preferring(like, reservation.last_node)
-    return replace(step, like=like, avoid=tuple(sorted(avoid)))
+        like = steering.preferring(like, steering.by_name("In", reservation.last_node))
+    groups = admission.affinity(state, reservation)
+    return replace(step, seed=str(groups or ""), like=like, avoid=tuple(sorted(avoid)))

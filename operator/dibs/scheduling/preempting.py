@@ -14,8 +14,9 @@ from dibs.model import steering
 from dibs.model.holding import Holding
 from dibs.model.nodes import Node
 from dibs.model.pods import Pod
+from dibs.model.reservations import Reservation
 from dibs.model.state import State
-from dibs.scheduling import asks, filters, gathering, room, swaps, victims
+from dibs.scheduling import admission, asks, filters, gathering, room, swaps, victims
 from dibs.scheduling.steps import Create, Delete, Evict, Moment, Release, Step
 
 # Like kube-scheduler, dibs compares only so many of the nodes that would do.
@@ -34,7 +35,13 @@ class Option(NamedTuple):
 
 
 def allowed(state: State, held: Holding) -> bool:
-    reservation, spec = held.reservation, held.reservation.template.spec
+    reservation, group = held.reservation, state.sets.get(held.reservation.set)
+    worthwhile = group is None or bool(group.status.get("mayPreempt"))
+    return entitled(state, reservation) and worthwhile and admission.may_ask(state, reservation)
+
+
+def entitled(state: State, reservation: Reservation) -> bool:
+    spec = reservation.template.spec
     if (
         not state.preemption
         or spec.get("preemptionPolicy") == "Never"

@@ -5,7 +5,7 @@ from dibs.model import amounts
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
 from dibs.model.state import State
-from dibs.scheduling import asks, gathering, placing, preempting, status
+from dibs.scheduling import admission, asks, gathering, placing, preempting, status
 from dibs.scheduling.status import Reason, Standing
 from dibs.scheduling.steps import Moment
 
@@ -91,6 +91,9 @@ def _pending(state: State, held: Holding, moment: Moment) -> tuple[Reason, str] 
         return Reason.INVALID_SPEC, reservation.flaw
     if missing := asks.missing_class(state, reservation):
         return Reason.MISSING_CLASS, missing
+    if not reservation.set and not admission.may_ask(state, reservation):
+        wait = state.waits.get(reservation.uid)
+        return (Reason(wait[0]), wait[1]) if wait else None
     if moment.notes.trouble:
         return Reason.HOLD_REFUSED, moment.notes.trouble
     if reservation.must_adopt and not held.asks:

@@ -8,7 +8,7 @@ from dibs.api.names import Json
 from dibs.model import amounts, holding
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
-from dibs.model.reported import ENDED
+from dibs.model.reported import ENDED, Reported
 
 MESSAGE_LENGTH = 2000
 
@@ -34,6 +34,20 @@ class Reason(StrEnum):
     NODE_DELETED = "NodeDeleted"
     DELETING = "Deleting"
     UNINSTALLED = "Uninstalled"
+    # Of queues, and of what waits for one.
+    OPEN = "Open"
+    OVER_LIMIT = "OverLimit"
+    QUEUE_REQUIRED = "QueueRequired"
+    QUEUE_MISSING = "QueueMissing"
+    PARENT_MISSING = "ParentMissing"
+    CYCLE = "Cycle"
+    # Of sets.
+    SCHEDULED = "Scheduled"
+    ASSEMBLING = "Assembling"
+    MEMBER_REFUSED = "MemberRefused"
+    TIMED_OUT = "AssemblyTimedOut"
+    YIELDED = "Yielded"
+    WINDOW_USED = "WindowUsed"
 
 
 class Standing(NamedTuple):
@@ -79,8 +93,8 @@ def render(held: Holding, standing: Standing, now: float, owners: list[Pod] | No
     return {key: value for key, value in status.items() if value}
 
 
-def condition(reservation: Reservation, kind: str, true: bool, reason: str, message: str, now: float) -> Json:
-    old = reservation.condition(kind)
+def condition(about: Reported, kind: str, true: bool, reason: str, message: str, now: float) -> Json:
+    old = about.condition(kind)
     new = {"type": kind, "status": str(true), "reason": str(reason), "message": message[:MESSAGE_LENGTH]}
     if all(old.get(key) == value for key, value in new.items()):
         return old
