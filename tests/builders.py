@@ -67,6 +67,31 @@ def reservation(
     }
 
 
+def task(name="work", replicas=1, requests=None, *, app=None, template=None, **fields) -> Manifest:
+    owners = {"owners": [{"labelSelector": {"matchLabels": {"app": app}}}]} if app else {}
+    pod_template = {"spec": _pod_spec(requests) | (template or {})}
+    return {"name": name, "replicas": replicas, "template": pod_template} | owners | fields
+
+
+def reservation_set(name, *tasks, app="app", labels=None, **spec) -> Manifest:
+    return {
+        "apiVersion": "dibs.dev/v1alpha1",
+        "kind": "ReservationSet",
+        "metadata": _metadata(name=name, labels=labels),
+        "spec": {"tasks": [*tasks] or [task()], "owners": [{"labelSelector": {"matchLabels": {"app": app}}}]}
+        | spec,
+    }
+
+
+def queue(name, limit=None, **spec) -> Manifest:
+    return {
+        "apiVersion": "dibs.dev/v1alpha1",
+        "kind": "ReservationQueue",
+        "metadata": {"name": name},
+        "spec": ({"limit": limit} if limit else {}) | spec,
+    }
+
+
 def workload(kind, name, like, replicas=1) -> Manifest:
     """A Deployment, StatefulSet or Job whose pods are like this one."""
     metadata = {key: like["metadata"][key] for key in ("labels", "annotations") if key in like["metadata"]}

@@ -1,4 +1,5 @@
 import os
+import signal
 
 import pytest
 
@@ -7,6 +8,7 @@ from tests.harness.kube import Kube
 from tests.harness.real_node import node
 from tests.harness.scene import Scene
 from tests.harness.shared import KUBERNETES, SharedCluster
+from tests.harness.terminal import Terminal
 
 
 @pytest.fixture(scope="session")
@@ -39,6 +41,16 @@ def kube(shared_cluster):
 @pytest.fixture
 def scene(kube):
     return Scene(kube)
+
+
+@pytest.fixture
+def sets(kube):
+    return Scene(kube, "ReservationSet")
+
+
+@pytest.fixture
+def terminal(kube):
+    return Terminal(kube)
 
 
 @pytest.fixture
@@ -92,6 +104,11 @@ def module_values(request, shared_cluster):
     upgrade(*request.module.VALUES)
     yield
     upgrade()
+
+
+def pytest_configure():
+    """A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit."""
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 def pytest_collection_modifyitems(items):

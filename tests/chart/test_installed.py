@@ -47,8 +47,8 @@ def installed(shared_cluster, tmp_path_factory):
         ("no", "patch nodes"),
         ("no", "patch namespaces/dibs-holds -n dibs-holds"),
         ("no", "delete priorityclasses"),
-        ("no", "create reservations"),
-        ("no", "patch reservations"),
+        ("no", "create reservationsets"),
+        ("no", "patch reservationqueues"),
     ],
 )
 def test_what_the_operator_may_do(installed, answer, question):

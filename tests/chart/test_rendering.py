@@ -82,6 +82,8 @@ def test_default_settings(defaults):
         "DIBS_HOLD_HOST_PORTS": "false",
         "DIBS_HOLDS_MOVABLE": "false",
         "DIBS_PREEMPTION_ENABLED": "false",
+        "DIBS_QUEUE_REQUIRED": "false",
+        "DIBS_NODE_GROUP_LABEL": "volcano.sh/nodegroup-name",
         "DIBS_WEBHOOK_ENABLED": "true",
         "DIBS_WEBHOOK_URL": "",
         "DIBS_WEBHOOK_ADDRESS": ":9443",
@@ -189,6 +191,6 @@ def test_a_wrong_value_is_refused_by_name(helm, value, named):
 def test_the_manual_lists_every_value_and_setting(defaults, pytestconfig):
     manual = (pytestconfig.rootpath / "docs/install.md").read_text()
     values = yaml.safe_load((bundled.CHART / "values.yaml").read_text())
-    groups = ("image", "crds", "holds", "webhook", "preemption", "metrics")
+    groups = ("image", "crds", "holds", "webhook", "preemption", "queues", "metrics")
     names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
     assert [name for name in (*names, *values, *settings_of(defaults)) if f"`{name}`" not in manual] == []

@@ -12,8 +12,7 @@ from tests.decisions.world import World, with_port
 
 
 def spec_of(manifest, **options):
-    (only,) = draft(manifest, ttl="1h", **options).manifests
-    return only["spec"]
+    return draft(manifest, ttl="1h", **options).manifest["spec"]
 
 
 def controlled(kind, name):
@@ -33,7 +32,7 @@ def test_it_takes_the_shape_and_nothing_that_runs_or_is_secret():
         initContainers=[{"name": "i", "restartPolicy": "Always", "resources": {"limits": {"cpu": "500m"}}}],
     )
     with_port(like)["spec"]["containers"][0] |= {"command": ["hush"], "env": [{"name": "A", "value": "hush"}]}
-    (manifest,) = draft(workload("Deployment", "web", like), ttl="1h", node="n2").manifests
+    manifest = draft(workload("Deployment", "web", like), ttl="1h", node="n2").manifest
     assert "hush" not in json.dumps(manifest) and IMAGE not in json.dumps(manifest)
     read = World(manifest).state.reservations["default-web"]
     assert (read.fault, read.pinned, read.max_owners) == ("", "n2", 1)
@@ -67,11 +66,12 @@ def test_a_job_that_runs_pods_in_turn_keeps_its_room():
     assert spec_of(job)["allocateOnce"] is False
 
 
-def test_each_replica_gets_a_reservation_of_its_own():
+def test_several_replicas_get_a_set():
     web = workload("Deployment", "web", owner("p"), 3)
     assert "--replicas 3" in draft(web, ttl="1h").notes[0]
-    manifests, notes = draft(web, ttl="1h", name="r", replicas=2)
-    assert ([each["metadata"]["name"] for each in manifests], notes) == (["r-1", "r-2"], [])
+    manifest, notes = draft(web, ttl="1h", name="r", replicas=2, queue="team")
+    group = World(manifest).state.sets["r"]
+    assert (group.replicas, group.once, group.queue, group.flaw, notes) == (2, False, "team", "", [])
 
 
 @pytest.mark.parametrize(

@@ -19,6 +19,8 @@ REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 TABLES = {
     "Pod": "pods",
     "Reservation": "reservations",
+    "ReservationSet": "sets",
+    "ReservationQueue": "queues",
     "Node": "nodes",
     "Namespace": "namespaces",
     "PriorityClass": "priority_classes",

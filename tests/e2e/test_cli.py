@@ -6,8 +6,6 @@ import pty
 import select
 import signal
 import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
@@ -15,34 +13,6 @@ import yaml
 from dibs.api import names
 from tests.builders import owner, pod, reservation, workload
 from tests.harness.waiting import until
-
-SCRIPTS = Path(sys.executable).parent
-
-
-class Terminal:
-    def __init__(self, kube):
-        path = os.pathsep.join([str(kube.sandbox.workspace.bin), str(SCRIPTS), os.environ["PATH"]])
-        self.environment = {**os.environ, "PATH": path, "KUBECONFIG": str(kube.sandbox.kubeconfig)}
-        self.environment |= {"COLUMNS": "30", "FORCE_COLOR": "1"}
-
-    def run(self, line, *more):
-        return subprocess.run([*line.split(), *more], env=self.environment, text=True, capture_output=True)
-
-    def out(self, line, *more):
-        done = self.run(line, *more)
-        assert done.returncode == 0, done.stderr
-        assert "\x1b" not in done.stdout
-        return done.stdout
-
-    def error(self, line):
-        done = self.run(line)
-        assert (done.returncode, done.stderr.count("\n")) == (1, 1), done.stderr
-        return done.stderr
-
-
-@pytest.fixture
-def terminal(kube):
-    return Terminal(kube)
 
 
 def test_why_and_top_show_the_numbers(kube, scene, terminal):
@@ -113,7 +83,7 @@ def test_a_watch_on_a_terminal_redraws_and_gives_the_screen_back(kube, scene, te
 
 
 @pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Job"])
-def test_a_workload_joins_what_reserve_printed(kube, scene, terminal, kind):
+def test_a_workload_joins_what_reserve_printed(kube, scene, sets, terminal, kind):
     kube.add_node("n1")
     kube.add_node("n2")
     manifest = workload(kind, "web", pod("p", {"cpu": 2}, labels={"app": "web"}), replicas=2)
@@ -124,13 +94,12 @@ def test_a_workload_joins_what_reserve_printed(kube, scene, terminal, kind):
     kube.create(manifest)
     printed = terminal.out(f"kubectl dibs reserve {kind}/web --ttl 2h --node n2 --replicas 2")
     kube.kubectl("apply", "-f", "-", stdin=printed)
-    wanted = ["default-web-1", "default-web-2"]
-    for name in wanted:
-        scene.reaches(name, "Available")
+    sets.reaches("default-web", "Available")
+    members = {each["metadata"]["name"] for each in kube.list("Reservation")}
 
     kube.patch(kind, "web", {"spec": started})
-    until(lambda: len(kube.list("Pod", "default")) == 2, "both pods exist")
-    assert sorted(scene.joined(each["metadata"]["name"]) for each in kube.list("Pod", "default")) == wanted
+    pods = scene.pods("web", 2)
+    assert ({scene.joined(name) for name in pods}, {scene.runs(name) for name in pods}) == (members, {"n2"})
 
 
 def test_reserve_applies_for_a_pod_and_overwrites_nothing(kube, scene, terminal):

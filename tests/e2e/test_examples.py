@@ -3,14 +3,21 @@
 import pytest
 
 from dibs.sandbox.bundled import EXAMPLES
+from tests.harness.scene import Scene
 
-# The files to apply, in order, and what the named reservations show then.
+# The files to apply, in order, and what the named objects show then.
 STORIES = {
     "reserve-once owner-pod": {"report": {"phase": "Succeeded", "usage": "cpu 2/2, memory 4Gi/4Gi"}},
     "reusable-gpus": {"inference": {"phase": "Available", "usage": "nvidia.com/gpu 3/4"}},
     "restricted-options": {"widget-floor": {"usage": "cpu 1/4, example.com/widget 8/4, memory 1Gi/8Gi"}},
     "preempt-and-yield": {"spare": {"phase": "Available"}, "urgent": {"phase": "Available"}},
     "gather": {"big-run": {"phase": "Succeeded"}},
+    "gang": {"ReservationSet/train": {"phase": "Succeeded", "used": 2}},
+    "nightly": {"ReservationSet/nightly": {"replicas": 4, "used": 0}},
+    "team-queues": {
+        "ReservationSet/notebooks": {"available": 3},
+        "ReservationQueue/research": {"usage": "nvidia.com/gpu 3/16"},
+    },
 }
 
 
@@ -19,7 +26,7 @@ def test_every_example_has_a_story():
 
 
 @pytest.mark.parametrize("story", STORIES)
-def test_example(kube, scene, story):
+def test_example(kube, story):
     for name in ("n1", "n2", "n3"):
         kube.add_node(
             name, resources={"cpu": 8, "memory": "32Gi", "nvidia.com/gpu": 8, "example.com/widget": 8}
@@ -27,5 +34,6 @@ def test_example(kube, scene, story):
     for name in story.split():
         kube.kubectl("apply", "-f", EXAMPLES / f"{name}.yaml")
 
-    for name, fields in STORIES[story].items():
-        scene.shows(name, **fields)
+    for target, fields in STORIES[story].items():
+        *kind, name = target.split("/")
+        Scene(kube, *kind).shows(name, **fields)

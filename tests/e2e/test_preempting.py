@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import owner, pod, reservation
+from tests.builders import owner, pod, reservation, reservation_set, task
 from tests.harness.scene import HOLDS, S, at_once
 from tests.harness.waiting import until
 
@@ -168,3 +168,21 @@ def test_a_stranger_that_preempts_owners_costs_only_those_and_is_not_evicted_in_
     scene.holds(("n1", {"cpu": "2"}))
     evicted = kube.audit.evicted()
     assert (len(evicted), set(evicted.values()), "stranger" in evicted) == (2, {BY_SCHEDULER}, False)
+
+
+def test_a_set_evicts_nobody_unless_its_gang_would_then_fit(kube, scene, sets):
+    for node in ("n1", "n2", "n3"):
+        kube.add_node(node)
+    resident(scene, "cheap", "n1", 4)
+    resident(scene, "dear", "n2", 4, priority=200)
+    work = task("work", 3, {"cpu": 4}, template={"priorityClassName": scene.priority(100)})
+    kube.create(reservation_set("gang", work))
+    sets.shows("gang", phase="Waiting", available=1, mayPreempt=None)
+    for each in kube.list("Reservation"):
+        if each["status"]["phase"] == "Pending":
+            scene.reaches(each["metadata"]["name"], "Pending", "Unschedulable")
+    assert kube.audit.evicted() == {}
+
+    kube.patch("ReservationSet", "gang", {"spec": {"minAvailable": 2}})
+    sets.reaches("gang", "Available")
+    assert kube.audit.evicted() == {"cheap": BY_SCHEDULER}

@@ -24,11 +24,14 @@ def at_once(action, items):
 
 
 class Scene:
-    def __init__(self, kube):
+    """`kind` is what `status`, `reaches` and `shows` look at."""
+
+    def __init__(self, kube, kind="Reservation"):
         self.kube = kube
+        self.kind = kind
 
     def status(self, name):
-        return self.kube.get("Reservation", name).get("status", {})
+        return self.kube.get(self.kind, name).get("status", {})
 
     def reaches(self, name, phase, reason=None, seconds=15):
         """Wait for a reservation's phase and Ready reason, and return that condition."""
@@ -36,7 +39,7 @@ class Scene:
         wanted, seen = (phase, reason or phase), {}
 
         def there():
-            seen.update(self.kube.get("Reservation", name))
+            seen.update(self.kube.get(self.kind, name))
             return (seen.get("status", {}).get("phase"), condition(seen, "Ready").get("reason")) == wanted
 
         until(there, lambda: f"{name} is {wanted}, not {seen.get('status')}", seconds)
@@ -55,6 +58,15 @@ class Scene:
         self.kube.create(builders.reservation(name, requests, **fields))
         self.reaches(name, "Available")
         return self.status(name)["nodeName"]
+
+    def pods(self, app, count):
+        """Wait until so many pods of this app exist, and return their names."""
+
+        def found():
+            return [each["metadata"]["name"] for each in self.kube.list("Pod", "default", {"app": app})]
+
+        until(lambda: len(found()) == count, lambda: f"{app} has {count} pods, not {found()}")
+        return found()
 
     def runs(self, name, namespace="default", seconds=15):
         """Wait until the pod runs, and return its node."""

@@ -125,7 +125,7 @@ class ReservationSetSpec(Model):
     min_available: int | None = Field(None, ge=0)
     """No member takes an owner until this many are held. All of them by default."""
     assembly_timeout: Duration = "5m"
-    """If minAvailable are not held in this time, the set gives everything back and tries later. 0 never does."""
+    """If minAvailable are not held in this time, it gives everything back and tries later. 0: never."""
     replenish: bool = False
     """If true, each member that is used is replaced."""
     allocate_once: bool = True

@@ -27,7 +27,7 @@ def why(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Explain a pod, reservation, set or queue. For each candidate, show the rule that fails and the numbers."""
+    """Explain a pod, reservation, set or queue: the rule that each candidate fails, with the numbers."""
     with errors.reported():
         resource, wanted = targets.parse(target, name, EXPLAINED)
         from dibs.cli import connection, explaining, explaining_groups, snapshot, why_view

@@ -43,7 +43,7 @@ class Reports:
     async def write(self, about: Reported, status: Json) -> bool:
         """Return False, with the state brought up to date, if the object has changed or gone."""
         kind, table = self._homes[type(about)]
-        patch = [
+        patch: list[Json] = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": str(about.version)},
             {"op": "add", "path": "/status", "value": status},
         ]

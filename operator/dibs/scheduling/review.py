@@ -1,4 +1,4 @@
-"""The queues' review: who goes ahead, in order, within every limit up the tree. Nothing held is taken away."""
+"""The queues' review: who goes ahead, in order, within every limit up the tree. It takes nothing away."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator

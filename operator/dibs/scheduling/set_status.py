@@ -39,7 +39,7 @@ def progress(called: Roll) -> str:
 def render(called: Roll, stage: Stage, now: float) -> Json:
     group = called.group
     over = stage.phase in ENDED or stage.reason is Reason.UNINSTALLED
-    tasks = []
+    tasks: list[Json] = []
     for each in called.tasks:
         counts = each.counts()
         if over or called.between_windows:
@@ -51,7 +51,7 @@ def render(called: Roll, stage: Stage, now: float) -> Json:
                 **({"usedIndexes": sets.spans(each.used)} if each.used else {}),
             }
         )
-    totals = {key: sum(task[key] for task in tasks) for key in COUNTS}  # type: ignore[misc]
+    totals = {key: sum(task[key] for task in tasks) for key in COUNTS}
     usable = stage.assembled and (totals["available"] or not group.replicas)
     phase = stage.phase or ("Available" if usable else "Waiting" if totals["available"] else "Pending")
     gate = ("Assembled", "Its members may take owners") if stage.assembled else (stage.reason, stage.message)

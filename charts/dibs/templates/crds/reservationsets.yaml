@@ -667,8 +667,8 @@ spec:
                 description: No member takes an owner until this many are held. All of them by default.
               assemblyTimeout:
                 default: 5m
-                description: If minAvailable are not held in this time, the set gives everything back
-                  and tries later. 0 never does.
+                description: 'If minAvailable are not held in this time, it gives everything back and
+                  tries later. 0: never.'
                 maxLength: 64
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:

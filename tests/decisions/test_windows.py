@@ -1,0 +1,107 @@
+"""A set's schedule, under a clock that the test moves."""
+
+import pytest
+
+from dibs.model import schedules
+from dibs.model.pods import timestamp
+from dibs.scheduling import set_lifecycle
+from dibs.scheduling.set_lifecycle import Drop, Make, Record
+from dibs.scheduling.status import instant
+from tests.builders import reservation_set, task
+from tests.decisions.world import World, node
+
+BERLIN = "Europe/Berlin"  # Its clocks go forward on 28 March 2027, and back on 31 October.
+
+
+@pytest.mark.parametrize(
+    ("cron", "zone", "after", "starts"),
+    [
+        ("0 2 * * *", "UTC", "03-01T02:00", ["03-02T02:00", "03-03T02:00"]),
+        ("0 9 * * *", BERLIN, "03-27T00:00", ["03-27T08:00", "03-28T07:00"]),
+        ("30 2 * * *", BERLIN, "03-27T00:00", ["03-27T01:30", "03-28T01:00", "03-29T00:30"]),
+        ("30 2 * * *", BERLIN, "10-30T00:00", ["10-30T00:30", "10-31T00:30", "11-01T01:30"]),
+        ("30 2 * * *", BERLIN, "10-31T01:10", ["11-01T01:30"]),
+        ("@hourly", BERLIN, "10-30T23:30", ["10-31T00:00", "10-31T01:00", "10-31T02:00"]),
+        (" 0  0 * * MON-fri ", "Asia/Kolkata", "03-05T00:00", ["03-07T18:30", "03-08T18:30"]),
+    ],
+)
+def test_each_start_comes_once(cron, zone, after, starts):
+    schedule = schedules.parse({"cron": cron, "timeZone": zone, "duration": "10m"})
+    moment = timestamp(f"2027-{after}:00Z")
+    for start in starts:
+        moment, end = schedule.starting_after(moment)
+        assert (instant(moment), end - moment) == (f"2027-{start}:00Z", 600)
+
+
+class Night(World):
+    """Two members from 23:00 to 01:00 UTC, with ten minutes' lead."""
+
+    def __init__(self):
+        super().__init__(node())
+        self.warnings = []
+        schedule = {"cron": "0 23 * * *", "timeZone": "UTC", "duration": "2h", "leadTime": "10m"}
+        self.add(reservation_set("s", task("work", 2), schedule=schedule, assemblyTimeout="0"))
+
+    def at(self, time):
+        """Take the set's steps at this time in March, and return the time at which it wants its next turn."""
+        self.now = timestamp(f"2027-03-{time}:00Z")
+        self.restart()
+        for _ in range(10):
+            match step := set_lifecycle.next_step(self.state, "s", self.moment("s")):
+                case Make(manifests):
+                    self.add(*manifests)
+                case Drop(doomed):
+                    for each in doomed:
+                        self.delete(each.uid)
+                case Record(group, status):
+                    self.warnings += filter(None, [set_lifecycle.late(group, status)])
+                    self.report("s", status)
+                case _:
+                    return instant(step.until)[8:16]
+        raise AssertionError(f"no rest after {step}")
+
+    @property
+    def live(self):
+        return sorted(name for name, member in self.state.reservations.items() if member.live)
+
+    @property
+    def status(self):
+        return self.objects["s"]["status"]
+
+
+def test_a_window_across_midnight():
+    night = Night()
+    assert (night.at("01T12:00"), night.live) == ("01T22:50", [])
+    assert night.status["nextWindow"] == {"start": "2027-03-01T23:00:00Z", "end": "2027-03-02T01:00:00Z"}
+    night.at("01T22:50")
+    first = night.live
+    assert (len(first), night.warnings) == (2, [])
+    for time in ("01T23:00", "02T00:00", "02T00:59"):
+        night.at(time)
+        assert (night.live, len(night.warnings)) == (first, 1)
+    assert night.status["nextWindow"]["start"] == "2027-03-02T23:00:00Z"
+    assert (night.at("02T01:00"), night.live, night.status["phase"]) == ("02T22:50", [], "Pending")
+
+
+def test_an_operator_that_was_down_joins_the_open_window_and_skips_those_it_missed():
+    night = Night()
+    night.at("01T22:55")
+    first = night.live
+    night.at("05T00:30")
+    assert len(night.live) == 2 and not set(first) & set(night.live)
+    assert night.warnings == ["Only 0 of 2 members are held, and its window started at 2027-03-04T23:00:00Z"]
+    night.at("06T02:00")
+    assert night.live == []
+
+
+def test_a_used_member_comes_again_only_with_the_next_window():
+    night = Night()
+    night.at("01T23:00")
+    used, idle = night.live
+    night.report(used, {"phase": "Succeeded"})
+    night.at("01T23:05")
+    night.delete(used)
+    night.at("01T23:10")
+    assert (night.live, night.status["used"]) == ([idle], 1)
+    night.at("02T22:50")
+    assert (len(night.live), night.status["used"]) == (2, 0)
