@@ -6,11 +6,11 @@ from pathlib import Path
 
 import uvloop
 
-from benchmarks import failover, figures, gang, pace, replay, scale, webhook, writes
+from benchmarks import failover, figures, gang, lending, pace, replay, scale, webhook, writes
 
 PARTS = {
     part.__name__.removeprefix("benchmarks."): part.run
-    for part in (pace, gang, scale, writes, failover, webhook, replay)
+    for part in (pace, gang, lending, scale, writes, failover, webhook, replay)
 }
 
 

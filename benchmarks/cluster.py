@@ -86,9 +86,11 @@ class Cluster:
 
 
 @asynccontextmanager
-async def start(nodes: int, scheduler_qps: int = 50, webhook: bool = False) -> AsyncIterator[Cluster]:
+async def start(
+    nodes: int, scheduler_qps: int = 50, webhook: bool = False, values: Iterable[str] = ()
+) -> AsyncIterator[Cluster]:
     """The operator is stopped at first."""
-    values = [] if webhook else ["webhook.enabled=false"]
+    values = [*values, f"webhook.enabled={str(webhook).lower()}"]
     with (
         tempfile.TemporaryDirectory(prefix="dibs-bench-") as directory,
         Sandbox(Path(directory), nodes=nodes, values=values, scheduler_qps=scheduler_qps) as sandbox,

@@ -43,6 +43,10 @@ def owner(
     )
 
 
+def borrower(name, millicores=1000, mebibytes=256, *, domain="dibs.dev/batch-", **fields) -> Manifest:
+    return pod(name, {f"{domain}cpu": millicores, f"{domain}memory": f"{mebibytes}Mi"}, **fields)
+
+
 def reservation(
     name,
     requests=None,

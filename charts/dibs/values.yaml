@@ -43,7 +43,7 @@ webhook:
 
 preemption:
   # true lets a reservation with a priority evict pods of lower priority, and an owner evict owners of lower
-  # priority from a reusable reservation. Only then may dibs evict pods at all.
+  # priority from a reusable reservation.
   enabled: false
 
 queues:
@@ -51,6 +51,38 @@ queues:
   required: false
   # The node label whose values are the node groups in a queue's affinity.
   nodeGroupLabel: volcano.sh/nodegroup-name
+
+# Lends idle and reserved capacity to borrowers: pods that request one of the two batch resources.
+colocation:
+  # true or false.
+  enabled: false
+  # Any of OverSubscription (advertise the batch resources), Eviction (take them back for an owner, and under
+  # pressure) and Resources (give borrowers native limits; needs the webhook). With --set: '{Eviction,Resources}'.
+  features: [OverSubscription, Eviction, Resources]
+  # Two different extended resource names, as DOMAIN/NAME outside kubernetes.io. In millicores, and in bytes.
+  cpuResourceName: dibs.dev/batch-cpu
+  memoryResourceName: dibs.dev/batch-memory
+  # The nodes that lend: KEY=VALUE, several with commas, or "" for all.
+  nodeSelector: dibs.dev/colocation=true
+  # How much of what is idle they lend: a percentage from 1 to 100.
+  ratio: 60
+  # Percentages of a node, from 1 to 100, with low below high. Pressure begins after four samples in a row at
+  # or above high, and ends at low.
+  watermarks:
+    cpu: {high: 80, low: 60}
+    memory: {high: 85, low: 70}
+  # How often metrics.k8s.io is read: 1 or more.
+  intervalSeconds: 15
+  # At which age a sample is stale: more than intervalSeconds.
+  staleSeconds: 120
+  # Daily windows in which pods get another volcano.sh/qos-level. The first that is open and matches wins.
+  #   - name: night
+  #     selector: {matchLabels: {tier: web}}  # a label selector for pods
+  #     startTime: "22:00"                    # HH:MM
+  #     endTime: "06:00"                      # HH:MM; before the start, it is on the next day
+  #     timeZone: Europe/Berlin               # an IANA zone; UTC if left out
+  #     targetQoSLevel: BE                    # LC, HLS, LS or BE
+  timePolicies: []
 
 # dibs binds the pods whose schedulerName is one of these.
 schedulerNames: [dibs, koord-scheduler]

@@ -6,7 +6,8 @@ import subprocess
 import pytest
 import yaml
 
-from dibs.api import crds
+from dibs.api import crds, selectors
+from dibs.api.colocation import Colocation
 from dibs.sandbox import bundled, programs
 from dibs.sandbox.processes import clean_environment
 
@@ -73,7 +74,9 @@ def test_only_with_preemption_may_it_evict(helm, defaults):
 
 
 def test_default_settings(defaults):
-    assert settings_of(defaults) == {
+    settings = settings_of(defaults)
+    assert Colocation.model_validate_json(settings.pop("DIBS_COLOCATION")) == Colocation()
+    assert settings == {
         "DIBS_NAMESPACE": "dibs-system",
         "DIBS_HOLDS_NAMESPACE": "dibs-holds",
         "DIBS_PAUSE_IMAGE": "registry.k8s.io/pause:3.10",
@@ -166,6 +169,15 @@ def test_label_values_end_up_as_strings(helm):
         ("holds.lables.a=b", "lables"),
         ("replicaCount=-1", "replicaCount"),
         ("apiQps=0", "apiQps"),
+        ("colocation.features={CPUBurst}", "features"),
+        ("colocation.ratio=0", "ratio"),
+        ("colocation.cpuResourceName=cpu", "cpuResourceName"),
+        ("colocation.cpuResourceName=kubernetes.io/batch-cpu", "cpuResourceName"),
+        ("colocation.cpuResourceName=dibs.dev/batch-memory", "must differ"),
+        ("colocation.nodeSelector=a in (b)", "nodeSelector"),
+        ("colocation.watermarks.cpu.low=80", "watermarks.cpu.low (80) must be below high (80)"),
+        ("colocation.intervalSeconds=600", "staleSeconds"),
+        ("colocation.enabled=true,webhook.enabled=false", "Resources needs webhook.enabled"),
         ("crds.install=no", "install"),
         ("webhook.url=http://127.0.0.1:1", "url"),
         ("holds.hostPorts=yes", "hostPorts"),
@@ -188,9 +200,65 @@ def test_a_wrong_value_is_refused_by_name(helm, value, named):
     assert named in done.stderr
 
 
+NIGHT = {"name": "n", "selector": {}, "startTime": "22:00", "endTime": "6:00", "targetQoSLevel": "BE"}
+
+
+@pytest.mark.parametrize(
+    ("fields", "named"),
+    [
+        ({"startTime": "24:00"}, "startTime"),
+        ({"startTime": "06:00"}, "timePolicies[0].endTime"),
+        ({"timeZone": "Europe/Berlim"}, "timePolicies[0].timeZone"),
+        ({"targetQoSLevel": -1}, "targetQoSLevel"),
+        ({"selector": {"app": "web"}}, "selector"),
+        ({"selector": {"matchExpressions": [{"key": "a", "operator": "In"}]}}, "matchExpressions[0].values"),
+    ],
+)
+def test_a_wrong_time_policy_is_refused_by_name(helm, fields, named):
+    done = helm("template", f"--set-json=colocation.timePolicies={json.dumps([NIGHT | fields])}")
+    assert done.returncode and named in done.stderr
+
+
+def test_a_time_policy_may_be_typed_without_quotes(helm, tmp_path):
+    (tmp_path / "values.yaml").write_text(
+        "colocation: {timePolicies: [{name: n1, startTime: 22:00, endTime: 6:05, timeZone: Etc/UTC,"
+        " targetQoSLevel: BE, selector: {matchLabels: {a: true},"
+        " matchExpressions: [{key: b, operator: In, values: [1]}, {key: c, operator: DoesNotExist}]}}]}"
+    )
+    stated = settings_of(render(helm, "-f", tmp_path / "values.yaml"))["DIBS_COLOCATION"]
+    (policy,) = Colocation.model_validate_json(stated).time_policies
+    assert (policy.start_time, policy.end_time) == (1320, 365)
+    assert selectors.matches(policy.selector.parsed, {"a": "true", "b": "1"})
+
+
+@pytest.mark.parametrize(
+    ("values", "more"),
+    [
+        ({"enabled": False, "timePolicies": [NIGHT]}, set()),
+        ({"features": ["Resources"]}, set()),
+        ({"features": ["Eviction"]}, {"create pods/eviction", "metrics.k8s.io"}),
+        ({"features": ["OverSubscription"]}, {"patch nodes/status", "metrics.k8s.io"}),
+        ({"features": [], "timePolicies": [NIGHT]}, {"patch pods"}),
+    ],
+)
+def test_rights_grow_only_with_the_features_that_are_on(helm, defaults, values, more):
+    def rights(objects):
+        roles = [objects.get(("ClusterRole", name), {}) for name in ("dibs", "dibs-lending", "dibs-levels")]
+        return {
+            "metrics.k8s.io" if "metrics.k8s.io" in rule["apiGroups"] else f"{verb} {resource}"
+            for role in roles
+            for rule in role.get("rules", ())
+            for verb in rule["verbs"]
+            for resource in rule["resources"]
+        }
+
+    objects = render(helm, f"--set-json=colocation={json.dumps({'enabled': True} | values)}")
+    assert rights(objects) - rights(defaults) == more
+
+
 def test_the_manual_lists_every_value_and_setting(defaults, pytestconfig):
     manual = (pytestconfig.rootpath / "docs/install.md").read_text()
     values = yaml.safe_load((bundled.CHART / "values.yaml").read_text())
-    groups = ("image", "crds", "holds", "webhook", "preemption", "queues", "metrics")
+    groups = ("image", "crds", "holds", "webhook", "preemption", "queues", "colocation", "metrics")
     names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
     assert [name for name in (*names, *values, *settings_of(defaults)) if f"`{name}`" not in manual] == []

@@ -14,6 +14,7 @@ STORIES = {
     "gather": {"big-run": {"phase": "Succeeded"}},
     "gang": {"ReservationSet/train": {"phase": "Succeeded", "used": 2}},
     "nightly": {"ReservationSet/nightly": {"replicas": 4, "used": 0}},
+    "borrower": {},  # It needs colocation, so test_colocation.py applies it.
     "team-queues": {
         "ReservationSet/notebooks": {"available": 3},
         "ReservationQueue/research": {"usage": "nvidia.com/gpu 3/16"},
@@ -25,7 +26,7 @@ def test_every_example_has_a_story():
     assert {name for story in STORIES for name in story.split()} == {path.stem for path in EXAMPLES.iterdir()}
 
 
-@pytest.mark.parametrize("story", STORIES)
+@pytest.mark.parametrize("story", [story for story in STORIES if STORIES[story]])
 def test_example(kube, story):
     for name in ("n1", "n2", "n3"):
         kube.add_node(

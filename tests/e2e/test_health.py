@@ -61,6 +61,7 @@ def test_under_a_crd_that_is_not_its_own_it_touches_nothing(kube, scene):
         kube.kubectl("patch", "crd", CRD, "--type=json", "-p", json.dumps([operation]))
 
     kube.operator.kill()
+    managers = kube.get("CustomResourceDefinition", CRD)["metadata"]["managedFields"]
     status = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties"
     patch({"op": "move", "from": f"{status}/shortfall", "path": f"{status}/foreign"})
     try:
@@ -72,6 +73,8 @@ def test_under_a_crd_that_is_not_its_own_it_touches_nothing(kube, scene):
         assert (scene.status("r"), kube.operator.metrics()["dibs_leader"]) == ({}, 0)
     finally:
         patch({"op": "move", "from": f"{status}/foreign", "path": f"{status}/shortfall"})
+        # Otherwise kubectl keeps the schema as its field, and Helm's next upgrade conflicts with it.
+        patch({"op": "replace", "path": "/metadata/managedFields", "value": managers})
     scene.reaches("r", "Available")
 
 

@@ -50,6 +50,7 @@ def test_sigterm_ends_it_cleanly(kube):
     [
         ({"DIBS_RETENTION": "7d"}, "DIBS_RETENTION: '7d' is not a duration"),
         ({"DIBS_HTTP_ADDRESS": "8080"}, "DIBS_HTTP_ADDRESS: '8080' is not host:port"),
+        ({"DIBS_COLOCATION": '{"ratio": 0}'}, "DIBS_COLOCATION.ratio: "),
         ({"DIBS_SCHEDULER_NAMES": "a,b"}, "DIBS_SCHEDULER_NAMES must be JSON"),
         ({"KUBECONFIG": "/no/such/file"}, "cannot use the kubeconfig /no/such/file"),
         ({}, "address already in use"),

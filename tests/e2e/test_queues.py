@@ -28,7 +28,7 @@ def test_limits_hold_up_the_tree_and_those_who_wait_go_ahead_in_order(kube, scen
     kube.apply(queue("org", {"cpu": 4}), queue("a", parent="org"), queue("b", {"cpu": 3}, parent="org"))
     scene.reserve("first", {"cpu": 3}, app="first", **within("a"))
     for name, cpu, saying in (
-        ("huge", 4, "queue b has 0 of its limit of 3 taken. It can never fit"),
+        ("huge", 5, "queue b has 0 of its limit of 3 taken. It can never fit"),
         ("second", 3, "It needs cpu 3, and queue org has 3 of its limit of 4 taken"),
         ("third", 1, "but second comes first"),
     ):
@@ -39,7 +39,7 @@ def test_limits_hold_up_the_tree_and_those_who_wait_go_ahead_in_order(kube, scen
     scene.holds(("n1", {"cpu": "3"}))
     assert "but second comes first" in terminal.out("dibs why rsvq/org")
     assert "but second comes first" in terminal.out("dibs why rsv/third")
-    assert "cpu 3/4" in terminal.out("dibs top")
+    assert "org - Open 0 cpu ===============..... 3 4" in " ".join(terminal.out("dibs top").split())
     assert kube.operator.metrics()['dibs_queue_waiting{queue="b"}'] == 3
 
     kube.operator.kill()

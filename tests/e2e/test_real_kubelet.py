@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import owner, reservation
+from tests.builders import borrower, owner, reservation
 from tests.harness import mutants
 from tests.harness.real_node.node import DEVICE
 from tests.harness.scene import at_once
@@ -78,3 +78,15 @@ def test_without_the_bridge_the_room_is_lost(kube, scene, real_node, waves):
 
     with pytest.raises(AssertionError, match="the room was lost"):
         waves(kube, scene, slots(kube, real_node, "cpu"))
+
+
+def test_a_borrower_is_admitted_beside_a_hold_that_fills_the_node(kube, scene, real_node, configure):
+    configure("colocation.enabled=true", "colocation.nodeSelector=")
+    whole = slots(kube, real_node, "cpu")(SLOTS) | {"memory": "1Gi"}
+    scene.reserve("r", whole)
+    assert scene.start(borrower("b", 500, 64, **QUICK)) == real_node
+    assert kube.get("Pod", "b")["spec"]["containers"][0]["resources"]["limits"]["cpu"] == "500m"
+
+    assert scene.join(owner("o", whole, **QUICK)) == "r"
+    scene.gone("b")
+    assert kube.audit.evicted() == {"b": "EvictionByEvictionAPI"}

@@ -11,18 +11,19 @@ import yaml
 from dibs.sandbox import bundled
 from dibs.sandbox.processes import clean_environment
 from dibs.sandbox.sandbox import Sandbox
-from tests.builders import owner, reservation, workload
+from tests.builders import owner, reservation, reservation_set, task, workload
 from tests.harness.kube import Kube
 from tests.harness.scene import S, Scene
 from tests.harness.shared import KUBERNETES
 from tests.harness.waiting import until
 
 RELEASE = ("dibs", "-n", "dibs-system")
+LENDS = ["colocation.enabled=true", "colocation.nodeSelector="]
 
 
 @pytest.fixture
 def own(no_cluster, tmp_path):
-    with Sandbox(tmp_path / "box", kubernetes=KUBERNETES) as sandbox:
+    with Sandbox(tmp_path / "box", kubernetes=KUBERNETES, values=LENDS) as sandbox:
         yield Kube(sandbox)
 
 
@@ -44,7 +45,7 @@ def run_the_hook(kube, tmp_path):
 
 
 def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
-    kube, scene = own, Scene(own)
+    kube, scene, sets = own, Scene(own), Scene(own, "ReservationSet")
     kube.add_node("n1", resources={"cpu": 8, "example.com/gpu": 2})
     scene.reserve("idle", app="nobody", template={"priority": 7})
     scene.reserve("used", {"cpu": 3}, allocateOnce=False)
@@ -73,10 +74,16 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
     insists = owner("bare", app="web", annotations={S + "reservation-affinity": "{}"}, schedulerName=None)
     kube.apply(insists, workload("Deployment", "web", insists))
     until(lambda: len(kube.list("Pod", labels="dibs.dev/routed")) == 2, "both are routed")
+    kube.create(reservation_set("pair", task("work", 2, {"memory": "1Gi"}), app="nobody"))
+    sets.reaches("pair", "Available")
     kube.operator.stop()
     kube.kubectl("scale", "deployment", *RELEASE, "--replicas=1")
 
+    assert "dibs.dev/batch-cpu" in kube.get("Node", "n1")["status"]["allocatable"]
     said = run_the_hook(kube, tmp_path)
+    assert "batch-cpu" not in json.dumps(kube.get("Node", "n1"))
+    assert not kube.get("ClusterRole", "dibs-lending")
+    sets.reaches("pair", "Pending", "Uninstalled")
     assert "Pod default/bare still waits for dibs" in said
     assert kube.get("Deployment", "dibs", "dibs-system")["spec"]["replicas"] == 0
     assert not kube.get("MutatingWebhookConfiguration", "dibs")
@@ -100,3 +107,4 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
         scene.reaches(name, "Available")
     scene.shows("used", allocated={"cpu": "1"})
     scene.reaches("gathers", "Waiting", "Gathering")
+    sets.reaches("pair", "Available")

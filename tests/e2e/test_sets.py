@@ -28,6 +28,7 @@ def test_a_two_task_set_serves_a_pair_of_jobs_on_a_full_cluster(kube, scene, set
     )
     scene.start(pod("resident", {"cpu": 1}, nodeName="n3"))
     kube.create(reservation_set("run", *tasks))
+    sets.shows("run", available=4)
     assert "4 of 5 members are held" in sets.reaches("run", "Waiting", "Assembling")["message"]
     assert "n3 (needs 4, 3 left)" in terminal.out("dibs why rsvset/run")
     kube.delete("Pod", "resident", grace=0)

@@ -57,6 +57,8 @@ spec:
               value: {{ .Values.queues.required | quote }}
             - name: DIBS_NODE_GROUP_LABEL
               value: {{ .Values.queues.nodeGroupLabel | quote }}
+            - name: DIBS_COLOCATION
+              value: {{ include "dibs.colocation" . | quote }}
             - name: DIBS_WEBHOOK_ENABLED
               value: {{ .Values.webhook.enabled | quote }}
             - name: DIBS_WEBHOOK_URL

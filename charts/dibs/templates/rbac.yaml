@@ -69,13 +69,29 @@ rules:
     resources: [customresourcedefinitions]
     resourceNames: [reservations.scheduling.koordinator.sh]
     verbs: [get]
-  {{- if .Values.preemption.enabled }}
+  {{- $lends := include "dibs.feature" (list . "OverSubscription") }}
+  {{- $reclaims := include "dibs.feature" (list . "Eviction") }}
+  {{- if or .Values.preemption.enabled $reclaims }}
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
+  {{- end }}
+  {{- if .Values.preemption.enabled }}
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
+  {{- end }}
+  {{- if or $lends $reclaims }}
+  - apiGroups: [metrics.k8s.io]
+    resources: [nodes, pods]
+    verbs: [list]
+  {{- end }}
+  {{- with compact (list (empty $lends | ternary "dibs-lending" "") (empty (include "dibs.levels" .) | ternary "dibs-levels" "")) }}
+  # To give up the role of a feature that was turned off, once it has undone that feature's work.
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [clusterroles, clusterrolebindings]
+    resourceNames: {{ toJson . }}
+    verbs: [get, delete]
   {{- end }}
   {{- if .Values.webhook.enabled }}
   # To set caBundle.

@@ -12,14 +12,16 @@ webhooks:
           operator: NotIn
           values: {{ list "kube-system" .Release.Namespace .Values.holds.namespace | uniq | toJson }}
     matchConditions:
-      - name: has-no-node
-        expression: object.spec.?nodeName.orValue('') == ''
-      - name: has-no-other-scheduler
+      - name: concerns-dibs
         expression: >-
-          object.spec.schedulerName == 'default-scheduler'
-          || 'dibs.dev/routed' in object.metadata.?labels.orValue({})
-      - name: is-no-daemon
-        expression: "!object.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'DaemonSet')"
+          object.spec.?nodeName.orValue('') == ''
+          && (object.spec.schedulerName == 'default-scheduler' || 'dibs.dev/routed' in object.metadata.?labels.orValue({}))
+          && !object.metadata.?ownerReferences.orValue([]).exists(r, r.kind == 'DaemonSet')
+          {{- if include "dibs.feature" (list . "Resources") }}
+          || (object.spec.containers + object.spec.?initContainers.orValue([])).exists(c,
+          c.?resources.?limits.orValue({}).exists(name,
+          name in {{ list .Values.colocation.cpuResourceName .Values.colocation.memoryResourceName | toJson }}))
+          {{- end }}
   # The operator sends a dry run through this one, to learn whether the API server can reach it.
   - name: probe.dibs.dev
     {{- include "dibs.webhook" . | nindent 4 }}

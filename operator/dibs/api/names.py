@@ -21,6 +21,11 @@ OPERATING_MODE = f"{GROUP}/operating-mode"
 DISABLE_PREEMPTIBLE = f"{GROUP}/disable-preemptible"
 QUOTA_PREEMPTIBLE = f"quota.{GROUP}/preemptible"
 ROUTED = "dibs.dev/routed"
+LEVEL = "volcano.sh/qos-level"
+ORIGINAL_LEVEL = "volcano.sh/original-qos-level"
+
+# On nodes.
+LENDING = "dibs.dev/lending"
 
 # On reservations.
 ORDER = f"{GROUP}/reservation-order"
@@ -72,6 +77,8 @@ LEASE = "dibs"
 WEBHOOK = "dibs"
 WEBHOOK_SERVICE = "dibs-webhook"
 WEBHOOK_SECRET = "dibs-webhook"
+LENDING_ROLE = "dibs-lending"
+LEVELS_ROLE = "dibs-levels"
 MADE_BY_DIBS = {"app.kubernetes.io/managed-by": "dibs"}
 ASK_CLASS = "dibs-ask-"
 PREEMPTING_CLASS = "dibs-preempt-"

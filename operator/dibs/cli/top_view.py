@@ -72,6 +72,16 @@ def _sets(sets: list[Json], marks: str) -> list[Text]:
     return table(["SET", "STATUS", "", "USED", "HELD", "MISSING"], rows)
 
 
+def _lending(nodes: list[Json], marks: str) -> list[Text]:
+    rows: list[list[str | Text]] = []
+    for each in nodes:
+        for name, shares in each["resources"].items():
+            drawn = bar([quantities.parse(shares["lent"]), 0, quantities.parse(shares["free"])], marks)
+            figures = (_rounded(name, shares[part]) for part in ("lent", "offered"))
+            rows.append([each["name"], each["basis"], str(each["borrowers"]), name, drawn, *figures])
+    return table(["LENDER", "BASIS", "BORROWERS", "RESOURCE", "", "LENT", "OFFERED"], rows)
+
+
 def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
     reservations, nodes = [], []
     for each in report["reservations"]:
@@ -88,5 +98,6 @@ def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
         table(["RESERVATION", "STATUS", "NODE", "TIME LEFT", *figures, "MISSING"], reservations)
         or [text("No live reservations.")],
         table(["NODE", "STATUS", *figures, "FREE"], nodes),
+        _lending(report["lending"], marks),
         [Text("   ").join(Text.assemble((mark, style), f" {meaning}") for mark, meaning, style in legend)],
     )

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from dibs.api import quantities
 from dibs.api.names import Json
-from dibs.model import amounts, holding, queues
+from dibs.model import amounts, holding, offers, queues
 from dibs.model.amounts import Amounts
 from dibs.model.holding import Holding
 from dibs.model.nodes import Node
@@ -12,7 +12,7 @@ from dibs.model.queues import Queue
 from dibs.model.reservations import Reservation
 from dibs.model.sets import ReservationSet
 from dibs.model.state import State
-from dibs.scheduling import room, set_status, status
+from dibs.scheduling import room, set_status, status, tenancy
 
 
 def report(state: State, namespace: str | None = None) -> Json:
@@ -33,6 +33,7 @@ def report(state: State, namespace: str | None = None) -> Json:
         "sets": [_of_set(each) for each in sorted(sets, key=lambda each: each.name)],
         "reservations": [_of_reservation(held) for held in holdings],
         "nodes": [_of_node(state, state.nodes[name]) for name in sorted(nodes)],
+        "lending": [each for name in sorted(nodes) if (each := _of_lender(state, state.nodes[name]))],
     }
 
 
@@ -91,14 +92,30 @@ def _of_reservation(held: Holding) -> Json:
 def _of_node(state: State, node: Node) -> Json:
     pods = room.occupants(state, node)
     idle = holding.requests(pod for pod in pods if pod.duty)
+    batch = node.offer.names.values() if node.offer else ()
     shown = [
         name
         for name, whole in node.allocatable.items()
-        if whole and (name in ("cpu", "memory") or "/" in name or name in idle)
+        if whole and name not in batch and (name in ("cpu", "memory") or "/" in name or name in idle)
     ]
     used = holding.requests(pod for pod in pods if not pod.duty)
     return {
         "name": node.name,
         "trouble": node.trouble,
         "resources": _shares(shown, total=node.allocatable, used=used, held=idle, free=room.free(node, pods)),
+    }
+
+
+def _of_lender(state: State, node: Node) -> Json | None:
+    if node.offer is None:
+        return None
+    offered = offers.native(node.offer.names, node.allocatable)
+    here = tenancy.of(state, node.name, node.offer.names)
+    return {
+        "name": node.name,
+        "basis": node.offer.basis,
+        "borrowers": len(here.borrowers),
+        "resources": _shares(
+            offers.UNIT, offered=offered, lent=here.lent, free=amounts.less(offered, here.lent)
+        ),
     }

@@ -12,6 +12,7 @@ from dibs.cluster import installation, kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.lease import Lease
 from dibs.cluster.watching import Mirror
+from dibs.control.colocation import leftovers
 from dibs.control.events import Events
 from dibs.control.holds import Holds
 from dibs.control.reports import Reports
@@ -52,6 +53,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         say(f"Live reservations that are kept, with nothing held: {len(live)}")
         await _remove_own_pods(client, state, say)
         await _free_waiting_pods(client, state, say)
+        await _end_colocation(client, state)
         for name in [name for name in state.priority_classes if _is_own_class(name)]:
             await _unless_gone(client.delete(kinds.PRIORITY_CLASSES.path(name=name)))
         await _unless_gone(client.delete(kinds.SECRETS.path(found.namespace, names.WEBHOOK_SECRET)))
@@ -60,6 +62,16 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         await asyncio.gather(renewing, return_exceptions=True)
     await _unless_gone(client.delete(kinds.LEASES.path(found.namespace, names.LEASE)))
     say("Deleted the priority classes, the certificate and the Lease")
+
+
+async def _end_colocation(client: Client, state: State) -> None:
+    while True:
+        try:
+            for role in (names.LENDING_ROLE, names.LEVELS_ROLE):
+                await leftovers.undo(client, state, role)
+            return
+        except Stale:
+            await Mirror(client, state).list_once(kinds.PODS)
 
 
 def _is_own_class(name: str) -> bool:

@@ -4,10 +4,14 @@ import asyncio
 import contextlib
 import logging
 import re
+from collections.abc import Callable, Coroutine
 
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.lease import Lease, LeaseLost
 from dibs.cluster.watching import Mirror
+from dibs.control.colocation import leftovers
+from dibs.control.colocation.lender import Lender
+from dibs.control.colocation.leveller import Leveller
 from dibs.control.events import Events
 from dibs.control.evictor import Evictor
 from dibs.control.holds import Holds
@@ -45,6 +49,14 @@ class Leader:
         self._queues = Queues(state, reports, mirror.synced, self._wake)
         self._sets.wake_queues = self._queues.wake
         self.events.give_way = lambda: self.reconciler.workers.busy
+        config = settings.colocation
+        self._colocation: list[Callable[[], Coroutine[None, None, None]]] = [
+            lambda: leftovers.sweep(client, state, config)
+        ]
+        if config.on("OverSubscription") or config.on("Eviction"):
+            self._colocation.append(Lender(client, state, config, self.evictor, mirror.synced).run)
+        if config.policies:
+            self._colocation.append(Leveller(client, state, config.policies, self.events, mirror.synced).run)
         self._client = client
         self._lease = lease
         self._mirror = mirror
@@ -62,6 +74,8 @@ class Leader:
                     # The reconciler first: it restores the promises that the scheduler must not make again.
                     for part in (self.reconciler, self.scheduler, self._sets, self._queues, self.events):
                         group.create_task(part.run())
+                    for run in self._colocation:
+                        group.create_task(run())
             except* LeaseLost as lost:
                 log.warning("Lost the Lease, and standing by: %s", lost.exceptions[0])
 

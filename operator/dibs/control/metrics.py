@@ -10,12 +10,14 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from dibs.api.reservation import Phase
-from dibs.model import amounts
+from dibs.model import amounts, offers
 from dibs.model.amounts import Amounts
 from dibs.model.holding import Holding
+from dibs.model.nodes import Node
 from dibs.model.queues import Queue
 from dibs.model.reported import Reported
 from dibs.model.state import State
+from dibs.scheduling import tenancy
 
 AMOUNTS: dict[str, tuple[str, Callable[[Holding], Amounts]]] = {
     "reserved": ("What placed reservations are for", lambda held: held.amount),
@@ -49,7 +51,7 @@ class Metrics(Collector):
         self.evictions = Counter(
             "dibs_evictions", "Pods that were evicted for dibs.", ["cause"], registry=registry
         )
-        for cause in ("reservation", "owner"):
+        for cause in ("reservation", "owner", "reclaim", "pressure"):
             self.evictions.labels(cause)
         self.checks = Gauge("dibs_check_passed", "1 if the cluster suits dibs.", ["check"], registry=registry)
         self._idle = Counter(
@@ -80,6 +82,7 @@ class Metrics(Collector):
         yield _family("dibs_reservations", "Reservations by phase.", "phase", self._phases(everything))
         yield _family("dibs_reservation_sets", "Sets by phase.", "phase", self._phases(state.sets.values()))
         yield from _of_queues(list(state.queues.values()) if leading else [])
+        yield from _of_lending(state, [n for n in state.nodes.values() if n.offer] if leading else [])
         reasons = Tally(
             r.condition("Ready").get("reason", "Placing") for r in everything if r.live and not r.ready
         )
@@ -122,6 +125,25 @@ def _of_queues(queues: list[Queue]) -> Iterator[GaugeMetricFamily]:
         for resource, value in amounts.parse(queue.status.get("admitted")).items():
             admitted.add_metric([queue.name, resource], value / amounts.ONE)
     yield from (limit, admitted)
+
+
+def _of_lending(state: State, nodes: list[Node]) -> Iterator[GaugeMetricFamily]:
+    offered, lent, bases = [], [], []
+    for node in nodes:
+        assert node.offer
+        offered.append(offers.native(node.offer.names, node.allocatable))
+        lent.append(tenancy.of(state, node.name, node.offer.names).lent)
+        bases.append(node.offer.basis)
+    yield _family(
+        "dibs_lending_nodes", "Nodes that lend, by their figure's basis.", "basis", dict(Tally(bases))
+    )
+    for name, meaning, parts in (
+        ("lendable", "What nodes offer", offered),
+        ("lent", "What borrowers have", lent),
+    ):
+        total = amounts.total(parts)
+        values = {resource: total.get(resource, 0) / amounts.ONE for resource in offers.UNIT if nodes}
+        yield _family(f"dibs_{name}_resources", f"{meaning}, in cores or bytes.", "resource", values)
 
 
 def _sum(holdings: list[Holding], part: Callable[[Holding], Amounts]) -> dict[str, float]:

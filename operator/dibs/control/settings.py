@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from dibs.api import durations, names
+from dibs.api.colocation import Colocation
 
 
 class BadSetting(Exception):
@@ -48,6 +49,7 @@ class Settings(BaseSettings):
     preemption_enabled: bool = False
     queue_required: bool = False
     node_group_label: str = names.NODE_GROUP_LABEL
+    colocation: Colocation = Colocation()
     webhook_enabled: bool = True
     webhook_address: Address = "127.0.0.1:9443"
     webhook_url: Annotated[str, Field(pattern=r"^(https://[^/?#]+[^?#]*)?$")] = ""
@@ -59,7 +61,8 @@ def load() -> Settings:
     except ValidationError as error:
         first = error.errors()[0]
         message = first["msg"].removeprefix("Value error, ")
-        raise BadSetting(f"DIBS_{str(first['loc'][0]).upper()}: {message}") from None
+        setting, *path = map(str, first["loc"])
+        raise BadSetting(f"{'.'.join([f'DIBS_{setting.upper()}', *path])}: {message}") from None
     except SettingsError as error:
         field = str(error).split('"')[1]
         raise BadSetting(f"DIBS_{field.upper()} must be JSON: {error.__cause__}") from None

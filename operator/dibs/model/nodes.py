@@ -3,10 +3,12 @@
 import sys
 from dataclasses import dataclass, field
 
+from dibs.api import names
 from dibs.api.names import Json
 from dibs.api.selectors import Labels
-from dibs.model import amounts
+from dibs.model import amounts, offers
 from dibs.model.amounts import Amounts
+from dibs.model.offers import Offer
 from dibs.model.pods import shared
 
 
@@ -17,11 +19,13 @@ class Node:
     allocatable: Amounts
     taints: tuple[Json, ...] = ()
     trouble: str = ""  # "cordoned" or "not ready"
+    offer: Offer | None = None
     version: int = field(default=0, compare=False)
 
 
 def parse(raw: Json) -> Node:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+    notes = meta.get("annotations") or {}
     ready = any(
         (each["type"], each["status"]) == ("Ready", "True") for each in status.get("conditions") or ()
     )
@@ -31,5 +35,6 @@ def parse(raw: Json) -> Node:
         allocatable=shared(amounts.parse(status.get("allocatable"))),
         taints=tuple(spec.get("taints") or ()),
         trouble="not ready" if not ready else "cordoned" if spec.get("unschedulable") else "",
+        offer=offers.parse(notes[names.LENDING]) if names.LENDING in notes else None,
         version=int(meta["resourceVersion"]),
     )

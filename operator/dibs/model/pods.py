@@ -87,8 +87,11 @@ class Pod:
     finished: bool = False
     permanent: bool = False  # a DaemonSet's or a static pod, which never makes room
     preempted: bool = False  # by kube-scheduler
+    level: str = ""
+    original_level: str | None = None
     # Of owners only.
     reservation: str = ""
+    bound_at: float = 0
     stopped: bool = False
     wish: Wish | None = None
     duty: Duty | None = None
@@ -162,11 +165,14 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         finished=status.get("phase") in ("Succeeded", "Failed"),
         preempted=_condition(status, "DisruptionTarget", "True").get("reason") == "PreemptionByScheduler",
         permanent=names.MIRROR in notes or any(each.kind == "DaemonSet" for each in controllers),
+        level=notes.get(names.LEVEL, ""),
+        original_level=notes.get(names.ORIGINAL_LEVEL),
     )
     if not pod.node or names.AFFINITY in notes or names.EXACT_MATCH in notes:
         pod.wish = _wish(meta, spec, status)
     if pod.node and notes.get(names.OWNER_UID) == pod.uid:
         pod.reservation = _allocated(notes.get(names.ALLOCATED, ""))
+        pod.bound_at = timestamp(_condition(status, "PodScheduled", "True").get("lastTransitionTime"))
         pod.stopped = _stopped(spec, status)
     if namespace == holds_namespace and labels.get(names.ROLE) in list(Role) and names.HOLDER in labels:
         pod.duty = _duty(meta, status)

@@ -49,7 +49,7 @@ def parse(raw: Json) -> Schedule:
     times = durations.parse(raw["duration"]), durations.parse(raw.get("leadTime", "5m"))
     if "cron" not in raw:
         return Schedule(*times, starts_at=min(pods.timestamp(raw["startsAt"].upper()), LATEST))
-    cron: str = CRON_MACROS.get(raw["cron"].strip().lower(), raw["cron"])
+    cron = CRON_MACROS.get(raw["cron"].strip().lower()) or str(raw["cron"])
     try:
         CronSim(cron, datetime(2000, 1, 1))
         return Schedule(*times, cron=cron, zone=ZoneInfo(raw["timeZone"]))

@@ -92,6 +92,15 @@ class Sandbox:
         self.helm("upgrade", "--install", "--reset-values", RELEASE, bundled.CHART, *where, *settings)
         self.kubectl("wait", "--for=condition=Established", "customresourcedefinitions", "--all")
 
+    def serve_metrics(self) -> Process:
+        """Serve metrics.k8s.io for the simulated nodes. Stop the process, and the figures go stale."""
+        plane = self.control_plane
+        where = [plane.server, str(plane.ca), str(self.workspace.admin_kubeconfig)]
+        process = Process(self.group, "metrics", [sys.executable, "-m", "dibs.sandbox.nodes.usage", *where])
+        process.ready = lambda: bool(self.api.find("/apis/metrics.k8s.io/v1beta1/pods"))
+        process.start()
+        return process
+
     def new_operator(self) -> OperatorProcess:
         """One more replica, not yet started."""
         name = f"operator-{len(self.operators) + 1}" if self.operators else "operator"

@@ -16,7 +16,7 @@ from dibs.model import pods
 from dibs.model.pods import Pod
 from dibs.model.state import State
 from dibs.model.tickets import Tickets
-from dibs.scheduling import filters, routing
+from dibs.scheduling import caps, filters, routing
 
 log = logging.getLogger(__name__)
 
@@ -37,6 +37,7 @@ class Router:
         self._client = client
         self._state = state
         self._out_of_step = out_of_step
+        self._colocation = settings.colocation
         self._scheduler = settings.scheduler_names[0]
         self._skipped = {"kube-system", settings.namespace, settings.holds_namespace}
         state.pods.listeners.append(lambda old, new, _: self.tickets.follow(old, new, time.time()))
@@ -47,14 +48,24 @@ class Router:
             return {"metadata": {"annotations": {names.PROBE: "reached"}}}
         began = time.perf_counter()
         try:
-            patch = await self._admit(raw, dry_run, warnings)
+            capped = self._cap(raw["spec"], warnings)
+            patch = await self._admit({**raw, "spec": raw["spec"] | capped}, dry_run, warnings)
             outcome = "routed" if patch else "left"
+            if capped:
+                patch["spec"] = patch.get("spec", {}) | capped
         except Exception:
             # Kopf would turn an exception into a refusal, which failurePolicy: Ignore does not cover.
             log.exception("Admitting a pod unchanged")
             patch, outcome = {}, "error"
         self._admissions.labels(outcome).observe(time.perf_counter() - began)
         return patch
+
+    def _cap(self, spec: Json, warnings: list[str]) -> Json:
+        capped = caps.patch(self._colocation.batch_names, spec) if self._colocation.on("Resources") else {}
+        if capped and spec.get("resources"):
+            warnings.append("dibs gives this borrower no limits, as it has pod-level resources")
+            return {}
+        return capped
 
     async def _admit(self, raw: Json, dry_run: bool, warnings: list[str]) -> Json:
         state, pod = self._state, pods.parse(raw)

@@ -1,0 +1,1 @@
+"""Lends idle capacity to best-effort pods, and takes it back."""

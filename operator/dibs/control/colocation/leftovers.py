@@ -1,0 +1,46 @@
+"""Undoes what a feature wrote, once it is off.
+
+That takes the feature's rights, so Helm keeps its role. The last step here deletes the role, which the
+chart allows only while the feature is off: a replica with older settings cannot take it away.
+"""
+
+import math
+
+from dibs.api import names
+from dibs.api.colocation import Colocation
+from dibs.cluster import kinds
+from dibs.cluster.client import ApiError, Client
+from dibs.control.colocation import lender, leveller
+from dibs.control.workers import Workers, in_lanes
+from dibs.model.state import State
+from dibs.scheduling import lending, levels
+
+
+async def sweep(client: Client, state: State, config: Colocation) -> None:
+    async def turn(role: str) -> float:
+        await undo(client, state, role)
+        return math.inf
+
+    on = {names.LENDING_ROLE: config.on("OverSubscription"), names.LEVELS_ROLE: bool(config.policies)}
+    await Workers(turn, 1).run(lambda: [role for role in on if not on[role]])
+
+
+async def undo(client: Client, state: State, role: str) -> None:
+    """Safe to repeat."""
+    binding = kinds.CLUSTER_ROLE_BINDINGS.path(name=role)
+    try:
+        if not await client.find(binding):
+            return
+    except ApiError as error:
+        if error.code != 403:
+            raise
+        return
+    if role == names.LENDING_ROLE:
+        nodes = [node for node in state.nodes.values() if node.offer]
+        await in_lanes(lambda node: lender.write(client, state, node, lending.withdraw(node)), nodes)
+    else:
+        pods = [pod for pod in state.pods.values() if pod.original_level is not None]
+        await in_lanes(lambda pod: leveller.write(client, state, pod, levels.change([], pod)), pods)
+    for path in (kinds.CLUSTER_ROLES.path(name=role), binding):
+        if await client.find(path):
+            await client.delete(path)

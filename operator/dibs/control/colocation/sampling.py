@@ -1,0 +1,45 @@
+"""Reads metrics.k8s.io. Whatever it cannot get is simply missing."""
+
+import logging
+from collections.abc import Iterable
+
+from dibs.cluster import kinds
+from dibs.cluster.client import ApiError, Client
+from dibs.control.workers import in_lanes
+from dibs.model import samples
+from dibs.model.samples import Sample, Samples
+from dibs.model.table import by_name
+
+log = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 10
+
+
+class Sampler:
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._complaint = ""
+
+    async def take(self, namespaces: Iterable[str]) -> Samples:
+        """Of all nodes, and of the pods in these namespaces."""
+        found, complaints = Samples({}, {}), []
+
+        async def read(path: str, into: dict[str, Sample]) -> None:
+            try:
+                listed = await self._client.call("GET", path, timeout=PATIENCE_SECONDS, attempts=1)
+            except ApiError as error:
+                complaints.append(str(error))
+                return
+            for item in listed.get("items") or ():
+                try:
+                    into[by_name(item["metadata"])] = samples.parse(item)
+                except (KeyError, TypeError, ValueError) as error:
+                    complaints.append(f"an item is unreadable: {error!r}")
+
+        await read(kinds.NODE_METRICS.path(), found.nodes)
+        if found.nodes:
+            await in_lanes(lambda space: read(kinds.POD_METRICS.path(space), found.pods), namespaces)
+        if (complaint := min(complaints, default="")) and complaint != self._complaint:
+            log.info("Doing without some or all of metrics.k8s.io: %s", complaint)
+        self._complaint = complaint
+        return found

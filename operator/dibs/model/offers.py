@@ -1,0 +1,42 @@
+"""What a node offers to borrowers. Amounts here are in native units, whatever the batch resources' names."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import orjson
+
+from dibs.api.names import Json
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
+
+# A batch resource counts whole millicores or bytes. This is one of those, in native thousandths.
+UNIT = {"cpu": 1, "memory": amounts.ONE}
+
+
+class Offer(NamedTuple):
+    """The node's annotation. It has the names, so that they can be removed after the settings change."""
+
+    names: dict[str, str]
+    basis: str  # "metrics", "holds" or "pressure"
+    pressure: list[str]
+
+
+def parse(text: str) -> Offer | None:
+    try:
+        raw = orjson.loads(text)
+        names = {resource: str(raw["names"][resource]) for resource in UNIT}
+        return Offer(names, str(raw["basis"]), [each for each in UNIT if each in raw["pressure"]])
+    except (ValueError, KeyError, TypeError):
+        return None
+
+
+def render(offer: Offer) -> str:
+    return orjson.dumps(offer._asdict()).decode()
+
+
+def native(names: Mapping[str, str], batch: Amounts) -> Amounts:
+    return {each: batch[name] // amounts.ONE * UNIT[each] for each, name in names.items() if batch.get(name)}
+
+
+def batch(names: Mapping[str, str], figure: Amounts) -> Json:
+    return {name: str(figure.get(each, 0) // UNIT[each]) for each, name in names.items()}

@@ -1,0 +1,69 @@
+"""Taking lent room back: for an owner, and under pressure. A figure that merely falls evicts nobody."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+
+from dibs.api.colocation import LENT, Colocation
+from dibs.model import amounts, holding
+from dibs.model.amounts import Amounts
+from dibs.model.pods import Pod
+from dibs.scheduling import lending, tenancy
+from dibs.scheduling.gauges import Gauge
+from dibs.scheduling.tenancy import Tenancy
+
+# kube-scheduler may still place a borrower by the old figure.
+SETTLE_SECONDS = 10
+# A new leader takes back for the owners that came within this time, in case the last one had not.
+RECENT_SECONDS = 120
+
+
+@dataclass(frozen=True)
+class Recall:
+    owners: frozenset[str]
+    idle: Amounts
+    ceiling: Amounts | None = None  # what borrowers may keep, while room is being taken back
+    until: float = 0
+
+
+def review(
+    config: Colocation, old: Recall | None, here: Tenancy, gauge: Gauge, figure: Amounts, now: float
+) -> Recall:
+    if old is None:
+        old = Recall(frozenset(p.uid for p in here.owners if p.bound_at < now - RECENT_SECONDS), here.idle)
+    owners = frozenset(pod.uid for pod in here.owners)
+    standing = None if old.ceiling is None else amounts.most(old.ceiling, figure)
+    if arrived := [pod for pod in here.owners if pod.uid not in old.owners]:
+        ceiling = figure
+        if not (gauge.at and here.loans.keys() <= gauge.sizes.keys()):
+            # The figure may be low for want of metrics, so take back no more than the owners took.
+            took = amounts.most(holding.requests(arrived), amounts.less(old.idle, here.idle))
+            had = here.lent if standing is None else amounts.least(here.lent, standing)
+            ceiling = amounts.most(figure, amounts.less(had, lending.share(config, took)))
+        return Recall(owners, here.idle, ceiling, now + SETTLE_SECONDS)
+    if standing is not None and (now < old.until or amounts.less(here.lent, standing)):
+        return Recall(owners, here.idle, standing, old.until)
+    return Recall(owners, here.idle)
+
+
+def beyond(ceiling: Amounts, here: Tenancy, spared: Collection[str]) -> Pod | None:
+    """The next borrower to go for an owner."""
+    excess = amounts.less(here.lent, ceiling)
+    helpful = [pod for pod in here.borrowers if amounts.least(here.loans[pod.uid], excess)]
+    return _first(helpful, here.loans, excess, spared)
+
+
+def under_pressure(gauge: Gauge, here: Tenancy, spared: Collection[str]) -> Pod | None:
+    pods = [*here.borrowers, *here.best_effort]
+    sizes = {pod.uid: pod.requests for pod in pods} | here.loans | gauge.sizes
+    return _first(pods, sizes, gauge.pressure, spared)
+
+
+def _first(
+    pods: list[Pod], sizes: dict[str, Amounts], short: Collection[str], spared: Collection[str]
+) -> Pod | None:
+    """Lowest priority first, then the largest in what is short."""
+    return min(
+        (pod for pod in pods if tenancy.evictable(pod) and pod.uid not in spared),
+        key=lambda pod: (pod.priority, [-sizes[pod.uid].get(n, 0) for n in LENT if n in short], pod.title),
+        default=None,
+    )

@@ -1,0 +1,155 @@
+"""A node's figure, what is taken back, and the time policies, under a clock that the test moves."""
+
+import pytest
+
+from dibs.api import names
+from dibs.api.colocation import Colocation, TimePolicy
+from dibs.model import pods, samples
+from dibs.model.samples import Sample, Samples
+from dibs.scheduling import gauges, lending, levels, recalls, status, tenancy
+from dibs.scheduling.gauges import Gauge
+from tests.builders import borrower, pod
+from tests.decisions.world import HOLDS, World, node, ownership
+
+CONFIG = Colocation(enabled=True, ratio=50)
+
+
+class Lender(World):
+    """A node of 8 CPUs, of which 4 are reserved."""
+
+    def __init__(self):
+        super().__init__(node(allocatable={"cpu": "8"}))
+        self.reserve("r", {"cpu": 4})
+        self.gauge, self.recall = Gauge(), None
+        self.turn()
+
+    @property
+    def here(self):
+        return tenancy.of(self.state, "n1", CONFIG.batch_names)
+
+    def sample(self, whole=None, seconds=15, **uses):
+        """The millicores that the node and its pods use. With none for the node, there are no metrics."""
+        self.now += seconds
+        found = {f"default/{n}": Sample(self.now - 15, self.now, {"cpu": use}) for n, use in uses.items()}
+        nodes = {} if whole is None else {"n1": Sample(self.now - 15, self.now, {"cpu": whole})}
+        taken = Samples(nodes, found)
+        self.gauge = gauges.read(CONFIG, self.gauge, self.state.nodes["n1"], self.here, taken, self.now)
+        return self.turn()
+
+    def turn(self):
+        """Return the millicores on offer, and who was evicted."""
+        lender, evicted = self.state.nodes["n1"], []
+        figure = lending.figure(CONFIG, lender, self.here, self.gauge)
+        self.recall = recalls.review(CONFIG, self.recall, self.here, self.gauge, figure, self.now)
+        ceiling = self.recall.ceiling
+        if patch := lending.advertise(CONFIG, lender, figure, self.gauge, ceiling is not None):
+            self.patch("n1", **patch)
+        while ceiling is not None and (victim := recalls.beyond(ceiling, self.here, ())):
+            evicted.append(victim.name)
+            self.delete(victim.uid)
+        return int(self.objects["n1"]["status"]["allocatable"]["dibs.dev/batch-cpu"]), evicted
+
+    def lend(self, count):
+        self.add(*(pod(f"b{n}", {"dibs.dev/batch-cpu": 500}, nodeName="n1") for n in range(count)))
+
+    def owner_arrives(self, cpu):
+        bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": status.instant(self.now)}
+        made = pod("o", {"cpu": cpu}, nodeName="n1", annotations=ownership("r", "o"))
+        self.add(made | {"status": {"conditions": [bound]}})
+        return self.turn()
+
+
+def test_the_figure_moves_once_in_a_handover():
+    world = Lender()
+    world.lend(4)
+    labels = {names.ROLE: "bridge", names.HOLDER: "r"}
+    covers = {names.COVERS: "r-hold"}
+    world.add(pod("bridge", {"cpu": 4}, namespace=HOLDS, labels=labels, annotations=covers, nodeName="n1"))
+    assert world.turn() == (2000, [])
+    world.delete("r-hold")
+    assert world.turn() == (2000, [])
+    assert world.owner_arrives(1) == (1500, ["b0"])
+
+
+def test_use_is_smoothed_leaves_borrowers_out_and_is_written_only_when_it_has_moved():
+    world = Lender()
+    world.lend(1)
+    assert world.sample(2500, b0=500) == (3000, [])
+    written = world.version
+    for whole in (2900, 2100, 2700):
+        world.sample(whole, b0=500)
+    assert world.version == written
+    assert [world.sample(6000, b0=0)[0] for _ in range(2)] == [1987, 1494]
+
+
+def test_a_new_owner_counts_at_its_requests_until_a_whole_sample_has_it():
+    world = Lender()
+    world.lend(8)
+    world.sample(0, **{f"b{n}": 0 for n in range(8)})
+    assert world.owner_arrives(2) == (3000, ["b0", "b1"])
+    assert world.sample(0, seconds=5, o=0) == world.sample(0) == (3000, [])
+    assert [world.sample(0, o=0)[0] for _ in range(2)] == [3500, 3500]
+
+
+@pytest.mark.parametrize("lost", ["all", "the borrowers'"])
+def test_without_metrics_no_more_is_taken_back_than_the_owner_took(lost):
+    world = Lender()
+    world.sample(0)
+    world.lend(8)
+    for _ in range(10):
+        figure, evicted = world.sample(None if lost == "all" else 4000)
+        assert evicted == []
+    assert figure < 2300
+    assert world.owner_arrives(2)[1] == ["b0", "b1"]
+    assert world.sample(seconds=500) == (1000, [])
+
+
+def test_pressure_needs_four_new_samples_and_ends_at_the_low_mark_or_with_the_metrics():
+    world = Lender()
+    for whole in (7000, 7000, 7000, 6000, 7000, 7000, 7000):
+        world.sample(whole)
+        world.sample(whole, seconds=0)
+        assert world.gauge.pressure == ()
+    assert [world.sample(whole)[0] for whole in (6400, 4900)] == [0, 0]
+    assert world.sample(4800)[0] > 0
+    for _ in range(4):
+        world.sample(8000)
+    assert world.gauge.pressure == ("cpu",)
+    assert world.sample(seconds=121) == (2000, [])
+
+
+def test_the_pods_of_a_node_or_of_the_system_are_never_evicted():
+    world = Lender()
+    world.add(
+        borrower("static", nodeName="n1", annotations={names.MIRROR: "x"}),
+        borrower("system", nodeName="n1", priority=2 * 10**9),
+        pod("sensitive", nodeName="n1", annotations={names.LEVEL: "LS"}),
+    )
+    assert recalls.under_pressure(Gauge(pressure=("cpu",)), world.here, ()) is None
+
+
+def test_a_sample_is_read_as_metrics_server_writes_it():
+    containers = [{"name": name, "usage": {"cpu": "1500000n", "memory": "2048Ki"}} for name in "ab"]
+    found = samples.parse({"timestamp": "1970-01-01T00:02:00Z", "window": "1m0.5s", "containers": containers})
+    assert found == (59.5, 120, {"cpu": 4, "memory": 4 * 2**20 * 1000})
+
+
+@pytest.mark.parametrize(
+    ("time", "is_open"),
+    [
+        ("03-01T20:59:59", False),
+        ("03-01T21:00:00", True),
+        ("03-01T23:00:00", True),
+        ("03-02T04:59:59", True),
+        ("03-02T05:00:00", False),
+        ("03-28T03:59:00", True),  # The clocks went forward that night.
+        ("03-28T04:00:00", False),
+    ],
+)
+def test_a_window_across_midnight_goes_by_the_wall_clock(time, is_open):
+    fields = {"name": "n", "selector": {}, "startTime": "22:00", "endTime": "06:00", "targetQoSLevel": "BE"}
+    policy = TimePolicy.model_validate(fields | {"timeZone": "Europe/Berlin"})
+    opened = levels.open_at([policy], pods.timestamp(f"2027-{time}Z"))
+    demoted = pods.parse(pod("p", annotations={names.LEVEL: "BE", names.ORIGINAL_LEVEL: "LS"}))
+    restored = {names.LEVEL: "LS", names.ORIGINAL_LEVEL: None}
+    assert levels.change(opened, demoted) == ({} if is_open else restored)
