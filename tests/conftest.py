@@ -111,6 +111,11 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
+def pytest_itemcollected(item):
+    if "shared_cluster" in item.fixturenames:
+        item.add_marker("cluster")
+
+
 def pytest_collection_modifyitems(items):
     """Tests that stop the shared cluster go last, so that it starts only once."""
     items.sort(key=lambda item: "no_cluster" in item.fixturenames)

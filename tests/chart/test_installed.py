@@ -71,7 +71,7 @@ def test_the_holds_namespace_refuses_a_pod_that_is_not_restricted(installed):
 def test_the_operators_pod_is_restricted_and_the_hold_account_mounts_no_token(installed):
     spec = installed.get("Deployment", "dibs", "dibs-system")["spec"]["template"]["spec"]
     del spec["serviceAccount"]
-    assert "volumes" not in try_in_holds_namespace(installed, spec)["spec"]
+    assert try_in_holds_namespace(installed, spec)["spec"]["volumes"] == spec["volumes"]
 
 
 def test_the_operator_gets_onto_a_full_cluster_and_an_uninstall_keeps_reservations(installed):

@@ -8,7 +8,7 @@ from dibs.api import names
 from dibs.scheduling import joining
 from dibs.scheduling.objections import Objection
 from tests.builders import owner, pod, reservation
-from tests.decisions.world import REQUIRED, ZONE, World, expression, node
+from tests.decisions.world import HOLDS, REQUIRED, ZONE, World, expression, node
 
 GPU = "example.com/gpu"
 JOINS = ("JOIN", "r")
@@ -309,3 +309,18 @@ def test_no_pod_waits_unasked_for_a_reservation_that_is_stuck():
 def test_a_setback_counts_against_its_reservation(passing, outcome):
     setbacks = {"r": Objection("refused", passing=passing)}
     assert roomy().reserve().decide(owner("a"), setbacks=setbacks) == expected("refused", outcome)
+
+
+@pytest.mark.parametrize(
+    ("cpu", "patient", "outcome"), [("2", False, "PREEMPT"), ("2", True, "WAIT"), ("3", False, "WAIT")]
+)
+def test_a_refusal_that_a_bridge_may_have_caused_evicts_no_owner(cpu, patient, outcome):
+    world = World(node(allocatable={"cpu": cpu}))
+    world.state.preemption = True
+    world.reserve("r", {"cpu": 1}, used={"cpu": 1}, allocatePolicy="Restricted")
+    labels, covers = {names.ROLE: "bridge", names.HOLDER: "other"}, {names.COVERS: "gone"}
+    world.add(pod("bridge", namespace=HOLDS, labels=labels, annotations=covers, nodeName="n1"))
+    world.add(pod("bystander", nodeName="n1"))
+    refused = {"conditions": [{"type": "PodScheduled", "status": "False", "reason": "Unschedulable"}]}
+    urgent = owner("urgent", priority=9, schedulerName="default-scheduler") | {"status": refused}
+    assert world.decide(urgent, patient)[0] == outcome

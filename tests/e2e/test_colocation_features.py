@@ -3,6 +3,8 @@
 import json
 import time
 
+import pytest
+
 from dibs.api import names
 from dibs.sandbox.bundled import EXAMPLES
 from tests.builders import borrower, owner, pod
@@ -47,6 +49,7 @@ def test_oversubscription_alone_only_advertises_and_turning_it_off_removes_all(k
     assert (kube.get("ClusterRole", "dibs-lending"), kube.audit.evicted()) == (None, {})
 
 
+@pytest.mark.slow
 def test_eviction_alone_takes_back_what_something_else_advertises(kube, scene, configure):
     configure(*only("Eviction"))
     kube.add_node("n1", LENDS, resources={CPU: 2000, MEMORY: "1Gi"})
@@ -57,6 +60,7 @@ def test_eviction_alone_takes_back_what_something_else_advertises(kube, scene, c
     assert allocatable(kube)[CPU] == "2k"
 
 
+@pytest.mark.slow
 def test_resources_alone_caps_every_borrower_whoever_places_it(kube, scene, configure):
     assert capped(kube, borrower("b")) == [None]
     configure(*only("Resources"))

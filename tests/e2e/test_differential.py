@@ -166,7 +166,7 @@ def scheduled(kube, created):
     return until(decided, "kube-scheduler has decided")
 
 
-@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("seed", [pytest.param(n, marks=[pytest.mark.slow] if n else []) for n in SEEDS])
 def test_dibs_and_kube_scheduler_agree_on_whether_a_pod_may_run_on_a_node(kube, scene, seed):
     dice, nodes = Dice(seed), [f"s{seed}-n{i}" for i in range(NODES)]
     populate(kube, scene, dice, nodes)

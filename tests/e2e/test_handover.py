@@ -235,6 +235,7 @@ def test_a_refused_binding_puts_the_hold_back(kube, scene):
     assert "stranger" not in kube.audit.bound()
 
 
+@pytest.mark.slow
 def test_400_handovers_at_once_with_400_strangers_waiting(kube, scene):
     many = range(400)
     at_once(lambda i: kube.add_node(f"n{i}"), range(100))

@@ -174,6 +174,7 @@ def test_when_the_api_refuses_an_eviction_the_next_victim_is_taken(kube, scene):
     assert evicted(kube) == ["o1"]
 
 
+@pytest.mark.slow
 def test_with_preemption_off_nobody_is_evicted(kube, scene):
     kube.operator.kill()
     kube.operator.start({"DIBS_PREEMPTION_ENABLED": "false"})

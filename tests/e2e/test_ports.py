@@ -1,5 +1,7 @@
 """Host ports: held like any other amount, and never given twice."""
 
+import pytest
+
 from tests.builders import owner, pod, reservation
 from tests.decisions.world import merged, with_port
 from tests.harness.scene import HOLDS, S
@@ -48,6 +50,7 @@ def allow_host_ports(scene, configure):
     until(lambda: ONLY_PAUSE in scene.refusal(pod("trial", namespace=HOLDS)), "the policy is in force")
 
 
+@pytest.mark.slow
 def test_a_held_port_goes_to_one_owner_at_a_time_and_never_to_a_stranger(kube, scene, configure):
     allow_host_ports(scene, configure)
     kube.add_node("n1")
@@ -77,6 +80,7 @@ def test_a_held_port_goes_to_one_owner_at_a_time_and_never_to_a_stranger(kube, s
     scene.holds()
 
 
+@pytest.mark.slow
 def test_with_host_ports_allowed_the_holds_namespace_takes_only_plain_pause_pods(kube, scene, configure):
     allow_host_ports(scene, configure)
     kube.add_node("n1")

@@ -105,6 +105,7 @@ def test_kube_scheduler_prefers_victims_that_break_no_budget(kube, scene):
 
 
 @pytest.mark.parametrize("chooser", [BY_SCHEDULER, BY_DIBS])
+@pytest.mark.slow
 def test_two_that_preempt_at_once_do_not_count_the_same_room(kube, scene, chooser):
     kube.add_node("n1", resources={"cpu": 6})
     resident(scene, "bystander", "n1", 2, priority=9, labels=SHIELDED if chooser == BY_DIBS else None)
@@ -137,6 +138,7 @@ def test_a_reservation_that_yields_gives_way_to_a_pod_and_comes_back(kube, scene
 
 
 @pytest.mark.parametrize("chooser", [BY_SCHEDULER, BY_DIBS])
+@pytest.mark.slow
 def test_it_gives_way_to_a_reservation_and_never_fights_back(kube, scene, chooser):
     kube.add_node("n1")
     resident(scene, "bystander", "n1", 1, labels=SHIELDED if chooser == BY_DIBS else None)

@@ -111,6 +111,7 @@ def test_a_missing_queue_a_missing_parent_and_a_cycle_are_reported(kube, scene, 
     sets.reaches("s", "Available")
 
 
+@pytest.mark.slow
 def test_settings_require_a_queue_and_name_the_node_label(kube, scene, configure):
     kube.add_node("n1", {"pool": "x"})
     kube.add_node("n2", {"pool": "y"})

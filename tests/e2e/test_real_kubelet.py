@@ -13,6 +13,10 @@ WAVES = [[f"o{wave}-{slot}" for slot in range(SLOTS)] for wave in range(3)]
 QUICK = {"terminationGracePeriodSeconds": 1, "automountServiceAccountToken": False}
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def slots(kube, node, resource):
     """A function from a number of slots to requests. Ten slots fill the node."""
     whole = int(kube.get("Node", node)["status"]["allocatable"][resource])
@@ -57,8 +61,10 @@ def single_use(kube, scene, size):
         dismiss(kube, names)
 
 
-@pytest.mark.parametrize("resource", ["cpu", DEVICE])
-@pytest.mark.parametrize("waves", [single_use, reusable])
+@pytest.mark.parametrize(
+    ("waves", "resource"),
+    [(reusable, DEVICE), slow(reusable, "cpu"), slow(single_use, DEVICE), slow(single_use, "cpu")],
+)
 def test_every_owner_runs_and_the_stranger_never_binds(kube, scene, real_node, waves, resource):
     waves(kube, scene, slots(kube, real_node, resource))
 
@@ -70,7 +76,7 @@ def test_every_owner_runs_and_the_stranger_never_binds(kube, scene, real_node, w
     assert kube.audit.rejected() == {}
 
 
-@pytest.mark.parametrize("waves", [single_use, reusable])
+@pytest.mark.parametrize("waves", [single_use, slow(reusable)])
 def test_without_the_bridge_the_room_is_lost(kube, scene, real_node, waves):
     kube.audit.allow("rejected")
     kube.operator.kill()

@@ -30,6 +30,7 @@ def test_on_sigterm_the_lease_is_released_and_the_standby_takes_over(kube, scene
     assert scene.join(owner("o")) == "r"
 
 
+@pytest.mark.slow
 def test_after_sigkill_the_standby_serves_the_webhook_and_leads_once_the_lease_runs_out(kube, scene, standby):
     kube.add_node("n1", resources={"cpu": 8})
     scene.reserve("r")

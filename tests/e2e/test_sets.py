@@ -100,7 +100,7 @@ def test_of_two_gangs_that_each_need_most_of_the_cluster_one_completes(kube, sce
     sets.shows("urgent", **{"available": 3} if winner == "urgent" else {"available": 2, "pending": 1})
     kube.patch("Node", "n3", {"spec": {"taints": None}})
 
-    sets.reaches(winner, "Available")
+    sets.reaches(winner, "Available", seconds=30)
     (loser,) = {"older", "urgent"} - {winner}
     assert f"for set {winner}" in sets.event(loser, "Yielded")
     sets.shows(loser, available=0)

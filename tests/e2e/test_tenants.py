@@ -108,6 +108,7 @@ def tells_autoscalers(scene, expected):
 
 
 @pytest.mark.parametrize(("default", "override"), [(FIXED, MOVABLE), (MOVABLE, FIXED)])
+@pytest.mark.slow
 def test_an_option_and_its_override_say_whether_a_hold_may_be_moved(kube, scene, request, default, override):
     if default is MOVABLE:
         request.getfixturevalue("configure")("holds.movable=true")

@@ -155,11 +155,13 @@ def test_an_exception_in_its_own_code_admits_the_pod(kube, scene, roomy):
     assert "Admitting a pod unchanged" in kube.operator.tail()
 
 
+@pytest.mark.slow
 def test_with_the_webhook_off_an_owner_joins_only_once_kube_scheduler_refuses_it(kube, scene, configure):
     configure("webhook.enabled=false")
     kube.add_node("n1", resources={"cpu": 2})
     scene.reserve("r")
 
+    scene.holds(("n1", {"cpu": "1"}))  # A bridge would make the node look full.
     assert [scene.join(plain(name)) for name in ("first", "second")] == [None, "r"]
 
 

@@ -52,6 +52,7 @@ def test_a_leader_frozen_past_its_lease_writes_nothing_more(kube, proxy, lanes, 
     assert not proxy.writes(woken, ("write", "event"))
 
 
+@pytest.mark.slow
 def test_a_leader_that_is_cut_off_stops_writing_before_its_lease_runs_out(kube, proxy, lanes, standby):
     cut = proxy.always(lambda call: True, DROP)
     proxy.cut()
@@ -66,7 +67,8 @@ def test_a_leader_that_is_cut_off_stops_writing_before_its_lease_runs_out(kube, 
     assert cut.hits[0].at < proxy.writes(sorts=("write", "event"))[-1].at < renewed + DURATION - 1
 
 
-def test_on_sigterm_the_handovers_under_way_are_finished(kube, proxy, launch, lanes):
+@pytest.mark.slow
+def test_on_sigterm_the_handovers_under_way_are_finished(kube, scene, proxy, launch, lanes):
     launch()
     lanes.lay([1, 2, 3, 4])
     lanes.hold()
@@ -77,16 +79,18 @@ def test_on_sigterm_the_handovers_under_way_are_finished(kube, proxy, launch, la
     until(lambda: kube.operator.exit_code == 0, "it has stopped")
 
     kube.audit.catch_up()
-    own = lanes.own()
-    # A bridge that waits for a pod to leave is the next leader's.
+    # A bridge that waits for a pod to leave is the next leader's, and so is one that only lingers.
+    bridges = [each["metadata"] for each in scene.own_pods("bridge")]
+    unspent = [each["name"] for each in bridges if "dibs.dev/spent" not in each["annotations"]]
     for lane in [lane for lane in begun if lane.kind not in ("leaving", "gathering")]:
-        assert "bridge" not in [pod.role for pod in own[lane]], lane
+        assert not [name for name in unspent if name.startswith(lane.name)]
         assert lane.kind == "placing" or lane.bound(lane.owner), lane
     assert not kube.get("Lease", "dibs", "dibs-system")["spec"]["holderIdentity"]
     launch()
     lanes.finish()
 
 
+@pytest.mark.slow
 def test_the_known_limit_an_owner_that_came_and_went_unrecorded_leaves_its_reservation_open(
     kube, scene, proxy, launch
 ):

@@ -58,6 +58,7 @@ class Outside(Inside):
         self.scene.reaches(self.name, "Available")
 
 
+@pytest.mark.slow
 def test_there_is_no_extra_victim_and_no_lost_nominee(kube, scene, proxy, launch):
     launch()
     for value in (0, 1, 2, 100):

@@ -2,6 +2,8 @@
 
 import time
 
+import pytest
+
 from tests.builders import owner, reservation
 from tests.harness.proxy import DROP, GONE, HOLD
 from tests.harness.waiting import until
@@ -10,6 +12,7 @@ QUICK_WATCHES = {"cluster.watching.WATCH_SECONDS": 1, "cluster.watching.RELIST_S
 LATE_SECONDS = 20
 
 
+@pytest.mark.slow
 def test_deletions_in_the_gap_before_a_410_are_noticed(kube, scene, proxy, launch):
     launch({"cluster.watching.RELIST_SECONDS": 2})
     kube.add_node("n1", resources={"cpu": 3})
@@ -41,6 +44,7 @@ def test_deletions_in_the_gap_before_a_410_are_noticed(kube, scene, proxy, launc
     until(lambda: sum(n for name, n in known().items() if "dibs_reservations{" in name) == 2, "two are known")
 
 
+@pytest.mark.slow
 def test_watches_that_go_silent_in_mid_handover_are_replaced(proxy, launch, lanes):
     launch(QUICK_WATCHES)
     lanes.lay([1, 3])
@@ -53,6 +57,7 @@ def test_watches_that_go_silent_in_mid_handover_are_replaced(proxy, launch, lane
     until(lambda: not silent & set(proxy.watches), "the operator has given up on every silent watch")
 
 
+@pytest.mark.slow
 def test_nothing_is_decided_while_the_pod_list_is_late_and_bridges_outlast_a_scheduler(
     kube, proxy, launch, lanes
 ):
@@ -74,6 +79,7 @@ def test_nothing_is_decided_while_the_pod_list_is_late_and_bridges_outlast_a_sch
     lanes.finish()
 
 
+@pytest.mark.slow
 def test_the_api_server_and_the_scheduler_may_restart_in_mid_handover(kube, proxy, launch, lanes):
     launch()
     lanes.lay([1, 2, 3, 4])
@@ -88,6 +94,7 @@ def test_the_api_server_and_the_scheduler_may_restart_in_mid_handover(kube, prox
     assert kube.operator.running
 
 
+@pytest.mark.slow
 def test_a_restart_on_a_quiet_cluster_writes_nothing(kube, scene, proxy, launch, lanes):
     launch()
     lanes.lay([1])

@@ -18,6 +18,7 @@ def test_a_kill_after_any_write_is_repaired(kube, proxy, launch, lanes):
     lanes.finish()
 
 
+@pytest.mark.slow
 def test_any_write_may_be_applied_and_its_reply_lost(proxy, launch, lanes):
     launch()
     lanes.lay()
@@ -27,6 +28,7 @@ def test_any_write_may_be_applied_and_its_reply_lost(proxy, launch, lanes):
     lanes.finish()
 
 
+@pytest.mark.slow
 def test_any_write_may_meet_a_conflict(proxy, launch, lanes):
     launch()
     lanes.lay()
@@ -36,6 +38,7 @@ def test_any_write_may_meet_a_conflict(proxy, launch, lanes):
     lanes.finish()
 
 
+@pytest.mark.slow
 def test_any_write_may_be_throttled_and_fail_more_often_than_the_client_retries(proxy, launch, lanes):
     launch()
     lanes.lay()
@@ -46,6 +49,7 @@ def test_any_write_may_be_throttled_and_fail_more_often_than_the_client_retries(
 
 
 @pytest.mark.parametrize("victim", ["hold", "owner", "reservation", "node"])
+@pytest.mark.slow
 def test_after_any_write_someone_may_delete_the(victim, kube, proxy, launch, lanes):
     def delete(lane):
         if victim == "hold":
@@ -79,6 +83,7 @@ def test_after_any_write_someone_may_delete_the(victim, kube, proxy, launch, lan
     kube.audit.settle()
 
 
+@pytest.mark.slow
 def test_without_bridges_the_lanes_and_the_auditor_both_see_the_theft(kube, proxy, launch, lanes):
     launch(argv=mutants.command("no_bridge"))
     lanes.lay([1], ["once"])

@@ -61,6 +61,7 @@ def sandbox(directory, env, *args):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
+@pytest.mark.slow
 def test_the_sandbox_serves_until_ctrl_c_even_where_one_was_killed(no_cluster, tmp_path, home, env):
     directory = tmp_path / "my box"
     directory.mkdir()

@@ -1,3 +1,5 @@
+import pytest
+
 from tests.harness.pods import container, outcome, pod
 from tests.harness.real_node.node import DEVICE
 from tests.harness.waiting import until
@@ -12,6 +14,7 @@ RESTRICTED = {
 }
 
 
+@pytest.mark.slow
 def test_the_real_node_runs_restricted_pods_hands_out_devices_and_rejects_what_does_not_fit(kube, real_node):
     kube.audit.allow("rejected")
     kube.patch(

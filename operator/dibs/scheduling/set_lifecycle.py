@@ -15,6 +15,9 @@ from dibs.scheduling.steps import Moment, Rest
 
 # An estimate looks at every node, and no event says when its answer changes.
 ESTIMATE_SECONDS = 5
+RETRY_SECONDS = 5
+# The other set's asks may be in kube-scheduler's back-off for 10 s, and new asks would pass them.
+YIELD_SECONDS = 20
 
 
 @dataclass(frozen=True)
@@ -116,7 +119,8 @@ def _stage(state: State, called: Roll, moment: Moment) -> Stage | None:
         return stage if trouble else stage._replace(reason=Reason.AVAILABLE if enough else Reason.SHORTFALL)
     since = called.recorded("assemblingSince") or math.ceil(now)
     if not gangs.evicting(called) and (cause := _give_up(state, called, since, now)):
-        retry_at = math.ceil(now) + min(5 * 2 ** min(attempts, 10), 300)
+        first = YIELD_SECONDS if cause[0] is Reason.YIELDED else RETRY_SECONDS
+        retry_at = math.ceil(now) + min(first * 2 ** min(attempts, 10), 300)
         told = f"{cause[1]}, and tries again at {status.instant(retry_at)}. Before that, {message}"
         return Stage(cause[0], told, attempts=attempts + 1, retry_at=retry_at)
     return stage._replace(since=since, attempts=attempts)

@@ -7,10 +7,11 @@ from itertools import islice
 from typing import NamedTuple
 
 from dibs.api import names
+from dibs.api.names import Role
 from dibs.model.holding import Holding
 from dibs.model.pods import Pod
 from dibs.model.state import State
-from dibs.scheduling import filters, joining, nominations, objections, volumes
+from dibs.scheduling import filters, joining, nominations, objections, room, volumes
 from dibs.scheduling.objections import Objection
 
 
@@ -87,12 +88,12 @@ def decide(state: State, pod: Pod, setbacks: Mapping[str, Objection], patient: b
     if where := state.reservations.get(state.nominated_in.get(pod.uid) or state.proposed.get(pod.uid, "")):
         return Verdict(Outcome.PREEMPT, f"waiting for owners to leave reservation {where.name}")
     if not (ignored or passing) and (held := preemptible(state, pod, setbacks)):
-        if pod.insists or _refused_outside(state, pod):
+        # A refusal may be due to a bridge that has just gone, so kube-scheduler gets time to try again.
+        if pod.insists or (not patient and _refused_outside(state, pod)):
             return Verdict(
                 Outcome.PREEMPT, f"waiting for owners to leave reservation {held.reservation.name}", held
             )
-        if ours:
-            return Verdict(Outcome.STAND_IN, message, polite=True)
+        return Verdict(Outcome.STAND_IN if ours else Outcome.WAIT, message, passing=patient, polite=True)
     waits = passing or not ours or (pod.insists and not ignored)
     return Verdict(Outcome.WAIT if waits else Outcome.STAND_IN, message, passing=passing)
 
@@ -114,4 +115,17 @@ def preemptible(
 
 def _refused_outside(state: State, pod: Pod) -> bool:
     tried = state.of_holder[pod.uid].values() if state.only_dibs_binds(pod) else [pod]
-    return any(each.wish and each.wish.refused and not each.wish.nominated for each in tried)
+    refused = any(each.wish and each.wish.refused and not each.wish.nominated for each in tried)
+    return refused and not _fits_but_for_a_bridge(state, pod)
+
+
+def _fits_but_for_a_bridge(state: State, pod: Pod) -> bool:
+    own = state.in_namespace[state.holds_namespace].values()
+    bridged = {each.node for each in own if each.role is Role.BRIDGE and not each.gathering}
+    closed = {each.node for each in own if each.gathering}
+    return any(
+        not room.shortage(node, room.occupants(state, node), pod.requests)
+        and not filters.objection(state, pod, node, {pod.uid})
+        for name in bridged - closed
+        if (node := state.nodes.get(name))
+    )
