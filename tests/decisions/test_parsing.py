@@ -5,6 +5,7 @@ import copy
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from kubernetes.client import V1PodSpec
 
 from dibs.api import names
 from dibs.scheduling.status import instant
@@ -161,3 +162,12 @@ def test_nothing_in_the_open_parts_of_a_template_makes_a_decision_raise(path, od
     cluster.delete("n1")
     cluster.settle(5)
     assert cluster.standing()[0] in ("Pending", "Failed")
+
+
+def test_a_mistyped_field_of_the_template_is_named_and_no_real_one_is_taken_for_that():
+    def fault(key):
+        return World(reservation("r", template={key: None})).state.reservations["r"].fault
+
+    assert "did you mean nodeSelector?" in fault("nodeselector")
+    assert "did you mean tolerations?" in fault("toleration")
+    assert [key for key in V1PodSpec.attribute_map.values() if "did you mean" in fault(key)] == []

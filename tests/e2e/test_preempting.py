@@ -31,6 +31,7 @@ def test_kube_scheduler_evicts_the_fewest_and_lowest_and_their_grace_is_kept(kub
     assert scene.reaches("r", "Pending", "Preempting")["status"] == "False"
     assert scene.status("r")["nominatedNodeName"] == "n2"
     assert kube.get("Pod", "cheap")["metadata"]["deletionGracePeriodSeconds"] == 30
+    assert [each["status"].get("nominatedNodeName") for each in scene.own_pods()] == ["n2"]
     scene.reaches("r", "Available")
     scene.holds(("n2", {"cpu": "2"}))
     assert scene.own_pods()[0]["spec"]["priorityClassName"] == "dibs-hold"

@@ -59,7 +59,10 @@ def _verdict(state: State, pod: Pod) -> tuple[str, str]:
         ahead = ", ".join(each.title for each in held.ahead_of(pod, ()))
         cause += f". Still leaving: {leaving or 'none'}. Nominees ahead of it: {ahead or 'none'}"
     unowned = IGNORED if _ignored(pod) else "no reservation has this pod among its owners"
-    return verdict.outcome.value, OUTCOMES[verdict.outcome].format(cause or unowned)
+    # kube-scheduler gives its own pod any room that comes free, inside a reservation or not.
+    outside = verdict.outcome is Outcome.WAIT and not state.only_dibs_binds(pod)
+    words = "It waits for a reservation, or for any free room: {}" if outside else OUTCOMES[verdict.outcome]
+    return verdict.outcome.value, words.format(cause or unowned)
 
 
 def of_pod(state: State, raw: Json, sees_volumes: bool = True) -> Json:

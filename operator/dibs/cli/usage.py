@@ -92,6 +92,7 @@ def _of_reservation(held: Holding) -> Json:
 def _of_node(state: State, node: Node) -> Json:
     pods = room.occupants(state, node)
     idle = holding.requests(pod for pod in pods if pod.duty)
+    closed = any(pod.gathering for pod in state.on_node[node.name].values())
     batch = node.offer.names.values() if node.offer else ()
     shown = [
         name
@@ -101,7 +102,7 @@ def _of_node(state: State, node: Node) -> Json:
     used = holding.requests(pod for pod in pods if not pod.duty)
     return {
         "name": node.name,
-        "trouble": node.trouble,
+        "trouble": node.trouble or ("gathering" if closed else ""),
         "resources": _shares(shown, total=node.allocatable, used=used, held=idle, free=room.free(node, pods)),
     }
 

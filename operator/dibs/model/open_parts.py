@@ -3,6 +3,7 @@
 Only types are checked here. The API server judges the values when it sees the hold.
 """
 
+from difflib import get_close_matches
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -10,10 +11,14 @@ from pydantic.alias_generators import to_camel
 
 from dibs.api import annotations
 from dibs.api.names import Json
+from dibs.api.template import PodSpec
 from dibs.model import terms
 
 T = TypeVar("T")
 U = TypeVar("U")
+
+
+READ = {name.replace("_", ""): to_camel(name) for name in PodSpec.model_fields}
 
 
 class Part(BaseModel):
@@ -100,6 +105,10 @@ class Spec(Part):
 
 
 def check(spec: Json) -> None:
+    # Other fields of a pod are welcome, so only a near miss of one that dibs reads can be told for a typo.
+    for key in sorted(spec.keys() - READ.values()):
+        for meant in get_close_matches(key.lower(), READ, 1, 0.85):
+            raise ValueError(f"spec.template.spec.{key} is no field of a pod: did you mean {READ[meant]}?")
     try:
         Spec.model_validate(spec)
     except ValidationError as error:

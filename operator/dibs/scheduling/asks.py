@@ -1,5 +1,6 @@
 """The holds that kube-scheduler places: what they look like, and where they must not go."""
 
+import re
 from dataclasses import replace
 
 from dibs.api import names
@@ -98,12 +99,15 @@ def steered(state: State, pod: Pod, avoid: dict[str, Objection]) -> Pod:
     )
 
 
+# That policy is the ask's, and the user never set it.
+POLITE = re.compile(
+    r"( no new claims to deallocate,)? preemption: not eligible due to preemptionPolicy=Never\."
+)
+
+
 def refusal(ask: Pod, avoid: dict[str, Objection]) -> str:
     """kube-scheduler's message, and what it cannot know."""
     assert ask.wish
     passed = "; ".join(f"{name}: {objection}" for name, objection in list(avoid.items())[:3])
-    return (
-        f"{ask.wish.message} dibs keeps it off {len(avoid)} of the nodes ({passed})."
-        if avoid
-        else ask.wish.message
-    )
+    message = POLITE.sub("", ask.wish.message)
+    return f"{message} dibs keeps it off {len(avoid)} of the nodes ({passed})." if avoid else message

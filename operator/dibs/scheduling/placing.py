@@ -65,7 +65,9 @@ def keep(state: State, held: Holding) -> Step | None:
 def ask(state: State, held: Holding, moment: Moment) -> Step | None:
     reservation = held.reservation
     unusable = reservation.flaw or asks.missing_class(state, reservation)
-    blocked = unusable or not admission.may_ask(state, reservation)
+    # Beside an ask that is nominated, a second could take the room that was cleared for someone else.
+    nominated = any(each.wish and each.wish.nominated for each in held.preempting)
+    blocked = unusable or nominated or not admission.may_ask(state, reservation)
     fresh = held.node is None and not held.asks
     if fresh and not blocked and (step := adoption.where_it_fits(state, held)):
         return step
