@@ -87,7 +87,7 @@ def test_a_new_owner_counts_at_its_requests_until_a_whole_sample_has_it():
     world.lend(8)
     world.sample(0, **{f"b{n}": 0 for n in range(8)})
     assert world.owner_arrives(2) == (3000, ["b0", "b1"])
-    assert world.sample(0, seconds=5, o=0) == world.sample(0) == (3000, [])
+    assert world.sample(2000, seconds=5, o=2000) == world.sample(0) == (3000, [])
     assert [world.sample(0, o=0)[0] for _ in range(2)] == [3500, 3500]
 
 
@@ -118,14 +118,16 @@ def test_pressure_needs_four_new_samples_and_ends_at_the_low_mark_or_with_the_me
     assert world.sample(seconds=121) == (2000, [])
 
 
-def test_the_pods_of_a_node_or_of_the_system_are_never_evicted():
+def test_pressure_spares_the_pods_of_a_node_or_of_the_system_and_those_that_cause_none():
     world = Lender()
     world.add(
         borrower("static", nodeName="n1", annotations={names.MIRROR: "x"}),
         borrower("system", nodeName="n1", priority=2 * 10**9),
+        borrower("idle", nodeName="n1"),
         pod("sensitive", nodeName="n1", annotations={names.LEVEL: "LS"}),
     )
-    assert recalls.under_pressure(Gauge(pressure=("cpu",)), world.here, ()) is None
+    gauge = Gauge(pressure=("cpu",), sizes={"idle": {"cpu": 0, "memory": 5}})
+    assert recalls.under_pressure(gauge, world.here, ()) is None
 
 
 def test_a_sample_is_read_as_metrics_server_writes_it():

@@ -181,9 +181,7 @@ def test_a_set_evicts_nobody_unless_its_gang_would_then_fit(kube, scene, sets):
     work = task("work", 3, {"cpu": 4}, template={"priorityClassName": scene.priority(100)})
     kube.create(reservation_set("gang", work))
     sets.shows("gang", phase="Waiting", available=1, mayPreempt=None)
-    for each in kube.list("Reservation"):
-        if each["status"]["phase"] == "Pending":
-            scene.reaches(each["metadata"]["name"], "Pending", "Unschedulable")
+    until(lambda: "evictions would not be enough" in str(sets.status("gang")), "it has made its estimate")
     assert kube.audit.evicted() == {}
 
     kube.patch("ReservationSet", "gang", {"spec": {"minAvailable": 2}})

@@ -59,16 +59,17 @@ def test_a_set_is_admitted_whole_or_not_at_all(kube, scene, sets, queues):
     kube.add_node("n1")
     kube.create(queue("team", {"cpu": 3}))
     scene.reserve("r", **within("team"))
-    kube.create(reservation_set("gang", task("work", 3), minAvailable=1, **within("team")))
+    kube.create(reservation_set("gang", task("work", 3), **within("team")))
     assert "needs cpu 3" in sets.reaches("gang", "Pending", "OverLimit")["message"]
     assert len(kube.list("Reservation")) == 1
 
     kube.delete("Reservation", "r")
-    sets.shows("gang", available=3)
+    sets.reaches("gang", "Available")
     queues.shows("team", usage="cpu 3/3", waiting=0)
     kube.kubectl("scale", "rsvset/gang", "--replicas=4")
     sets.reaches("gang", "Available", "OverLimit")
     scene.holds(*[("n1", {"cpu": "1"})] * 3)
+    assert scene.join(owner("o"))
 
 
 def test_node_groups_are_inherited_and_required_anti_affinity_wins(kube, scene):

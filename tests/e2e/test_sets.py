@@ -80,8 +80,13 @@ def test_a_gang_that_cannot_fit_gives_everything_back_and_tries_again(kube, scen
     assert scene.runs("stranger") == "n1"
     scene.holds()
     assert members(kube, "gang") == {}
+    kube.patch("ReservationSet", "gang", {"spec": {"assemblyTimeout": "1m"}})
     kube.add_node("n2", resources={"cpu": 8})
-    sets.reaches("gang", "Available")
+    sets.reaches("gang", "Available", seconds=30)
+
+    kube.kubectl("scale", "rsvset/gang", "--replicas=3")
+    sets.reaches("gang", "Available", "Shortfall")
+    sets.shows("gang", available=2, assemblingSince=None)
 
 
 @pytest.mark.parametrize("winner", ["older", "urgent"])

@@ -65,7 +65,9 @@ _SPEC_RULES = (
 )
 _SCHEDULE_RULES = (
     rule("has(self.startsAt) != has(self.cron)", "needs either startsAt or cron"),
-    rule("has(self.cron) == has(self.timeZone)", "goes with cron, and only with cron", "timeZone"),
+    rule(
+        "has(self.cron) == has(self.timeZone)", "is required with cron, and allowed only with it", "timeZone"
+    ),
     rule(
         "type(self.duration) == string && self.duration.matches('[1-9]')", "must be more than 0", "duration"
     ),

@@ -14,7 +14,9 @@ def assembled(state: State, called: Roll) -> bool:
     group = called.group
     if called.between_windows:
         return False
-    standing = (group.replenish or not group.once) and called.round == group.round
+    # Nor does asking for more put at stake what is held.
+    intact = called.secured >= group.status.get("available", 0) > 0
+    standing = (group.replenish or not group.once or intact) and called.round == group.round
     if standing and group.condition("Assembled").get("status") == "True" and group.status.get("replicas"):
         return True
     in_use = called.count("used") or any(state.holding(member.uid).used_by for member in called.live)
@@ -57,9 +59,13 @@ def _held_by(holders: set[str]) -> estimate.Goes:
     return lambda pod, _: pod.duty is not None and holder_of(pod) in holders
 
 
+def entitled(state: State, group: ReservationSet) -> bool:
+    return any(preempting.entitled(state, task.shape) for task in group.tasks)
+
+
 def may_preempt(state: State, called: Roll) -> bool:
     group = called.group
-    if not called.live or not any(preempting.entitled(state, task.shape) for task in group.tasks):
+    if not called.live or not entitled(state, group):
         return False
     if called.secured >= group.min_available:
         return True

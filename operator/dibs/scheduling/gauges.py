@@ -37,13 +37,15 @@ def read(config: Colocation, old: Gauge, node: Node, here: Tenancy, samples: Sam
         for pod in (*here.borrowers, *here.best_effort, *here.owners)
         if (found := samples.pods.get(pod.title)) and fresh(config, found.at, now)
     }
-    use = amounts.less(sample.use, amounts.total(measured[uid].use for uid in here.loans if uid in measured))
     newly = [
         pod
         for pod in here.owners
         if pod.uid in measured.keys() - old.covered
         and min(measured[pod.uid].since, sample.since) >= pod.bound_at
     ]
+    covered = frozenset(pod.uid for pod in here.owners if pod.uid in old.covered or pod in newly)
+    apart = [*here.loans, *(pod.uid for pod in here.owners if pod.uid not in covered)]
+    use = amounts.less(sample.use, amounts.total(measured[uid].use for uid in apart if uid in measured))
     if old.at:
         # An owner counted at its requests until now, so that is where the mean starts from.
         both = amounts.total([old.use, holding.requests(newly), use])
@@ -55,6 +57,5 @@ def read(config: Colocation, old: Gauge, node: Node, here: Tenancy, samples: Sam
         streaks[name] = old.streaks.get(name, 0) + 1 if percent >= mark.high else 0
         if streaks[name] >= SUSTAINED_SAMPLES or (name in old.pressure and percent > mark.low):
             pressure.append(name)
-    covered = frozenset(pod.uid for pod in here.owners if pod.uid in old.covered or pod in newly)
     sizes = {uid: each.use for uid, each in measured.items()}
     return Gauge(sample.at, old.at, use, covered, sizes, streaks, tuple(pressure))

@@ -53,7 +53,8 @@ def beyond(ceiling: Amounts, here: Tenancy, spared: Collection[str]) -> Pod | No
 
 
 def under_pressure(gauge: Gauge, here: Tenancy, spared: Collection[str]) -> Pod | None:
-    pods = [*here.borrowers, *here.best_effort]
+    idle = {uid for uid, use in gauge.sizes.items() if not any(use.get(name) for name in gauge.pressure)}
+    pods = [pod for pod in (*here.borrowers, *here.best_effort) if pod.uid not in idle]
     sizes = {pod.uid: pod.requests for pod in pods} | here.loans | gauge.sizes
     return _first(pods, sizes, gauge.pressure, spared)
 

@@ -101,14 +101,23 @@ def _stage(state: State, called: Roll, moment: Moment) -> Stage | None:
     if not assembled and now < (retry_at := called.recorded("retryAt")):
         kept = Reason.YIELDED if group.reason == Reason.YIELDED else Reason.TIMED_OUT
         return Stage(kept, group.condition("Ready").get("message", ""), attempts=attempts, retry_at=retry_at)
+    wait = None
     if not admission.granted(state, group, roll.demand(state, called, now)):
         wait = state.waits.get(group.uid)
-        return Stage(Reason(wait[0]), wait[1], assembled=assembled, attempts=attempts) if wait else None
+        # One that grew past its limit in mid-assembly goes on to its timeout.
+        if wait is None or assembled or not called.live:
+            return Stage(Reason(wait[0]), wait[1], assembled=assembled, attempts=attempts) if wait else None
     message, trouble = set_status.progress(called), moment.notes.trouble
     stage = Stage(
         Reason.ASSEMBLING, message, assembled=assembled, may_preempt=gangs.may_preempt(state, called)
     )
-    if trouble:
+    if not stage.may_preempt and gangs.entitled(state, group) and gangs.stuck(called):
+        stage = stage._replace(
+            message=f"{message.rstrip('.')}. By dibs's estimate, evictions would not be enough"
+        )
+    if wait:
+        stage = stage._replace(reason=Reason(wait[0]), message=wait[1])
+    elif trouble:
         stage = stage._replace(reason=Reason.MEMBER_REFUSED, message=f"{message}. {trouble}")
     if assembled:
         if called.count("used") and not any(each.open for each in called.tasks):

@@ -753,7 +753,7 @@ spec:
                 - message: needs either startsAt or cron
                   rule: has(self.startsAt) != has(self.cron)
                 - fieldPath: .timeZone
-                  message: goes with cron, and only with cron
+                  message: is required with cron, and allowed only with it
                   rule: has(self.cron) == has(self.timeZone)
                 - fieldPath: .duration
                   message: must be more than 0

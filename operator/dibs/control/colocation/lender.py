@@ -15,7 +15,7 @@ from dibs.cluster.client import Client
 from dibs.control.colocation.sampling import Sampler
 from dibs.control.evictor import Evictor
 from dibs.control.workers import Workers
-from dibs.model import amounts, offers
+from dibs.model import offers
 from dibs.model.nodes import Node
 from dibs.model.pods import Pod
 from dibs.model.state import State, holder_of
@@ -109,8 +109,7 @@ class Lender:
             await write(self._client, self._state, node, patch)
         if config.on("Eviction"):
             if ceiling is not None:
-                left = amounts.describe(ceiling) or "nothing"
-                why = f"An owner took its reservation, so {name} can now lend {left}"
+                why = f"An owner took its reservation, so {name} can lend less"
                 while await self._evict(node, partial(recalls.beyond, ceiling), "reclaim", why):
                     pass
             await self._relieve(node, account)
