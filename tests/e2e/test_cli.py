@@ -112,6 +112,7 @@ def test_reserve_applies_for_a_pod_and_overwrites_nothing(kube, scene, terminal)
     assert scene.join(pod("db")) == "r"
 
 
+@pytest.mark.slow
 def test_a_user_with_few_rights_gets_an_answer_or_a_plain_refusal(kube, scene, terminal, tmp_path):
     kube.add_node("n1")
     scene.reserve("r")

@@ -29,6 +29,7 @@ def allocatable(kube):
     return kube.get("Node", "n1")["status"]["allocatable"]
 
 
+@pytest.mark.slow
 def test_oversubscription_alone_only_advertises_and_turning_it_off_removes_all(kube, scene, configure):
     kube.add_node("n1", LENDS)
     scene.reserve("r", WHOLE)

@@ -28,6 +28,7 @@ def complains(kube, path, words):
 
 
 @pytest.mark.parametrize(("mutant", "words"), [("task_dies", "has ended"), ("watch_sticks", "pods is stuck")])
+@pytest.mark.slow
 def test_a_dead_task_or_a_stuck_watch_fails_liveness(kube, mutant, words):
     kube.operator.kill()
     kube.operator.start(argv=mutants.command(mutant), wait=False)

@@ -12,6 +12,7 @@ from dibs.sandbox.processes import clean_environment
 from tests.builders import owner
 
 
+@pytest.mark.slow
 def test_kopf_runs_the_handlers(kube, scene, monkeypatch):
     kube.operator.stop()
     for name, value in kube.operator.environment().items():

@@ -173,6 +173,7 @@ def bundle(kube):
     return kube.get("MutatingWebhookConfiguration", "dibs")["webhooks"][0]["clientConfig"].get("caBundle")
 
 
+@pytest.mark.slow
 def test_a_certificate_near_its_end_is_renewed_and_a_lost_bundle_is_restored(kube, scene, roomy):
     old = certificates.issue("127.0.0.1", datetime.now(UTC), life=timedelta(days=1))
     data = {name: certificates.encode(text) for name, text in old.items()}

@@ -9,6 +9,8 @@ from tests.harness.cleaning import KINDS
 from tests.harness.pods import container, outcome, pod
 from tests.harness.waiting import until
 
+pytestmark = pytest.mark.slow
+
 
 def reservation(name):
     spec = {

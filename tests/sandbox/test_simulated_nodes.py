@@ -7,6 +7,8 @@ from tests.harness.pods import container, outcome, pod
 from tests.harness.waiting import until
 
 WHOLE_NODE = {"cpu": "4"}
+pytestmark = pytest.mark.slow
+
 PORT = [container(ports=[{"containerPort": 80, "hostPort": 80}])]
 
 
@@ -142,7 +144,6 @@ def test_a_mirror_pod_is_neither_run_nor_counted_and_is_deleted(kube):
     assert kube.get("Pod", "mirror")["status"]["phase"] == "Pending"
 
 
-@pytest.mark.slow
 def test_nodes_keep_up_with_a_burst(kube):
     for number in range(5):
         kube.add_node(f"n{number}")
@@ -154,7 +155,6 @@ def test_nodes_keep_up_with_a_burst(kube):
     assert len(kube.audit.bound()) == 500
 
 
-@pytest.mark.slow
 def test_nodes_remember_their_pods_across_a_restart_of_the_api_server(kube):
     kube.audit.allow("rejected")
     kube.add_node("a")
