@@ -34,7 +34,7 @@ class Draft(NamedTuple):
 def draft(
     workload: Json, *, ttl: str, name: str = "", node: str = "", replicas: int | None = None, queue: str = ""
 ) -> Draft:
-    """One Reservation for each pod, because a Reservation is on one node and replicas need not be."""
+    """Several pods get a set, because a Reservation is on one node and replicas need not be."""
     meta = workload["metadata"]
     template = workload if workload["kind"] == "Pod" else workload["spec"]["template"]
     spec, labels = template["spec"], (template.get("metadata") or {}).get("labels") or {}

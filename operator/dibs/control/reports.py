@@ -43,6 +43,7 @@ class Reports:
     async def write(self, about: Reported, status: Json) -> bool:
         """Return False, with the state brought up to date, if the object has changed or gone."""
         kind, table = self._homes[type(about)]
+        # The version makes it fail if the spec has changed, or if someone else has written an end.
         patch: list[Json] = [
             {"op": "replace", "path": "/metadata/resourceVersion", "value": str(about.version)},
             {"op": "add", "path": "/status", "value": status},

@@ -4,6 +4,7 @@ Only types are checked here. The API server judges the values when it sees the h
 """
 
 from difflib import get_close_matches
+from functools import lru_cache
 from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
@@ -104,11 +105,16 @@ class Spec(Part):
     volumes: list[Volume] | None = None
 
 
+@lru_cache(maxsize=256)
+def _meant(key: str) -> str:
+    """Other fields of a pod are welcome, so only a near miss of one that dibs reads counts as a typo."""
+    return next((READ[each] for each in get_close_matches(key.lower(), READ, 1, 0.85)), "")
+
+
 def check(spec: Json) -> None:
-    # Other fields of a pod are welcome, so only a near miss of one that dibs reads can be told for a typo.
     for key in sorted(spec.keys() - READ.values()):
-        for meant in get_close_matches(key.lower(), READ, 1, 0.85):
-            raise ValueError(f"spec.template.spec.{key} is no field of a pod: did you mean {READ[meant]}?")
+        if meant := _meant(key):
+            raise ValueError(f"spec.template.spec.{key} is no field of a pod: did you mean {meant}?")
     try:
         Spec.model_validate(spec)
     except ValidationError as error:

@@ -40,7 +40,8 @@ def read(config: Colocation, old: Gauge, node: Node, here: Tenancy, samples: Sam
     newly = [
         pod
         for pod in here.owners
-        if pod.uid in measured.keys() - old.covered
+        if pod.uid in measured
+        and pod.uid not in old.covered
         and min(measured[pod.uid].since, sample.since) >= pod.bound_at
     ]
     covered = frozenset(pod.uid for pod in here.owners if pod.uid in old.covered or pod in newly)
