@@ -87,6 +87,15 @@ def reservation_set(name, *tasks, app="app", labels=None, **spec) -> Manifest:
     }
 
 
+def booking(name, *tasks, namespace="default", annotations=None, **spec) -> Manifest:
+    return {
+        "apiVersion": "dibs.dev/v1alpha1",
+        "kind": "Booking",
+        "metadata": _metadata(name=name, namespace=namespace, annotations=annotations),
+        "spec": {"tasks": [*tasks] or [task()]} | spec,
+    }
+
+
 def queue(name, limit=None, **spec) -> Manifest:
     return {
         "apiVersion": "dibs.dev/v1alpha1",

@@ -14,6 +14,7 @@ KINDS = {
     "reservations": "Reservation",
     "reservationsets": "ReservationSet",
     "reservationqueues": "ReservationQueue",
+    "bookings": "Booking",
     "priorityclasses": "PriorityClass",
     "persistentvolumes": "PersistentVolume",
     "persistentvolumeclaims": "PersistentVolumeClaim",

@@ -26,6 +26,7 @@ TABLES = {
     "Reservation": "reservations",
     "ReservationSet": "sets",
     "ReservationQueue": "queues",
+    "Booking": "bookings",
     "Node": "nodes",
     "Namespace": "namespaces",
     "PriorityClass": "priority_classes",

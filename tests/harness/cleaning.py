@@ -21,6 +21,7 @@ KINDS = (
     "ReplicaSet",
     "StatefulSet",
     "DaemonSet",
+    "Booking",
     "ReservationSet",
     "ReservationQueue",
     "Reservation",

@@ -8,7 +8,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [scheduling.koordinator.sh], apiVersions: ["*"], resources: [reservations], operations: [CREATE, UPDATE]}
-      - {apiGroups: [dibs.dev], apiVersions: ["*"], resources: [reservationsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [dibs.dev], apiVersions: ["*"], resources: [reservationsets, bookings], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: not-dibs
       expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:dibs'

@@ -58,18 +58,21 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [patch]
-  # It makes the members of sets, and deletes what has ended after the retention time.
+  # It makes the sets of bookings and the members of sets, and deletes what has ended after the retention time.
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations]
     verbs: [get, list, watch, create, patch, delete]
   - apiGroups: [dibs.dev]
     resources: [reservationsets]
+    verbs: [get, list, watch, create, patch, delete]
+  - apiGroups: [dibs.dev]
+    resources: [bookings]
     verbs: [get, list, watch, delete]
   - apiGroups: [dibs.dev]
     resources: [reservationqueues]
     verbs: [get, list, watch, use]
   - apiGroups: [dibs.dev]
-    resources: [reservationsets/status, reservationqueues/status]
+    resources: [reservationsets/status, reservationqueues/status, bookings/status]
     verbs: [patch]
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations/status]
@@ -88,11 +91,10 @@ rules:
     verbs: [get]
   {{- $lends := include "dibs.feature" (list . "OverSubscription") }}
   {{- $reclaims := include "dibs.feature" (list . "Eviction") }}
-  {{- if or .Values.preemption.enabled $reclaims }}
+  # For atEnd: Evict, and for preemption and colocation where those are on.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  {{- end }}
   {{- if .Values.preemption.enabled }}
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]

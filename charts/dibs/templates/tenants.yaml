@@ -70,7 +70,7 @@ rules:
     resources: [reservations, reservations/status]
     verbs: [get, list, watch]
   - apiGroups: [dibs.dev]
-    resources: [reservationsets, reservationqueues]
+    resources: [reservationsets, reservationqueues, bookings]
     verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1

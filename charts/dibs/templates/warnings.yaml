@@ -7,7 +7,7 @@ spec:
   matchConstraints:
     resourceRules:
       - {apiGroups: [scheduling.koordinator.sh], apiVersions: ["*"], resources: [reservations], operations: [CREATE, UPDATE]}
-      - {apiGroups: [dibs.dev], apiVersions: ["*"], resources: [reservationsets], operations: [CREATE, UPDATE]}
+      - {apiGroups: [dibs.dev], apiVersions: ["*"], resources: [reservationsets, bookings], operations: [CREATE, UPDATE]}
   matchConditions:
     - name: not-dibs
       expression: request.userInfo.username != 'system:serviceaccount:{{ .Release.Namespace }}:dibs'
@@ -21,7 +21,10 @@ spec:
       expression: >-
         ([dyn(object)] + variables.templates).map(each, each.?metadata.?annotations.orValue(null)).filter(each, each != null)
   validations:
-    - expression: "!(variables.phase in ['Succeeded', 'Expired', 'Failed']) || object.spec == oldObject.spec"
+    # A Booking whose members were all used can still be extended for their owners.
+    - expression: >-
+        !(variables.phase in ['Expired', 'Failed'] || (variables.phase == 'Succeeded' && request.kind.kind != 'Booking'))
+        || object.spec == oldObject.spec
       messageExpression: >-
         'this edit does nothing, because the ' + request.kind.kind + ' has ended (' + variables.phase
         + '): delete it and apply it again'

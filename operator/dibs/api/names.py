@@ -53,6 +53,12 @@ INDEX = "dibs.dev/index"
 ROUND = "dibs.dev/round"
 REVISION = "dibs.dev/revision"
 
+# On the set of a Booking and on its members: labels. Then an annotation on any set that is confirmed.
+BOOKING = "dibs.dev/booking"
+BOOKING_NAMESPACE = "dibs.dev/booking-namespace"
+BOOKING_UID = "dibs.dev/booking-uid"
+CONFIRMATION = "dibs.dev/confirmation"
+
 # On holds and bridges: labels, then annotations.
 ROLE = "dibs.dev/role"
 HOLDER = "dibs.dev/holder-uid"

@@ -1,15 +1,16 @@
 """ReservationQueue: how much a team may reserve, and where."""
 
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import ConfigDict, Field
 
 from dibs.api import names
-from dibs.api.fields import Amounts, Model, checks, rule
+from dibs.api.fields import Amounts, Duration, Model, checks, rule
 from dibs.api.kinds import READY, Column, Kind
 from dibs.api.reservation import Conditions
 
 Groups = list[Annotated[str, Field(max_length=63, pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]]
+Namespace = Annotated[str, Field(max_length=63, pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
 
 _RULES = (
     rule("size(self.metadata.name) <= 63", "the name may have 63 characters at most"),
@@ -46,6 +47,16 @@ class ReservationQueueSpec(Model):
     """The highest priority at which reservations wait, ask or preempt, here and in its descendants."""
     affinity: QueueAffinity | None = None
     """Where its reservations go. {} means anywhere, whatever the parent says."""
+    namespaces: list[Namespace] | None = Field(None, max_length=1000)
+    """The namespaces whose Bookings count against this queue. A namespace may be in only one queue."""
+    max_duration: Duration | None = None
+    """The longest window, and the longest lead time, that is confirmed here and in its descendants."""
+    max_advance: Duration | None = None
+    """How far ahead a window may start to be confirmed, here and in its descendants."""
+    at_end: Literal["Keep", "Evict"] | None = None
+    """Evict requires that owners are evicted at the end of their window, here and in its descendants."""
+    autoscaled: bool = False
+    """Whether a node autoscaler backs it and its descendants. Then only limits decide what is confirmed."""
 
 
 class ReservationQueueStatus(Model):

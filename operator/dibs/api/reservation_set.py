@@ -1,6 +1,6 @@
 """ReservationSet: many reservations as one, all or nothing, now or on a schedule."""
 
-from typing import Annotated, Self
+from typing import Annotated, Literal, Self
 
 from pydantic import AwareDatetime, ConfigDict, Field, model_validator
 
@@ -11,6 +11,7 @@ from dibs.api.owners import MAX_OWNERS, Owner
 from dibs.api.reservation import AllocatePolicy, Conditions, Phase
 from dibs.api.template import PodTemplate
 
+CONFIRMED = '.status.conditions[?(@.type=="Confirmed")]'
 MAX_TASKS = 16
 MAX_REPLICAS = 5000
 CRON_MACROS = {
@@ -51,12 +52,12 @@ TIME_ZONE = rule(
     "must be an IANA time zone, such as Europe/Berlin or UTC",
 )
 _TOTAL = "(has(self.replicas) ? self.replicas : self.tasks.map(t, t.replicas).sum())"
-_SPEC_RULES = (
-    rule(
-        "has(self.owners) || self.tasks.all(t, has(t.owners))",
-        "is needed unless every task has its own",
-        "owners",
-    ),
+_HAS_OWNERS = rule(
+    "has(self.owners) || self.tasks.all(t, has(t.owners))",
+    "is needed unless every task has its own",
+    "owners",
+)
+RULES_BUT_OWNERS = (
     rule(
         "!has(self.replicas) || size(self.tasks) == 1", "only a set with one task can be scaled", "replicas"
     ),
@@ -77,7 +78,7 @@ _SCHEDULE_RULES = (
         "type(self.duration) == string && self.duration.matches('[1-9]')", "must be more than 0", "duration"
     ),
 )
-_NAME_FITS_A_LABEL = rule("size(self.metadata.name) <= 63", "the name may have 63 characters at most")
+NAME_FITS_A_LABEL = rule("size(self.metadata.name) <= 63", "the name may have 63 characters at most")
 
 
 class Task(Model):
@@ -112,12 +113,14 @@ class Schedule(Model):
     """How long a window lasts, in elapsed time. At its end the idle members go."""
     lead_time: Duration = "5m"
     """How long before the start the set begins to assemble."""
+    at_end: Literal["Keep", "Evict"] | None = None
+    """What happens to owners at the end of a window. Keep, unless its queue requires Evict."""
 
 
 class ReservationSetSpec(Model):
     """Which reservations to keep, and when."""
 
-    model_config = ConfigDict(json_schema_extra=checks(*_SPEC_RULES))
+    model_config = ConfigDict(json_schema_extra=checks(_HAS_OWNERS, *RULES_BUT_OWNERS))
 
     tasks: list[Task] = Field(
         min_length=1,
@@ -134,6 +137,8 @@ class ReservationSetSpec(Model):
     """No member takes an owner until this many are held. All of them by default."""
     assembly_timeout: Duration = "5m"
     """If minAvailable are not held in this time, it gives everything back and tries later. 0: never."""
+    idle_timeout: Duration | None = None
+    """If it is assembled and has no owner for this long, it gives its window up. 0, the default: never."""
     replenish: bool = False
     """If true, each member that is used is replaced."""
     allocate_once: bool = True
@@ -195,6 +200,7 @@ class ReservationSetStatus(Counts):
     Succeeded: all were used. Expired: its time ran out. Failed: too many members failed."""
     conditions: Conditions = None
     """Assembled (members may take owners) and Ready (at least minAvailable are held or used).
+    With a schedule, Confirmed (the room is promised).
     Warning is there only while the spec will not do what it says."""
     in_use: int | None = None
     """Members that have owners now. Only a set with allocateOnce: false has this."""
@@ -224,12 +230,16 @@ class ReservationSetStatus(Counts):
     """The first window that has yet to start."""
     expires_at: AwareDatetime | None = None
     """When the set expires; absent if it never does."""
+    idle_since: AwareDatetime | None = None
+    """With an idleTimeout: since when it has had no owner."""
+    first_free_at: AwareDatetime | None = None
+    """If the calendar has no room for it as it is written now: the first start at which it has."""
 
 
 class ReservationSet(Model):
     """A ReservationSet owns Reservations, as a ReplicaSet owns pods."""
 
-    model_config = ConfigDict(json_schema_extra=checks(_NAME_FITS_A_LABEL))
+    model_config = ConfigDict(json_schema_extra=checks(NAME_FITS_A_LABEL))
 
     spec: ReservationSetSpec
     """Which reservations to keep, and when."""
@@ -255,6 +265,7 @@ KIND = Kind(
         Column("Expires", ".status.expiresAt"),
         Column("In-Use", ".status.inUse", type="integer"),
         Column("Window-End", ".status.currentWindow.end"),
+        Column("Confirmed", f"{CONFIRMED}.status"),
         Column("Age", ".metadata.creationTimestamp", type="date"),
         Column("Min", ".status.minAvailable", type="integer", wide=True),
         Column("Next-End", ".status.nextWindow.end", wide=True),

@@ -55,7 +55,7 @@ async def take(client: Client, *only: Kind) -> Snapshot:
         except ApiError as error:
             if error.code == 404 and each.kind in kinds.OWN:
                 raise Failure(NO_CRD) from error
-            if error.code == 404 and each.kind in kinds.DRA:
+            if error.code == 404 and each.kind in (*kinds.DRA, kinds.BOOKINGS):
                 continue
             if error.code != 403 or each.kind in ESSENTIAL:
                 raise

@@ -179,7 +179,8 @@ class Informers:
             kinds.SETS: cache.sets,
             kinds.QUEUES: cache.queues,
         }
-        optional = dict(zip(kinds.DRA, cache.devices.stores, strict=True))
+        optional: dict[Kind, Store[Any]] = dict(zip(kinds.DRA, cache.devices.stores, strict=True))
+        optional[kinds.BOOKINGS] = cache.bookings
         self.informers = [
             *(Lister(client, kind, store, self._check) for kind, store in own.items()),
             *(Informer(client, kind, store, self._check) for kind, store in stores.items()),

@@ -1,6 +1,7 @@
 """Slim records of what is in the cluster, and the cache that holds them."""
 
 from dibs.model.amounts import Amounts as Amounts
+from dibs.model.bookings.records import Booking as Booking
 from dibs.model.cache import Cache as Cache
 from dibs.model.config import Config as Config
 from dibs.model.custom_resource import CustomResource as CustomResource

@@ -28,6 +28,10 @@ def total(parts: Iterable[Amounts]) -> Amounts:
     return result
 
 
+def times(amount: Amounts, count: int) -> Amounts:
+    return {name: value * count for name, value in amount.items() if count}
+
+
 def subtract(have: Amounts, taken: Amounts) -> Amounts:
     """What is left of each resource, where anything is."""
     return {name: left for name, value in have.items() if (left := value - taken.get(name, 0)) > 0}

@@ -20,6 +20,8 @@ from dibs.model import (
 from dibs.model.adoption_candidates import AdoptionCandidates
 from dibs.model.amounts import Amounts
 from dibs.model.assumed import AssumedPods, PlacedPods
+from dibs.model.bookings import calendar
+from dibs.model.bookings import records as bookings
 from dibs.model.config import Config
 from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
@@ -30,7 +32,8 @@ from dibs.model.owner_matcher import Matcher, Rule
 from dibs.model.pods import PendingPod, Placeholder, Pod, Reference
 from dibs.model.reservation_info import ReservationInfo
 from dibs.model.reservations import Reservation
-from dibs.model.store import Store, changes, latest
+from dibs.model.sets import ReservationSet
+from dibs.model.store import Store, by_uid, changes, latest
 
 P = TypeVar("P", bound=Pod)
 
@@ -42,6 +45,7 @@ class Cache:
         self.pods: Final[PodStore] = PodStore(self._parse_pod, config)
         self.reservations: Final = ReservationStore(config)
         self.sets: Final = SetStore()
+        self.bookings: Final = Store(bookings.parse, by_uid)
         self.queues: Final = Store(queues.parse)
         self.nodes: Final[Store[Node]] = Store(self._parse_node)
         self.namespaces: Final = Store(classes.Namespace.parse)
@@ -60,6 +64,7 @@ class Cache:
             config.holds_namespace, self.pods, self.nodes, self.reservations, self._outdate
         )
 
+        self.calendar: Final = calendar.Calendar()
         self.matcher: Final = Matcher()
         self.equivalent: Final = equivalence.Classes(self._signature_of)
         self.scans: Final = NodeScans(self.nodes, scan_batch)
@@ -75,6 +80,7 @@ class Cache:
 
         self.pods.listeners.append(self._pod_changed)
         self.reservations.listeners.append(self._reservation_changed)
+        self.sets.listeners.append(self._set_changed)
         self.nodes.listeners.append(self._node_changed)
         self.runtime_classes.listeners.append(lambda *_: self._outdate(*self._infos))
         for store in (self.jobs, self.stateful_sets):
@@ -117,6 +123,11 @@ class Cache:
         above = workloads.ancestors(pod, {"Job": self.jobs, "StatefulSet": self.stateful_sets}, self.pods)
         return replace(pod, controllers=(*pod.controllers, *above)) if above else pod
 
+    def follow_set(self, uid: str) -> None:
+        """Make the calendar say what is stored of this set."""
+        rsvset = self.sets.get(uid)
+        self.calendar.put(uid, calendar.entry_of(rsvset, bool(self.pods.of_set[uid])) if rsvset else None)
+
     def _parse_pod(self, raw: Json) -> Pod:
         pod = unreadable_pods.parse(raw, self.config.holds_namespace)
         return self.devices.of_pod(self.with_ancestors(pod))
@@ -146,6 +157,9 @@ class Cache:
                 self.matcher.remove_waiting(pod)
             elif pod.uid in self.pods.waiting:
                 self.matcher.add_waiting(pod)
+        for joined in {each.membership.set for each in (old, new) if each and each.membership}:
+            if joined in self.sets and self.sets[joined].ended:
+                self.follow_set(joined)
         if isinstance(new, Placeholder) and new.role in (Role.ASK, Role.HOLD) and not old:
             self.last_admitted[new.holder] = new
         elif old and old.role and not new and old.holder not in self.reservations:
@@ -170,6 +184,14 @@ class Cache:
             if pod.node and not pod.finished:
                 self.scans.touch(pod.node)
                 self.adoptable.put(pod, True)
+
+    def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
+        self.follow_set(uid := latest(old, new).uid)
+        if (old and (old.schedule, old.deadline)) != (new and (new.schedule, new.deadline)):
+            # For how long its members and owners keep their nodes.
+            nodes = [each.node for each in self.reservations.members[uid].values()]
+            for node in {*nodes, *(pod.node for pod in self.pods.of_set[uid].values())}:
+                self.scans.touch(node)
 
     def _workload_changed(self, old: workloads.Workload | None, new: workloads.Workload | None) -> None:
         """A pod can be seen before the Job or StatefulSet that made it."""

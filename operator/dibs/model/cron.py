@@ -1,6 +1,7 @@
 """Cron expressions, read as a CronJob reads them. The API server has checked their syntax."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Iterator
 from datetime import date, datetime, time, timedelta
 from functools import lru_cache
@@ -34,7 +35,8 @@ class Cron(NamedTuple):
 
     def after(self, moment: float, zone: ZoneInfo) -> float:
         days = self.dates_from(datetime.fromtimestamp(moment, zone).date())
-        return next(start for day in days for start in _starts(self, day, zone) if start > moment)
+        starts = (_starts(self, day, zone) for day in days)
+        return next(each[bisect_right(each, moment)] for each in starts if each[-1] > moment)
 
 
 @lru_cache(maxsize=256)

@@ -34,6 +34,7 @@ class CustomResource:
     created: float
     labels: Labels
     status: Status
+    namespace: str = ""  # of a Booking
     deleting: bool = False
     job: str = ""  # namespace/name of the Job that it ends with
     # These repeat parts of the status, for the loops over all objects.
@@ -53,6 +54,7 @@ class CustomResource:
             created=pods.timestamp(meta.get("creationTimestamp")),
             labels=meta.get("labels") or {},
             status=_read_status(model, raw.get("status") or {}),
+            namespace=meta.get("namespace", ""),
             deleting="deletionTimestamp" in meta,
             job=(meta.get("annotations") or {}).get(names.UNTIL_JOB, ""),
         )
@@ -68,7 +70,8 @@ class CustomResource:
 
     @property
     def reference(self) -> Json:
-        return {"apiVersion": self.API_VERSION, "kind": self.KIND, "name": self.name, "uid": self.uid}
+        found = {"apiVersion": self.API_VERSION, "kind": self.KIND, "name": self.name, "uid": self.uid}
+        return {**found, "namespace": self.namespace} if self.namespace else found
 
     @property
     def ended(self) -> bool:

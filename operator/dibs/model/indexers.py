@@ -20,6 +20,7 @@ class PodStore(Store[Pod]):
         super().__init__(parse, by_uid)
         self.on_node: Index[str, Pod] = Index()
         self.of_holder: Index[str, Pod] = Index()  # holds, bridges and owners
+        self.of_set: Index[str, Pod] = Index()  # the owners that still run, by the set that they joined
         self.closing: Index[str, Placeholder] = Index()  # by holder: closed bridges and probes
         self.bridges: Index[str, Placeholder] = Index()  # by node
         self.waiting: dict[str, PendingPod] = {}  # the pods that dibs may bind
@@ -69,6 +70,8 @@ class PodStore(Store[Pod]):
             if pod.node and not pod.finished:
                 self.on_node.put(pod.node, pod.uid, pod, present)
                 self._used.pop(pod.node, None)
+                if pod.membership:
+                    self.of_set.put(pod.membership.set, pod.uid, pod, present)
                 if pod.role is Role.BRIDGE and isinstance(pod, Placeholder):
                     self.bridges.put(pod.node, pod.uid, pod, present)
             elif isinstance(pod, PendingPod) and not pod.finished:
@@ -129,12 +132,15 @@ class SetStore(Store[ReservationSet]):
     def __init__(self) -> None:
         super().__init__(sets.parse, by_uid)
         self.by_job: Index[str, None] = Index()
+        self.of_booking: dict[str, ReservationSet] = {}
         self.scheduled = Matcher()  # from pods to the live sets that have a schedule
         self.listeners.append(self._reindex)
 
     def _reindex(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         for each, present in changes(old, new):
             self.by_job.put(each.job, each.uid, None, present and bool(each.job))
+            if each.booking:
+                _put(self.of_booking, each.booking, each, present)
             if each.schedule and each.live:
                 (self.scheduled.add if present else self.scheduled.remove)(each.uid, each.rules)
 

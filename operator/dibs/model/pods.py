@@ -13,10 +13,11 @@ import orjson
 from dibs.api import Json, Purpose, Role, names, selectors
 from dibs.api.annotations import ExactMatch, ReservationAffinity, read
 from dibs.api.selectors import Labels, Selector
-from dibs.model import amounts, containers, protection, terms
+from dibs.model import amounts, containers, memberships, protection, terms
 from dibs.model.amounts import Amounts
 from dibs.model.devices import pod_claims
 from dibs.model.devices.pod_claims import ExtendedRequest, PodClaim
+from dibs.model.memberships import Membership
 from dibs.model.terms import Term
 
 # A CronJob names its Jobs after itself and the minutes since 1970.
@@ -71,6 +72,7 @@ class Pod:
     level: str = ""
     original_level: str | None = None
     created: float = 0
+    grace: int = 30  # terminationGracePeriodSeconds
     protected: bool = False  # by the class dibs-owner; `priority` and `pending` have the pod's own
     adoption_priority: int = 0
     replaces: tuple[str, ...] = ()  # the uids of the holds whose place it takes, on another node
@@ -78,6 +80,7 @@ class Pod:
     role: Role | None = None  # None for a user's pod
     # Of owners only.
     bound_at: float = 0
+    membership: Membership | None = None  # if it joined a member of a set
     stopped: bool = False
     surplus: Amounts = field(default_factory=lambda: shared(None))  # what it gives up in a resize under way
     pending: PendingInfo | None = None
@@ -222,6 +225,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         level=annotations.get(names.LEVEL, ""),
         original_level=annotations.get(names.ORIGINAL_LEVEL),
         created=timestamp(meta.get("creationTimestamp")),
+        grace=30 if (grace := spec.get("terminationGracePeriodSeconds")) is None else grace,
         protected=spec is not raw["spec"],
         pending=_pending(meta, spec, status) if waits else None,
         **own,
@@ -236,7 +240,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         with suppress(ValueError):
             pod.adoption_priority = int(annotations[names.PRE_ALLOCATABLE_PRIORITY])
     if pod.node and not own and annotations.get(names.OWNER_UID) == pod.uid:
-        pod.holder = _allocated(annotations.get(names.ALLOCATED, ""))
+        pod.holder, pod.membership = memberships.parse(annotations.get(names.ALLOCATED, ""))
         pod.bound_at = timestamp(condition(status, "PodScheduled", "True").get("lastTransitionTime"))
         pod.stopped = containers.stopped(spec, status)
         pod.surplus = amounts.subtract(pod.requests, amounts.requested(spec))
@@ -299,13 +303,6 @@ def condition(status: Json, kind: str, value: str) -> Json:
         if found["type"] == kind and found["status"] == value:
             return found
     return {}
-
-
-def _allocated(text: str) -> str:
-    try:
-        return str(orjson.loads(text)["uid"])
-    except (ValueError, KeyError, TypeError):
-        return ""
 
 
 def _pending(meta: Json, spec: Json, status: Json) -> PendingInfo:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from pydantic import ValidationError
 
-from dibs.api import Json, nulls
+from dibs.api import Json, durations, nulls
 from dibs.api.annotations import describe
 from dibs.api.reservation_queue import ReservationQueueSpec, ReservationQueueStatus
 from dibs.model import amounts
@@ -23,6 +23,11 @@ class Queue(CustomResource):
     limit: Amounts = field(default_factory=dict)  # here, a zero is a limit
     max_priority: int | None = None
     affinity: Json | None = None
+    namespaces: tuple[str, ...] = ()
+    max_duration: float | None = None
+    max_advance: float | None = None
+    evicts: bool = False  # it requires atEnd: Evict
+    autoscaled: bool = False
     spec_error: str = ""  # why the spec cannot be used, until it is mended
 
     @property
@@ -36,6 +41,7 @@ class Admission(NamedTuple):
 
     queue: str
     amount: Amounts
+    until: float = 0  # when it gives that up; 0 if the calendar counts it
 
     def covers(self, queue: str, wants: Amounts) -> bool:
         return self.queue == queue and (wants == self.amount or not amounts.subtract(wants, self.amount))
@@ -73,6 +79,14 @@ class Ancestors(NamedTuple):
         found = (PriorityLimit(q.max_priority, q.name) for q in self.queues if q.max_priority is not None)
         return min(found, default=None)
 
+    @property
+    def evicts(self) -> bool:
+        return any(each.evicts for each in self.queues)
+
+    @property
+    def autoscaled(self) -> bool:
+        return any(each.autoscaled for each in self.queues)
+
 
 def parse(raw: Json) -> Queue:
     queue, stored = Queue.begin(raw, ReservationQueueStatus), nulls.dropped(raw.get("spec") or {})
@@ -83,6 +97,12 @@ def parse(raw: Json) -> Queue:
         return queue
     queue.parent, queue.max_priority = spec.parent or "", spec.max_priority
     queue.affinity = spec.affinity.as_json() if spec.affinity else None
+    queue.namespaces, queue.autoscaled = tuple(spec.namespaces or ()), spec.autoscaled
+    queue.evicts = spec.at_end == "Evict"
+    if spec.max_duration is not None:
+        queue.max_duration = durations.parse(spec.max_duration)
+    if spec.max_advance is not None:
+        queue.max_advance = durations.parse(spec.max_advance)
     try:
         queue.limit = amounts.parse(stored.get("limit"))
     except Exception as error:

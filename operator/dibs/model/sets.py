@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import groupby, islice
 from typing import NamedTuple
@@ -10,13 +11,14 @@ from pydantic import ValidationError
 
 from dibs.api import Json, durations, limits, names
 from dibs.api.annotations import describe
+from dibs.api.booking import Confirmation
 from dibs.api.reservation import ReservationStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
 from dibs.model import bounds, reservations, schedules, steering, terms
 from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline
 from dibs.model.owner_matcher import Rule
 from dibs.model.reservations import Reservation
-from dibs.model.schedules import Schedule
+from dibs.model.schedules import Schedule, Times
 
 # The annotations of a set that its members get too. Others are there for tools that manage the set.
 INHERITED = (
@@ -51,7 +53,28 @@ class ReservationSet(CustomResource):
     once: bool = True
     deadline: float | None = None
     schedule: Schedule | None = None
+    idle_timeout: float = 0
+    calendar_digest: str = ""  # of all that the calendar checks
+    confirmation: Confirmation | None = None  # after an edit, it is about another digest for a moment
     spec_error: str = ""  # why the spec cannot be used, until it is mended
+
+    @property
+    def booking(self) -> str:
+        """The uid of the Booking that it stands behind, if any."""
+        return self.labels.get(names.BOOKING_UID, "")
+
+    @property
+    def times(self) -> Times | None:
+        return Times(self.schedule, self.deadline) if self.schedule else None
+
+    @property
+    def confirmed(self) -> bool:
+        return self.confirmation is not None and not self.confirmation.lost
+
+    @property
+    def confirmed_nodes(self) -> dict[str, dict[str, int]]:
+        """By task and node: how many members the calendar has room for there."""
+        return (self.confirmation.nodes or {}) if self.confirmation and self.confirmed else {}
 
     @property
     def replicas(self) -> int:
@@ -70,7 +93,15 @@ class ReservationSet(CustomResource):
         """All that its members' decisions read of it."""
         decided = self.status.may_preempt, self.status.too_big, self.status.topology_domain
         digests = [task.member.digest for task in self.tasks]
-        return self.live, self.window_start, self.condition("Assembled").reason, decided, digests
+        return (
+            self.live,
+            self.window_start,
+            self.condition("Assembled").reason,
+            decided,
+            digests,
+            self.confirmed_nodes,
+            self.schedule,
+        )
 
     def used_indexes(self, task: str) -> set[int]:
         text = next((each.used_indexes for each in self.status.tasks or () if each.name == task), "")
@@ -90,19 +121,24 @@ def parse(raw: Json) -> ReservationSet:
     found = ReservationSet.begin(raw, ReservationSetStatus)
     if window := found.status.current_window:
         found.window_start = window.as_json()["start"]
+    annotations = raw["metadata"].get("annotations") or {}
+    if names.CONFIRMATION in annotations:
+        with suppress(ValidationError):  # The calendar then decides anew.
+            stored = Confirmation.model_validate_json(annotations[names.CONFIRMATION])
+            found.confirmation = stored if stored.uid == (found.booking or found.uid) else None
     try:
-        _read(found, raw["spec"], raw["metadata"].get("annotations") or {})
+        _read(found, raw["spec"], annotations)
     except Exception as error:
         cause = f"spec.{describe(error)}" if isinstance(error, ValidationError) else str(error)
         found.spec_error = cause if isinstance(error, ValueError) else f"spec cannot be read: {error!r}"
         # A member whose task is missing would be deleted.
         blank, spec = Reservation.begin({**raw, "status": {}}, ReservationStatus), raw["spec"]
-        empty = (Task(task["name"], _replicas(spec, task), {}, blank, "") for task in spec["tasks"])
+        empty = (Task(task["name"], replicas_of(spec, task), {}, blank, "") for task in spec["tasks"])
         found.tasks = found.tasks or [*empty]
     return found
 
 
-def _replicas(spec: Json, task: Json) -> int:
+def replicas_of(spec: Json, task: Json) -> int:
     return next((each["replicas"] for each in (spec, task) if each.get("replicas") is not None), 1)
 
 
@@ -112,9 +148,10 @@ def _read(found: ReservationSet, stored: Json, annotations: Json) -> None:
     bare = [{"name": task["name"], "template": {}} for task in raw["tasks"]]
     spec = ReservationSetSpec.model_validate({**raw, "tasks": bare, "owners": None, "schedule": None})
     found.replenish, found.once = spec.replenish, spec.allocate_once
-    replicas = sum(_replicas(raw, task) for task in raw["tasks"])
+    replicas = sum(replicas_of(raw, task) for task in raw["tasks"])
     found.min_available = replicas if spec.min_available is None else spec.min_available
     found.timeout = durations.parse(spec.assembly_timeout)
+    found.idle_timeout = durations.parse(spec.idle_timeout or 0)
     found.deadline = deadline(spec, found.created, 0 if "schedule" in raw else DEFAULT_TTL)
     found.tasks = [_task(found, raw, annotations, task) for task in raw["tasks"]]
     found.schedule = schedules.parse(raw["schedule"]) if "schedule" in raw else None
@@ -123,6 +160,11 @@ def _read(found: ReservationSet, stored: Json, annotations: Json) -> None:
         f"task {name}: {text.replace('spec.template', 'its template')}" for name, text in causes if text
     )
     found.spec_error = error or next(in_tasks, "") or _too_many(found) or found.job_error
+    if schedule := found.schedule:
+        when = schedule.starts_at, schedule.duration, schedule.lead, found.deadline
+        cron = [raw["schedule"].get(key) for key in ("cron", "timeZone")]
+        what = [(task.name, task.replicas, task.member.digest) for task in found.tasks]
+        found.calendar_digest = reservations.digest_of([when, cron, what, found.queue, found.replenish])
 
 
 def _too_many(rsvset: ReservationSet) -> str:
@@ -163,4 +205,4 @@ def _task(rsvset: ReservationSet, spec: Json, annotations: Json, task: Json) -> 
         pod_spec = {**task["template"]["spec"], "affinity": among.spec["affinity"]}
         manifest["spec"]["template"] = {**task["template"], "spec": pod_spec}
     revision = reservations.digest_of([manifest["metadata"], {**manifest["spec"], "template": None}])
-    return Task(task["name"], _replicas(spec, task), manifest, parsed(), revision)
+    return Task(task["name"], replicas_of(spec, task), manifest, parsed(), revision)

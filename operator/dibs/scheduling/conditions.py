@@ -10,10 +10,13 @@ from dibs.model.custom_resource import Status
 MESSAGE_LENGTH = 2000
 # The type of a condition that is there only while a spec will not do what it says.
 WARNING = "Warning"
+CONFIRMED = "Confirmed"
+# The type of a condition that is there only while pods stand in a booking's way.
+BLOCKED = "Blocked"
 
 
 class Reason(StrEnum):
-    """The reasons of the Ready and Warning conditions."""
+    """The reasons of the conditions."""
 
     AVAILABLE = "Available"
     PLACING = "Placing"
@@ -50,6 +53,24 @@ class Reason(StrEnum):
     TIMED_OUT = "AssemblyTimedOut"
     YIELDED = "Yielded"
     WINDOW_USED = "WindowUsed"
+    IDLE = "Idle"
+    # Of the Confirmed condition.
+    CONFIRMED = "Confirmed"
+    AUTOSCALED = "Autoscaled"
+    EDIT_REFUSED = "EditRefused"
+    NO_ROOM = "NoRoom"
+    NO_QUEUE = "NoQueue"
+    SEVERAL_QUEUES = "SeveralQueues"
+    TOO_LONG = "TooLong"
+    TOO_FAR_AHEAD = "TooFarAhead"
+    EVICT_REQUIRED = "EvictRequired"
+    REPLENISHES = "Replenishes"
+    SET_REFUSED = "SetRefused"
+    CAPACITY_LOST = "CapacityLost"
+    # Of the Blocked condition, and of Ready for a booking that holds nothing.
+    PODS_IN_THE_WAY = "PodsInTheWay"
+    MAY_OVERSTAY = "MayOverstay"
+    NOT_CONFIRMED = "NotConfirmed"
     # Of the Warning condition.
     FRACTION = "FractionOfDevice"
     EXPIRES_FIRST = "ExpiresBeforeWindow"

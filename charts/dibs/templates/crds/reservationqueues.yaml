@@ -148,6 +148,51 @@ spec:
                     nullable: true
                 type: object
                 nullable: true
+              namespaces:
+                items:
+                  maxLength: 63
+                  pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                  type: string
+                maxItems: 1000
+                type: array
+                description: The namespaces whose Bookings count against this queue. A namespace may be
+                  in only one queue.
+                nullable: true
+              maxDuration:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                description: The longest window, and the longest lead time, that is confirmed here and
+                  in its descendants.
+                nullable: true
+              maxAdvance:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                description: How far ahead a window may start to be confirmed, here and in its descendants.
+                nullable: true
+              atEnd:
+                type: string
+                description: Evict requires that owners are evicted at the end of their window, here and
+                  in its descendants.
+                nullable: true
+                allOf:
+                - enum:
+                  - Keep
+                  - Evict
+              autoscaled:
+                description: Whether a node autoscaler backs it and its descendants. Then only limits
+                  decide what is confirmed.
+                type: boolean
+                nullable: true
             type: object
             nullable: true
           status:

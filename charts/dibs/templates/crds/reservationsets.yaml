@@ -63,6 +63,10 @@ spec:
       type: string
       jsonPath: .status.currentWindow.end
       priority: 0
+    - name: Confirmed
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Confirmed")].status
+      priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -973,6 +977,17 @@ spec:
                     90s, 1h30m, or 168h for 7 days'
                   rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
                     .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+              idleTimeout:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                description: 'If it is assembled and has no owner for this long, it gives its window up.
+                  0, the default: never.'
+                nullable: true
               replenish:
                 description: If true, each member that is used is replaced.
                 type: boolean
@@ -1053,6 +1068,15 @@ spec:
                         as 90s, 1h30m, or 168h for 7 days'
                       rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
                         .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                  atEnd:
+                    type: string
+                    description: What happens to owners at the end of a window. Keep, unless its queue
+                      requires Evict.
+                    nullable: true
+                    allOf:
+                    - enum:
+                      - Keep
+                      - Evict
                 required:
                 - duration
                 type: object
@@ -1157,7 +1181,8 @@ spec:
                   type: object
                 type: array
                 description: Assembled (members may take owners) and Ready (at least minAvailable are
-                  held or used). Warning is there only while the spec will not do what it says.
+                  held or used). With a schedule, Confirmed (the room is promised). Warning is there only
+                  while the spec will not do what it says.
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
@@ -1255,6 +1280,15 @@ spec:
                 format: date-time
                 type: string
                 description: When the set expires; absent if it never does.
+              idleSince:
+                format: date-time
+                type: string
+                description: 'With an idleTimeout: since when it has had no owner.'
+              firstFreeAt:
+                format: date-time
+                type: string
+                description: 'If the calendar has no room for it as it is written now: the first start
+                  at which it has.'
             type: object
         required:
         - spec

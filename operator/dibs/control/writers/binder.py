@@ -11,14 +11,27 @@ from dibs.cluster import kinds
 from dibs.cluster.client import MERGE, STRATEGIC, ApiError, Client
 from dibs.control.writers import conflicts
 from dibs.control.writers.events import Events
-from dibs.model import Cache, Pod, Reservation, Volume, VolumeClaim
+from dibs.model import Cache, Pod, Reservation, Volume, VolumeClaim, pods
+from dibs.model.memberships import Membership
 from dibs.model.storage import BOUND_BY_CONTROLLER
 from dibs.scheduling import conditions
 
 
-def _owner_annotations(pod: Pod, reservation: Reservation) -> Json:
-    allocated = orjson.dumps({"name": reservation.name, "uid": reservation.uid}).decode()
-    return {names.ALLOCATED: allocated, names.OWNER_UID: pod.uid}
+def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
+    if not (reservation and reservation.slot and (rsvset := cache.sets.get(reservation.set))):
+        return None
+    start = pods.timestamp(reservation.slot.window_start)
+    window = rsvset.times and rsvset.times.window(start)
+    return Membership(rsvset.uid, reservation.queue, *((start, window.end) if window else (0, 0)))
+
+
+def _owner_annotations(pod: Pod, reservation: Reservation, membership: Membership | None) -> Json:
+    allocated = {
+        "name": reservation.name,
+        "uid": reservation.uid,
+        **(membership._asdict() if membership else {}),
+    }
+    return {names.ALLOCATED: orjson.dumps(allocated).decode(), names.OWNER_UID: pod.uid}
 
 
 @dataclass
@@ -28,7 +41,8 @@ class Binder:
     events: Events
 
     async def bind(self, pod: Pod, node: str, reservation: Reservation | None) -> None:
-        annotations = _owner_annotations(pod, reservation) if reservation else {}
+        membership = _membership(self.cache, reservation)
+        annotations = _owner_annotations(pod, reservation, membership) if reservation else {}
         binding = {
             "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
             "target": {"kind": "Node", "name": node},
@@ -44,9 +58,8 @@ class Binder:
             if not (now and reservation and now.reservation == reservation.uid):
                 return
         if (now := self.cache.pods.get(pod.uid)) and not now.node:
-            self.cache.pods.put(
-                pod.uid, replace(now, node=node, holder=reservation.uid if reservation else "")
-            )
+            holder = reservation.uid if reservation else ""
+            self.cache.pods.put(pod.uid, replace(now, node=node, holder=holder, membership=membership))
         within = f", in reservation {reservation.name}" if reservation else ", outside any reservation"
         self.events.record(pod, "Scheduled", f"Successfully assigned {pod.title} to {node}{within}")
         if reservation:
@@ -55,7 +68,8 @@ class Binder:
             self.events.record(reservation, "Allocated", f"Pod {pod.title} joined")
 
     async def adopt(self, pod: Pod, reservation: Reservation, replaces: tuple[str, ...]) -> None:
-        annotations = {**_owner_annotations(pod, reservation), names.REPLACES: " ".join(replaces) or None}
+        joined = _owner_annotations(pod, reservation, _membership(self.cache, reservation))
+        annotations = {**joined, names.REPLACES: " ".join(replaces) or None}
         if await self._patch_status(pod, {"annotations": annotations}, {}):
             self._warn_if_unprotected(pod, reservation)
             self.events.record(pod, "Adopted", f"Reservation {reservation.name} counts this pod as an owner")

@@ -24,7 +24,8 @@ About = Pod | CustomResource
 
 
 def log_about(about: About, reason: str, message: str, **more: object) -> None:
-    subject = {"pod": about.title} if isinstance(about, Pod) else {about.KIND.lower(): about.name}
+    title = f"{about.namespace}/{about.name}".lstrip("/")
+    subject = {"pod" if isinstance(about, Pod) else about.KIND.lower(): title}
     log.info(message, extra={**subject, "reason": reason, **more})
 
 

@@ -9,14 +9,15 @@ from dibs.cluster.client import JSON_PATCH, Client, ignoring
 from dibs.cluster.kinds import Kind
 from dibs.control.writers import conflicts
 from dibs.control.writers.events import Events, log_about
-from dibs.model import Cache, CustomResource, Queue, Reservation, ReservationSet, Store
+from dibs.model import Booking, Cache, CustomResource, Queue, Reservation, ReservationSet, Store
 from dibs.model.custom_resource import Status
-from dibs.scheduling.conditions import WARNING, Reason
+from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Reason
 
 # Any other reason is posted as a warning.
 ORDINARY = {Reason.AVAILABLE, Reason.PLACING, Reason.GATHERING, Reason.PREEMPTING, Reason.DELETING}
 ORDINARY |= {Reason.SUCCEEDED, Reason.EXPIRED, Reason.JOB_ENDED}
 ORDINARY |= {Reason.OPEN, Reason.SCHEDULED, Reason.ASSEMBLING, Reason.WINDOW_USED}
+ORDINARY |= {Reason.CONFIRMED, Reason.AUTOSCALED}
 
 
 class StatusWriter:
@@ -26,6 +27,7 @@ class StatusWriter:
         self._homes: dict[type[CustomResource], tuple[Kind, Store[Any]]] = {
             Reservation: (kinds.RESERVATIONS, cache.reservations),
             ReservationSet: (kinds.SETS, cache.sets),
+            Booking: (kinds.BOOKINGS, cache.bookings),
             Queue: (kinds.QUEUES, cache.queues),
         }
 
@@ -46,6 +48,10 @@ class StatusWriter:
         reason, warning = new.condition("Ready").reason or "", new.condition(WARNING)
         if warning.message and warning.message != old.condition(WARNING).message:
             self._events.record(old, warning.reason or "", warning.message, warning=True)
+        for kind in (CONFIRMED, BLOCKED):
+            said = new.condition(kind)
+            if said.reason and said.reason not in (old.condition(kind).reason, warning.reason, reason):
+                self._events.record(old, said.reason, said.message or "", said.reason not in ORDINARY)
         if (phase, reason) != (old.phase, old.reason):
             log_about(old, reason, new.message, phase=phase)
         # A set speaks for its members while all goes well.
@@ -56,7 +62,11 @@ class StatusWriter:
     def _find(self, about: CustomResource) -> tuple[Store[Any], str, str]:
         """Its store, its path, and its key in the store."""
         kind, store = self._homes[type(about)]
-        return store, kind.path(name=about.name), store.key({"uid": about.uid, "name": about.name})
+        return (
+            store,
+            kind.path(about.namespace, about.name),
+            store.key({"uid": about.uid, "name": about.name}),
+        )
 
     async def remove(self, about: CustomResource) -> None:
         store, path, key = self._find(about)

@@ -18,8 +18,7 @@ GROUP_WEIGHT = 50
 
 def usage(cache: Cache, reservation: Reservation, count: int = 1) -> amounts.Amounts:
     """How much of a queue's limit so many reservations like this one take."""
-    one = {**amounts.resources(cache.amount(reservation)), "pods": amounts.ONE}
-    return {name: value * count for name, value in one.items() if count}
+    return amounts.times({**amounts.resources(cache.amount(reservation)), "pods": amounts.ONE}, count)
 
 
 def granted(cache: Cache, asker: CustomResource, wants: amounts.Amounts) -> bool:

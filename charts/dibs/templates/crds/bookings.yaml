@@ -1,0 +1,1319 @@
+{{- if .Values.crds.install }}
+# Generated from operator/dibs/api by `./dev generate`. Do not edit.
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  name: bookings.dibs.dev
+  annotations:
+    helm.sh/resource-policy: keep
+spec:
+  group: dibs.dev
+  scope: Namespaced
+  names:
+    kind: Booking
+    listKind: BookingList
+    singular: booking
+    plural: bookings
+  versions:
+  - name: v1alpha1
+    served: true
+    storage: true
+    subresources:
+      status: {}
+      scale:
+        specReplicasPath: .spec.replicas
+        statusReplicasPath: .status.replicas
+        labelSelectorPath: .status.selector
+    additionalPrinterColumns:
+    - name: Confirmed
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Confirmed")].status
+      priority: 0
+    - name: Reason
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Confirmed")].reason
+      priority: 0
+    - name: Phase
+      type: string
+      jsonPath: .status.phase
+      priority: 0
+    - name: Start
+      type: string
+      jsonPath: .status.window.start
+      priority: 0
+    - name: End
+      type: string
+      jsonPath: .status.window.end
+      priority: 0
+    - name: Replicas
+      type: integer
+      jsonPath: .status.replicas
+      priority: 0
+    - name: Held
+      type: integer
+      jsonPath: .status.available
+      priority: 0
+    - name: First-Free
+      type: string
+      jsonPath: .status.firstFreeAt
+      priority: 0
+    - name: Blocked
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Blocked")].reason
+      priority: 0
+    - name: Age
+      type: date
+      jsonPath: .metadata.creationTimestamp
+      priority: 0
+    - name: Queue
+      type: string
+      jsonPath: .status.queue
+      priority: 1
+    - name: Used
+      type: integer
+      jsonPath: .status.used
+      priority: 1
+    - name: In-Use
+      type: integer
+      jsonPath: .status.inUse
+      priority: 1
+    - name: Ready
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      priority: 1
+    - name: Message
+      type: string
+      jsonPath: .status.conditions[?(@.type=="Confirmed")].message
+      priority: 1
+    schema:
+      openAPIV3Schema:
+        description: A Booking reserves room for the pods of its namespace, for a time that the calendar
+          confirms.
+        properties:
+          apiVersion:
+            type: string
+            description: dibs.dev/v1alpha1
+          kind:
+            type: string
+            description: Booking
+          metadata:
+            type: object
+          spec:
+            description: What to book, and when.
+            properties:
+              tasks:
+                description: The shapes of the members, of which a set may have 10,000 in all.
+                items:
+                  description: Members of one shape.
+                  properties:
+                    name:
+                      description: Tells the task from the others. A DNS label.
+                      maxLength: 63
+                      pattern: ^[a-z0-9]([-a-z0-9]*[a-z0-9])?$
+                      type: string
+                    replicas:
+                      default: 1
+                      description: How many members it has.
+                      maximum: 5000
+                      minimum: 0
+                      type: integer
+                    template:
+                      description: The amount and placement of each member. An edit to either replaces
+                        the idle members.
+                      properties:
+                        metadata:
+                          description: How the reservation looks to the affinity and spread rules of pods.
+                          properties:
+                            namespace:
+                              type: string
+                              description: The namespace of the template's claims, and in which its affinity
+                                terms apply. It does not limit the owners.
+                              nullable: true
+                            labels:
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                              maxProperties: 512
+                              type: object
+                              description: Labels for affinity and spread rules to select.
+                              nullable: true
+                            annotations:
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                              type: object
+                              description: Annotations, as on a pod.
+                              nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                        spec:
+                          description: Amount and placement, written as for a pod. Its images and commands
+                            are never run.
+                          properties:
+                            containers:
+                              items:
+                                description: The shape of a container. It needs no name or image, and
+                                  is never run.
+                                properties:
+                                  resources:
+                                    description: What this container adds to the reserved amount.
+                                    properties:
+                                      requests:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          nullable: true
+                                        type: object
+                                        description: 'The amounts to reserve, such as cpu: 500m or memory:
+                                          1.5Gi.'
+                                        nullable: true
+                                      limits:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          nullable: true
+                                        type: object
+                                        description: Reserved for each resource that has no request, as
+                                          on a pod.
+                                        nullable: true
+                                      claims:
+                                        items:
+                                          description: A container's use of one of the pod's resourceClaims.
+                                          properties:
+                                            name:
+                                              type: string
+                                              description: The claim's name within the pod.
+                                              nullable: true
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                        description: As on a pod. All resourceClaims are reserved, whether
+                                          a container lists them or not.
+                                        nullable: true
+                                    type: object
+                                    nullable: true
+                                  restartPolicy:
+                                    type: string
+                                    description: Always makes an init container a sidecar, whose requests
+                                      add to those of the containers.
+                                    nullable: true
+                                  ports:
+                                    items:
+                                      description: A container's port.
+                                      properties:
+                                        containerPort:
+                                          type: integer
+                                          description: With hostNetwork, the port to reserve on the node.
+                                          nullable: true
+                                        hostPort:
+                                          type: integer
+                                          description: The port to reserve on the node.
+                                          nullable: true
+                                        hostIP:
+                                          type: string
+                                          description: The node's address on which to reserve it; all
+                                            of them by default.
+                                          nullable: true
+                                        protocol:
+                                          type: string
+                                          description: TCP by default.
+                                          nullable: true
+                                          allOf:
+                                          - enum:
+                                            - ''
+                                            - TCP
+                                            - UDP
+                                            - SCTP
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 512
+                                    type: array
+                                    description: The container's ports. Only host ports matter to a reservation.
+                                    nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                              description: Containers whose requests add up to the reserved amount. They
+                                need no name or image.
+                              nullable: true
+                            initContainers:
+                              items:
+                                description: The shape of a container. It needs no name or image, and
+                                  is never run.
+                                properties:
+                                  resources:
+                                    description: What this container adds to the reserved amount.
+                                    properties:
+                                      requests:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          nullable: true
+                                        type: object
+                                        description: 'The amounts to reserve, such as cpu: 500m or memory:
+                                          1.5Gi.'
+                                        nullable: true
+                                      limits:
+                                        additionalProperties:
+                                          maxItems: 0
+                                          maxLength: 64
+                                          maxProperties: 0
+                                          minimum: 0
+                                          not:
+                                            enum:
+                                            - true
+                                            - false
+                                            - []
+                                            - {}
+                                          pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                          x-kubernetes-preserve-unknown-fields: true
+                                          nullable: true
+                                        type: object
+                                        description: Reserved for each resource that has no request, as
+                                          on a pod.
+                                        nullable: true
+                                      claims:
+                                        items:
+                                          description: A container's use of one of the pod's resourceClaims.
+                                          properties:
+                                            name:
+                                              type: string
+                                              description: The claim's name within the pod.
+                                              nullable: true
+                                          type: object
+                                          x-kubernetes-preserve-unknown-fields: true
+                                        type: array
+                                        description: As on a pod. All resourceClaims are reserved, whether
+                                          a container lists them or not.
+                                        nullable: true
+                                    type: object
+                                    nullable: true
+                                  restartPolicy:
+                                    type: string
+                                    description: Always makes an init container a sidecar, whose requests
+                                      add to those of the containers.
+                                    nullable: true
+                                  ports:
+                                    items:
+                                      description: A container's port.
+                                      properties:
+                                        containerPort:
+                                          type: integer
+                                          description: With hostNetwork, the port to reserve on the node.
+                                          nullable: true
+                                        hostPort:
+                                          type: integer
+                                          description: The port to reserve on the node.
+                                          nullable: true
+                                        hostIP:
+                                          type: string
+                                          description: The node's address on which to reserve it; all
+                                            of them by default.
+                                          nullable: true
+                                        protocol:
+                                          type: string
+                                          description: TCP by default.
+                                          nullable: true
+                                          allOf:
+                                          - enum:
+                                            - ''
+                                            - TCP
+                                            - UDP
+                                            - SCTP
+                                      type: object
+                                      x-kubernetes-preserve-unknown-fields: true
+                                    maxItems: 512
+                                    type: array
+                                    description: The container's ports. Only host ports matter to a reservation.
+                                    nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 64
+                              type: array
+                              description: Init containers and sidecars, counted as Kubernetes counts
+                                them for a pod.
+                              nullable: true
+                            resources:
+                              description: Pod-level amounts, which take the place of the containers'
+                                sum.
+                              properties:
+                                requests:
+                                  additionalProperties:
+                                    maxItems: 0
+                                    maxLength: 64
+                                    maxProperties: 0
+                                    minimum: 0
+                                    not:
+                                      enum:
+                                      - true
+                                      - false
+                                      - []
+                                      - {}
+                                    pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  type: object
+                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.'
+                                  nullable: true
+                                limits:
+                                  additionalProperties:
+                                    maxItems: 0
+                                    maxLength: 64
+                                    maxProperties: 0
+                                    minimum: 0
+                                    not:
+                                      enum:
+                                      - true
+                                      - false
+                                      - []
+                                      - {}
+                                    pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  type: object
+                                  description: Reserved for each resource that has no request, as on a
+                                    pod.
+                                  nullable: true
+                                claims:
+                                  items:
+                                    description: A container's use of one of the pod's resourceClaims.
+                                    properties:
+                                      name:
+                                        type: string
+                                        description: The claim's name within the pod.
+                                        nullable: true
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                  type: array
+                                  description: As on a pod. All resourceClaims are reserved, whether a
+                                    container lists them or not.
+                                  nullable: true
+                              type: object
+                              nullable: true
+                            overhead:
+                              additionalProperties:
+                                maxItems: 0
+                                maxLength: 64
+                                maxProperties: 0
+                                minimum: 0
+                                not:
+                                  enum:
+                                  - true
+                                  - false
+                                  - []
+                                  - {}
+                                pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                                x-kubernetes-preserve-unknown-fields: true
+                                nullable: true
+                              type: object
+                              description: Amounts reserved on top of the requests.
+                              nullable: true
+                            nodeName:
+                              type: string
+                              description: The only node that the reservation may use. It must still fit
+                                there.
+                              nullable: true
+                            nodeSelector:
+                              additionalProperties:
+                                type: string
+                                nullable: true
+                              maxProperties: 512
+                              type: object
+                              description: Labels that the node must have.
+                              nullable: true
+                            affinity:
+                              description: Node affinity, pod affinity and pod anti-affinity, as on a
+                                pod.
+                              properties:
+                                nodeAffinity:
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  type: object
+                                  description: The nodes to use.
+                                  nullable: true
+                                podAffinity:
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  type: object
+                                  description: The pods to be near.
+                                  nullable: true
+                                podAntiAffinity:
+                                  additionalProperties:
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  type: object
+                                  description: The pods to keep away from.
+                                  nullable: true
+                              type: object
+                              x-kubernetes-preserve-unknown-fields: true
+                              nullable: true
+                            tolerations:
+                              items:
+                                description: A toleration, as on a pod.
+                                properties:
+                                  key:
+                                    type: string
+                                    description: The taint's key; any, if empty.
+                                    nullable: true
+                                  operator:
+                                    type: string
+                                    description: How the value is compared; Equal by default.
+                                    nullable: true
+                                  value:
+                                    type: string
+                                    description: The taint's value.
+                                    nullable: true
+                                  effect:
+                                    type: string
+                                    description: The taint's effect; any, if empty.
+                                    nullable: true
+                                  tolerationSeconds:
+                                    type: integer
+                                    description: How long a NoExecute taint is tolerated; for ever by
+                                      default.
+                                    nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 512
+                              type: array
+                              description: The node taints that the reservation tolerates, as on a pod.
+                              nullable: true
+                            topologySpreadConstraints:
+                              items:
+                                description: A topology spread constraint, as on a pod.
+                                properties:
+                                  maxSkew:
+                                    type: integer
+                                    description: By how much the domains' counts may differ.
+                                    nullable: true
+                                  minDomains:
+                                    type: integer
+                                    description: With fewer domains than this, the lowest count is taken
+                                      to be 0.
+                                    nullable: true
+                                  topologyKey:
+                                    type: string
+                                    description: The node label whose values are the domains.
+                                    nullable: true
+                                  whenUnsatisfiable:
+                                    type: string
+                                    description: DoNotSchedule or ScheduleAnyway.
+                                    nullable: true
+                                  labelSelector:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                    type: object
+                                    description: The pods and reservations to count.
+                                    nullable: true
+                                  matchLabelKeys:
+                                    items:
+                                      type: string
+                                    type: array
+                                    description: Labels that those must share with the template.
+                                    nullable: true
+                                  nodeAffinityPolicy:
+                                    type: string
+                                    description: 'Honor or Ignore: whether only the nodes that the template
+                                      selects count.'
+                                    nullable: true
+                                  nodeTaintsPolicy:
+                                    type: string
+                                    description: 'Honor or Ignore: whether only the nodes that the template
+                                      tolerates count.'
+                                    nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 512
+                              type: array
+                              description: How reservations spread over the cluster, as on a pod.
+                              nullable: true
+                            hostNetwork:
+                              type: boolean
+                              description: As on a pod, true makes every container port a host port.
+                              nullable: true
+                            runtimeClassName:
+                              type: string
+                              description: The RuntimeClass of the pods that the reservation is for.
+                              nullable: true
+                            volumes:
+                              items:
+                                description: A volume. Only claims matter to a reservation.
+                                properties:
+                                  persistentVolumeClaim:
+                                    description: A claim whose volume the node must reach.
+                                    properties:
+                                      claimName:
+                                        type: string
+                                        description: The claim's name, in the template's namespace.
+                                        nullable: true
+                                    type: object
+                                    x-kubernetes-preserve-unknown-fields: true
+                                    nullable: true
+                                  ephemeral:
+                                    additionalProperties:
+                                      x-kubernetes-preserve-unknown-fields: true
+                                      nullable: true
+                                    type: object
+                                    description: A claim that is made for each pod.
+                                    nullable: true
+                                type: object
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 512
+                              type: array
+                              description: The volumes of the pods that the reservation is for. None is
+                                ever mounted.
+                              nullable: true
+                            priority:
+                              maximum: 1000000000
+                              minimum: -2147483648
+                              type: integer
+                              description: The priority with which the reservation waits for a node; 0
+                                if neither this nor a class is given.
+                              nullable: true
+                            priorityClassName:
+                              maxLength: 253
+                              type: string
+                              description: The PriorityClass with which the reservation waits for a node.
+                                It may not be a system-* class.
+                              x-kubernetes-validations:
+                              - message: a reservation may not use a system-* priority class
+                                rule: '!self.startsWith(''system-'')'
+                              nullable: true
+                            preemptionPolicy:
+                              type: string
+                              description: Never keeps the reservation from evicting pods, even where
+                                dibs is set up to allow that.
+                              nullable: true
+                              allOf:
+                              - enum:
+                                - Never
+                                - PreemptLowerPriority
+                            schedulerName:
+                              type: string
+                              description: Accepted so that Koordinator manifests apply. The cluster's
+                                default scheduler places reservations.
+                              nullable: true
+                            resourceClaims:
+                              items:
+                                description: A claim on devices from dynamic resource allocation.
+                                properties:
+                                  name:
+                                    type: string
+                                    description: The claim's name within the pod. An owner's claim may
+                                      have another.
+                                    nullable: true
+                                  resourceClaimTemplateName:
+                                    maxLength: 253
+                                    type: string
+                                    description: The ResourceClaimTemplate, in the template's namespace,
+                                      whose devices are reserved.
+                                    nullable: true
+                                  resourceClaimName:
+                                    maxLength: 253
+                                    type: string
+                                    description: 'Not supported: a claim that exists already keeps its
+                                      own devices.'
+                                    nullable: true
+                                type: object
+                                x-kubernetes-validations:
+                                - message: 'a reservation needs resourceClaimTemplateName: leave out a
+                                    claim that its owners share by name'
+                                  rule: self.?resourceClaimTemplateName.orValue('') != '' && self.?resourceClaimName.orValue('')
+                                    == ''
+                                x-kubernetes-preserve-unknown-fields: true
+                              maxItems: 32
+                              type: array
+                              description: The devices to reserve, by dynamic resource allocation.
+                              nullable: true
+                          type: object
+                          x-kubernetes-preserve-unknown-fields: true
+                          nullable: true
+                      type: object
+                      x-kubernetes-preserve-unknown-fields: true
+                    owners:
+                      items:
+                        description: Pods that match every part given here. At least one part is needed.
+                        properties:
+                          object:
+                            description: Matches pods by namespace, name or uid. A field that is absent
+                              or empty matches anything.
+                            properties:
+                              namespace:
+                                type: string
+                                description: The pod's namespace.
+                                nullable: true
+                              name:
+                                type: string
+                                description: The pod's name.
+                                nullable: true
+                              uid:
+                                type: string
+                                description: The pod's uid.
+                                nullable: true
+                              apiVersion:
+                                type: string
+                                description: The pod's API version, v1.
+                                nullable: true
+                              kind:
+                                type: string
+                                description: 'Not compared: the object is always a pod.'
+                                nullable: true
+                              resourceVersion:
+                                type: string
+                                description: Not compared.
+                                nullable: true
+                              fieldPath:
+                                type: string
+                                description: Not compared.
+                                nullable: true
+                            type: object
+                            nullable: true
+                          controller:
+                            description: Matches the pods of a controller; kind and name suffice. An absent
+                              or empty field matches anything.
+                            properties:
+                              kind:
+                                type: string
+                                description: The controller's kind, such as Job or StatefulSet.
+                                nullable: true
+                              name:
+                                type: string
+                                description: The controller's name.
+                                nullable: true
+                              namespace:
+                                type: string
+                                description: The namespace of the controller and its pods.
+                                nullable: true
+                              uid:
+                                type: string
+                                description: The controller's uid.
+                                nullable: true
+                              apiVersion:
+                                type: string
+                                description: The controller's API version, such as batch/v1.
+                                nullable: true
+                              controller:
+                                type: boolean
+                                description: If given, the pod's owner reference must have the same value.
+                                nullable: true
+                              blockOwnerDeletion:
+                                type: boolean
+                                description: Not compared.
+                                nullable: true
+                            type: object
+                            x-kubernetes-validations:
+                            - message: needs at least 1 of kind, name, namespace, uid, apiVersion, controller,
+                                blockOwnerDeletion
+                              rule: has(self.kind) || has(self.name) || has(self.__namespace__) || has(self.uid)
+                                || has(self.apiVersion) || has(self.controller) || has(self.blockOwnerDeletion)
+                            nullable: true
+                          labelSelector:
+                            description: Matches pods by label, in all namespaces unless object.namespace
+                              is given too. {} matches every pod.
+                            properties:
+                              matchLabels:
+                                additionalProperties:
+                                  type: string
+                                  nullable: true
+                                type: object
+                                description: Labels that the pod must have, with these values.
+                                nullable: true
+                              matchExpressions:
+                                items:
+                                  description: A condition on one label.
+                                  properties:
+                                    key:
+                                      description: The label's name.
+                                      minLength: 1
+                                      type: string
+                                    operator:
+                                      description: How the label is compared with the values.
+                                      enum:
+                                      - In
+                                      - NotIn
+                                      - Exists
+                                      - DoesNotExist
+                                      type: string
+                                    values:
+                                      items:
+                                        nullable: true
+                                        type: string
+                                      type: array
+                                      description: At least one for In and NotIn; none for Exists and
+                                        DoesNotExist.
+                                      nullable: true
+                                  required:
+                                  - key
+                                  - operator
+                                  type: object
+                                  x-kubernetes-validations:
+                                  - fieldPath: .values
+                                    message: In and NotIn need at least one value; Exists and DoesNotExist
+                                      take none
+                                    rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                      > 0)
+                                maxItems: 64
+                                type: array
+                                description: Conditions that must all hold. At most 64.
+                                nullable: true
+                            type: object
+                            nullable: true
+                        type: object
+                        x-kubernetes-validations:
+                        - message: needs at least 1 of object, controller, labelSelector
+                          rule: has(self.object) || has(self.controller) || has(self.labelSelector)
+                      maxItems: 64
+                      minItems: 1
+                      type: array
+                      description: Who may use its members, in place of spec.owners.
+                      nullable: true
+                    nodeNames:
+                      items:
+                        maxLength: 253
+                        minLength: 1
+                        type: string
+                      maxItems: 1000
+                      minItems: 1
+                      type: array
+                      description: The nodes among which kube-scheduler chooses.
+                      nullable: true
+                  required:
+                  - name
+                  - template
+                  type: object
+                maxItems: 16
+                minItems: 1
+                type: array
+                x-kubernetes-list-map-keys:
+                - name
+                x-kubernetes-list-type: map
+              replicas:
+                maximum: 5000
+                minimum: 0
+                type: integer
+                description: Overrides the replicas of the only task. kubectl scale sets it.
+                nullable: false
+              owners:
+                items:
+                  description: Pods that match every part given here. At least one part is needed.
+                  properties:
+                    object:
+                      description: Matches pods by namespace, name or uid. A field that is absent or empty
+                        matches anything.
+                      properties:
+                        namespace:
+                          type: string
+                          description: The pod's namespace.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The pod's name.
+                          nullable: true
+                        uid:
+                          type: string
+                          description: The pod's uid.
+                          nullable: true
+                        apiVersion:
+                          type: string
+                          description: The pod's API version, v1.
+                          nullable: true
+                        kind:
+                          type: string
+                          description: 'Not compared: the object is always a pod.'
+                          nullable: true
+                        resourceVersion:
+                          type: string
+                          description: Not compared.
+                          nullable: true
+                        fieldPath:
+                          type: string
+                          description: Not compared.
+                          nullable: true
+                      type: object
+                      nullable: true
+                    controller:
+                      description: Matches the pods of a controller; kind and name suffice. An absent
+                        or empty field matches anything.
+                      properties:
+                        kind:
+                          type: string
+                          description: The controller's kind, such as Job or StatefulSet.
+                          nullable: true
+                        name:
+                          type: string
+                          description: The controller's name.
+                          nullable: true
+                        namespace:
+                          type: string
+                          description: The namespace of the controller and its pods.
+                          nullable: true
+                        uid:
+                          type: string
+                          description: The controller's uid.
+                          nullable: true
+                        apiVersion:
+                          type: string
+                          description: The controller's API version, such as batch/v1.
+                          nullable: true
+                        controller:
+                          type: boolean
+                          description: If given, the pod's owner reference must have the same value.
+                          nullable: true
+                        blockOwnerDeletion:
+                          type: boolean
+                          description: Not compared.
+                          nullable: true
+                      type: object
+                      x-kubernetes-validations:
+                      - message: needs at least 1 of kind, name, namespace, uid, apiVersion, controller,
+                          blockOwnerDeletion
+                        rule: has(self.kind) || has(self.name) || has(self.__namespace__) || has(self.uid)
+                          || has(self.apiVersion) || has(self.controller) || has(self.blockOwnerDeletion)
+                      nullable: true
+                    labelSelector:
+                      description: Matches pods by label, in all namespaces unless object.namespace is
+                        given too. {} matches every pod.
+                      properties:
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                            nullable: true
+                          type: object
+                          description: Labels that the pod must have, with these values.
+                          nullable: true
+                        matchExpressions:
+                          items:
+                            description: A condition on one label.
+                            properties:
+                              key:
+                                description: The label's name.
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label is compared with the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                items:
+                                  nullable: true
+                                  type: string
+                                type: array
+                                description: At least one for In and NotIn; none for Exists and DoesNotExist.
+                                nullable: true
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - fieldPath: .values
+                              message: In and NotIn need at least one value; Exists and DoesNotExist take
+                                none
+                              rule: (self.operator in ['In', 'NotIn']) == (has(self.values) && size(self.values)
+                                > 0)
+                          maxItems: 64
+                          type: array
+                          description: Conditions that must all hold. At most 64.
+                          nullable: true
+                      type: object
+                      nullable: true
+                  type: object
+                  x-kubernetes-validations:
+                  - message: needs at least 1 of object, controller, labelSelector
+                    rule: has(self.object) || has(self.controller) || has(self.labelSelector)
+                maxItems: 256
+                minItems: 1
+                type: array
+                description: Which pods of this namespace may use the members of a task that names no
+                  owners. By default, all.
+                nullable: true
+              minAvailable:
+                minimum: 0
+                type: integer
+                description: No member takes an owner until this many are held. All of them by default.
+                nullable: true
+              assemblyTimeout:
+                default: 5m
+                description: 'If minAvailable are not held in this time, it gives everything back and
+                  tries later. 0: never.'
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+              idleTimeout:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                description: 'If it is assembled and has no owner for this long, it gives its window up.
+                  0, the default: never.'
+                nullable: true
+              replenish:
+                description: If true, each member that is used is replaced.
+                type: boolean
+                nullable: true
+              allocateOnce:
+                default: true
+                description: As on a Reservation, for each member.
+                type: boolean
+              allocatePolicy:
+                type: string
+                description: As on a Reservation, for each member.
+                nullable: true
+                allOf:
+                - enum:
+                  - Aligned
+                  - Restricted
+              ttl:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                description: How long the set lasts from its creation; 0 sets no limit. With no ttl, expires
+                  or schedule, 24h.
+                nullable: true
+              expires:
+                format: date-time
+                type: string
+                description: When the set ends. With a ttl too, the earlier applies.
+                nullable: true
+              schedule:
+                description: Holds the members only during a window.
+                properties:
+                  startsAt:
+                    format: date-time
+                    type: string
+                    description: The start of the only window.
+                    nullable: true
+                  cron:
+                    maxLength: 128
+                    type: string
+                    description: The start of each window, written as for a CronJob, such as '0 2 * *
+                      *'.
+                    x-kubernetes-validations:
+                    - message: must be minute, hour, day of month, month and day of week, such as '0 2
+                        * * mon-fri', or @daily. In place of @every, name the times, as in '0 */6 * *
+                        *'. In place of TZ=, set timeZone
+                      rule: self.matches(r'(?i)^\s*(@hourly|@daily|@midnight|@weekly|@monthly|@yearly|@annually|([*?]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0*[1-9][0-9]*)?(,([*?]|([0-5]?[0-9])(-([0-5]?[0-9]))?)(/0*[1-9][0-9]*)?)*\s+([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?(,([*?]|([01]?[0-9]|2[0-3])(-([01]?[0-9]|2[0-3]))?)(/0*[1-9][0-9]*)?)*\s+([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[1-9]|[12][0-9]|3[01])(-(0?[1-9]|[12][0-9]|3[01]))?)(/0*[1-9][0-9]*)?)*\s+([*?]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)(-(0?[1-9]|1[0-2]|jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec))?)(/0*[1-9][0-9]*)?)*\s+([*?]|(0?[0-7]|sun|mon|tue|wed|thu|fri|sat)(-(0?[0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0*[1-9][0-9]*)?(,([*?]|(0?[0-7]|sun|mon|tue|wed|thu|fri|sat)(-(0?[0-7]|sun|mon|tue|wed|thu|fri|sat))?)(/0*[1-9][0-9]*)?)*)\s*$')
+                    nullable: true
+                  timeZone:
+                    maxLength: 64
+                    type: string
+                    description: The IANA zone in which cron is read, such as Europe/Berlin.
+                    x-kubernetes-validations:
+                    - message: must be an IANA time zone, such as Europe/Berlin or UTC
+                      rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2030-01-01T00:00:00Z').getHours(self)
+                        >= 0
+                    nullable: true
+                  duration:
+                    description: How long a window lasts, in elapsed time. At its end the idle members
+                      go.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such
+                        as 90s, 1h30m, or 168h for 7 days'
+                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                        .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                  leadTime:
+                    default: 5m
+                    description: How long before the start the set begins to assemble.
+                    maxLength: 64
+                    x-kubernetes-int-or-string: true
+                    x-kubernetes-validations:
+                    - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such
+                        as 90s, 1h30m, or 168h for 7 days'
+                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                        .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                  atEnd:
+                    type: string
+                    description: What happens to owners at the end of a window. Keep, unless its queue
+                      requires Evict.
+                    nullable: true
+                    allOf:
+                    - enum:
+                      - Keep
+                      - Evict
+                required:
+                - duration
+                type: object
+                x-kubernetes-validations:
+                - message: needs either startsAt or cron
+                  rule: has(self.startsAt) != has(self.cron)
+                - fieldPath: .timeZone
+                  message: is required with cron, and allowed only with it
+                  rule: has(self.cron) == has(self.timeZone)
+                - fieldPath: .duration
+                  message: must be more than 0
+                  rule: type(self.duration) == string && self.duration.matches('[1-9]')
+                nullable: true
+            required:
+            - tasks
+            type: object
+            x-kubernetes-validations:
+            - fieldPath: .replicas
+              message: only a set with one task can be scaled
+              rule: '!has(self.replicas) || size(self.tasks) == 1'
+            - fieldPath: .minAvailable
+              message: exceeds the replicas
+              rule: '!has(self.minAvailable) || self.minAvailable <= (has(self.replicas) ? self.replicas
+                : self.tasks.map(t, t.replicas).sum())'
+            - fieldPath: .tasks
+              message: 'the set was scaled, so spec.replicas overrides the task''s: change that, or remove
+                it'
+              rule: '!has(self.replicas) || self.tasks[0].replicas in [self.replicas, oldSelf.tasks[0].replicas]'
+            - fieldPath: .replenish
+              message: needs allocateOnce
+              rule: '!self.?replenish.orValue(false) || self.allocateOnce'
+          status:
+            description: Whether it is confirmed, and how many members are held and used. Written by dibs.
+            properties:
+              replicas:
+                type: integer
+                description: How many members there should be.
+              available:
+                type: integer
+                description: Members that are held now.
+              pending:
+                type: integer
+                description: Members that are wanted but not held.
+              used:
+                type: integer
+                description: Members that an owner has taken, and that are not replaced.
+              failed:
+                type: integer
+                description: Members whose only node is gone.
+              observedGeneration:
+                type: integer
+                description: The metadata.generation that this status is about.
+              phase:
+                enum:
+                - Pending
+                - Waiting
+                - Available
+                - Succeeded
+                - Expired
+                - Failed
+                type: string
+                description: 'Pending: nothing is held. Waiting: some members are, but too few. Available:
+                  owners may use it. Succeeded: all were used. Expired: its time ran out. Failed: too
+                  many members failed.'
+              conditions:
+                items:
+                  description: One aspect of the object's state.
+                  properties:
+                    type:
+                      description: Which aspect, such as Ready.
+                      type: string
+                    status:
+                      description: Whether the condition holds.
+                      enum:
+                      - 'True'
+                      - 'False'
+                      - Unknown
+                      type: string
+                    reason:
+                      type: string
+                      description: The cause, as one word for programs.
+                    message:
+                      type: string
+                      description: The cause, for people.
+                    lastProbeTime:
+                      format: date-time
+                      type: string
+                      description: When the status, reason or message last changed.
+                    lastTransitionTime:
+                      format: date-time
+                      type: string
+                      description: When the status last changed.
+                    observedGeneration:
+                      type: integer
+                      description: The metadata.generation that the condition is about.
+                  required:
+                  - type
+                  - status
+                  type: object
+                type: array
+                description: Confirmed (the room is promised), and Assembled, Ready and Warning as on
+                  a ReservationSet. Blocked is there only while pods stand in its way.
+                x-kubernetes-list-map-keys:
+                - type
+                x-kubernetes-list-type: map
+              inUse:
+                type: integer
+                description: 'Members that have owners now. Only a set with allocateOnce: false has this.'
+              minAvailable:
+                type: integer
+                description: The minAvailable that applies.
+              selector:
+                type: string
+                description: The label selector of its members. It names their queue, by which a request
+                  to scale is judged.
+              tasks:
+                items:
+                  description: The members of one task.
+                  properties:
+                    replicas:
+                      type: integer
+                      description: How many members there should be.
+                    available:
+                      type: integer
+                      description: Members that are held now.
+                    pending:
+                      type: integer
+                      description: Members that are wanted but not held.
+                    used:
+                      type: integer
+                      description: Members that an owner has taken, and that are not replaced.
+                    failed:
+                      type: integer
+                      description: Members whose only node is gone.
+                    name:
+                      type: string
+                      description: The task's name.
+                    usedIndexes:
+                      type: string
+                      description: The record of which members were used, such as 0-3,7. They are never
+                        made again.
+                  type: object
+                type: array
+                description: The counts for each task.
+              assemblingSince:
+                format: date-time
+                type: string
+                description: When the present attempt began.
+              failedAttempts:
+                type: integer
+                description: How often in a row it has given everything back.
+              retryAt:
+                format: date-time
+                type: string
+                description: When the next attempt begins.
+              mayPreempt:
+                type: boolean
+                description: Whether, by dibs's estimate, evictions would let minAvailable members fit.
+              tooBig:
+                type: boolean
+                description: Whether minAvailable members would not fit on today's nodes even if those
+                  were empty.
+              topologyDomain:
+                additionalProperties:
+                  type: string
+                type: object
+                description: The node labels of the zone or rack in which a gang that must stay together
+                  assembles.
+              currentWindow:
+                description: The window whose lead time has begun.
+                properties:
+                  start:
+                    format: date-time
+                    type: string
+                    description: When the set should be whole.
+                  end:
+                    format: date-time
+                    type: string
+                    description: When the idle members go.
+                type: object
+              started:
+                type: boolean
+                description: Whether that window's start has passed.
+              nextWindow:
+                description: The first window that has yet to start.
+                properties:
+                  start:
+                    format: date-time
+                    type: string
+                    description: When the set should be whole.
+                  end:
+                    format: date-time
+                    type: string
+                    description: When the idle members go.
+                type: object
+              expiresAt:
+                format: date-time
+                type: string
+                description: When the set expires; absent if it never does.
+              idleSince:
+                format: date-time
+                type: string
+                description: 'With an idleTimeout: since when it has had no owner.'
+              firstFreeAt:
+                format: date-time
+                type: string
+                description: 'If the calendar has no room for it as it is written now: the first start
+                  at which it has.'
+              queue:
+                type: string
+                description: The ReservationQueue that it counts against.
+              confirmedGeneration:
+                type: integer
+                description: The metadata.generation that is confirmed. It is an earlier one while an
+                  edit does not fit.
+              window:
+                description: The present or next window of what is confirmed, or else of what is asked
+                  for.
+                properties:
+                  start:
+                    format: date-time
+                    type: string
+                    description: When the set should be whole.
+                  end:
+                    format: date-time
+                    type: string
+                    description: When the idle members go.
+                type: object
+            type: object
+        required:
+        - spec
+        type: object
+        x-kubernetes-validations:
+        - message: the name may have 63 characters at most
+          rule: size(self.metadata.name) <= 63
+{{- end }}

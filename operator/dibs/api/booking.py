@@ -1,0 +1,100 @@
+"""Booking: the namespaced face of a ReservationSet, with a yes or a no at once."""
+
+from pydantic import ConfigDict, Field
+
+from dibs.api import names
+from dibs.api.fields import Model, checks
+from dibs.api.kinds import READY, Column, Kind
+from dibs.api.owners import MAX_OWNERS, Owner
+from dibs.api.reservation import Conditions
+from dibs.api.reservation_set import (
+    CONFIRMED,
+    NAME_FITS_A_LABEL,
+    RULES_BUT_OWNERS,
+    ReservationSetSpec,
+    ReservationSetStatus,
+    Window,
+)
+
+
+class BookingSpec(ReservationSetSpec):
+    """What to book, and when. Without a schedule it is for now, until ttl or expires."""
+
+    model_config = ConfigDict(json_schema_extra=checks(*RULES_BUT_OWNERS))
+
+    owners: list[Owner] | None = Field(None, min_length=1, max_length=MAX_OWNERS)
+    """Which pods of this namespace may use the members of a task that names no owners. By default, all."""
+
+
+class BookingStatus(ReservationSetStatus):
+    """What dibs last saw."""
+
+    conditions: Conditions = None
+    """Confirmed (the room is promised), and Assembled, Ready and Warning as on a ReservationSet.
+    Blocked is there only while pods stand in its way."""
+    queue: str | None = None
+    """The ReservationQueue that it counts against."""
+    confirmed_generation: int | None = None
+    """The metadata.generation that is confirmed. It is an earlier one while an edit does not fit."""
+    window: Window | None = None
+    """The present or next window of what is confirmed, or else of what is asked for."""
+
+
+class Booking(Model):
+    """A Booking reserves room for the pods of its namespace, for a time that the calendar confirms."""
+
+    model_config = ConfigDict(json_schema_extra=checks(NAME_FITS_A_LABEL))
+
+    spec: BookingSpec
+    """What to book, and when."""
+    status: BookingStatus | None = None
+    """Whether it is confirmed, and how many members are held and used. Written by dibs."""
+
+
+class Confirmation(Model):
+    """The annotation dibs.dev/confirmation on a ReservationSet: what the calendar has promised it."""
+
+    uid: str
+    """Of the set, or of its Booking, so that a copy is void."""
+    digest: str
+    """Of the parts of the spec that the calendar has checked."""
+    since: float
+    """When it was first confirmed. If nodes go, the newest gives way."""
+    shapes: dict[str, dict[str, int]]
+    """By task: what one member takes, in thousandths."""
+    nodes: dict[str, dict[str, int]] | None = None
+    """By task and node: how many members go there. Absent if only a queue's limits have decided."""
+    lost: str = ""
+    """Why it no longer fits, if so."""
+    generation: int = 0
+    """Of the Booking."""
+    revision: str = ""
+    """A digest of all that the set has from the Booking."""
+
+
+KIND = Kind(
+    model=Booking,
+    group=names.OWN_GROUP,
+    version=names.VERSION,
+    plural="bookings",
+    scope="Namespaced",
+    short_names=(),
+    scalable=True,
+    columns=(
+        Column("Confirmed", f"{CONFIRMED}.status"),
+        Column("Reason", f"{CONFIRMED}.reason"),
+        Column("Phase", ".status.phase"),
+        Column("Start", ".status.window.start"),
+        Column("End", ".status.window.end"),
+        Column("Replicas", ".status.replicas", type="integer"),
+        Column("Held", ".status.available", type="integer"),
+        Column("First-Free", ".status.firstFreeAt"),
+        Column("Blocked", '.status.conditions[?(@.type=="Blocked")].reason'),
+        Column("Age", ".metadata.creationTimestamp", type="date"),
+        Column("Queue", ".status.queue", wide=True),
+        Column("Used", ".status.used", type="integer", wide=True),
+        Column("In-Use", ".status.inUse", type="integer", wide=True),
+        Column("Ready", f"{READY}.reason", wide=True),
+        Column("Message", f"{CONFIRMED}.message", wide=True),
+    ),
+)

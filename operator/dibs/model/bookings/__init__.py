@@ -1,0 +1,1 @@
+"""Bookings, and the calendar of what is confirmed."""

@@ -1,0 +1,175 @@
+"""The calendar: what is confirmed on each node and in each queue, and when. It follows the stored sets."""
+
+from bisect import bisect_right
+from collections import Counter
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
+from operator import itemgetter
+from typing import NamedTuple
+
+from dibs.api.booking import Confirmation
+from dibs.api.reservation import Phase
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
+from dibs.model.custom_resource import seconds
+from dibs.model.schedules import Span, Times
+from dibs.model.sets import ReservationSet
+
+
+class Use(NamedTuple):
+    """An amount that is taken from `start` until just before `end`."""
+
+    start: float
+    end: float
+    amount: Amounts
+    key: str  # the uid of a set or of a reservation
+
+
+class Entry(NamedTuple):
+    """One confirmed set."""
+
+    queue: str
+    since: float
+    times: Times
+    total: Amounts
+    on_nodes: Mapping[str, Amounts]
+    lost: bool = False  # it no longer fits. Its room is kept from later requests, in case nodes come back
+
+
+class Refusal(NamedTuple):
+    """Why the calendar has not confirmed a set, a booking or an edit."""
+
+    asked: str  # the digest of the set, or the revision of the booking
+    reason: str
+    message: str
+    first_free: float = 0
+
+
+class Timeline:
+    """What is confirmed on one node, or in one queue."""
+
+    __slots__ = ("once", "recurring")
+
+    def __init__(self) -> None:
+        self.once: dict[str, Use] = {}
+        self.recurring: dict[str, tuple[Times, Amounts]] = {}
+
+    def __iter__(self) -> Iterator[str]:
+        return iter([*self.once, *self.recurring])
+
+    def between(self, start: float, end: float) -> list[Use]:
+        found = [use for use in self.once.values() if use[0] < end and use[1] > start]
+        for key, (times, amount) in self.recurring.items():
+            found += [Use(*span, amount, key) for span in times.spans(start, end)]
+        return found
+
+
+class Timelines(dict[str, Timeline]):
+    def add(self, place: str, key: str, times: Times, amount: Amounts) -> None:
+        timeline = self.setdefault(place, Timeline())
+        if times.recurs:
+            timeline.recurring[key] = times, amount
+        elif span := times.only:
+            timeline.once[key] = Use(*span, amount, key)
+
+    def remove(self, place: str, key: str) -> None:
+        if timeline := self.get(place):
+            timeline.once.pop(key, None)
+            timeline.recurring.pop(key, None)
+            if not (timeline.once or timeline.recurring):
+                del self[place]
+
+
+class Calendar:
+    def __init__(self) -> None:
+        self.entries: dict[str, Entry] = {}  # by the uid of the set
+        self.nodes = Timelines()
+        self.queues = Timelines()  # without the descendants
+        # What the controller has found out. A restart loses it, and works it out again.
+        self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
+        self.leading_since = 0.0
+
+    def put(self, key: str, entry: Entry | None) -> None:
+        if (old := self.entries.get(key)) == entry:
+            return
+        if old:
+            del self.entries[key]
+            self.queues.remove(old.queue, key)
+            for node in old.on_nodes:
+                self.nodes.remove(node, key)
+        if entry:
+            self.entries[key] = entry
+            self.queues.add(entry.queue, key, entry.times, entry.total)
+            for node, amount in entry.on_nodes.items():
+                self.nodes.add(node, key, entry.times, amount)
+
+    def stands(self, key: str) -> bool:
+        return key in self.entries and not self.entries[key].lost
+
+
+def entry_of(rsvset: ReservationSet, in_use: bool) -> Entry | None:
+    """A set whose members were all used keeps its room for as long as it is `in_use` by their owners."""
+    stored, times = rsvset.confirmation, rsvset.times
+    occupies = rsvset.live or (in_use and rsvset.phase == Phase.SUCCEEDED and not rsvset.deleting)
+    if not (stored and times and occupies and stored.digest == rsvset.calendar_digest):
+        return None
+    if times.recurs:
+        # Its status says which windows are over, so that a reader of the calendar needs no clock.
+        window = rsvset.status.current_window or rsvset.status.next_window
+        begins = seconds(window.start) - times.schedule.lead if window else 0
+        current = rsvset.status.observed_generation == rsvset.generation
+        freed = seconds(rsvset.status.retry_at) if rsvset.reason == "Idle" else 0
+        times = replace(times, after=max(stored.since, freed, begins if current else 0))
+    return entry(rsvset, stored, times)
+
+
+def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
+    on_nodes: dict[str, Amounts] = {}
+    for task, counts in (stored.nodes or {}).items():
+        for node, count in counts.items():
+            here = amounts.times(stored.shapes.get(task, {}), count)
+            on_nodes[node] = amounts.total([on_nodes[node], here]) if node in on_nodes else here
+    total = amounts.total(amounts.times(stored.shapes.get(t.name, {}), t.replicas) for t in rsvset.tasks)
+    return Entry(rsvset.queue, stored.since, times, amounts.resources(total), on_nodes, bool(stored.lost))
+
+
+def during(uses: Collection[Use], spans: Sequence[Span]) -> list[Use]:
+    """The parts of these uses that lie within the spans, which are in order and apart."""
+    found = []
+    for use in uses:
+        for start, end in spans[bisect_right(spans, use.start, key=itemgetter(1)) :]:
+            if start >= use.end:
+                break
+            found.append(Use(max(use.start, start), min(use.end, end), use.amount, use.key))
+    return found
+
+
+def peak(uses: Sequence[Use]) -> Amounts:
+    """The most of each resource that is taken at any one time."""
+    if len(uses) < 2:
+        return uses[0].amount if uses else {}
+    most: dict[str, int] = {}
+    taken: dict[str, int] = {}
+    for _, sign, amount in edges(uses):
+        for name, value in amount.items():
+            taken[name] = now = taken.get(name, 0) + sign * value
+            if now > most.get(name, 0):
+                most[name] = now
+    return most
+
+
+def steps(uses: Sequence[Use]) -> Iterator[tuple[float, Amounts]]:
+    """Each time at which the sum changes, and the sum from then on."""
+    taken, changes = Counter[str](), edges(uses)
+    for place, (time, sign, amount) in enumerate(changes, 1):
+        for name, value in amount.items():
+            taken[name] += sign * value
+        if place == len(changes) or changes[place][0] != time:
+            yield time, {name: value for name, value in taken.items() if value}
+
+
+def edges(uses: Sequence[Use]) -> list[tuple[float, int, Amounts]]:
+    """The ends (-1) and the starts (1) in order. At one instant, ends come first."""
+    found = [(use[1], -1, use[2]) for use in uses] + [(use[0], 1, use[2]) for use in uses]
+    found.sort(key=itemgetter(0))
+    return found

@@ -1,0 +1,30 @@
+"""What an owner's annotation says of the set that it joined. That outlasts the member, and the set."""
+
+from functools import lru_cache
+from typing import NamedTuple
+
+import orjson
+
+
+class Membership(NamedTuple):
+    set: str  # the uid
+    queue: str
+    # Its window, as that was when it joined. Both are 0 for a set without a schedule.
+    start: float
+    end: float
+
+
+def parse(text: str) -> tuple[str, Membership | None]:
+    """From the annotation reservation-allocated: the uid of the reservation, and the membership."""
+    try:
+        raw = orjson.loads(text)
+        uid = str(raw["uid"])
+    except (ValueError, KeyError, TypeError):
+        return "", None
+    try:
+        return uid, _shared(str(raw["set"]), str(raw["queue"]), float(raw["start"]), float(raw["end"]))
+    except (ValueError, KeyError, TypeError):
+        return uid, None
+
+
+_shared = lru_cache(maxsize=1024)(Membership)

@@ -1,0 +1,1 @@
+"""Bookings: what the calendar confirms, and the edges of a window."""
