@@ -106,6 +106,9 @@ apiQps: 1000
 # A FlowSchema that keeps the Lease from queueing at the API server behind dibs's other calls.
 flowSchema: true
 
+# The groups that may read how much is free to book, which `dibs calendar` shows. That has no names in it.
+calendarReaders: [system:authenticated]
+
 # Each of these needs something else in the cluster. /metrics is always served, on port 8080.
 metrics:
   # A Service and a ServiceMonitor, for the Prometheus Operator.

@@ -14,6 +14,7 @@ STORIES = {
     "gather": {"big-run": {"phase": "Succeeded"}},
     "gang": {"ReservationSet/train": {"phase": "Available", "available": 2}},
     "nightly": {"ReservationSet/nightly": {"replicas": 4, "used": 0}},
+    "booking": {"Booking/weekly-training": {"queue": "default-team", "confirmedGeneration": 1}},
     "borrower": {},  # It needs colocation, so test_colocation.py applies it.
     "dra-gpus": {"serving": {"usage": "gpu.example.com.deviceclass.resource.k8s.io/devices 1/2"}},
     "team-queues": {

@@ -2,7 +2,7 @@
 
 - A `yaml` block is saved under the file name in its first line.
 - Each line of an `sh` block is run once, and must succeed.
-- Each `$` command of a `console` block only reads. It is repeated until it prints what the guide shows.
+- Each `$` command of a `console` block leaves nothing changed. It is repeated until it prints what the guide shows.
 """
 
 import re
@@ -18,12 +18,14 @@ from dibs.sandbox.nodes.manifest import RESOURCES
 GUIDES = sorted((Path(__file__).parents[2] / "docs/guides").glob("*.md"))
 BLOCK = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 AGE = re.compile(r"(\d+[sm])+")
+DAY = re.compile(r"\b\d{4}-\d\d-\d\d|\b(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\b( \d\d [A-Z][a-z]{2})?")
 PATIENCE_SECONDS = 30
 
 
 def words(output):
-    """The output's rows, without the column widths and ages that differ from run to run."""
-    return [["AGE" if AGE.fullmatch(word) else word for word in row.split()] for row in output.splitlines()]
+    """The output's rows, without the column widths, ages and days that differ from run to run."""
+    rows = DAY.sub("DAY", output).splitlines()
+    return [["AGE" if AGE.fullmatch(word) else word for word in row.split()] for row in rows]
 
 
 class Reader:
@@ -77,7 +79,7 @@ def test_guide(guide, kube, terminal, tmp_path, request):
     # A table can be right for a moment only. The auditor sees a stranger in reserved room at any time.
     kube.audit.strict()
 
-    reader = Reader(tmp_path, terminal.environment)
+    reader = Reader(tmp_path, terminal.environment | {"TZ": "UTC"})
     try:
         for language, block in BLOCK.findall(text):
             reader.follow(language, block)

@@ -57,6 +57,7 @@ class Call:
         else:
             sort = {"leases": "lease", "events": "event"}.get(resource, "write")
             name = name or (body or {}).get("metadata", {}).get("name", "")
+            sort = "calendar" if name == "dibs-calendar" else sort  # It follows the others at its own pace.
         return cls(sort, request.method, resource, name, subresource, request.path, body)
 
     def writes(self, what=None):

@@ -140,5 +140,9 @@ def test_the_demo_tells_its_story_from_an_installed_wheel(no_cluster, tmp_path, 
         ("training", "Succeeded"),
         ("notebook", "Expired"),
         ("stranger", "Running"),
+        ("booking/train", "confirmed:"),
+        ("dibs:", "not"),
+        ("vision", "train"),
+        ("speech", "train"),
     ]
     assert [row for row in story if row in rows] == story, output

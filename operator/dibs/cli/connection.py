@@ -8,12 +8,13 @@ from typing import NamedTuple, TypeVar
 from dibs.api import Json
 from dibs.cli import discovery
 from dibs.cli.errors import Failure
-from dibs.cli.targets import RESERVATION, SET, Resource
+from dibs.cli.targets import BOOKING, RESERVATION, SET, Resource
 from dibs.cluster import contexts, credentials
 from dibs.cluster.client import ApiError, Client
 
 T = TypeVar("T")
 NO_CRD = "this cluster has no Reservation kind: install the dibs chart first"
+NO_BOOKINGS = "this cluster has no Booking kind: install or upgrade the dibs chart first"
 
 
 class Connection(NamedTuple):
@@ -31,11 +32,16 @@ class Connection(NamedTuple):
     async def create(self, manifest: Json) -> Json:
         """Never an update: reservations have no namespace, so one of that name may be another team's."""
         word, name = manifest["kind"].lower(), manifest["metadata"]["name"]
+        resource = next(each for each in (RESERVATION, SET, BOOKING) if each.word == word)
         try:
-            return await self.client.create((SET if word == SET.word else RESERVATION).path(""), manifest)
+            return await self.client.create(resource.path(self.namespace), manifest)
         except ApiError as error:
             taken = f'{word} "{name}" already exists: delete it, or choose another --name'
-            if message := {404: NO_CRD, 409: taken}.get(error.code):
+            # With a Status, it is the namespace that is not found.
+            absent = (
+                "" if error.reason and resource.namespaced else NO_BOOKINGS if resource is BOOKING else NO_CRD
+            )
+            if message := {404: absent, 409: taken}.get(error.code):
                 raise Failure(message) from error
             raise
 

@@ -6,6 +6,8 @@ import typer
 from typer.core import TyperGroup
 
 from dibs.cli import options
+from dibs.cli.book.command import book
+from dibs.cli.calendar.command import calendar
 from dibs.cli.check.command import check
 from dibs.cli.cleanup import cleanup
 from dibs.cli.demo import demo
@@ -30,5 +32,5 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check, why, top, reserve, move, run, cleanup, sandbox, demo):
+for command in (check, why, top, book, calendar, reserve, move, run, cleanup, sandbox, demo):
     app.command()(command)

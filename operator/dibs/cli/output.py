@@ -12,9 +12,15 @@ from dibs.api import Json
 from dibs.cli.errors import printable
 from dibs.cli.options import Format
 
+ROWS = 20
+
 
 def console() -> Console:
     return Console(force_terminal=sys.stdout.isatty(), soft_wrap=True)
+
+
+def has_blocks(console: Console) -> bool:
+    return console.is_terminal and console.encoding.startswith("utf")
 
 
 def text(value: str | Text, style: str = "") -> Text:
@@ -33,6 +39,11 @@ def table(head: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> list[Tex
         lines.append(Text().join(padded))
         lines[-1].rstrip()
     return lines
+
+
+def capped(head: Sequence[str], rows: Sequence[Sequence[str | Text]]) -> list[Text]:
+    more = [text(f"... and {len(rows) - ROWS} more; -o yaml lists all", "dim")] if len(rows) > ROWS else []
+    return [*table(head, rows[:ROWS]), *more]
 
 
 def paragraphs(*parts: Iterable[Text]) -> Text:

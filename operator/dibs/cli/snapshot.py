@@ -1,14 +1,19 @@
 """The operator's own cache, from as much of the cluster as the user may list."""
 
-from typing import NamedTuple
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
-from dibs.cli.connection import NO_CRD
+import orjson
+
+from dibs.api import Json, names
+from dibs.cli import targets
+from dibs.cli.connection import NO_BOOKINGS, NO_CRD, Connection
 from dibs.cli.errors import Failure
 from dibs.cluster import installation, kinds
 from dibs.cluster.client import ApiError, Client, ignoring
 from dibs.cluster.informers import Informer, Informers
 from dibs.cluster.kinds import Kind
-from dibs.model import Cache
+from dibs.model import Booking, Cache, Pod, Store
 
 ESSENTIAL = (kinds.RESERVATIONS, kinds.PODS, kinds.NODES)
 STORAGE = (kinds.VOLUME_CLAIMS, kinds.VOLUMES, kinds.STORAGE_CLASSES)
@@ -18,6 +23,18 @@ class Snapshot(NamedTuple):
     cache: Cache
     informers: list[Informer]  # running them keeps the cache up to date
     forbidden: list[Kind]
+    namespace: str = ""  # if it has only this one's bookings, pods and workloads
+    reservation_of: Mapping[str, str] = {}  # then: by the uid of an owner, the name of its reservation
+
+    def joined(self, pod: Pod, booking: Booking) -> bool:
+        """A team cannot read the members of a booking, but their names begin with that of its set."""
+        return self.reservation_of.get(pod.uid, "").startswith(f"{booking.set_name}-")
+
+    def owners(self, booking: Booking) -> list[Pod]:
+        if rsvset := self.cache.sets.of_booking.get(booking.uid):
+            return list(self.cache.pods.of_set[rsvset.uid].values())
+        known = filter(None, map(self.cache.pods.get, self.reservation_of))
+        return [pod for pod in known if not pod.finished and self.joined(pod, booking)]
 
     @property
     def sees_volumes(self) -> bool:
@@ -61,3 +78,53 @@ async def take(client: Client, *only: Kind) -> Snapshot:
                 raise
             forbidden.append(each.kind)
     return Snapshot(cache, informers, forbidden)
+
+
+async def take_or_own(cluster: Connection, *only: Kind) -> Snapshot:
+    """For a user who may not list the whole cluster, that of the namespace."""
+    with ignoring(403):
+        return await take(cluster.client, *only)
+    cache = installation.Installation().blank_cache()
+    seen = Snapshot(cache, [], [], cluster.namespace, note_reservations(cache))
+    stores: dict[Kind, Store[Any]] = {
+        kinds.JOBS: cache.jobs,
+        kinds.STATEFUL_SETS: cache.stateful_sets,
+        kinds.BOOKINGS: cache.bookings,
+        kinds.PODS: cache.pods,
+    }
+    for kind, store in stores.items():
+        # The first two only show which custom workload is above a pod.
+        with ignoring(*([] if kind in (kinds.BOOKINGS, kinds.PODS) else [403])):
+            seen.informers.append(await fill(cluster.client, kind, store, cluster.namespace))
+    return seen
+
+
+def note_reservations(cache: Cache) -> dict[str, str]:
+    """What it returns follows the cache's pods, whose records have only the uid of their reservation."""
+    found: dict[str, str] = {}
+    parse = cache.pods.parse
+
+    def noting(raw: Json) -> Pod:
+        if (pod := parse(raw)).membership:
+            found[pod.uid] = str(orjson.loads(raw["metadata"]["annotations"][names.ALLOCATED]).get("name"))
+        return pod
+
+    def forget(old: Pod | None, new: Pod | None) -> None:
+        if old and not new:
+            found.pop(old.uid, None)
+
+    cache.pods.parse = noting
+    cache.pods.listeners.append(forget)
+    return found
+
+
+async def fill(client: Client, kind: Kind, store: Store[Any], namespace: str = "") -> Informer:
+    prefix = f"{kind.prefix}/namespaces/{targets.checked(namespace)}" if namespace else kind.prefix
+    informer = Informer(client, kind._replace(prefix=prefix), store, lambda: None)
+    try:
+        await informer.list()
+    except ApiError as error:
+        if error.code == 404:
+            raise Failure(NO_BOOKINGS) from error
+        raise
+    return informer

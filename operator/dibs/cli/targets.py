@@ -31,6 +31,7 @@ POD = Resource("pod", kinds.PODS, "po")
 RESERVATION = Resource("reservation", kinds.RESERVATIONS, "rsv", namespaced=False)
 SET = Resource("reservationset", kinds.SETS, "rsvset", namespaced=False)
 QUEUE = Resource("reservationqueue", kinds.QUEUES, "rsvq", namespaced=False)
+BOOKING = Resource("booking", kinds.BOOKINGS)
 DEPLOYMENT = Resource("deployment", kinds.DEPLOYMENTS, "deploy")
 STATEFUL_SET = Resource("statefulset", kinds.STATEFUL_SETS, "sts")
 JOB = Resource("job", kinds.JOBS)
@@ -38,7 +39,7 @@ CRON_JOB = Resource("cronjob", Kind("/apis/batch/v1", "cronjobs"), "cj")
 NODE = Resource("node", kinds.NODES, namespaced=False)
 NAMESPACE = Resource("namespace", kinds.NAMESPACES, namespaced=False)
 
-EXPLAINED = (POD, RESERVATION, SET, QUEUE, DEPLOYMENT, STATEFUL_SET, JOB, CRON_JOB)
+EXPLAINED = (POD, RESERVATION, SET, QUEUE, BOOKING, DEPLOYMENT, STATEFUL_SET, JOB, CRON_JOB)
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, JOB, CRON_JOB, POD)
 
 

@@ -1,6 +1,10 @@
-"""What `dibs demo` shows. Every table in it is kubectl's own output."""
+"""What `dibs demo` shows. Every table in it is the output of the command above it."""
 
+import re
 import shlex
+import subprocess
+import sys
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 
 import yaml
@@ -8,7 +12,9 @@ from rich.console import Console
 
 from dibs.sandbox.api import Json
 from dibs.sandbox.errors import SandboxError
+from dibs.sandbox.processes import clean_environment
 from dibs.sandbox.sandbox import Sandbox
+from dibs.sandbox.waiting import wait_for
 
 PATIENCE = "--timeout=30s"
 
@@ -55,12 +61,31 @@ def tell(sandbox: Sandbox) -> None:
     stage.run("get", "reservations")
     stage.show_pods()
 
+    _book(stage)
+
     stage.say("That is dibs. `dibs sandbox` gives you this cluster to try for yourself.")
+
+
+def _book(stage: "Stage") -> None:
+    stage.say(
+        "6. Two teams want all 16 GPUs tomorrow. One gets a yes, the other a no and the first free slot."
+    )
+    for team in ("vision", "speech"):
+        stage.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team}})
+        stage.apply(_queue(team))
+        stage.wait(f"reservationqueue/{team}", "condition=Ready")
+    book = "book --gpus 16 --nodes 2 --name train --for"
+    stage.dibs(f'{book} 8h --at "tomorrow 09:00" -n vision')
+    stage.dibs(f'{book} 6h --at "tomorrow 12:00" -n speech', status=1)
+    stage.dibs(f'{book} 6h --at "tomorrow 18:00" -n speech')
+    stage.dibs(
+        "calendar --from tomorrow --days 1", once=lambda shown: len(re.findall(r"(?m)^0 ", shown)) == 2
+    )
 
 
 class Stage:
     def __init__(self, sandbox: Sandbox) -> None:
-        self._kubectl = sandbox.kubectl
+        self._kubectl, self._kubeconfig = sandbox.kubectl, sandbox.kubeconfig
         self._console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def say(self, text: str) -> None:
@@ -69,6 +94,21 @@ class Stage:
     def run(self, *args: str) -> None:
         self._console.print(f"\n$ kubectl {shlex.join(args)}", style="cyan")
         self._console.print(self._kubectl(*args).stdout.rstrip())
+
+    def dibs(self, line: str, status: int = 0, once: Callable[[str], bool] = lambda shown: True) -> None:
+        """It is repeated until its output passes `once`."""
+        command = [sys.executable, "-m", "dibs", *shlex.split(line)]
+        environment = {**clean_environment(), "KUBECONFIG": str(self._kubeconfig)}
+
+        def output() -> str:
+            done = subprocess.run(command, env=environment, text=True, capture_output=True)
+            shown = (done.stdout + done.stderr).rstrip()
+            if done.returncode != status:
+                raise SandboxError(f"dibs {line} ended with status {done.returncode}:\n{shown}")
+            return shown if once(shown) else ""
+
+        self._console.print(f"\n$ kubectl dibs {line}", style="cyan")
+        self._console.print(wait_for(output, f"the answer to dibs {line}"))
 
     def show_pods(self) -> None:
         self.run(
@@ -97,6 +137,11 @@ def _pod(name: str, gpus: int) -> Json:
         "metadata": {"name": name, "labels": {"app": name}},
         "spec": {"containers": _containers(gpus)},
     }
+
+
+def _queue(team: str) -> Json:
+    head = {"apiVersion": "dibs.dev/v1alpha1", "kind": "ReservationQueue"}
+    return {**head, "metadata": {"name": team}, "spec": {"namespaces": [team]}}
 
 
 def _reservation(name: str) -> Json:

@@ -18,8 +18,10 @@ def needing(right: str) -> Iterator[None]:
         raise
 
 
-async def allowed(client: Client, verb: str, resource: str, namespace: str, name: str = "") -> bool:
+async def allowed(
+    client: Client, verb: str, resource: str, namespace: str, name: str = "", group: str = ""
+) -> bool:
     """For a write, since admission refuses with 403 too. The API server stores no such review."""
-    wanted = {"verb": verb, "resource": resource, "namespace": namespace, "name": name}
+    wanted = {"verb": verb, "group": group, "resource": resource, "namespace": namespace, "name": name}
     review = await client.create(kinds.ACCESS_REVIEWS.path(), {"spec": {"resourceAttributes": wanted}})
     return bool(review["status"]["allowed"])

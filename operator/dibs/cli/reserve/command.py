@@ -42,13 +42,21 @@ def reserve(
         int | None,
         typer.Option(min=1, max=5000, help="As --replicas, but the pods that run already count, and join."),
     ] = None,
+    booking: Annotated[
+        bool | None,
+        typer.Option(
+            "--booking/--no-booking",
+            help="Make it a Booking in the workload's namespace, which starts now.",
+            show_default="if you may create nothing else",
+        ),
+    ] = None,
     queue: options.Queue = None,
     namespace: options.Namespace = None,
     output: options.Output = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Print or create a Reservation for a workload. It has the shape of one of its pods."""
+    """Print or create a Reservation or a Booking for a workload. It has the shape of one of its pods."""
     with errors.reported():
         resource, wanted = targets.parse_any(target, name, WORKLOADS)
         for given in filter(None, (node, title, queue)):
@@ -56,25 +64,28 @@ def reserve(
         options.seconds("--ttl", ttl)
         if replicas and total:
             raise errors.Failure("give --replicas or --total, not both")
-        from dibs.cli import connection, dry_run, templates
+        from dibs.cli import connection
         from dibs.cli.output import dump
-        from dibs.cli.reserve import drafting
+        from dibs.cli.reserve import as_booking, for_workload
 
         async def act(cluster: connection.Connection) -> Json:
-            workload = await cluster.get(resource, wanted)
-            draft = drafting.draft(
-                workload,
+            manifest = await for_workload.draft(
+                cluster,
+                resource,
+                wanted,
                 ttl=ttl,
                 name=title or "",
                 node=node or "",
                 replicas=replicas or total,
                 total=bool(total),
-                admitted=[await dry_run.admitted(cluster, workload, each) for each in templates.of(workload)],
                 queue=queue or "",
             )
-            for note in draft.notes:
-                errors.warn(note)
-            return await cluster.create(draft.manifest) if apply else draft.manifest
+            if not (await as_booking.is_the_only_way(cluster, manifest) if booking is None else booking):
+                return await cluster.create(manifest) if apply else manifest
+            if total or queue:
+                why = "adopts no running pod: use --replicas" if total else "has the queue of its namespace"
+                raise errors.Failure(f"{'--total' if total else '--queue'}: this is a Booking, which {why}")
+            return await as_booking.make(cluster, manifest, title or wanted[:63].rstrip(".-"), apply)
 
         found = connection.run(act, context, kubeconfig, namespace)
     if output or not apply:

@@ -15,7 +15,7 @@ def top(
         typer.Option(
             "--namespace",
             "-n",
-            help="Only the reservations that this namespace's pods could own, and their nodes.",
+            help="Only this namespace's bookings, the reservations that its pods could own, and their nodes.",
             autocompletion=completion.namespace_names,
         ),
     ] = None,
@@ -23,7 +23,7 @@ def top(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Show what is used, held idle and free. The figures are requests, per reservation and per node."""
+    """Show what is used, held idle and free. The figures are requests, per booking, reservation and node."""
     from dibs.cli import connection
     from dibs.cli.top import screen
 

@@ -20,14 +20,14 @@ REFRESH_SECONDS = 1
 
 
 async def show(cluster: Connection, namespace: str | None, form: Format | None, watch: bool) -> None:
-    seen = await snapshot.take(
-        cluster.client, *snapshot.ESSENTIAL, *kinds.OWN, *kinds.DRA, kinds.RUNTIME_CLASSES
+    seen = await snapshot.take_or_own(
+        cluster, *snapshot.ESSENTIAL, *kinds.OWN, *kinds.DRA, kinds.RUNTIME_CLASSES, kinds.BOOKINGS
     )
     for warning in seen.warnings:
         errors.warn(warning)
     console = output.console()
     if not watch:
-        _print(console, usage.report(seen.cache, namespace), form)
+        _print(console, usage.with_bookings(seen, namespace), form)
     elif console.is_terminal and not console.is_dumb_terminal and not form:
         with Live(console=console, screen=True, auto_refresh=False) as live:
             async for report in _reports(seen, namespace):
@@ -47,15 +47,14 @@ async def _reports(seen: snapshot.Snapshot, namespace: str | None) -> AsyncItera
     while True:
         if any(time.monotonic() > informer.heard_at + STALE_SECONDS for informer in seen.informers):
             raise errors.Failure("lost the watch: the cluster does not answer, or does not let you watch")
-        yield usage.report(seen.cache, namespace)
+        yield usage.with_bookings(seen, namespace)
         failed, _ = await asyncio.wait(tasks, timeout=REFRESH_SECONDS)
         for task in failed:
             task.result()
 
 
 def _drawn(console: Console, report: Json) -> Text:
-    blocks = console.is_terminal and console.encoding.startswith("utf")
-    drawn = view.render(report, time.time(), view.BLOCKS if blocks else view.ASCII)
+    drawn = view.render(report, time.time(), view.BLOCKS if output.has_blocks(console) else view.ASCII)
     drawn.no_wrap = True
     return drawn
 

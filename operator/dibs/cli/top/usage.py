@@ -4,7 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 
 from dibs.api import Json, quantities
+from dibs.cli import bookings
+from dibs.cli.snapshot import Snapshot
 from dibs.model import (
+    Booking,
     Cache,
     Node,
     Reservation,
@@ -35,6 +38,36 @@ def report(cache: Cache, namespace: str | None = None) -> Json:
         "reservations": [_of_reservation(info) for info in infos],
         "nodes": [_of_node(cache, cache.nodes[name]) for name in sorted(nodes)],
         "lending": [each for name in sorted(nodes) if (each := _of_lender(cache, cache.nodes[name]))],
+    }
+
+
+def with_bookings(seen: Snapshot, namespace: str | None) -> Json:
+    live = (
+        each for each in seen.cache.bookings.values() if each.live and namespace in (None, each.namespace)
+    )
+    found = [_of_booking(seen, each) for each in sorted(live, key=lambda each: (each.namespace, each.name))]
+    return {**report(seen.cache, namespace), "bookings": found, "onlyNamespace": seen.namespace}
+
+
+def _of_booking(seen: Snapshot, booking: Booking) -> Json:
+    """From its status and its pods, which is all that a team can read."""
+    owners, total = seen.owners(booking), bookings.total(booking)
+    used, counts = amounts.of(owners), {each.name: each.available for each in booking.status.tasks or ()}
+    tasks = bookings.tasks(booking)
+    kept = amounts.total(amounts.times(bookings.shape(t), counts.get(t.name) or 0) for t in tasks)
+    # A member that takes one owner after another is available while it has them.
+    held = kept if booking.status.in_use is None else amounts.subtract(kept, used)
+    missing = amounts.subtract(total, amounts.total([used, held]))
+    said = booking.condition(conditions.CONFIRMED)
+    return {
+        "namespace": booking.namespace,
+        "name": booking.name,
+        "confirmed": bookings.confirmed(booking),
+        "phase": booking.phase or "",
+        "reason": booking.reason if bookings.confirmed(booking) else said.reason or "",
+        "owners": len(owners),
+        "window": booking.status.as_json().get("window"),
+        "resources": _shares(total, total=total, used=used, held=held, missing=missing),
     }
 
 

@@ -32,7 +32,7 @@ def time_left(expires: str | None, now: float) -> str:
     return f"{seconds}s"
 
 
-def _rounded(resource: str, quantity: str) -> str:
+def rounded(resource: str, quantity: str) -> str:
     """Nodes report their memory to the kibibyte, which nobody can read."""
     if resource in ("memory", "ephemeral-storage") and len(quantity) > 5:
         size = quantities.parse(quantity) / 1000
@@ -48,7 +48,7 @@ def _rows(lead: list[str], resources: Json, rest: str, marks: str) -> Iterator[l
     for name, shares in resources.items():
         stated = [shares["used"], shares["held"], shares[rest]]
         drawn = bar([quantities.parse(each) for each in stated], marks)
-        yield [*lead, name, drawn, *(_rounded(name, each) for each in stated)]
+        yield [*lead, name, drawn, *(rounded(name, each) for each in stated)]
 
 
 def _queues(queues: list[Json], marks: str) -> list[Text]:
@@ -63,8 +63,8 @@ def _queues(queues: list[Json], marks: str) -> list[Text]:
     return table(["QUEUE", "PARENT", "STATUS", "WAITING", "RESOURCE", "", "ADMITTED", "LIMIT"], rows)
 
 
-def _window(group: Json, now: float) -> str:
-    if not (window := group["currentWindow"] or group["nextWindow"]):
+def _window(window: Json | None, now: float) -> str:
+    if not window:
         return "-"
     ends = f"ends in {time_left(window['end'], now)}"
     start = window["start"]
@@ -76,10 +76,19 @@ def _sets(sets: list[Json], now: float, marks: str) -> list[Text]:
     for each in sets:
         used, idle = each["used"] + each["inUse"], max(each["available"] - each["inUse"], 0)
         shares = [used, idle, max(each["replicas"] - used - idle, 0)]
-        rows.append(
-            [each["name"], each["reason"] or "-", bar(shares, marks), *map(str, shares), _window(each, now)]
-        )
+        window = _window(each["currentWindow"] or each["nextWindow"], now)
+        rows.append([each["name"], each["reason"] or "-", bar(shares, marks), *map(str, shares), window])
     return table(["SET", "STATUS", "", "USED", "HELD", "MISSING", "WINDOW"], rows)
+
+
+def _bookings(bookings: list[Json], now: float, marks: str) -> list[Text]:
+    rows: list[list[str | Text]] = []
+    for each in bookings:
+        lead = [f"{each['namespace']}/{each['name']}", each["reason"] or "-"]
+        rows += [
+            [*row, _window(each["window"], now)] for row in _rows(lead, each["resources"], "missing", marks)
+        ]
+    return table(["BOOKING", "STATUS", "RESOURCE", "", "USED", "HELD", "MISSING", "WINDOW"], rows)
 
 
 def _lending(nodes: list[Json], marks: str) -> list[Text]:
@@ -87,7 +96,7 @@ def _lending(nodes: list[Json], marks: str) -> list[Text]:
     for each in nodes:
         for name, shares in each["resources"].items():
             drawn = bar([quantities.parse(shares["lent"]), 0, quantities.parse(shares["free"])], marks)
-            figures = (_rounded(name, shares[part]) for part in ("lent", "offered"))
+            figures = (rounded(name, shares[part]) for part in ("lent", "offered"))
             rows.append([each["name"], each["basis"], str(each["borrowers"]), name, drawn, *figures])
     return table(["LENDER", "BASIS", "BORROWERS", "RESOURCE", "", "LENT", "OFFERED"], rows)
 
@@ -102,11 +111,14 @@ def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
         nodes += list(_rows([each["name"], each["trouble"] or "ready"], each["resources"], "free", marks))
     figures = ["RESOURCE", "", "USED", "HELD"]
     legend = zip(marks, ("used", "held idle", "free, or missing from a reservation"), STYLES, strict=True)
+    booked, own = _bookings(report.get("bookings", []), now, marks), report.get("onlyNamespace")
+    none = [text(f"No live bookings in namespace {own}." if own else "No live reservations.")]
     return paragraphs(
         _queues(report["queues"], marks),
+        booked,
         _sets(report["sets"], now, marks),
         table(["RESERVATION", "STATUS", "NODE", "TIME LEFT", *figures, "MISSING"], reservations)
-        or [text("No live reservations.")],
+        or ([] if own and booked else none),
         table(["NODE", "STATUS", *figures, "FREE"], nodes),
         _lending(report["lending"], marks),
         [Text("   ").join(Text.assemble((mark, style), f" {meaning}") for mark, meaning, style in legend)],

@@ -1,4 +1,4 @@
-"""`dibs why`: what a pod, a workload, a reservation, a set or a queue is waiting for."""
+"""`dibs why`: what a pod, a workload, a booking, a reservation, a set or a queue is waiting for."""
 
 import time
 from typing import Annotated
@@ -14,7 +14,7 @@ def why(
     target: Annotated[
         str,
         typer.Argument(
-            help="pod/NAME, reservation/NAME, reservationset/NAME, reservationqueue/NAME, "
+            help="pod/NAME, booking/NAME, reservation/NAME, reservationset/NAME, reservationqueue/NAME, "
             "or a workload of any kind, such as deployment/NAME.",
             autocompletion=completion.first_word(EXPLAINED),
         ),
@@ -28,18 +28,22 @@ def why(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Explain a pod, workload, reservation, set or queue: the rule that each candidate fails, and why."""
+    """Explain a pod, workload, booking, reservation, set or queue: the rule that each candidate fails."""
     with errors.reported():
         resource, wanted = targets.parse_any(target, name, EXPLAINED)
         from dibs.cli import connection, snapshot
         from dibs.cli.output import console, dump
-        from dibs.cli.why import reports, sets_and_queues, view, workloads
+        from dibs.cli.why import bookings, reports, sets_and_queues, view, workloads
 
         async def explain(cluster: connection.Connection) -> Json:
-            seen = await snapshot.take(cluster.client)
+            namespaced = isinstance(resource, str) or resource.namespaced
+            seen = await (snapshot.take_or_own(cluster) if namespaced else snapshot.take(cluster.client))
             raw = await cluster.get(resource, wanted)
             if resource is targets.POD:
-                found = reports.of_pod(seen.cache, raw, seen.sees_volumes)
+                found = bookings.of_pod(seen, raw, time.time())
+            elif resource is targets.BOOKING:
+                found = bookings.of_booking(seen, seen.cache.bookings.parse(raw), time.time())
+                found["events"] = await bookings.events(cluster, raw["metadata"]["uid"])
             elif resource is targets.SET:
                 found = sets_and_queues.of_set(seen.cache, seen.cache.sets.parse(raw), time.time())
             elif resource is targets.QUEUE:

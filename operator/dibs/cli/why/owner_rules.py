@@ -1,6 +1,6 @@
 """Owner rules in words, and the reservations that a pod narrowly misses."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
 from dibs.api import Json
@@ -57,13 +57,18 @@ def _judged(rule: Rule, pod: Pod) -> tuple[tuple[int, int], str]:
     return (len(failed), len(failed) - len(parts)), cause
 
 
+def nearest(rules: Iterable[Rule], pod: Pod) -> tuple[tuple[int, int], str]:
+    """Of the rule that the pod comes closest to: how far off it is, and in what."""
+    return min(_judged(rule, pod) for rule in rules)
+
+
 def near_misses(cache: Cache, pod: Pod, without: Container[str]) -> list[Json]:
     """The nearest first: ended reservations that it was an owner of, then by how few parts of a rule fail."""
     found = []
     for reservation in cache.reservations.values():
         if reservation.uid in without or not reservation.rules:
             continue
-        distance, cause = min(_judged(rule, pod) for rule in reservation.rules)
+        distance, cause = nearest(reservation.rules, pod)
         if reservation.live != bool(cause):
             continue
         phase = "being deleted" if reservation.deleting else reservation.phase

@@ -33,16 +33,23 @@ def _visible(pod: Pod, sees_volumes: bool) -> Pod:
     return pod if sees_volumes else replace(pod, claims=())
 
 
+def apart(pod: Pod) -> tuple[str, str] | None:
+    """Why no scheduler weighs an unbound pod."""
+    if pod.deleting or pod.finished:
+        return "Ended", "It is being deleted" if pod.deleting else "It has ended"
+    if gates := pod.spec.get("schedulingGates"):
+        return "Gated", f"It waits for its scheduling gates: {', '.join(gate['name'] for gate in gates)}"
+    return None
+
+
 def _out_of_reach(cache: Cache, pod: Pod) -> tuple[str, str] | None:
     """Why dibs does not weigh an unbound pod at all."""
     if pod.uid in cache.pods.waiting:
         return None
-    if pod.deleting or pod.finished:
-        return "Ended", "It is being deleted" if pod.deleting else "It has ended"
-    if not _ours(cache, pod):
+    if not (pod.deleting or pod.finished or _ours(cache, pod)):
         return "OtherScheduler", f"It belongs to the scheduler {pod.scheduler}, so dibs never binds it"
-    if gates := pod.spec.get("schedulingGates"):
-        return "Gated", f"It waits for its scheduling gates: {', '.join(gate['name'] for gate in gates)}"
+    if found := apart(pod):
+        return found
     if filters.declined(cache, pod) or devices.missing(pod):
         return None
     return Outcome.LEAVE.value, "It is with kube-scheduler; dibs steps in once that finds it unschedulable"
@@ -69,7 +76,7 @@ def _result(cache: Cache, pod: Pod) -> tuple[str, str]:
     return result.outcome.value, words.format(cause or unowned)
 
 
-def _blank(pod: Pod) -> Json:
+def blank(pod: Pod) -> Json:
     report: Json = {"pod": pod.title, "node": pod.node, "requests": amounts.render(pod.requests)}
     return report | {"reservation": "", "condition": "", "candidates": [], "nearMisses": []}
 
@@ -79,7 +86,7 @@ def of_pod(cache: Cache, raw: Json, sees_volumes: bool = True) -> Json:
     pod = cache.pods.parse(raw)
     unbound = cache.pods.parse({**raw, "spec": {**raw["spec"], "nodeName": ""}, "status": {}})
     # The record of a bound pod leaves out the devices of its claims.
-    report = _blank(replace(pod, requests={**unbound.requests, **pod.requests}) if pod.node else pod)
+    report = blank(replace(pod, requests={**unbound.requests, **pod.requests}) if pod.node else pod)
     if holder := pod.holder:
         known = cache.reservations.get(holder)
         name = known.name if known else ""
@@ -107,8 +114,8 @@ def of_future_pod(cache: Cache, raw: Json, sees_volumes: bool = True) -> Json:
     pod = _visible(cache.pods.parse(raw), sees_volumes)
     result = {"outcome": "NotCreated", "message": "It does not exist yet"}
     if pod.node:
-        return _blank(pod) | result | {"ifCreatedNow": f"It runs on {pod.node}, outside any reservation"}
-    return _blank(pod) | result | {"ifCreatedNow": _if_created(cache, pod)} | _prospects(cache, pod)
+        return blank(pod) | result | {"ifCreatedNow": f"It runs on {pod.node}, outside any reservation"}
+    return blank(pod) | result | {"ifCreatedNow": _if_created(cache, pod)} | _prospects(cache, pod)
 
 
 def _ours(cache: Cache, pod: Pod) -> bool:
@@ -116,8 +123,8 @@ def _ours(cache: Cache, pod: Pod) -> bool:
 
 
 def _if_created(cache: Cache, pod: Pod) -> str:
-    apart = None if _ours(cache, pod) else _out_of_reach(cache, pod)
-    return (apart or _result(cache, replace(pod, version=0)))[1]
+    beyond = None if _ours(cache, pod) else _out_of_reach(cache, pod)
+    return (beyond or _result(cache, replace(pod, version=0)))[1]
 
 
 def _prospects(cache: Cache, pod: Pod) -> Json:

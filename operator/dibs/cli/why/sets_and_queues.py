@@ -1,6 +1,7 @@
 """The reports of `dibs why` on sets and queues."""
 
 from dibs.api import Json
+from dibs.cli import bookings
 from dibs.cli.why import owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
 from dibs.scheduling import conditions
@@ -14,10 +15,11 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
     return {
         "set": rsvset.name,
         "phase": rsvset.phase or "",
+        "confirmed": bookings.confirmation(rsvset),
         **reports.readiness(rsvset),
         "queue": rsvset.queue,
         "minAvailable": rsvset.min_available,
-        **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow")},
+        **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow", "firstFreeAt")},
         "expiresAt": conditions.instant(rsvset.deadline) if rsvset.deadline else None,
         "tasks": [_task(cache, each, rsvset.live and not rsvset.spec_error) for each in summary.tasks],
     }

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from rich.text import Text
 
 from dibs.api import Json
-from dibs.cli import targets
-from dibs.cli.output import paragraphs, table, text
-from dibs.model import terms
+from dibs.cli import targets, times
+from dibs.cli.output import capped, paragraphs, table, text
+from dibs.model import pods, terms
 
-ROWS = 20
 NODES_OF_A_GROUP = 3
 GROUP_RULES = (
     ("Only on", "nodeGroupAffinity", terms.REQUIRED),
@@ -27,13 +26,8 @@ def _fields(*pairs: tuple[str, str | None]) -> list[Text]:
     return [text(f"{label}:".ljust(16)) + text(value) for label, value in pairs if value]
 
 
-def _capped(head: list[str], rows: list[list[str | Text]]) -> list[Text]:
-    more = [text(f"... and {len(rows) - ROWS} more; -o yaml lists all", "dim")] if len(rows) > ROWS else []
-    return [*table(head, rows[:ROWS]), *more]
-
-
-def _judgement(unfit_reason: str) -> Text:
-    return text(unfit_reason, "yellow") if unfit_reason else text("fits", "green")
+def _judgement(unfit_reason: str, otherwise: str = "fits") -> Text:
+    return text(unfit_reason, "yellow") if unfit_reason else text(otherwise, "green")
 
 
 def of_pod(report: Json) -> Text:
@@ -42,15 +36,20 @@ def of_pod(report: Json) -> Text:
             ("Pod", report["pod"]),
             ("Requests", _amounts(report["requests"])),
             ("Verdict", report["message"]),
+            ("Booking", report.get("booking")),
             ("If created now", report.get("ifCreatedNow")),
             ("PodScheduled", report["condition"]),
         ),
-        _capped(
+        capped(
             ["CANDIDATE", "NODE", "LEFT", "RESULT"],
             [
                 [c["reservation"], c["node"] or "-", _amounts(c["left"]), _judgement(c["objection"])]
                 for c in report["candidates"]
             ],
+        ),
+        capped(
+            ["BOOKING", "RESULT"],
+            [[b["booking"], _judgement(b["objection"], "open to it")] for b in report.get("bookings", ())],
         ),
         table(["NEAR MISS", "WHY"], [[miss["reservation"], miss["cause"]] for miss in report["nearMisses"]]),
     )
@@ -76,10 +75,17 @@ def _readiness(report: Json) -> list[tuple[str, str]]:
 
 
 def _nodes(groups: list[Json]) -> list[Text]:
-    return _capped(
+    return capped(
         ["NODES", "RESULT", "WHICH"],
         [[str(len(g["nodes"])), _judgement(g["objection"]), _examples(g["nodes"])] for g in groups],
     )
+
+
+def _owners(report: Json) -> list[list[Text]]:
+    return [
+        capped(["OWNER", "REQUESTS"], [[o["pod"], _amounts(o["requests"])] for o in report["owners"]]),
+        capped(["WAITING OWNER", "WHY"], [[pod["pod"], pod["cause"]] for pod in report["waiting"]]),
+    ]
 
 
 def of_reservation(report: Json) -> Text:
@@ -96,20 +102,35 @@ def of_reservation(report: Json) -> Text:
             *(("For pods with", rule) for rule in report["ownerRules"]),
         ),
         _nodes(report["nodes"]),
-        _capped(["OWNER", "REQUESTS"], [[o["pod"], _amounts(o["requests"])] for o in report["owners"]]),
-        _capped(["WAITING OWNER", "WHY"], [[pod["pod"], pod["cause"]] for pod in report["waiting"]]),
+        *_owners(report),
     )
+
+
+def _confirmed(report: Json) -> list[tuple[str, str | None]]:
+    said = report["confirmed"]
+    return [("Confirmed", said and "{status} ({reason}): {message}".format_map(said))]
+
+
+def _task(task: Json) -> list[Text]:
+    counts = "{available} held, {used} used, {pending} pending, {failed} failed, of {replicas}"
+    return _fields(
+        ("Task", task["name"]),
+        ("Members", counts.format_map(task)),
+        ("Each reserves", _amounts(task["reserves"])),
+        *(("For pods with", rule) for rule in task["ownerRules"]),
+    ) + _nodes(task.get("nodes", []))
 
 
 def of_set(report: Json) -> Text:
     def span(key: str) -> str | None:
         return report[key] and "{start} to {end}".format_map(report[key])
 
-    counts = "{available} held, {used} used, {pending} pending, {failed} failed, of {replicas}"
     return paragraphs(
         _fields(
             ("Set", report["set"]),
             ("Phase", report["phase"]),
+            *_confirmed(report),
+            ("First free", report["firstFreeAt"]),
             *_readiness(report),
             ("Queue", report["queue"]),
             ("Min available", str(report["minAvailable"])),
@@ -117,15 +138,32 @@ def of_set(report: Json) -> Text:
             ("Next window", span("nextWindow")),
             ("Expires", report["expiresAt"] or "never"),
         ),
-        *(
-            _fields(
-                ("Task", task["name"]),
-                ("Members", counts.format_map(task)),
-                ("Each reserves", _amounts(task["reserves"])),
-                *(("For pods with", rule) for rule in task["ownerRules"]),
-            )
-            + _nodes(task["nodes"])
-            for task in report["tasks"]
+        *map(_task, report["tasks"]),
+    )
+
+
+def of_booking(report: Json) -> Text:
+    def local(time: str | None) -> str:
+        return times.shown(pods.timestamp(time)) if time else ""
+
+    window, rsvset = report["window"], report["set"]
+    return paragraphs(
+        _fields(
+            ("Booking", report["booking"]),
+            ("Phase", report["phase"]),
+            *_confirmed(report),
+            ("First free", local(report["firstFreeAt"])),
+            ("Window", window and f"{local(window['start'])} to {local(window['end'])}"),
+            *_readiness(report),
+            ("Blocked", report["blocked"]),
+            ("Queue", report["queue"]),
+            ("Set", rsvset and rsvset["set"]),
+        ),
+        *map(_task, (rsvset or report)["tasks"]),
+        *_owners(report),
+        table(
+            ["EVENT", "TIME", "MESSAGE"],
+            [[e["reason"], local(e["time"]), e["message"]] for e in report.get("events", ())],
         ),
     )
 
@@ -148,19 +186,18 @@ def of_queue(report: Json) -> Text:
                 for q in report["limits"]
             ],
         ),
-        _capped(
+        capped(
             ["ADMITTED", "QUEUE", "AMOUNT"],
             [[e["name"], e["queue"], _amounts(e["admitted"])] for e in report["admitted"]],
         ),
-        _capped(
-            ["WAITING", "QUEUE", "WHY"], [[e["name"], e["queue"], e["cause"]] for e in report["waiting"]]
-        ),
+        capped(["WAITING", "QUEUE", "WHY"], [[e["name"], e["queue"], e["cause"]] for e in report["waiting"]]),
     )
 
 
 VIEWS: dict[targets.Resource | str, Callable[[Json], Text]] = {
     targets.POD: of_pod,
     targets.RESERVATION: of_reservation,
+    targets.BOOKING: of_booking,
     targets.SET: of_set,
     targets.QUEUE: of_queue,
 }

@@ -1,11 +1,13 @@
 """The report of `dibs why` on a workload: where its pods are, and the case of one of them."""
 
+import time
+
 from dibs.api import Json
 from dibs.cli import dry_run, targets, templates
 from dibs.cli.connection import Connection
 from dibs.cli.snapshot import Snapshot
 from dibs.cli.templates import Template
-from dibs.cli.why import reports
+from dibs.cli.why import bookings
 from dibs.model import Cache, Pod, owner_matcher
 from dibs.scheduling.fit import filters
 
@@ -20,11 +22,11 @@ async def of_workload(cluster: Connection, seen: Snapshot, workload: Json) -> Js
     }
     for pod in found:
         if raw := await cluster.client.find(targets.POD.path(pod.namespace, pod.name)):
-            return report | {"pods": [reports.of_pod(cache, raw, seen.sees_volumes)]}
+            return report | {"pods": [bookings.of_pod(seen, raw, time.time())]}
     imagined = []
     for template in templates.of(workload):
         raw = _next_pod(cache, workload, await dry_run.admitted(cluster, workload, template))
-        imagined.append(reports.of_future_pod(cache, raw, seen.sees_volumes))
+        imagined.append(bookings.of_pod(seen, raw, time.time(), exists=False))
     return report | {"pods": imagined}
 
 

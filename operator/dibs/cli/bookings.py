@@ -1,0 +1,47 @@
+"""What several commands say of a booking. All of it is known from the booking's own namespace."""
+
+from dibs.api import Json
+from dibs.model import Amounts, Booking, CustomResource, Pod, amounts
+from dibs.model.custom_resource import seconds
+from dibs.model.schedules import Window
+from dibs.model.sets import Task
+from dibs.scheduling import conditions
+
+
+def tasks(booking: Booking) -> list[Task]:
+    return [] if booking.spec_error else booking.wanted(booking.status.queue or "").tasks
+
+
+def total(booking: Booking) -> Amounts:
+    """While an edit is refused, it has the members that were confirmed."""
+    counts = {each.name: each.replicas for each in booking.status.tasks or () if confirmed(booking)}
+    parts = (amounts.times(shape(t), counts.get(t.name) or t.replicas) for t in tasks(booking))
+    return amounts.total(parts)
+
+
+def shape(task: Task) -> Amounts:
+    return without_pods(task.member.template.requests)
+
+
+def without_pods(amount: Amounts) -> Amounts:
+    """`pods` only limits how many owners a member takes."""
+    return {name: value for name, value in amounts.resources(amount).items() if name != "pods"}
+
+
+def confirmed(about: CustomResource) -> bool:
+    return about.condition(conditions.CONFIRMED).status == "True"
+
+
+def confirmation(about: CustomResource) -> Json | None:
+    said = about.condition(conditions.CONFIRMED)
+    return {"status": said.status, "reason": said.reason, "message": said.message} if said.type else None
+
+
+def window(booking: Booking) -> Window | None:
+    stated = booking.status.window
+    return Window(seconds(stated.start), seconds(stated.end)) if stated else None
+
+
+def owned(among: list[Task], pod: Pod) -> list[Task]:
+    """The tasks that the pod is an owner of."""
+    return [task for task in among if any(rule.matches(pod) for rule in task.member.rules)]

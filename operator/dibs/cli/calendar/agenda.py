@@ -1,0 +1,84 @@
+"""The report of `dibs calendar`: each window between two times, and what is free."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from dibs.api import Json
+from dibs.cli import bookings
+from dibs.model import Amounts, Booking, Cache, CustomResource, amounts
+from dibs.model.bookings.outlook import Outlook
+from dibs.model.schedules import MOST_WINDOWS, Times, Window
+from dibs.scheduling import conditions
+from dibs.scheduling.conditions import Reason
+
+
+def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
+    found = [window for each in cache.bookings.values() for window in _of_booking(cache, each, start, end)]
+    for uid, entry in cache.calendar.entries.items():
+        if not (rsvset := cache.sets[uid]).booking:
+            windows = _windows(entry.times, start, end)
+            found += [_window(rsvset, entry.queue, entry.total, entry.times, each) for each in windows]
+    return {
+        "from": conditions.instant(start),
+        "to": conditions.instant(end),
+        "capacity": amounts.render(outlook.capacity) if outlook else {},
+        "windows": sorted(found, key=lambda each: (each["start"], each["namespace"], each["name"])),
+        "free": _free(outlook, start, end) if outlook else [],
+    }
+
+
+def _of_booking(cache: Cache, booking: Booking, start: int, end: int) -> list[Json]:
+    rsvset, times = cache.sets.of_booking.get(booking.uid), booking.times
+    if rsvset and (entry := cache.calendar.entries.get(rsvset.uid)):
+        times, total, windows = entry.times, entry.total, _windows(entry.times, start, end)
+    elif not (booking.live and times):
+        return []
+    elif booking.condition(conditions.CONFIRMED).reason == Reason.EDIT_REFUSED:
+        # The spec is not what stands, and the status has only one window of that.
+        stated, total = bookings.window(booking), bookings.total(booking)
+        windows = [stated] if stated and stated.start < end and stated.end > start else []
+    else:
+        total, windows = bookings.total(booking), _windows(times, start, end)
+    return [_window(booking, booking.status.queue or "", total, times, each) for each in windows]
+
+
+def _windows(times: Times, start: int, end: int) -> list[Window]:
+    def each_one() -> Iterator[Window]:
+        window = times.window(max(start, times.after))
+        while window and window.start < end:
+            yield window
+            following = times.schedule.starting_after(window.start)
+            last = times.deadline or (following.end if following else 0)
+            lives = following and following.start < last
+            window = Window(following.start, min(following.end, last)) if following and lives else None
+
+    return list(islice(each_one(), MOST_WINDOWS))
+
+
+def _window(about: CustomResource, queue: str, total: Amounts, times: Times, window: Window) -> Json:
+    return {
+        "kind": about.KIND,
+        "namespace": about.namespace,
+        "name": about.name,
+        "uid": about.uid,
+        "queue": queue,
+        "confirmed": bookings.confirmed(about),
+        "reason": about.condition(conditions.CONFIRMED).reason or "",
+        "recurs": times.recurs,
+        "start": conditions.instant(window.start),
+        "end": conditions.instant(window.end),
+        "resources": amounts.render(bookings.without_pods(total)),
+    }
+
+
+def _free(outlook: Outlook, start: int, end: int) -> list[Json]:
+    steps = outlook.between(start, end)
+    ends = [*(time for time, _ in steps[1:]), min(end, outlook.until or end)]
+    return [
+        {
+            "start": conditions.instant(time),
+            "end": conditions.instant(until),
+            "resources": amounts.render(outlook.named(free)),
+        }
+        for (time, free), until in zip(steps, ends, strict=False)
+    ]

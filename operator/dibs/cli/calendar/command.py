@@ -1,0 +1,74 @@
+"""`dibs calendar`: the coming days, by team and by what is free."""
+
+import sys
+import time
+from datetime import date, datetime, timedelta
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from dibs.cli import completion, errors, options, times
+
+
+class Format(StrEnum):
+    JSON = "json"
+    YAML = "yaml"
+    ICS = "ics"
+
+
+def calendar(
+    days: Annotated[int, typer.Option(min=1, max=90, help="How many days to show.")] = 7,
+    since: Annotated[
+        str | None,
+        typer.Option(
+            "--from", metavar="DATE", help="The first day, such as 2027-03-02.", show_default="today"
+        ),
+    ] = None,
+    resource: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="The resource to draw.", show_default="GPUs, or else cpu"),
+    ] = None,
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace",
+            "-n",
+            help="Only this namespace's bookings.",
+            show_default="all that you may list",
+            autocompletion=completion.namespace_names,
+        ),
+    ] = None,
+    output: Annotated[
+        Format | None,
+        typer.Option("--output", "-o", help="Print data for programs.", autocompletion=lambda: list(Format)),
+    ] = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Draw the coming days: what each team has booked, and what is free."""
+    with errors.reported():
+        first = date.today() if since is None else times.parse("--from", since).date()
+        # Local midnights, which are not always 24 hours apart.
+        edges = [datetime.combine(first + timedelta(day), datetime.min.time()) for day in range(days + 1)]
+        midnights, now = [each.timestamp() for each in edges], time.time()
+        if midnights[-1] <= now:
+            raise errors.Failure("--from: those days are over, and `dibs report` tells of the past")
+        from dibs.cli import connection
+        from dibs.cli import output as printing
+        from dibs.cli.calendar import agenda, reading, view
+
+        cache, outlook = connection.run(
+            lambda cluster: reading.read(cluster, only_own=bool(namespace)), context, kubeconfig, namespace
+        )
+        report = agenda.report(cache, outlook, int(max(midnights[0], now)), int(midnights[-1]))
+        if output is Format.ICS:
+            from dibs.cli.calendar import ics
+
+            sys.stdout.buffer.write(ics.render(report, now))
+        elif output:
+            printing.dump(report, options.Format(output))
+        else:
+            console = printing.console()
+            marks = view.BLOCKS if printing.has_blocks(console) else view.ASCII
+            console.print(view.render(report, midnights, view.choose(report, resource), marks))

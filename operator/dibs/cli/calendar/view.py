@@ -1,0 +1,135 @@
+"""The report of `dibs calendar`, for people."""
+
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import groupby, pairwise
+
+from rich.text import Text
+
+from dibs.api import Json, quantities
+from dibs.cli import times
+from dibs.cli.errors import Failure
+from dibs.cli.output import capped, paragraphs, text
+from dibs.cli.top.view import rounded
+from dibs.model import pods
+from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import Use
+from dibs.model.schedules import Span
+
+WIDTH = 91
+CELLS_A_DAY = (48, 24, 12, 8, 6, 4, 3, 2, 1)
+# From none of the cluster to all of it. Only none gets the first mark, and only all the last.
+BLOCKS, ASCII = "·▁▂▃▄▅▆▇█", ".123456789#"
+
+
+def choose(report: Json, resource: str | None) -> str:
+    """By default a device that is booked, or else one that the nodes have."""
+    booked = [name for each in report["windows"] for name in each["resources"]]
+    known = list(dict.fromkeys([*booked, *report["capacity"]]))
+    if resource and resource not in known:
+        raise Failure(f'--resource: there is no "{resource}", only {", ".join(known) or "an empty calendar"}')
+    devices = sorted((name for name in known if "/" in name), key=lambda name: "gpu" not in name)
+    return resource or next(iter(devices), "cpu")
+
+
+def render(report: Json, midnights: Sequence[float], resource: str, marks: str = BLOCKS) -> Text:
+    return paragraphs(
+        _chart(report, midnights, resource, marks),
+        _windows(report["windows"]) or [text("Nothing is booked in these days.")],
+        _free(report["free"], resource) if resource in report["capacity"] else [],
+    )
+
+
+def _span(part: Json) -> Span:
+    return pods.timestamp(part["start"]), pods.timestamp(part["end"])
+
+
+def _amount(part: Json, resource: str) -> int:
+    return quantities.parse(part["resources"].get(resource, 0))
+
+
+def _team(window: Json) -> str:
+    return str(window["namespace"] or (f"queue {window['queue']}" if window["queue"] else "(no queue)"))
+
+
+def _chart(report: Json, midnights: Sequence[float], resource: str, marks: str) -> list[Text]:
+    days = len(midnights) - 1
+    count = next((each for each in CELLS_A_DAY if days * (each + 1) <= WIDTH), 1)
+    edges = [a + (b - a) * n / count for a, b in pairwise(midnights) for n in range(count)] + [midnights[-1]]
+    booked: dict[str, list[Use]] = defaultdict(list)
+    for each in report["windows"]:
+        if each["confirmed"] and (amount := _amount(each, resource)):
+            booked[_team(each)].append(Use(*_span(each), {resource: amount}, ""))
+    now = pods.timestamp(report["from"])
+    rows = [(team, _most(uses, resource, edges, now), "yellow") for team, uses in sorted(booked.items())]
+    if resource in report["capacity"]:
+        free = [(_span(each), _amount(each, resource)) for each in report["free"]]
+        rows.append(("(free)", [min(each, default=None) for each in _by_cell(free, edges)], "green"))
+    if not rows:
+        return []
+    most = max(value or 0 for _, values, _ in rows for value in values)
+    whole = max(quantities.parse(report["capacity"].get(resource, 0)), most)
+    margin, gap = max(len(label) for label, _, _ in rows) + 2, " " if count > 1 else ""
+    lines = [text(" " * margin + _heading(midnights[:-1], count + len(gap)), "bold")]
+    for label, values, style in rows:
+        cells = "".join(_mark(value, whole, marks) for value in values)
+        drawn = gap.join(cells[day * count : (day + 1) * count] for day in range(days))
+        lines.append(text(label.ljust(margin)) + text(drawn.rstrip(), style))
+    size = rounded(resource, quantities.show(resource, whole))
+    scale = f"{marks[0]} is none, {marks[1]} to {marks[-2]} a part, and {marks[-1]} all {size} of {resource}"
+    return [*lines, text(f"Each mark is {times.duration(86400 // count)}: {scale}", "dim")]
+
+
+def _by_cell(parts: Sequence[tuple[Span, int]], edges: Sequence[float]) -> list[list[int]]:
+    cells: list[list[int]] = [[] for _ in edges[1:]]
+    for (start, end), value in parts:
+        for cell in cells[max(bisect_right(edges, start) - 1, 0) : bisect_left(edges, end)]:
+            cell.append(value)
+    return cells
+
+
+def _most(uses: list[Use], resource: str, edges: Sequence[float], now: float) -> list[int | None]:
+    """For each cell. None for one that is past."""
+    steps = pairwise(calendar.steps(uses))
+    parts = [((start, end), taken.get(resource, 0)) for (start, taken), (end, _) in steps]
+    cells = zip(_by_cell(parts, edges), edges[1:], strict=True)
+    return [max(values, default=0) if end > now else None for values, end in cells]
+
+
+def _mark(value: int | None, whole: int, marks: str) -> str:
+    if value is None:
+        return " "
+    if not value or value >= whole:
+        return marks[-1 if value else 0]
+    return marks[min(max(round(value / whole * (len(marks) - 1)), 1), len(marks) - 2)]
+
+
+def _heading(midnights: Sequence[float], width: int) -> str:
+    """Each day's name, or where the days are narrow, that of every few."""
+    every = -(-len("Mon 28 Dec ") // width)
+    titles = (f"{datetime.fromtimestamp(each):%a %d %b}" for each in midnights[::every])
+    return "".join(title.ljust(every * width) for title in titles).rstrip()
+
+
+def _windows(windows: list[Json]) -> list[Text]:
+    rows: list[list[str | Text]] = [
+        [
+            _team(each),
+            each["name"],
+            *map(times.shown, _span(each)),
+            ", ".join(f"{name} {value}" for name, value in each["resources"].items()),
+            each["reason"] if each["confirmed"] else text(f"not confirmed: {each['reason'] or '-'}", "red"),
+        ]
+        for each in windows
+    ]
+    return capped(["TEAM", "NAME", "START", "END", "AMOUNT", "STATUS"], rows)
+
+
+def _free(steps: list[Json], resource: str) -> list[Text]:
+    rows: list[list[str | Text]] = []
+    for amount, same in groupby(steps, lambda each: each["resources"][resource]):
+        spans = [_span(each) for each in same]
+        rows.append([rounded(resource, amount), times.shown(spans[0][0]), times.shown(spans[-1][1])])
+    return capped(["FREE", "FROM", "TO"], rows)

@@ -1,0 +1,40 @@
+"""Reads a workload, and drafts the room for its pods as admission leaves them."""
+
+from dibs.api import Json
+from dibs.cli import dry_run, errors, templates
+from dibs.cli.connection import Connection
+from dibs.cli.reserve import drafting
+from dibs.cli.targets import Resource
+
+
+async def draft(
+    cluster: Connection,
+    resource: Resource | str,
+    wanted: str,
+    *,
+    ttl: str,
+    replicas: int | None,
+    name: str = "",
+    node: str = "",
+    queue: str = "",
+    total: bool = False,
+    every: bool = False,
+) -> Json:
+    """With `every`, it is for all the pods unless `replicas` says otherwise."""
+    workload = await cluster.get(resource, wanted)
+    admitted = [await dry_run.admitted(cluster, workload, each) for each in templates.of(workload)]
+    if every and len(admitted) == 1:
+        replicas = replicas or admitted[0].pods
+    found = drafting.draft(
+        workload,
+        ttl=ttl,
+        name=name,
+        node=node,
+        replicas=replicas,
+        total=total,
+        admitted=admitted,
+        queue=queue,
+    )
+    for note in found.notes:
+        errors.warn(note)
+    return found.manifest

@@ -1,0 +1,103 @@
+"""Adds up what is free to book, node by node, and decides whether what is published still holds."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from operator import add
+
+from dibs.model import Amounts, Cache, Node
+from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import Entry, Use
+from dibs.model.bookings.outlook import HOUR, Outlook, Step
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import DAY
+
+# It reaches so far ahead, and is written anew once it reaches less far than the second figure.
+AHEAD, LEAST_AHEAD = 63 * DAY, 56 * DAY
+# What ends later than this is taken to have no end.
+ENDLESS = 3650 * DAY
+# These bound its size. After so many steps there is one an hour at most.
+EXACT_STEPS = 500
+MOST_RESOURCES = 12
+
+
+def resources(cache: Cache) -> list[str]:
+    """CPU, memory, and the devices that most nodes have. What nodes lend cannot be booked."""
+    counts = Counter(name for node in cache.nodes.values() for name in _devices(node))
+    return [
+        "cpu",
+        "memory",
+        *sorted(sorted(counts, key=lambda name: (-counts[name], name))[: MOST_RESOURCES - 2]),
+    ]
+
+
+def _devices(node: Node) -> Iterator[str]:
+    lent = node.offer.names.values() if node.offer else ()
+    return (name for name, whole in node.capacity.items() if whole and "/" in name and name not in lent)
+
+
+class Tally:
+    """Takes one node at a time, so that its caller can let other work run in between."""
+
+    def __init__(self, names: Sequence[str], now: float) -> None:
+        self.start = int(now)
+        self.end = self.start + AHEAD
+        self._names = names
+        self._capacity = dict.fromkeys(names, 0)
+        self._changes: dict[int, list[int]] = defaultdict(lambda: [0] * len(names))
+        self._goes_on = False  # whether anything changes after the end
+
+    def add_node(self, room: Amounts, uses: Sequence[Use]) -> None:
+        whole = [room.get(name, 0) for name in self._names]
+        for name, value in zip(self._names, whole, strict=True):
+            self._capacity[name] += value
+        before = [0] * len(whole)
+        for time, taken in [(0, {}), *calendar.steps([self._in_seconds(use) for use in uses])]:
+            if time >= self.end:
+                self._goes_on |= time < self.start + ENDLESS
+                break
+            free = [
+                max(value - taken.get(name, 0), 0) for name, value in zip(self._names, whole, strict=True)
+            ]
+            change = self._changes[max(int(time), self.start)]
+            change[:] = (so_far + new - old for so_far, new, old in zip(change, free, before, strict=True))
+            before = free
+
+    def add_entry(self, entry: Entry) -> None:
+        """Only to note what lies beyond the end."""
+        span = entry.times.only
+        self._goes_on |= entry.times.recurs or bool(span and span[0] >= self.end)
+
+    def steps(self) -> Iterator[Step]:
+        free = (0,) * len(self._names)
+        for time in sorted({self.start, *self._changes}):
+            if any(change := self._changes[time]) or time == self.start:
+                yield time, (free := tuple(map(add, free, change)))
+
+    def outlook(self, steps: list[Step]) -> Outlook:
+        until = self.end if self._goes_on else None
+        return Outlook.model_construct(capacity=self._capacity, steps=steps, until=until)
+
+    @staticmethod
+    def _in_seconds(use: Use) -> Use:
+        return Use(math.floor(use.start), math.ceil(min(use.end, LATEST)), use.amount, use.key)
+
+
+def to_publish(stored: Outlook | None, exact: Outlook) -> Outlook | None:
+    """Nothing while the stored one foretells all that has come since, so time alone costs no writes."""
+    if stored and _holds(stored, exact):
+        return None
+    many = len(exact.steps) > EXACT_STEPS
+    return exact.by_the_hour(exact.steps[EXACT_STEPS][0] // HOUR * HOUR if many else None)
+
+
+def _holds(stored: Outlook, exact: Outlook) -> bool:
+    now = exact.steps[0][0]
+    if (exact.until or stored.until) and (stored.until or 0) < now + LEAST_AHEAD:
+        return False
+    if stored.hourly_from and stored.hourly_from + HOUR <= now:
+        return False
+    # The last hour of the stored one has seen only a part of that hour.
+    end = stored.until // HOUR * HOUR if stored.until else math.inf
+    alike = exact.by_the_hour(stored.hourly_from)
+    return stored.capacity == exact.capacity and stored.between(now, end) == alike.between(now, end)

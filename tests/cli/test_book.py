@@ -1,0 +1,179 @@
+"""What `dibs book` reads and drafts, and how it waits."""
+
+import asyncio
+import math
+import signal
+import time
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from typer.testing import CliRunner
+
+from dibs.api import names
+from dibs.api.booking import BookingSpec
+from dibs.cli import times
+from dibs.cli.book import asking, drafting, view
+from dibs.cli.connection import Connection
+from dibs.cli.errors import Failure
+from dibs.cli.main import app
+from dibs.cli.reserve.drafting import draft
+from dibs.scheduling import conditions
+from tests.builders import pod, workload
+from tests.fake.cluster import START, merged
+
+GPUS = drafting.named(drafting.for_amount({drafting.GPU: 16_000}, 2, {}), "ml", "b")
+
+
+@pytest.fixture(autouse=True)
+def in_berlin(monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setenv("TZ", "Europe/Berlin")
+        patched.setattr(signal, "signal", lambda *_: None)
+        time.tzset()
+        yield
+    time.tzset()
+
+
+@pytest.mark.parametrize(
+    ("typed", "instant", "echoed"),
+    [
+        ("2027-03-02 09:00", "2027-03-02T08:00:00Z", "Tue 2027-03-02 09:00 CET"),
+        ("2027-07-02 9:00:30", "2027-07-02T07:00:30Z", "Fri 2027-07-02 09:00:30 CEST"),
+        ("2027-03-02", "2027-03-01T23:00:00Z", "Tue 2027-03-02 00:00 CET"),
+        ("2027-03-02T09:00Z", "2027-03-02T09:00:00Z", "Tue 2027-03-02 09:00 UTC"),
+        ("2027-10-31T02:30+02:00", "2027-10-31T00:30:00Z", "Sun 2027-10-31 02:30 UTC+02:00"),
+        ("2027-03-02 09:00 America/New_York", "2027-03-02T14:00:00Z", "Tue 2027-03-02 09:00 EST"),
+    ],
+)
+def test_a_time_is_local_unless_it_has_a_zone_and_is_echoed_with_it(typed, instant, echoed):
+    read = times.parse("--at", typed)
+    assert conditions.instant(read.timestamp()) == instant
+    assert times.shown(read.timestamp(), read.tzinfo) == echoed
+    assert times.parse("--at", times.typed(read.timestamp())).timestamp() == read.timestamp()
+
+
+def test_tomorrow_is_that_of_the_zone():
+    assert times.parse("--at", "tomorrow 09:00 UTC").date() == datetime.now(UTC).date() + timedelta(1)
+
+
+@pytest.mark.parametrize(("typed", "seconds"), [("90m", 5400), ("2d12h", 216000), ("1.5h", 5400), ("0", 0)])
+def test_a_length_may_have_days(typed, seconds):
+    assert times.length("--for", typed) == seconds
+
+
+@pytest.mark.parametrize(
+    ("flags", "saying"),
+    [
+        ("--gpus 8 --at 2099-03-29T02:30", "the clocks skip it"),
+        ("--gpus 8 --at 2099-10-25T02:30", "write 2099-10-25T02:30+02:00 or 2099-10-25T02:30+01:00"),
+        ("--gpus 8 --at 02/03/2099", "is not a time"),
+        ("--gpus 8 --at 2020-01-01", "is over already"),
+        ("--gpus 8 --at 2099-01-01 --earliest", "not both"),
+        ("--gpus 8 --for 8", "is not a length of time"),
+        ("--gpus 8 --for 0s", "1s or more"),
+        ("--gpus 8 --nodes 3", "nvidia.com/gpu 8 does not give a whole number"),
+        ("--gpus 8 --name Train", "not a valid name"),
+        ("--resource cpu", "expected a pair"),
+        ("--resource memory=8GB", "is not a quantity"),
+        ("--resource cpu=0", "more than 0"),
+        ("job/train --gpus 8", "has its own shape"),
+        ("", "give an amount"),
+    ],
+)
+def test_bad_input_gets_one_line_before_any_call(flags, saying, tmp_path):
+    done = CliRunner().invoke(app, ["book", "--for=1h", *flags.split(), f"--kubeconfig={tmp_path}/none"])
+    assert (done.exit_code, done.stderr.count("\n")) == (1, 1)
+    assert saying in done.stderr
+
+
+def test_an_amount_is_split_into_members_that_pods_come_and_go_in():
+    whole = drafting.total(16, ["cpu=3,memory=64Gi"])
+    made = drafting.scheduled(
+        drafting.for_amount(whole, 2, {}), START, drafting.Terms(172800, 0, "Evict", 90)
+    )
+    spec = BookingSpec.model_validate(made["spec"]).as_json()
+    assert (spec["allocateOnce"], spec["idleTimeout"], spec["tasks"][0]["replicas"]) == (False, "1m30s", 2)
+    assert spec["schedule"].items() >= {"duration": "48h", "leadTime": "0s", "atEnd": "Evict"}.items()
+    (container,) = made["spec"]["tasks"][0]["template"]["spec"]["containers"]
+    assert container["resources"]["requests"] == {"cpu": "1500m", "memory": "32Gi", "nvidia.com/gpu": "8"}
+
+
+def test_the_booking_of_a_job_ends_with_it_and_adopts_nothing():
+    job = workload("Job", "train", pod("p", labels={"app": "a"}))
+    made = drafting.scheduled(
+        drafting.from_reservation(draft(job, ttl="0").manifest), START, drafting.Terms(60)
+    )
+    assert made["metadata"] == {"annotations": {names.UNTIL_JOB: "default/train"}}
+    assert made["spec"].keys() == {"schedule", "allocateOnce", "owners", "tasks"}
+
+
+class Answering:
+    """A client whose server answers each new Booking with the next of these. None is no answer."""
+
+    def __init__(self, *answers):
+        self.answers, self.stored, self.starts = list(answers), None, []
+        self.asked, self.replies = asyncio.Event(), asyncio.Event()
+        self.replies.set()
+
+    async def create(self, path, body):
+        assert self.stored is None
+        identity = {"uid": "u", "resourceVersion": "1", "generation": 1}
+        self.stored = created = merged(body, {"metadata": identity})
+        self.starts.append(body["spec"]["schedule"]["startsAt"])
+        if (answer := self.answers.pop(0)) is not None:
+            said = {"type": "Confirmed", "status": str(answer is True), "observedGeneration": 1}
+            first = {} if isinstance(answer, bool) else {"firstFreeAt": conditions.instant(answer)}
+            why = {"reason": "NoRoom", "message": "Short of GPUs"}
+            self.stored = created | {"status": {"conditions": [said | why], **first}}
+        self.asked.set()
+        await self.replies.wait()
+        return created
+
+    async def find(self, path):
+        return self.stored
+
+    async def delete(self, path, uid):
+        self.stored = None
+
+
+def starting(moment=START):
+    return drafting.scheduled(GPUS, moment, drafting.Terms(3600))
+
+
+def test_a_no_names_the_first_free_slot_and_leaves_nothing(capsys):
+    client = Answering(START + 3600)
+    answer = asyncio.run(asking.ask(Connection(client, "ml"), starting(), math.inf))
+    with pytest.raises(Failure, match=r"starts Fri 2027-01-15 10:00 CET: use --at 2027-01-15T10:00\+01:00"):
+        view.tell(answer, None, None)
+    assert (client.stored, capsys.readouterr().err) == (None, "dibs: not booked (NoRoom): Short of GPUs\n")
+
+
+@pytest.mark.parametrize("last", [True, False])
+def test_the_earliest_follows_the_first_free_start_when_someone_was_quicker(last):
+    client = Answering(START, START + 60, last)
+    answer = asyncio.run(asking.earliest(Connection(client, "ml"), starting, math.inf))
+    assert client.starts[1:] == [conditions.instant(START), conditions.instant(START + 60)]
+    assert answer.confirmed == bool(client.stored) == last
+
+
+def test_no_answer_in_time_leaves_nothing():
+    client = Answering(None)
+    with pytest.raises(Failure, match="has not answered"):
+        asyncio.run(asking.ask(Connection(client, "ml"), starting(), 0))
+    assert client.stored is None
+
+
+@pytest.mark.parametrize("created", [True, False], ids=["while it waits", "while it creates"])
+def test_an_interruption_leaves_nothing(created):
+    async def interrupted():
+        client = Answering(None)
+        if not created:
+            client.replies.clear()
+        task = asyncio.create_task(asking.ask(Connection(client, "ml"), starting(), math.inf))
+        await client.asked.wait()
+        task.cancel()
+        client.replies.set()
+        await asyncio.wait([task])
+        return task.cancelled(), client.stored
+
+    assert asyncio.run(interrupted()) == (True, None)

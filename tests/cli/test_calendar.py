@@ -1,0 +1,103 @@
+"""What `dibs calendar` reports and draws."""
+
+import time
+
+import icalendar
+import pytest
+
+from dibs.cli.calendar import agenda, ics, view
+from dibs.cli.errors import Failure
+from dibs.model.bookings.outlook import Outlook
+from dibs.scheduling.conditions import instant
+from tests.builders import booking, task
+from tests.fake.cluster import START, FakeCluster
+
+GPU, HOUR, DAY = "nvidia.com/gpu", 3600, 86400
+MIDNIGHT = START // DAY * DAY + DAY
+FREE = Outlook(
+    capacity={GPU: 24_000},
+    steps=[(START, (24_000,)), (MIDNIGHT + 6 * HOUR, (8000,)), (MIDNIGHT + 12 * HOUR, (24_000,))],
+    until=MIDNIGHT + 18 * HOUR,
+)
+
+
+@pytest.fixture(autouse=True)
+def in_utc(monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setenv("TZ", "UTC")
+        time.tzset()
+        yield
+    time.tzset()
+
+
+def answered(name, reason="Confirmed", resource=GPU, status=None, **schedule):
+    when = schedule if "cron" in schedule else {"startsAt": instant(MIDNIGHT + 6 * HOUR), **schedule}
+    made = booking(name, task("t", 2, {resource: 8}), namespace="ml", schedule={"duration": "6h", **when})
+    said = {"type": "Confirmed", "status": str(reason != "NoRoom"), "reason": reason}
+    return made | {"status": {"conditions": [said], **(status or {})}}
+
+
+def report(*manifests, days=1, free=FREE):
+    return agenda.report(FakeCluster(*manifests).cache, free, MIDNIGHT, MIDNIGHT + days * DAY)
+
+
+def drawn(found, days=1, resource=None):
+    midnights = [MIDNIGHT + day * DAY for day in range(days + 1)]
+    return view.render(found, midnights, view.choose(found, resource), view.ASCII).plain
+
+
+def test_only_what_is_confirmed_is_drawn_and_what_is_not_known_is_blank():
+    shown = drawn(report(answered("yes"), answered("no", "NoRoom")))
+    assert shown.splitlines()[:3] == [
+        "        Sat 16 Jan",
+        "ml      ............777777777777........................",
+        "(free)  ############333333333333############",
+    ]
+    assert "not confirmed: NoRoom" in shown
+    assert "8      Sat 2027-01-16 06:00 UTC   Sat 2027-01-16 12:00 UTC" in shown
+
+
+@pytest.mark.parametrize("days", [1, 2, 7, 30, 90])
+def test_the_chart_fits_a_terminal_and_hides_no_short_window(days):
+    lines = drawn(report(answered("b", duration="1m"), days=days), days).splitlines()
+    assert max(map(len, lines[:3])) < 110 and lines[1].count("7") == 1
+
+
+def test_a_recurring_booking_has_each_window_until_it_expires():
+    made = answered("nightly", cron="0 2 * * *", timeZone="UTC")
+    made["spec"]["expires"] = instant(MIDNIGHT + 2 * DAY + 3 * HOUR)
+    ends = [each["end"] for each in report(made, days=7)["windows"]]
+    assert ends == [instant(MIDNIGHT + hours * HOUR) for hours in (8, 32, 51)]
+
+
+def test_after_a_refused_edit_it_shows_what_stands():
+    window = {"start": instant(MIDNIGHT + HOUR), "end": instant(MIDNIGHT + 2 * HOUR)}
+    stands = {"window": window, "tasks": [{"name": "t", "replicas": 1}]}
+    (found,) = report(answered("b", "EditRefused", status=stands))["windows"]
+    assert found.items() >= {**window, "resources": {GPU: "8"}}.items()
+
+
+def test_it_does_without_the_free_amount_and_refuses_a_resource_that_nothing_has():
+    assert drawn(report(free=None)) == "Nothing is booked in these days."
+    assert "all 16 of nvidia.com/gpu" in drawn(report(answered("b"), free=None))
+    with pytest.raises(Failure, match=f"only {GPU}"):
+        drawn(report(), resource="gpu")
+
+
+def test_a_calendar_program_gets_an_event_for_each_window():
+    found = report(answered("no", "NoRoom"), answered("daily", cron="0 2 * * *", timeZone="UTC"), days=2)
+    events = icalendar.Calendar.from_ical(ics.render(found, START)).walk("VEVENT")
+    assert [(e["summary"], e["status"], e["dtstart"].dt.timestamp() - MIDNIGHT) for e in events] == [
+        (f"ml/daily: {GPU} 16", "CONFIRMED", 2 * HOUR),
+        (f"ml/no: {GPU} 16", "TENTATIVE", 6 * HOUR),
+        (f"ml/daily: {GPU} 16", "CONFIRMED", 26 * HOUR),
+    ]
+    assert len({each["uid"] for each in events}) == 3
+
+
+def test_names_stay_text():
+    odd = "a/[red];,\x1b[2J\r\nEND:VEVENT"
+    found = report(answered("b", resource=odd))
+    assert r"a/[red];,\x1b[2J\r END:VEVENT 16" in drawn(found, resource=odd)
+    (event,) = icalendar.Calendar.from_ical(ics.render(found, START)).walk("VEVENT")
+    assert event["summary"] == r"ml/b: a/[red];,\x1b[2J\r END:VEVENT 16"

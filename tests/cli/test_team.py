@@ -1,0 +1,98 @@
+"""`dibs why` and `dibs top` for a team that sees only its namespace."""
+
+import json
+
+import pytest
+
+from dibs.api import names
+from dibs.cli import snapshot
+from dibs.cli.top import usage
+from dibs.cli.top import view as top_view
+from dibs.cli.why import bookings, view
+from dibs.scheduling.conditions import instant
+from tests.builders import booking, pod, task
+from tests.fake.cluster import START, FakeCluster
+
+WINDOW = {"start": instant(START + 60), "end": instant(START + 3660)}
+
+
+def said(**conditions):
+    """Each is a reason, which is also the type if it is True."""
+    listed = [
+        {"type": kind, "status": str(reason == kind), "reason": reason, "message": "Because"}
+        for kind, reason in conditions.items()
+    ]
+    return {"conditions": listed, "window": WINDOW}
+
+
+def team(status, **spec):
+    cluster = FakeCluster()
+    seen = snapshot.Snapshot(cluster.cache, [], [], "default", snapshot.note_reservations(cluster.cache))
+    cluster.add(booking("b", task("t", 2, {"cpu": 4}), allocateOnce=False, **spec) | {"status": status})
+    return cluster, seen
+
+
+def joined(name, reservation):
+    allocated = {"name": reservation, "uid": "r", "set": "s", "queue": "q", "start": 1, "end": 2}
+    notes = {names.ALLOCATED: json.dumps(allocated), names.OWNER_UID: name}
+    return pod(name, {"cpu": 3}, nodeName="n1", annotations=notes)
+
+
+def why(cluster, seen, manifest):
+    cluster.add(manifest)
+    return view.of_pod(bookings.of_pod(seen, cluster.objects[manifest["metadata"]["name"]], START)).plain
+
+
+@pytest.mark.parametrize(
+    ("status", "requests", "saying"),
+    [
+        ({}, None, "but it has no answer yet"),
+        (said(Confirmed="NoRoom"), None, "but it is not confirmed (NoRoom): Because"),
+        (said(Confirmed="Confirmed"), None, f"but its window starts at {WINDOW['start']}"),
+        (said(Confirmed="Confirmed"), {"memory": "1Gi"}, "reserves nothing that the pod requests"),
+        (said(Confirmed="Confirmed", Assembled="Assembled"), None, "booking b is open to it"),
+    ],
+)
+def test_what_keeps_a_pod_out_of_a_booking(status, requests, saying):
+    assert saying in why(*team(status), pod("p", requests))
+
+
+def test_a_pod_that_is_no_owner_learns_the_rule():
+    shown = why(*team({}, owners=[{"labelSelector": {"matchLabels": {"app": "a"}}}]), pod("p"))
+    assert "no booking of this namespace" in shown and "wants label app=a" in shown
+
+
+def test_a_pod_names_its_booking_but_no_reservation_of_anyone_else():
+    cluster, seen = team({})
+    assert "owner of booking b" in why(
+        cluster, seen, joined("in", f"{cluster.cache.bookings['b'].set_name}-t-0")
+    )
+    assert "secret" not in why(cluster, seen, joined("out", "secret"))
+
+
+def test_top_and_why_count_the_pods_of_a_booking_until_they_go():
+    counts = {"inUse": 1, "tasks": [{"name": "t", "replicas": 2, "available": 2}]}
+    cluster, seen = team(said(Confirmed="Confirmed", Ready="Available") | counts)
+    made = cluster.cache.bookings["b"]
+    cluster.add(joined("in", f"{made.set_name}-t-0"), joined("out", "other"), pod("waits"))
+
+    report = usage.with_bookings(seen, None)
+    assert report["bookings"][0]["resources"] == {
+        "cpu": {"total": "8", "used": "3", "held": "5", "missing": "0"}
+    }
+    assert "reservations." not in top_view.render(report, START).plain
+    told = bookings.of_booking(seen, made, START)
+    assert [each["pod"] for each in (*told["owners"], *told["waiting"])] == ["default/in", "default/waits"]
+    assert "True (Confirmed): Because" in view.of_booking(told).plain
+
+    cluster.delete("in")
+    assert (seen.owners(made), list(seen.reservation_of)) == ([], ["out"])
+
+
+def test_a_booking_that_cannot_be_used_is_still_explained():
+    cluster, seen = team(said(Confirmed="InvalidSpec"), replenish=True)
+    assert (
+        "InvalidSpec" in view.of_booking(bookings.of_booking(seen, cluster.cache.bookings["b"], START)).plain
+    )
+    assert "InvalidSpec" in top_view.render(usage.with_bookings(seen, None), START).plain
+    assert "spec.replenish" in why(cluster, seen, pod("p"))

@@ -1,0 +1,110 @@
+"""What the leader publishes of the free amount, and when it writes."""
+
+import asyncio
+import random
+import time
+
+import pytest
+
+from dibs.control.bookings import free as publisher
+from dibs.model import schedules
+from dibs.model.bookings.calendar import Entry
+from dibs.model.bookings.outlook import HOUR, Outlook
+from dibs.model.schedules import DAY, Schedule, Times
+from dibs.scheduling.bookings import free
+from tests.fake.cluster import START, FakeCluster, node
+
+GPU = "nvidia.com/gpu"
+
+
+def cluster_of(count):
+    return FakeCluster(*(node(f"n{number}", {GPU: "8"}) for number in range(count)))
+
+
+def confirm(cluster, key, schedule, on="n0", gpus=8):
+    amount = {GPU: gpus * 1000}
+    cluster.cache.calendar.put(key, Entry("secret", 0, Times(schedule), amount, {on: amount}))
+
+
+def once(start, seconds, lead=0):
+    return Schedule(seconds, lead, starts_at=START + start)
+
+
+def recurring(cron, duration):
+    return schedules.parse(
+        {"cron": cron, "timeZone": "Europe/Berlin", "duration": duration, "leadTime": "0s"}
+    )
+
+
+def exact(cluster, now=START):
+    return asyncio.run(publisher.add_up(cluster.cache, now))
+
+
+def gpus(outlook, now=START):
+    return [(at - START, outlook.named(left)[GPU] // 1000) for at, left in outlook.between(now, 2 * START)]
+
+
+def writes(cluster, times):
+    stored, found = None, []
+    for now in times:
+        if wanted := free.to_publish(stored, exact(cluster, now)):
+            stored = Outlook.model_validate_json(wanted.model_dump_json(exclude_none=True))
+            found.append(now)
+    return found
+
+
+def test_it_is_what_ready_nodes_have_less_windows_lead_times_and_holds():
+    cluster = cluster_of(3).reserve("secret", {GPU: 2}, on="n2", ttl="1h")
+    cluster.add(node("down", {GPU: "8"}, ready=False))
+    confirm(cluster, "secret-a", once(1000, 500, lead=100))
+    confirm(cluster, "secret-b", once(1500, 500), on="n1")
+    found = exact(cluster)
+    assert gpus(found) == [(0, 22), (900, 14), (2000, 22), (3600, 24)]
+    assert (found.capacity[GPU], found.until) == (24_000, None)
+    assert "secret" not in found.model_dump_json()
+
+
+def test_time_alone_costs_no_write_but_a_change_does():
+    cluster = cluster_of(2).reserve("endless", {GPU: 2}, on="n1", ttl="0")
+    confirm(cluster, "a", once(DAY, HOUR))
+    assert writes(cluster, range(START, START + 100 * DAY, DAY // 2)) == [START]
+
+    stored = exact(cluster)
+    cluster.cache.calendar.put("a", None)
+    assert free.to_publish(stored, exact(cluster, START + 2 * DAY)) is None
+    assert gpus(free.to_publish(stored, exact(cluster))) == [(0, 14)]
+
+
+@pytest.mark.parametrize("schedule", [recurring("0 2 * * *", "2h"), once(200 * DAY, HOUR)])
+def test_what_goes_on_beyond_its_end_costs_a_write_a_week(schedule):
+    cluster = cluster_of(1)
+    confirm(cluster, "a", schedule)
+    assert len(writes(cluster, range(START, START + 28 * DAY, 5 * HOUR))) == 4
+
+
+def test_an_hourly_schedule_costs_no_more():
+    cluster = cluster_of(1)
+    confirm(cluster, "a", recurring("10 * * * *", "20m"))
+    assert len(writes(cluster, range(START, START + 10 * DAY, 7 * HOUR + 601))) == 2
+
+
+def test_10000_bookings_on_5000_nodes_neither_stall_the_loop_nor_make_it_large_or_too_hopeful():
+    cluster, chance = cluster_of(5000), random.Random(1)
+    for number in range(10_000):
+        schedule = once(chance.randrange(60 * DAY), chance.randrange(1, DAY))
+        confirm(cluster, str(number), schedule, f"n{number % 5000}", gpus=4)
+
+    async def longest_turn():
+        task, longest = asyncio.create_task(publisher.add_up(cluster.cache, START)), 0
+        while not task.done():
+            began = time.thread_time()
+            await asyncio.sleep(0)
+            longest = max(longest, time.thread_time() - began)
+        return task.result(), longest
+
+    whole, longest = asyncio.run(longest_turn())
+    published = free.to_publish(None, whole)
+    assert longest < 0.25  # A turn takes 5 ms, but the garbage collector may come in between.
+    assert len(whole.steps) > 19_000 and len(published.steps) <= free.EXACT_STEPS + free.AHEAD // HOUR + 1
+    assert all(published.between(at, at + 1)[0][1][-1] <= left[-1] for at, left in whole.steps[::20])
+    assert free.to_publish(published, whole) is None

@@ -1,0 +1,113 @@
+"""`book`, `calendar`, `why`, `top` and `reserve`, as run by teams that have only a Role."""
+
+import json
+import signal
+import subprocess
+from datetime import UTC, datetime, timedelta
+
+import icalendar
+import pytest
+
+from tests.builders import pod, queue, reservation_set, task, workload
+from tests.harness.waiting import until
+
+GPU = "nvidia.com/gpu"
+DAY = f"{datetime.now(UTC) + timedelta(3):%Y-%m-%d}"
+
+
+@pytest.fixture
+def team(kube, expect, terminal, tmp_path):
+    """Makes a team with a queue and a Role, and returns the start of its command line."""
+    for name in ("n1", "n2"):
+        kube.add_node(name, resources={GPU: 8})
+    terminal.environment["TZ"] = "UTC"
+    config = json.loads(kube.kubectl("config", "view", "--minify", "--flatten", "-o", "json").stdout)
+
+    def make(name):
+        expect.namespace(name)
+        kube.create(queue(name, namespaces=[name]))
+        rule = {
+            "apiGroups": ["", "batch", "dibs.dev"],
+            "resources": ["bookings", "pods", "events", "jobs"],
+            "verbs": ["get", "list", "create", "delete"],
+        }
+        metadata = {"name": "member", "namespace": name}
+        kube.apply(
+            {
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": "Role",
+                "metadata": metadata,
+                "rules": [rule],
+            },
+            {
+                "apiVersion": "rbac.authorization.k8s.io/v1",
+                "kind": "RoleBinding",
+                "metadata": metadata,
+                "roleRef": {"kind": "Role", "name": "member"},
+                "subjects": [{"kind": "ServiceAccount", "name": "default", "namespace": name}],
+            },
+        )
+        config["users"][0]["user"] = {"token": kube.kubectl("create", "token", "default", "-n", name).stdout}
+        config["contexts"][0]["context"]["namespace"] = name
+        (tmp_path / name).write_text(json.dumps(config))
+        return f"dibs --kubeconfig {tmp_path / name}"
+
+    return make
+
+
+def test_a_yes_a_no_the_earliest_and_the_calendar(kube, terminal, team):
+    vision, speech = team("vision"), team("speech")
+    both = "book --gpus 16 --nodes 2 --name all"
+    shown = terminal.out(f"{vision} {both} --for 3d9h --at", f"{datetime.now(UTC):%Y-%m-%d}")
+    assert shown.startswith(f"booking/all confirmed: {GPU} 16, from") and f"{DAY} 09:00 UTC" in shown
+
+    refused = terminal.run(f"{speech} {both} --for 1h --at", f"{DAY} 09:00 Europe/Moscow")
+    assert refused.returncode == 1 and f"short of {GPU} 16" in refused.stderr
+    assert f"--at {DAY}T12:05+03:00" in refused.stderr and "vision" not in refused.stderr
+    assert not kube.list("Booking", "speech")
+    assert f"{DAY} 09:05 UTC to" in terminal.out(f"{speech} {both} --for 1h --earliest")
+
+    kube.create(
+        reservation_set(
+            "s", task(requests={GPU: 2}), schedule={"startsAt": f"{DAY}T20:05:00Z", "duration": "55m"}
+        )
+    )
+
+    def calendar():
+        found = json.loads(terminal.out(f"{speech} calendar --from {DAY} --days 1 -o json"))
+        free = [(each["start"][11:16], each["resources"][GPU]) for each in found["free"]]
+        return free == [("00:00", "0"), ("10:05", "16"), ("20:00", "14"), ("21:00", "16")] and found
+
+    assert [each["namespace"] for each in until(calendar, "the free amount")["windows"]] == ["speech"]
+    events = icalendar.Calendar.from_ical(terminal.out("dibs calendar -o ics")).walk("VEVENT")
+    assert [each["summary"].partition(":")[0] for each in events] == ["vision/all", "speech/all", "s"]
+
+
+def test_a_team_reserves_for_a_job_and_follows_it(kube, expect, terminal, team):
+    dibs = team("ml")
+    job = workload("Job", "train", pod("p", {GPU: 6}, namespace="ml", labels={"app": "train"}))
+    kube.create(job | {"spec": job["spec"] | {"suspend": True}})
+    assert terminal.out(f"{dibs} reserve job/train --ttl 1h --apply") == "booking/train created\n"
+    until(lambda: kube.get("Booking", "train", "ml")["status"]["phase"] == "Available", "it is held")
+
+    kube.patch("Job", "train", {"spec": {"suspend": False}}, "ml")
+    expect.runs(until(lambda: kube.list("Pod", "ml"), "the Job's pod")[0]["metadata"]["name"], "ml")
+    assert "as an owner of booking train" in terminal.out(f"{dibs} why job/train")
+    (booked,) = json.loads(terminal.out(f"{dibs} top -o json"))["bookings"]
+    assert booked["resources"] == {GPU: {"total": "6", "used": "6", "held": "0", "missing": "0"}}
+    assert "True (Confirmed)" in terminal.out(f"{dibs} why booking/train")
+    whole = json.loads(terminal.out("dibs why booking/train -n ml -o json"))
+    assert (whole["set"]["confirmed"]["status"], len(whole["owners"])) == ("True", 1)
+
+
+@pytest.mark.slow
+def test_ctrl_c_leaves_nothing_behind(kube, terminal):
+    kube.operator.pause()
+    waiting = subprocess.Popen(["dibs", "book", "--gpus=1", "--for=1h"], env=terminal.environment)
+    try:
+        until(lambda: kube.list("Booking"), "the Booking is made")
+        waiting.send_signal(signal.SIGINT)
+        assert waiting.wait(10) and not kube.list("Booking")
+    finally:
+        waiting.kill()
+        kube.operator.resume()
