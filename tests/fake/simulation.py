@@ -9,6 +9,7 @@ from unittest.mock import Mock
 
 from dibs.api import names
 from dibs.api.names import Role
+from dibs.control.bookings.wiring import Bookings
 from dibs.control.controllers.pod_scheduler import PodScheduler
 from dibs.control.controllers.reservation import ReservationController
 from dibs.control.controllers.reservation_queue import QueueController
@@ -25,6 +26,8 @@ from dibs.control.writers.placeholders import PlaceholderWriter
 from dibs.control.writers.status import StatusWriter
 from dibs.model import amounts, terms
 from dibs.scheduling import actions, conditions
+from dibs.scheduling.bookings.booking_plan import BookingAction
+from dibs.scheduling.bookings.ending import EvictOwners, WarnOwners
 from dibs.scheduling.pod import schedule
 from dibs.scheduling.pod.schedule import Outcome
 from tests.fake.client import FakeClient
@@ -87,19 +90,23 @@ class Simulation(FakeCluster):
         evictor = Evictor(client, cache, events, Mock())
         executor = Executor(cache, *writers, evictor, self.scheduler, clock, memory=self.memory)
         self.reservations = ReservationController(executor, holders, synced, RETENTION)
-        self.queues = QueueController(cache, statuses, synced, holders, sets)
+        self.queues = QueueController(cache, statuses, synced, holders, sets, clock)
         self.sets = SetController(
             client, cache, statuses, events, synced, RETENTION, sets, self.queues, clock
         )
         Triggers(cache, self.reservations, self.scheduler, self.sets, self.queues).listen()
+        self.bookings = Bookings(self.sets, evictor, holders, lambda _, workers: WorkQueue(workers))
         list(self.reservations.resume(self.linger))
         asyncio.run(self.queues.begin())
+        self.bookings.calendar.begin()
 
     def next_action(self, uid="r"):
         return self.reservations.plan(uid)
 
     def admit(self):
         self.queues.enqueue(*self.cache.sets)
+        for uid in self.cache.pods.of_set:
+            self.queues.enqueue_overstayers(uid)
         return asyncio.run(self.queues.run_cycle())
 
     def pods_on(self, name):
@@ -146,12 +153,26 @@ class Simulation(FakeCluster):
         condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
         self.patch(waiting.uid, status={"conditions": [condition]})
 
+    async def _answer(self):
+        """Let the calendar answer all that waits."""
+        for _ in range(MOST_STEPS * 100):
+            await self.queues.run_cycle()
+            if not await self.bookings.calendar.step():
+                return
+        raise AssertionError("the calendar does not rest")
+
     def _plans(self):
         cache = self.cache
+        if cache.bookings or any(each.schedule or each.confirmation for each in cache.sets.values()):
+            asyncio.run(self._answer())
         if cache.queues or cache.sets or cache.config.queue_required:
             self.admit()
         for uid in list(cache.sets):
             yield uid, self.sets.plan(uid)
+        for uid in dict.fromkeys([*cache.bookings, *cache.sets.of_booking]):
+            yield uid, self.bookings.bookings.plan(uid)
+        for uid in list(cache.pods.of_set):
+            yield uid, self.bookings.endings.plan(uid)
         self.scheduler.decide()
         for uid in dict.fromkeys([*cache.reservations, *cache.pods.of_holder, *cache.pods.waiting]):
             yield uid, self.reservations.plan(uid)
@@ -185,7 +206,12 @@ class Simulation(FakeCluster):
 
     def carry_out(self, holder, action):
         """Execute the action, and return a few words for it."""
-        executor = self.sets if holder in self.cache.sets else self.reservations.executor
+        if isinstance(action, WarnOwners | EvictOwners):
+            executor = self.bookings.endings
+        elif isinstance(action, BookingAction):
+            executor = self.bookings.bookings
+        else:
+            executor = self.sets if holder in self.cache.sets else self.reservations.executor
         asyncio.run(executor.execute(holder, action))
         match action:
             case actions.Create(role, requests=requests):

@@ -1,5 +1,6 @@
 """The operator's own cache, from as much of the cluster as the user may list."""
 
+import time
 from typing import NamedTuple
 
 from dibs.cli.connection import NO_CRD
@@ -60,4 +61,5 @@ async def take(client: Client, *only: Kind) -> Snapshot:
             if error.code != 403 or each.kind in ESSENTIAL:
                 raise
             forbidden.append(each.kind)
+    cache.calendar.now = time.time()
     return Snapshot(cache, informers, forbidden)

@@ -11,6 +11,7 @@ from dibs.cluster.client import ApiError, Client
 from dibs.cluster.informers import Informers
 from dibs.cluster.lease import Lease, LeaseLost
 from dibs.control import migration
+from dibs.control.bookings.wiring import Bookings
 from dibs.control.colocation import leftovers
 from dibs.control.colocation.lender import Lender
 from dibs.control.colocation.qos_controller import QosController
@@ -58,6 +59,7 @@ class Leader:
         self.queues = QueueController(cache, statuses, synced, holders, sets)
         self.sets = SetController(client, cache, statuses, events, synced, retention, sets, self.queues)
         Triggers(cache, self.reservations, self._scheduler, self.sets, self.queues).listen()
+        self._bookings = Bookings(self.sets, evictor, holders, metrics.work_queue)
 
         config = settings.colocation
         self._colocation: list[Callable[[], Coroutine[None, None, None]]] = [
@@ -83,6 +85,7 @@ class Leader:
                     group.create_task(self._scheduler.run())
                     group.create_task(self.sets.queue.run(self.sets.reconcile, self._informers.cache.sets))
                     group.create_task(self.queues.queue.run(self.queues.reconcile, [ALL]))
+                    group.create_task(self._bookings.run())
                     group.create_task(self._events.run())
                     for run in self._colocation:
                         group.create_task(run())

@@ -23,7 +23,8 @@ from dibs.control.writers.events import Events
 from dibs.control.writers.placeholders import PlaceholderWriter
 from dibs.control.writers.status import StatusWriter
 from dibs.model import Cache, Pod
-from dibs.scheduling.conditions import Reason
+from dibs.scheduling.bookings import booking_plan
+from dibs.scheduling.conditions import Answer, Reason
 from dibs.scheduling.context import Context, ReconcileMemory
 from dibs.scheduling.reservation import phase, status
 from dibs.scheduling.reservation.status import PhaseResult
@@ -56,7 +57,14 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
     renewing = asyncio.create_task(lease.keep())
     try:
         cache = found.blank_cache()
-        needed = kinds.RESERVATIONS, kinds.SETS, kinds.PODS, kinds.NODES, kinds.PRIORITY_CLASSES
+        needed = (
+            kinds.RESERVATIONS,
+            kinds.SETS,
+            kinds.BOOKINGS,
+            kinds.PODS,
+            kinds.NODES,
+            kinds.PRIORITY_CLASSES,
+        )
         for kind in (*needed, kinds.RESOURCE_CLAIMS):
             await _unless_gone(Informers(client, cache).list_once(kind))
         # Status first, so that it never claims what is no longer held.
@@ -64,6 +72,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         live = [uid for uid, each in cache.reservations.items() if each.live]
         await parallelize(lambda uid: _report(statuses, cache, uid), live)
         await parallelize(lambda uid: _report_set(statuses, cache, uid), list(cache.sets))
+        await parallelize(lambda uid: _report_booking(statuses, cache, uid), list(cache.sets.of_booking))
         say(f"Live reservations that are kept, with nothing held: {len(live)}")
         await _remove_own_pods(client, cache, say)
         await device_cleanup.give_back(client, cache, say)
@@ -162,8 +171,18 @@ async def _report(statuses: StatusWriter, cache: Cache, uid: str) -> None:
 async def _report_set(statuses: StatusWriter, cache: Cache, uid: str) -> None:
     stage = set_status.SetPhase(UNINSTALLED.reason, UNINSTALLED.message)
     while (rsvset := cache.sets.get(uid)) and rsvset.live:
-        now = time.time()
-        if await statuses.write(rsvset, set_status.render(member_summary.of(cache, rsvset, now), stage, now)):
+        now, answer = time.time(), Answer(False, UNINSTALLED.reason, UNINSTALLED.message)
+        if await statuses.write(
+            rsvset, set_status.render(member_summary.of(cache, rsvset, now), stage, now, answer)
+        ):
+            return
+
+
+async def _report_booking(statuses: StatusWriter, cache: Cache, uid: str) -> None:
+    """Its set keeps the confirmation, which counts again after a new install."""
+    answer = Answer(False, UNINSTALLED.reason, UNINSTALLED.message)
+    while (booking := cache.bookings.get(uid)) and booking.live:
+        if await statuses.write(booking, booking_plan.render(cache, booking, answer, time.time())):
             return
 
 

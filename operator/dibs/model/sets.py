@@ -101,6 +101,7 @@ class ReservationSet(CustomResource):
             digests,
             self.confirmed_nodes,
             self.schedule,
+            self.deadline,
         )
 
     def used_indexes(self, task: str) -> set[int]:

@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime
 from enum import StrEnum
+from typing import NamedTuple
 
 from dibs.api.reservation import Condition
 from dibs.model import CustomResource
@@ -77,6 +78,15 @@ class Reason(StrEnum):
     PRIORITY_CAPPED = "PriorityCapped"
     CLAIM_CHANGED = "ClaimTemplateChanged"
     UNKNOWN_RESOURCE = "UnknownResource"
+
+
+class Answer(NamedTuple):
+    """What the calendar says of a booking or a set."""
+
+    confirmed: bool
+    reason: str
+    message: str
+    first_free: float = 0
 
 
 def timestamp(seconds: float | None) -> datetime | None:

@@ -1,8 +1,12 @@
-"""The core's one view of sets, queues and devices: may a reservation ask for room, where, and take owners."""
+"""The core's one view of the features: may a reservation ask for room, where, and take owners."""
+
+from collections.abc import Container
 
 from dibs.api import Json
-from dibs.model import Cache, PendingPod, Placeholder, Reservation
+from dibs.model import Cache, Node, PendingPod, Placeholder, Reservation
+from dibs.scheduling.bookings import guard, members
 from dibs.scheduling.devices import filter as devices
+from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.queues import quota
 from dibs.scheduling.sets import membership
 
@@ -10,11 +14,12 @@ admitted = quota.admitted
 max_priority = quota.max_priority
 closed_to_owners = membership.closed_to_owners
 in_too_big_gang = membership.in_too_big_gang
-may_preempt = membership.may_preempt
 needed_by_set = membership.needed_by_set
 next_window = membership.next_window
 being_replaced = membership.outdated
 siblings_being_packed = membership.siblings_being_packed
+preempts_by_priority = members.preempts_by_priority
+wasted_on = members.wasted_on
 
 claims_declined = devices.declined
 claims_missing = devices.missing
@@ -24,6 +29,15 @@ claim_template_error = devices.template_error
 lacks_devices = devices.by_reservation
 no_victims_for_claims = devices.no_victims
 near_claims = devices.steer
+
+
+def booked(cache: Cache, reservation: Reservation, node: Node, own: Container[str]) -> UnfitReason | None:
+    """Why it would take room on this node that is confirmed to others, if so."""
+    return guard.unfit_reason(cache, reservation, node, own)
+
+
+def may_preempt(cache: Cache, reservation: Reservation) -> bool:
+    return membership.may_preempt(cache, reservation) and preempts_by_priority(cache, reservation)
 
 
 def may_ask(cache: Cache, reservation: Reservation) -> bool:
@@ -44,7 +58,9 @@ def is_preemptible(cache: Cache, reservation: Reservation) -> bool:
 
 def steer(cache: Cache, reservation: Reservation, pod: PendingPod) -> PendingPod:
     """The pod, kept to the nodes that the reservation's set and queue allow."""
-    return quota.steer(cache, reservation, membership.steer(cache, reservation, pod))
+    for feature in (membership, members, quota):
+        pod = feature.steer(cache, reservation, pod)
+    return pod
 
 
 def steering_rules(cache: Cache, reservation: Reservation) -> Json:

@@ -30,11 +30,17 @@ def _resources(node: Node | None) -> Counter[str]:
 
 class QueueController:
     def __init__(
-        self, cache: Cache, statuses: StatusWriter, synced: asyncio.Event, holders: WorkQueue, sets: WorkQueue
+        self,
+        cache: Cache,
+        statuses: StatusWriter,
+        synced: asyncio.Event,
+        holders: WorkQueue,
+        sets: WorkQueue,
+        clock: Callable[[], float] = time.time,
     ) -> None:
         self.queue = WorkQueue(1)
         self._cache, self._statuses, self._synced = cache, statuses, synced
-        self._holders, self._sets = holders, sets
+        self._holders, self._sets, self._clock = holders, sets, clock
         self._demands: dict[str, Demand] = {}
         self._stale: set[str] = set()  # the reservations and sets whose demand may have changed
         self._found: admit.AdmissionCycle | None = None  # None once a demand or a queue has changed
@@ -53,11 +59,15 @@ class QueueController:
             else:
                 self._stale.discard(uid)
 
+    def enqueue_overstayers(self, rsvset: str) -> None:
+        self._stale.add(demands.OVERSTAY + rsvset)
+        self.queue.enqueue(ALL)
+
     async def begin(self) -> None:
         """Run this before any reconcile, or reservations would delete their asks as not admitted."""
         self._cache.admissions.replace({}, {})
         self._demands, self._found = {}, None
-        self._stale = {*self._cache.reservations.queued, *self._cache.sets}
+        self._stale = set(demands.everyone(self._cache))
         await self.run_cycle()
 
     async def run_cycle(self) -> admit.AdmissionCycle:
@@ -71,13 +81,14 @@ class QueueController:
         for uid in list(self._stale):
             self._read(uid)
         if self._found is None:
+            self._cache.calendar.now = self._clock()
             self._found = admit.decide(self._cache, self._demands.values())
             self._publish(self._found)
         return self._found
 
     def _read(self, uid: str) -> None:
         self._stale.discard(uid)
-        demand = demands.of(self._cache, uid, time.time())
+        demand = demands.of(self._cache, uid, self._clock())
         if demand != self._demands.pop(uid, None):
             self._found = None
         if demand:
@@ -92,12 +103,13 @@ class QueueController:
                 self._enqueue_asker(uid)
 
     def _enqueue_asker(self, uid: str) -> None:
-        (self._sets if uid in self._cache.sets else self._holders).enqueue(uid)
+        if not demands.overstaying(uid):
+            (self._sets if uid in self._cache.sets else self._holders).enqueue(uid)
 
     async def reconcile(self, _: str) -> float:
         await self._synced.wait()
         cache, began = self._cache, time.monotonic()
-        found, now = await self.run_cycle(), time.time()
+        found, now = await self.run_cycle(), self._clock()
         spent = time.monotonic() - began
         wanted = (
             (each, admit.queue_status(cache, each, found, self._on_nodes, now))

@@ -54,6 +54,7 @@ class SetController:
 
     def plan(self, uid: str) -> SetAction:
         ctx = Context(self.clock(), self._memory[uid], retention=self.retention)
+        self.cache.calendar.now = ctx.now
         return set_plan.next_action(self.cache, uid, ctx)
 
     def note_edit(self, uid: str) -> None:
@@ -74,7 +75,7 @@ class SetController:
                     await parallelize(self.statuses.remove, surplus)
                 case UpdateSetStatus(rsvset, status):
                     memory.counted_at = self.clock()
-                    warning = set_plan.late(rsvset, status)
+                    warning = set_plan.late(rsvset.status, status)
                     if await self.statuses.write(rsvset, status) and warning:
                         self.events.record(rsvset, "NotWhole", warning, warning=True)
         except ApiError as error:

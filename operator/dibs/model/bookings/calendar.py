@@ -2,7 +2,8 @@
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from operator import itemgetter
 from typing import NamedTuple
@@ -14,6 +15,8 @@ from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import seconds
 from dibs.model.schedules import Span, Times
 from dibs.model.sets import ReservationSet
+
+ASSUMED = "assumed"
 
 
 class Use(NamedTuple):
@@ -85,13 +88,31 @@ class Calendar:
         self.entries: dict[str, Entry] = {}  # by the uid of the set
         self.nodes = Timelines()
         self.queues = Timelines()  # without the descendants
+        self.lost: set[str] = set()
+        # Called with the key, the old entry and the new one.
+        self.listeners: list[Callable[[str, Entry | None, Entry | None], None]] = []
+        self.now = 0.0  # as of the last plan, for the filters that have no clock
         # What the controller has found out. A restart loses it, and works it out again.
         self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
         self.leading_since = 0.0
 
     def put(self, key: str, entry: Entry | None) -> None:
-        if (old := self.entries.get(key)) == entry:
-            return
+        if (old := self.entries.get(key)) != entry:
+            self._replace(key, old, entry)
+            for listener in self.listeners:
+                listener(key, old, entry)
+
+    @contextmanager
+    def assuming(self, entry: Entry | None) -> Iterator[None]:
+        """Keep reservations out of this room while its confirmation is being written."""
+        self._replace(ASSUMED, None, entry)
+        try:
+            yield
+        finally:
+            self._replace(ASSUMED, entry, None)
+
+    def _replace(self, key: str, old: Entry | None, entry: Entry | None) -> None:
+        (self.lost.add if entry and entry.lost else self.lost.discard)(key)
         if old:
             del self.entries[key]
             self.queues.remove(old.queue, key)
@@ -113,13 +134,8 @@ def entry_of(rsvset: ReservationSet, in_use: bool) -> Entry | None:
     occupies = rsvset.live or (in_use and rsvset.phase == Phase.SUCCEEDED and not rsvset.deleting)
     if not (stored and times and occupies and stored.digest == rsvset.calendar_digest):
         return None
-    if times.recurs:
-        # Its status says which windows are over, so that a reader of the calendar needs no clock.
-        window = rsvset.status.current_window or rsvset.status.next_window
-        begins = seconds(window.start) - times.schedule.lead if window else 0
-        current = rsvset.status.observed_generation == rsvset.generation
-        freed = seconds(rsvset.status.retry_at) if rsvset.reason == "Idle" else 0
-        times = replace(times, after=max(stored.since, freed, begins if current else 0))
+    if rsvset.reason == "Idle":  # It has given up one of its windows.
+        times = replace(times, after=seconds(rsvset.status.retry_at))
     return entry(rsvset, stored, times)
 
 

@@ -84,6 +84,8 @@ def refusal(info: ReservationInfo, pod: Pod, node_labels: selectors.Labels | Non
         return UnfitReason("unschedulable")
     elif capped(info).keys().isdisjoint(pod.requests):
         return UnfitReason("reserving nothing that the pod requests")
+    if wasted := gate.wasted_on(info, pod):
+        return wasted
     for name in pod.pending.exact if pod.pending else ():
         if pod.requests.get(name) != info.amount.get(name):
             wanted, have = (quantities.show(name, each.get(name, 0)) for each in (pod.requests, info.amount))

@@ -10,8 +10,10 @@ from dibs.api import quantities
 from dibs.api.names import QUEUE
 from dibs.api.reservation_queue import ReservationQueueStatus
 from dibs.model import Amounts, Cache, Queue, amounts, queues
+from dibs.model.bookings.calendar import Use
 from dibs.model.queues import Admission, Ancestors
 from dibs.scheduling import conditions
+from dibs.scheduling.bookings import guard, until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import demands
 from dibs.scheduling.queues.demands import Demand
@@ -47,7 +49,7 @@ def broken(name: str, line: Ancestors) -> Wait | None:
 
 def from_scratch(cache: Cache, now: float) -> AdmissionCycle:
     """From scratch, for a reader: each message has the figures of this moment."""
-    found = (demands.of(cache, uid, now) for uid in (*cache.reservations, *cache.sets))
+    found = (demands.of(cache, uid, now) for uid in demands.everyone(cache))
     return decide(cache, filter(None, found), exact=True)
 
 
@@ -68,18 +70,46 @@ def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> Admiss
         if admission.amount:
             count(demand.queue, admission.amount)
     lines = _Lines(found.admitted, exact)
+    late = (demand.queue for demand in in_order if demands.overstaying(demand.uid))
+    overstayed = {each.name for queue in late for each in ancestors(queue).queues if each.limit}
+
+    def must_wait(demand: Demand, more: Amounts) -> Wait | None:
+        line = ancestors(demand.queue)
+        if demand.confirmed and overstayed.isdisjoint(each.name for each in line.queues):
+            return None
+        return lines.wait(demand, line, more) or _booked(cache, found, demand)
+
     for demand in in_order:
         have, wait = found.admissions[demand.uid].amount, None
         if have != demand.wants and (more := amounts.subtract(demand.wants, have) if have else demand.wants):
-            if wait := lines.wait(demand, ancestors(demand.queue), more):
+            if wait := must_wait(demand, more):
                 found.waits[demand.uid] = wait
                 found.waiting[demand.queue] += 1
             else:
-                found.admissions[demand.uid] = Admission(demand.queue, amounts.max_each(have, demand.wants))
+                found.admissions[demand.uid] = Admission(
+                    demand.queue, amounts.max_each(have, demand.wants), demand.until
+                )
                 count(demand.queue, more)
         if demand.members:
             _share_out(found, demand, wait)
     return found
+
+
+def _booked(cache: Cache, found: AdmissionCycle, demand: Demand) -> Wait | None:
+    """Whether it would still be there when its queue's limit is needed for what is confirmed."""
+    if demand.confirmed or not cache.calendar.queues:
+        return None
+
+    def admitted() -> list[tuple[str, Use]]:
+        return [
+            (a.queue, Use(0, a.until, a.amount, uid))
+            for uid, a in found.admissions.items()
+            if a.until and a.amount
+        ]
+
+    end = demand.until or until.of_set(cache.sets[demand.uid], cache.calendar.now)
+    message = guard.over_limit(cache, demand.uid, demand.queue, demand.wants, end, admitted)
+    return (Reason.OVER_LIMIT, message) if message else None
 
 
 def _already_admitted(before: Mapping[str, Admission], found: AdmissionCycle, demand: Demand) -> Admission:
@@ -94,7 +124,7 @@ def _already_admitted(before: Mapping[str, Admission], found: AdmissionCycle, de
     has = _shared(found, demand) if demand.members else demand.has
     if has != demand.wants and stands(demand.uid, demand.wants):
         has = amounts.max_each(has, demand.wants) if has else demand.wants
-    return Admission(demand.queue, has)
+    return Admission(demand.queue, has, demand.until)
 
 
 def _shared(found: AdmissionCycle, demand: Demand) -> Amounts:

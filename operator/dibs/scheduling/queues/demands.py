@@ -4,11 +4,16 @@ from typing import NamedTuple
 
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
+from dibs.model.custom_resource import LATEST
+from dibs.scheduling.bookings import until
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks, handover
 from dibs.scheduling.sets import gangs, member_summary, membership
 
 IN_USE = "A member of an earlier template counts at its own size while it has owners"
+# With the uid of a set, the key of the demand of its owners that overstay their window.
+OVERSTAY = "overstay "
+CONFIRMED_FIRST = -(2**32)
 
 
 class Member(NamedTuple):
@@ -28,15 +33,38 @@ class Demand(NamedTuple):
     has: Amounts  # which no admission cycle can refuse. A set has what its members have.
     members: tuple[Member, ...] = ()
     remark: str = ""  # why it wants more than its spec says
+    until: float = 0  # when it will want nothing more; 0 if the calendar counts it
+    confirmed: bool = False  # the calendar has checked the limits for all that it wants
 
 
 def of(cache: Cache, uid: str, now: float) -> Demand | None:
+    if overstaying(uid):
+        return _of_overstayers(cache, uid, now)
     if reservation := cache.reservations.get(uid):
         return _of_reservation(cache, reservation)
     rsvset = cache.sets.get(uid)
     if rsvset and rsvset.live and (rsvset.queue or cache.config.queue_required):
         return _of_set(cache, rsvset, now)
     return None
+
+
+def overstaying(key: str) -> bool:
+    return key.startswith(OVERSTAY)
+
+
+def everyone(cache: Cache) -> list[str]:
+    """The keys of all that may have a demand."""
+    return [*cache.reservations.queued, *cache.sets, *(OVERSTAY + uid for uid in cache.pods.of_set)]
+
+
+def _of_overstayers(cache: Cache, key: str, now: float) -> Demand | None:
+    """Nobody knows when they will leave."""
+    owners = cache.pods.of_set[key.removeprefix(OVERSTAY)].values()
+    late = [pod for pod in owners if now >= until.overstays_from(cache, pod)]
+    if not (late and (joined := late[0].membership) and joined.queue):
+        return None
+    has = amounts.resources(amounts.of(late))
+    return Demand((0, 0, key), key, key, joined.queue, has, has, until=LATEST)
 
 
 def _of_reservation(cache: Cache, reservation: Reservation) -> Demand | None:
@@ -53,11 +81,17 @@ def _of_reservation(cache: Cache, reservation: Reservation) -> Demand | None:
     elif not has and (reservation.spec_error or asks.missing_class(cache, reservation)):
         return None
     rank = -asks.priority(cache, reservation), reservation.created, reservation.name
-    return Demand(rank, reservation.uid, reservation.name, queue, wants, has)
+    return Demand(
+        rank, reservation.uid, reservation.name, queue, wants, has, until=until.span(cache, reservation)[1]
+    )
 
 
-def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand:
+def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand | None:
     summary = member_summary.of(cache, rsvset, now)
+    entry = cache.calendar.entries.get(rsvset.uid)
+    # The members of a confirmed window that has ended stay only until the next one has closed their nodes.
+    if summary.between_windows and not rsvset.spec_error and (entry or not summary.orphans):
+        return None
     wanted, members = {each.uid for each in summary.live}, []
     for uid, member in cache.reservations.members[rsvset.uid].items():
         if member.live and member.queue == rsvset.queue:
@@ -67,9 +101,10 @@ def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand:
             members.append(Member(uid, wants, _has(cache, member, wants), uid in wanted, may_keep))
     remark = IN_USE if any(each.earlier for each in summary.tasks) else ""
     wants = member_summary.demand(cache, summary, now)
-    return Demand(
-        gangs.rank(cache, rsvset), rsvset.uid, rsvset.name, rsvset.queue, wants, {}, (*members,), remark
-    )
+    confirmed = entry is not None and not entry.lost and not amounts.subtract(wants, entry.total)
+    rank, end = gangs.rank(cache, rsvset), 0 if entry else until.of_set(rsvset, now)
+    rank = (CONFIRMED_FIRST, *rank[1:]) if confirmed else rank
+    return Demand(rank, rsvset.uid, rsvset.name, rsvset.queue, wants, {}, (*members,), remark, end, confirmed)
 
 
 def _has(cache: Cache, reservation: Reservation, whole: Amounts) -> Amounts:

@@ -100,9 +100,10 @@ class NodeFilter:
         self._cache, self._reservation, self._own = cache, reservation, {reservation.uid, instead_of}
 
     def unfit(self, node: Node) -> UnfitReason | None:
-        """Why the reservation's owner could not use this node."""
+        """Why the reservation's owner could not use this node, or the reservation may not have it."""
         # The anti-affinity of a hold from release 0.1.0 does not select an ask's encoded labels.
-        return self.filter.unfit_reason(node) or self._beside_holds.repelled(node)
+        found = self.filter.unfit_reason(node) or self._beside_holds.repelled(node)
+        return found or gate.booked(self._cache, self._reservation, node, self._own)
 
     def turned_down(self, node: Node) -> UnfitReason | None:
         """Why dibs would not keep an ask that kube-scheduler placed on this node."""

@@ -6,6 +6,7 @@ from dibs.api import Purpose
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Placeholder, ReservationInfo
 from dibs.scheduling.actions import Action, RequeueAt, UpdateStatus
+from dibs.scheduling.bookings import clearing
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
@@ -38,9 +39,11 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> Action:
     action = ctx.first(rule(cache, info, ctx) for rule in RULES) or RequeueAt()
     if not isinstance(action, RequeueAt):
         return action
-    may_preempt = bool(info.shortfall) and for_reservation.allowed(cache, info)
+    makes_room = bool(info.shortfall) and (
+        for_reservation.allowed(cache, info) or clearing.closes(cache, info)
+    )
     until = min(action.until, requeue.next_deadline(cache, info, ctx))
-    return RequeueAt(until, requeue.recheck(cache, info, ctx, may_preempt))
+    return RequeueAt(until, requeue.recheck(cache, info, ctx, makes_room))
 
 
 def tear_down(cache: Cache, uid: str, ctx: Context) -> Action:
@@ -69,6 +72,8 @@ def finish_bridges(cache: Cache, info: ReservationInfo, ctx: Context) -> Action 
     def next_step(bridge: Placeholder) -> Action | None:
         if bridge.purpose is Purpose.PREEMPTION:
             return for_reservation.clear(cache, info, bridge, ctx)
+        if bridge.purpose is Purpose.GATHERING and clearing.closes(cache, info):
+            return clearing.advance(cache, info, bridge, ctx)
         if bridge.purpose is Purpose.GATHERING:
             return gathering.advance(cache, info, bridge, placement.lacks(info), ctx)
         if owner := departures.awaited(cache, info, bridge):
@@ -116,6 +121,7 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     for_reservation.let_preemptors_pass,  # The next rule's bridge would cost them a victim too many.
     placement.swap_ask_for_hold,  # A bound ask can be preempted until it has become a hold.
     report_loss,  # A loss is reported before it is repaired, so Ready=True never outlasts the hold.
+    clearing.give_way,  # A confirmed window comes before whatever was made to last into it.
     among_owners.advance,  # Evict owners for a nominee, after cover_departures has bridged their room.
     replacement.inherit,  # The room of a set's outdated member is better than an ask for new room.
     adoption.from_outside,  # With dibs.dev/adopt, running pods are better than an ask too.
@@ -125,8 +131,10 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     giving_way.advance,  # A gang that cannot assemble gives up holds before it thinks of evicting anyone.
     for_reservation.advance,  # Preempt once the ordinary ask is refused.
     gathering.begin,  # Closing a node is the last resort, as it keeps everyone else out.
+    clearing.begin,  # A member of a confirmed set closes a node too, once the ordinary ask is refused.
     report,  # Status comes before owners, which join only a reservation that is Available.
     prepare_handover.advance,  # Get what an owner needs, and then take step 1 of the handover.
     placement.merge_holds,  # Merging or shrinking holds can wait until no owner does.
-    placement.dry_run_bridge,  # Last, as it only shows whether the API server takes bridges again.
+    placement.dry_run_bridge,  # It only shows whether the API server takes bridges again.
+    clearing.evict,  # Last, as it mostly waits for a grace period to begin.
 )

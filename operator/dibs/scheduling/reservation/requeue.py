@@ -33,7 +33,7 @@ def bridge_due(cache: Cache, holder: str, ctx: Context) -> float:
     return min((each.done_at for each in own if each.done_at), default=math.inf) + ctx.linger
 
 
-def recheck(cache: Cache, info: ReservationInfo, ctx: Context, may_preempt: bool) -> Recheck | None:
+def recheck(cache: Cache, info: ReservationInfo, ctx: Context, makes_room: bool) -> Recheck | None:
     """For a reservation that waits for something anywhere in the cluster, such as room on any node."""
     reservation, pending = info.reservation, (*info.asks, *info.moving)
     steered = ctx.memory.new_nodes or terms.section(reservation.template.spec, "podAffinity")
@@ -43,7 +43,7 @@ def recheck(cache: Cache, info: ReservationInfo, ctx: Context, may_preempt: bool
         or any(steered or ask.avoid for ask in pending)  # for a node to become usable
     ):
         return Recheck((SECONDS, _key(cache, info, ctx)), SECONDS)
-    if info.shortfall and (reservation.gathers or may_preempt):
+    if info.shortfall and (reservation.gathers or makes_room):
         return Recheck(_key(cache, info, ctx), SCAN_SECONDS)
     return None
 

@@ -13,8 +13,12 @@ def domain(cache: Cache, summary: MemberSummary) -> dict[str, str]:
     rsvset = summary.rsvset
     if any(cache.info(member.uid).node for member in summary.live) or summary.count("used"):
         return rsvset.status.topology_domain or {}
-    if not shared_topology(cache, rsvset):
+    if not (keys := shared_topology(cache, rsvset)):
         return {}
+    if node := next(
+        (cache.nodes[n] for each in rsvset.confirmed_nodes.values() for n in each if n in cache.nodes), None
+    ):
+        return {key: node.labels[key] for key in keys if key in node.labels}
     # Free room first, then room that it may preempt, then room that it can wait for.
     kinds = NOBODY, gangs.evictable(cache, rsvset), REMOVABLE
     return next(filter(None, (Estimate(cache, summary, each, anywhere=True).domain() for each in kinds)), {})

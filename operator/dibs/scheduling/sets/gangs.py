@@ -1,6 +1,7 @@
 """When a set is assembled, when it gives way to another, and when its members may preempt."""
 
 from dibs.model import Cache, Pod, Reservation, ReservationSet
+from dibs.scheduling import gate
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.preemption import for_reservation
 from dibs.scheduling.reservation import asks
@@ -64,7 +65,9 @@ def _held_by(cache: Cache, sets: frozenset[str]) -> Removable:
 
 
 def entitled(cache: Cache, rsvset: ReservationSet) -> bool:
-    return any(for_reservation.entitled(cache, task.member) for task in rsvset.tasks)
+    """Whether it preempts by its priority. Bookings and confirmed sets clear their nodes instead."""
+    members = [task.member for task in rsvset.tasks]
+    return any(gate.preempts_by_priority(cache, m) and for_reservation.entitled(cache, m) for m in members)
 
 
 def may_preempt(cache: Cache, summary: MemberSummary, now: float) -> bool:
@@ -98,7 +101,7 @@ def goes_first(cache: Cache, rsvset: ReservationSet, now: float) -> ReservationS
     for other in cache.sets.values():
         if other is rsvset or not other.live or other.reason not in ("", Reason.ASSEMBLING):
             continue
-        if other.status.may_preempt:
+        if other.status.may_preempt and not other.confirmed_nodes:
             return other
         if entitled(cache, other) and rank(cache, other) < rank(cache, rsvset):
             theirs = member_summary.of(cache, other, now)

@@ -11,6 +11,7 @@ from dibs.model.custom_resource import Status, seconds
 from dibs.model.sets import Task
 from dibs.scheduling import backoff, conditions
 from dibs.scheduling.actions import Recheck, RequeueAt
+from dibs.scheduling.bookings import answers, clearing, ending
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.queues import quota
@@ -67,14 +68,19 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
     if rsvset.ended:
         if live := [member for member in members if member.live]:
             return DeleteAll(live[:BATCH])
-        due = rsvset.ended_at + ctx.retention
+        # Its schedule says until when its owners may stay. The set of a Booking goes with that.
+        window = rsvset.status.current_window if rsvset.phase == Phase.SUCCEEDED else None
+        last = max(rsvset.ended_at, seconds(window.end) if window else 0)
+        due = math.inf if rsvset.booking else last + ctx.retention
         if now >= due:
             return DeleteAll([rsvset])
         return UpdateSetStatus(rsvset, seen) if (seen := conditions.acknowledged(rsvset)) else RequeueAt(due)
+    if ending.lingers(cache, rsvset, now):
+        return RequeueAt(now + ending.POLL_SECONDS)
     summary = member_summary.of(cache, rsvset, now)
     if (result := _ending(cache, summary, now) or _phase(cache, summary, ctx)) is None:
         return RequeueAt()
-    found = set_status.render(summary, result, now)
+    found = set_status.render(summary, result, now, answers.of_set(cache, rsvset))
     count_at = ctx.memory.counted_at + min(COUNT_SECONDS * len(members), 1)
     if found == rsvset.status:
         count_at = math.inf
@@ -96,7 +102,9 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
     if admitted and not paused and (missing := summary.missing(cache, BATCH)):
         return CreateMembers(missing)
     # Whether it can assemble depends on every node.
-    short = summary.live and summary.secured < rsvset.min_available
+    short = summary.live and summary.secured < (
+        rsvset.replicas if rsvset.confirmed_nodes else rsvset.min_available
+    )
     until = min(_next_deadline(summary, result, ctx), job_end.due(cache, rsvset), count_at)
     return RequeueAt(until, Recheck(uid, requeue.SCAN_SECONDS) if short else None)
 
@@ -131,6 +139,9 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
         return SetPhase(
             Reason.SCHEDULED, set_status.expires_first(rsvset, now) or f"Holds nothing until {begins}"
         )
+    idle_since = ending.idle_since(cache, summary, assembled, now)
+    if given_up := _idle(summary, idle_since, now):
+        return given_up
     attempts = summary.recorded.failed_attempts or 0
     if not assembled and now < (retry_at := seconds(summary.recorded.retry_at)):
         kept = Reason.YIELDED if rsvset.reason == Reason.YIELDED else Reason.TIMED_OUT
@@ -141,7 +152,8 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
         # One that grew past its limit in mid-assembly goes on to its timeout.
         if wait is None or assembled or not summary.live:
             return wait and SetPhase(Reason(wait[0]), wait[1], assembled=assembled, attempts=attempts)
-    result, last_error = _assembling(cache, summary, assembled, now), ctx.memory.last_error
+    result, last_error = _assembling(cache, summary, assembled, ctx), ctx.memory.last_error
+    result = result._replace(idle_since=idle_since)
     message = set_status.progress(summary)
     if wait:
         result = result._replace(reason=Reason(wait[0]), message=wait[1])
@@ -156,6 +168,8 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
         usable = summary.count("available") or not summary.count("pending")
         reason = Reason.AVAILABLE if usable and summary.secured >= rsvset.min_available else Reason.SHORTFALL
         return result if last_error else result._replace(reason=reason)
+    if rsvset.confirmed_nodes:
+        return result  # The room is its own, so it never gives that back.
     since = seconds(summary.recorded.assembling_since) or math.ceil(now)
     # Members that it gave back while the cluster refuses them could not be held again.
     if not (gangs.evicting(summary) or refused) and (cause := _give_up(cache, summary, since, now)):
@@ -166,8 +180,23 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
     return result._replace(since=since, attempts=attempts)
 
 
-def _assembling(cache: Cache, summary: MemberSummary, assembled: bool, now: float) -> SetPhase:
-    rsvset, message = summary.rsvset, set_status.progress(summary)
+def _idle(summary: MemberSummary, since: float, now: float) -> SetPhase | None:
+    """A set that nobody uses ends, or if it recurs gives up its present window."""
+    rsvset, window = summary.rsvset, summary.window
+    given_up = rsvset.reason == Reason.IDLE and summary.recorded.retry_at
+    if not (given_up or (since and now >= since + rsvset.idle_timeout)):
+        return None
+    message = f"Nobody has used it for {rsvset.idle_timeout:g} s"
+    if window and rsvset.schedule and rsvset.schedule.cron:
+        return SetPhase(Reason.IDLE, f"{message}, so it has given up this window", retry_at=window.end)
+    return SetPhase(Reason.IDLE, message, Phase.EXPIRED)
+
+
+def _assembling(cache: Cache, summary: MemberSummary, assembled: bool, ctx: Context) -> SetPhase:
+    rsvset, message, now = summary.rsvset, set_status.progress(summary), ctx.now
+    if rsvset.confirmed_nodes:
+        evicts, domain = clearing.may_evict(cache, summary, ctx), gang_placement.domain(cache, summary)
+        return SetPhase(Reason.ASSEMBLING, message, assembled=assembled, may_preempt=evicts, domain=domain)
     too_big = not assembled and gang_placement.too_big(cache, summary)
     may_preempt = not too_big and gangs.may_preempt(cache, summary, now)
     outlook = ""
@@ -190,7 +219,8 @@ def _give_up(cache: Cache, summary: MemberSummary, since: float, now: float) -> 
     if (timeout := summary.rsvset.timeout) and now >= since + timeout:
         return Reason.TIMED_OUT, f"It gave everything back after {timeout:g} s"
     if senior := gangs.outranked_by(cache, summary, now):
-        return Reason.YIELDED, f"It gave everything back for set {senior.name}"
+        other = "another set" if summary.rsvset.booking else f"set {senior.name}"
+        return Reason.YIELDED, f"It gave everything back for {other}"
     return None
 
 
@@ -199,17 +229,20 @@ def _next_deadline(summary: MemberSummary, result: SetPhase, ctx: Context) -> fl
     times = [rsvset.deadline or 0, result.retry_at, ctx.memory.retry_at]
     if result.since:
         times.append(result.since + rsvset.timeout)
+    if result.idle_since:
+        times.append(result.idle_since + rsvset.idle_timeout)
     if rsvset.schedule:
         for window in filter(None, (rsvset.schedule.pending(now), rsvset.schedule.starting_after(now))):
             times += [window.start - rsvset.schedule.lead, *window]
     return min((each for each in times if each > now), default=math.inf)
 
 
-def late(old: ReservationSet, new: Status) -> str:
+def late(old: ReservationSetStatus, new: Status) -> str:
     """What to warn of when this status is written: a window has started, and the set is not whole."""
     if not (isinstance(new, ReservationSetStatus) and new.started and new.current_window):
         return ""
     start, have = new.current_window.as_json()["start"], (new.available or 0) + (new.used or 0)
-    if (old.status.started and old.window_start == start) or have >= (new.replicas or 0):
+    told = old.started and old.current_window and old.current_window.start == new.current_window.start
+    if told or have >= (new.replicas or 0):
         return ""
     return f"Only {have} of {new.replicas} members are held, and its window started at {start}"

@@ -1,17 +1,18 @@
 """A set's status."""
 
+import math
 from collections import Counter
 from typing import NamedTuple
 
 from dibs.api import Json
 from dibs.api.names import QUEUE, SET
-from dibs.api.reservation import Phase
+from dibs.api.reservation import Condition, Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import sets
 from dibs.model.custom_resource import ENDED
 from dibs.model.schedules import Window
 from dibs.scheduling import conditions
-from dibs.scheduling.conditions import Reason
+from dibs.scheduling.conditions import CONFIRMED, Answer, Reason
 from dibs.scheduling.sets.member_summary import COUNTS, MemberSummary
 
 
@@ -26,6 +27,7 @@ class SetPhase(NamedTuple):
     may_preempt: bool = False
     too_big: bool = False
     domain: dict[str, str] | None = None
+    idle_since: float = 0
 
 
 def progress(summary: MemberSummary) -> str:
@@ -57,8 +59,19 @@ def _warnings(summary: MemberSummary, now: float) -> dict[Reason, str]:
     }
 
 
-def render(summary: MemberSummary, result: SetPhase, now: float) -> ReservationSetStatus:
+def _confirmed(rsvset: sets.ReservationSet, answer: Answer | None, now: float) -> list[Condition]:
+    if answer and rsvset.schedule:
+        return [conditions.condition(rsvset, CONFIRMED, *answer[:3], now)]
+    last = rsvset.condition(CONFIRMED)
+    return [last] if last.type and (rsvset.schedule or rsvset.spec_error) else []
+
+
+def render(
+    summary: MemberSummary, result: SetPhase, now: float, answer: Answer | None = None
+) -> ReservationSetStatus:
+    """Without an answer of the calendar, the last one stays."""
     rsvset = summary.rsvset
+    first_free = conditions.timestamp(math.ceil(answer.first_free)) if answer else rsvset.status.first_free_at
     over = result.phase in ENDED or result.reason is Reason.UNINSTALLED
     unheld = {"available": 0, "pending": 0} if over or summary.between_windows else {}
     tasks: list[Json] = [
@@ -80,6 +93,7 @@ def render(summary: MemberSummary, result: SetPhase, now: float) -> ReservationS
             conditions.condition(rsvset, "Assembled", result.assembled, *assembly, now),
             conditions.condition(rsvset, "Ready", result.reason is Reason.AVAILABLE, *cause, now),
             *conditions.warning(rsvset, {} if over else _warnings(summary, now), now),
+            *_confirmed(rsvset, answer, now),
         ],
         tasks=tasks,
         selector=f"{SET}={rsvset.name}" + (f",{QUEUE}={rsvset.queue}" if rsvset.queue else ""),
@@ -93,6 +107,8 @@ def render(summary: MemberSummary, result: SetPhase, now: float) -> ReservationS
         started=summary.window is not None and now >= summary.window.start,
         next_window=schedule and _window(schedule.starting_after(now), rsvset.deadline),
         expires_at=conditions.timestamp(rsvset.deadline),
+        idle_since=conditions.timestamp(result.idle_since),
+        first_free_at=schedule and first_free,
     )
 
 

@@ -1,0 +1,218 @@
+"""Gives the calendar's answers, one at a time, and stores each yes before it gives the next."""
+
+import asyncio
+import heapq
+import logging
+import time
+from collections.abc import Callable, Iterable
+
+import orjson
+
+from dibs.api import Json, names
+from dibs.cluster import kinds
+from dibs.cluster.client import JSON_PATCH, MERGE, ApiError, Client, ignoring
+from dibs.control.controllers.reservation_queue import QueueController
+from dibs.control.workqueue import WorkQueue
+from dibs.control.writers import conflicts
+from dibs.model import Cache, ReservationSet
+from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import Refusal
+from dibs.model.custom_resource import LATEST
+from dibs.scheduling.bookings import calendar_plan
+from dibs.scheduling.bookings.calendar_plan import Confirm, Refuse
+from dibs.scheduling.conditions import Reason
+
+log = logging.getLogger(__name__)
+
+ALL = "calendar"  # the only key of its work queue
+# The order of its work: what is confirmed, oldest first; requests, as they came; figures that may be stale.
+CONFIRMED, REQUEST, REFRESH = range(3)
+# How often it looks again at what the passing of time can change. A recurring set's horizon moves on.
+WAITING_SECONDS = 30
+HORIZON_SECONDS = 3600
+FULL = (Reason.NO_ROOM, Reason.OVER_LIMIT)
+
+Rank = tuple[int, float, int]
+
+
+class CalendarController:
+    def __init__(
+        self,
+        client: Client,
+        cache: Cache,
+        synced: asyncio.Event,
+        queues: QueueController,
+        answered: Callable[[str], None],
+        clock: Callable[[], float] = time.time,
+    ) -> None:
+        self.queue = WorkQueue(1)
+        self._client, self._cache, self._synced, self._queues = client, cache, synced, queues
+        self._answered, self._clock = answered, clock
+        self._leading = False
+        self._due: dict[str, Rank] = {}
+        self._order: list[tuple[Rank, str]] = []
+        self._came: dict[str, tuple[float, int]] = {}  # by request: its place in the line
+        self._freed: tuple[float, float] | None = None  # a span around all room that has come up
+        self._taken = False  # whether room was confirmed since refusals were last refreshed
+        self._waiting_at = self._horizon_at = 0.0
+
+    def begin(self) -> None:
+        cache, now = self._cache, self._clock()
+        self._leading, self._due, self._order, self._came = True, {}, [], {}
+        self._waiting_at, self._horizon_at = now + WAITING_SECONDS, now + HORIZON_SECONDS
+        cache.calendar.refusals.clear()
+        cache.calendar.leading_since = now
+        self.enqueue([*cache.sets, *cache.bookings])
+
+    async def run(self) -> None:
+        self.begin()
+        try:
+            await self.queue.run(self.reconcile, [ALL])
+        finally:
+            self._leading = False
+
+    def enqueue(self, uids: Iterable[str], kind: int = REQUEST) -> None:
+        for uid in uids if self._leading else ():
+            if (rank := self._rank(uid, kind)) is None:
+                self._came.pop(uid, None)
+                if self._cache.calendar.refusals.pop(uid, None):
+                    self._answered(uid)
+            elif uid not in self._due or rank < self._due[uid]:
+                self._due[uid] = rank
+                heapq.heappush(self._order, (rank, uid))
+                self.queue.enqueue(ALL)
+
+    def _rank(self, uid: str, kind: int) -> Rank | None:
+        """None if there is nothing to decide."""
+        cache = self._cache
+        rsvset, booking = cache.sets.get(uid), cache.bookings.get(uid)
+        if rsvset and rsvset.live and rsvset.confirmation:
+            return CONFIRMED, rsvset.confirmation.since, 0
+        if booking and calendar_plan.asks_for_more(cache, booking):
+            came = self._clock() if uid in cache.sets.of_booking else booking.created, booking.version
+        elif rsvset and rsvset.live and rsvset.schedule and not rsvset.booking:
+            came = rsvset.created, rsvset.version
+        else:
+            return None
+        return kind, *self._came.setdefault(uid, came)
+
+    def note_freed(self, start: float = 0, end: float = LATEST) -> None:
+        """Room may have come up between these times."""
+        before = self._freed or (start, end)
+        self._freed = min(before[0], start), max(before[1], end)
+        self.queue.enqueue(ALL)
+
+    async def reconcile(self, _: str) -> float:
+        while True:
+            await self._synced.wait()
+            await self._queues.run_cycle()
+            began = time.monotonic()
+            if (rank := await self.step()) is None:
+                return min(self._waiting_at, self._horizon_at)
+            # Refreshing takes a third of the time at most.
+            await asyncio.sleep(2 * (time.monotonic() - began) if rank[0] == REFRESH else 0)
+
+    async def step(self) -> Rank | None:
+        """Decide on the first in line. If a write fails, that one stays first, as the write may yet land."""
+        cache, now = self._cache, self._clock()
+        cache.calendar.now = now
+        self._look_again(now)
+        while self._order and self._due.get(self._order[0][1]) != self._order[0][0]:
+            heapq.heappop(self._order)
+        if not self._order:
+            return None
+        rank, uid = heapq.heappop(self._order)
+        del self._due[uid]
+        before = cache.calendar.refusals.get(uid)
+        try:
+            await self._execute(uid, calendar_plan.next_action(cache, uid, now))
+        except ApiError as error:
+            if not error.refused:
+                self.enqueue([uid], min(rank[0], REQUEST))
+                raise
+            self._refuse(uid, Reason.SET_REFUSED, f"The API server refused its ReservationSet: {error}")
+        except Exception as error:  # One bad object must not stall the rest.
+            log.exception("The calendar cannot decide", extra={"uid": uid})
+            self._refuse(uid, Reason.INVALID_SPEC, f"spec cannot be read: {error!r}")
+        if cache.calendar.refusals.get(uid) != before:
+            self._answered(uid)
+        return rank
+
+    def _look_again(self, now: float) -> None:
+        cache, refusals = self._cache, self._cache.calendar.refusals
+        if freed := self._freed:
+            self._freed = None
+            self.enqueue([*cache.calendar.lost, *(uid for uid in refusals if self._wants(uid, *freed))])
+            self._taken = True
+        if now >= self._waiting_at:
+            self._waiting_at = now + WAITING_SECONDS
+            self.enqueue(
+                [uid for uid, no in refusals.items() if no.reason not in FULL or self._wants(uid, 0, now)]
+            )
+            self.enqueue([*cache.calendar.lost])
+        if now >= self._horizon_at:
+            self._horizon_at = now + HORIZON_SECONDS
+            self.enqueue([uid for uid, entry in cache.calendar.entries.items() if entry.times.recurs])
+        if self._taken and not self._due:
+            self._taken = False
+            self.enqueue([uid for uid, no in refusals.items() if no.reason in FULL], REFRESH)
+
+    def _wants(self, uid: str, start: float, end: float) -> bool:
+        asker = self._cache.bookings.get(uid) or self._cache.sets.get(uid)
+        return not (asker and asker.times) or asker.times.recurs or bool(asker.times.spans(start, end))
+
+    def _refuse(self, uid: str, reason: Reason, message: str) -> None:
+        if booking := self._cache.bookings.get(uid):
+            self._cache.calendar.refusals[uid] = Refusal(booking.revision, reason, message)
+        elif rsvset := self._cache.sets.get(uid):
+            self._cache.calendar.refusals[uid] = Refusal(rsvset.calendar_digest, reason, message)
+
+    async def _execute(self, uid: str, action: Confirm | Refuse | None) -> None:
+        refusals = self._cache.calendar.refusals
+        if isinstance(action, Refuse):
+            if action.withdraw:
+                await self._patch(action.withdraw, {"metadata": {"annotations": {names.CONFIRMATION: None}}})
+            refusals[uid] = action.refusal
+            return
+        if action:
+            await self._confirm(action)
+            self._taken = True
+            self._came.pop(uid, None)
+        refusals.pop(uid, None)
+
+    async def _confirm(self, action: Confirm) -> None:
+        cache, wanted, times = self._cache, action.rsvset, action.rsvset.times
+        text = orjson.dumps(action.confirmation.as_json()).decode()
+        stored = cache.sets.get(wanted.uid)
+        # An assumed entry would count against the set's own members too.
+        assumed = times and not (cache.reservations.members[wanted.uid] or (stored and stored.window_start))
+        with cache.calendar.assuming(
+            calendar.entry(wanted, action.confirmation, times) if times and assumed else None
+        ):
+            if action.booking is None:
+                await self._patch(wanted, {"metadata": {"annotations": {names.CONFIRMATION: text}}})
+                return
+            manifest = action.booking.manifest_in(wanted.queue)
+            annotations = {**manifest["metadata"]["annotations"], names.CONFIRMATION: text}
+            manifest["metadata"] = {**manifest["metadata"], "annotations": annotations}
+            await (self._replace(stored, manifest) if stored else self._create(manifest))
+
+    async def _create(self, manifest: Json) -> None:
+        with ignoring(409):
+            self._cache.sets.take(await self._client.create(kinds.SETS.path(), manifest))
+            return
+        self._cache.sets.take(await self._client.get(kinds.SETS.path(name=manifest["metadata"]["name"])))
+
+    async def _replace(self, rsvset: ReservationSet, manifest: Json) -> None:
+        fields = {f"/metadata/{key}": manifest["metadata"][key] for key in ("labels", "annotations")}
+        fields |= {"/metadata/uid": rsvset.uid, "/spec": manifest["spec"]}
+        patch = [{"op": "add", "path": path, "value": value} for path, value in fields.items()]
+        await self._send(rsvset, patch, JSON_PATCH)
+
+    async def _patch(self, rsvset: ReservationSet, patch: Json) -> None:
+        await self._send(rsvset, {"metadata": {**patch["metadata"], "uid": rsvset.uid}}, MERGE)
+
+    async def _send(self, rsvset: ReservationSet, patch: object, kind: str) -> None:
+        path = kinds.SETS.path(name=rsvset.name)
+        if not await conflicts.patch(self._client, self._cache.sets, path, rsvset.uid, patch, kind):
+            self.enqueue([rsvset.uid, rsvset.booking])

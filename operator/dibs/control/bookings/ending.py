@@ -1,0 +1,66 @@
+"""Warns and evicts the owners of one set at the end of their window, and tells queues when they overstay."""
+
+import asyncio
+import time
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from dibs.control.controllers import loop
+from dibs.control.controllers.reservation_queue import QueueController
+from dibs.control.workqueue import WorkQueue, parallelize
+from dibs.control.writers.events import Events
+from dibs.control.writers.evictor import Evictor
+from dibs.model import Cache, Pod
+from dibs.scheduling.actions import RequeueAt
+from dibs.scheduling.bookings import ending
+from dibs.scheduling.bookings.ending import EvictOwners, WarnOwners
+
+# An eviction that a disruption budget has refused is tried again after this long.
+RETRY_SECONDS = 5
+
+
+@dataclass
+class EndingController:
+    cache: Cache
+    evictor: Evictor
+    events: Events
+    synced: asyncio.Event
+    queue: WorkQueue
+    queues: QueueController
+    clock: Callable[[], float] = time.time
+
+    def __post_init__(self) -> None:
+        self._warned: dict[str, set[tuple[str, float]]] = defaultdict(set)
+        self._refused: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: when to try again
+
+    async def run(self) -> None:
+        await self.queue.run(self.reconcile, [*self.cache.pods.of_set])
+
+    async def reconcile(self, uid: str) -> float:
+        wait, _ = await loop.run(uid, self.plan, self.execute, self.synced, self.queue)
+        self.queues.enqueue_overstayers(uid)
+        here = self.cache.pods.of_set[uid]
+        if warned := {each for each in self._warned.pop(uid, ()) if each[0] in here}:
+            self._warned[uid] = warned
+        if refused := {pod: at for pod, at in self._refused.pop(uid, {}).items() if pod in here}:
+            self._refused[uid] = refused
+        return min([wait.until, *refused.values()])
+
+    def plan(self, uid: str) -> WarnOwners | EvictOwners | RequeueAt:
+        now = self.clock()
+        self._refused[uid] = {pod: at for pod, at in self._refused[uid].items() if now < at}
+        return ending.next_action(self.cache, uid, self._warned[uid], self._refused[uid], now)
+
+    async def execute(self, uid: str, action: WarnOwners | EvictOwners) -> None:
+        async def evict(each: tuple[Pod, float]) -> None:
+            pod, end = each
+            if not await self.evictor.evict(pod, "window", "WindowEnded", ending.notice(end, self.clock())):
+                self._refused[uid][pod.uid] = self.clock() + RETRY_SECONDS
+
+        if isinstance(action, EvictOwners):
+            await parallelize(evict, action.ends)
+            return
+        for pod, end in action.ends:
+            self.events.record(pod, "WindowEnding", ending.notice(end, self.clock()), warning=True, once=True)
+            self._warned[uid].add((pod.uid, end))

@@ -1,0 +1,39 @@
+"""The three controllers of this folder, put together."""
+
+import asyncio
+from collections.abc import Callable
+
+from dibs.control.bookings.booking import BookingController
+from dibs.control.bookings.calendar import CalendarController
+from dibs.control.bookings.ending import EndingController
+from dibs.control.bookings.triggers import Triggers
+from dibs.control.controllers.reservation_set import SetController
+from dibs.control.workqueue import WorkQueue
+from dibs.control.writers.evictor import Evictor
+
+
+class Bookings:
+    def __init__(
+        self,
+        sets: SetController,
+        evictor: Evictor,
+        holders: WorkQueue,
+        work_queue: Callable[[str, int], WorkQueue],
+    ) -> None:
+        client, cache, events, synced, clock = sets.client, sets.cache, sets.events, sets.synced, sets.clock
+        bookings, endings = work_queue("bookings", 4), work_queue("windows", 4)
+
+        def answered(uid: str) -> None:
+            (bookings if uid in cache.bookings else sets.queue).enqueue(uid)
+
+        self.calendar = CalendarController(client, cache, synced, sets.queues, answered, clock)
+        self.bookings = BookingController(
+            client, cache, sets.statuses, events, synced, sets.retention, bookings, clock
+        )
+        self.endings = EndingController(cache, evictor, events, synced, endings, sets.queues, clock)
+        Triggers(cache, self.calendar, sets.queues, bookings, endings, sets.queue, holders).listen()
+
+    async def run(self) -> None:
+        async with asyncio.TaskGroup() as group:
+            for each in (self.calendar, self.bookings, self.endings):
+                group.create_task(each.run())

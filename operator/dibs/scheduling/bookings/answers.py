@@ -1,0 +1,47 @@
+"""The condition Confirmed, of a booking or of a scheduled set."""
+
+from dibs.model import Booking, Cache, ReservationSet
+from dibs.model.bookings.calendar import Refusal
+from dibs.scheduling import conditions
+from dibs.scheduling.bookings import calendar_plan, until
+from dibs.scheduling.bookings.confirm import HORIZON_DAYS
+from dibs.scheduling.conditions import Answer, Reason
+
+
+def of_set(cache: Cache, rsvset: ReservationSet) -> Answer | None:
+    """None until the calendar has looked at it as it is now."""
+    stored = rsvset.confirmation
+    if not (stored and stored.digest == rsvset.calendar_digest):
+        return _no(cache.calendar.refusals.get(rsvset.uid), rsvset.calendar_digest)
+    if stored.lost:
+        return Answer(False, Reason.CAPACITY_LOST, f"It was confirmed, but no longer fits. {stored.lost}")
+    recurs = rsvset.schedule and rsvset.schedule.cron
+    what = f"its windows, which are checked {HORIZON_DAYS} days ahead" if recurs else "its window"
+    evicts = ". Owners are evicted at the end" if until.evicts(cache, rsvset.uid, rsvset.queue) else ""
+    if stored.nodes is None:
+        said = (
+            f"The limits of queue {rsvset.queue} allow {what}. An autoscaler backs it, so no node was checked"
+        )
+        return Answer(True, Reason.AUTOSCALED, said + evicts)
+    return Answer(True, Reason.CONFIRMED, f"Room is booked for {what}{evicts}")
+
+
+def of_booking(cache: Cache, booking: Booking) -> Answer | None:
+    rsvset = cache.sets.of_booking.get(booking.uid)
+    standing = of_set(cache, rsvset) if rsvset else None
+    if not calendar_plan.asks_for_more(cache, booking):
+        return standing
+    no = _no(cache.calendar.refusals.get(booking.uid), booking.revision)
+    if no is None or standing is None:
+        return no
+    if standing.confirmed:
+        said = f"The last edit is not confirmed, and what was confirmed stands. {no.message}"
+        return Answer(True, Reason.EDIT_REFUSED, said, no.first_free)
+    return standing._replace(message=f"{standing.message}. Nor is its last edit confirmed. {no.message}")
+
+
+def _no(refusal: Refusal | None, asked: str) -> Answer | None:
+    if refusal is None or refusal.asked != asked:
+        return None
+    later = f". It first fits from {conditions.instant(refusal.first_free)}" if refusal.first_free else ""
+    return Answer(False, refusal.reason, refusal.message + later, refusal.first_free)

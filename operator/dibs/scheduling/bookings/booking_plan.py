@@ -1,0 +1,143 @@
+"""The next action for one Booking: its status, which is its set's with the calendar's answer, and its end."""
+
+import math
+import re
+from dataclasses import dataclass
+
+from dibs.api import Json
+from dibs.api.booking import BookingStatus
+from dibs.api.reservation import Condition, Phase
+from dibs.model import Booking, Cache, ReservationSet
+from dibs.model.custom_resource import ENDED, Status, seconds
+from dibs.scheduling import conditions
+from dibs.scheduling.actions import RequeueAt
+from dibs.scheduling.bookings import answers, blockers, limits
+from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reason
+
+# Pods come and go all the time, so those in its way are looked for more often only as its start nears.
+LOOK_SECONDS = 2, 300
+LOOKS_UNTIL_START = 20
+_POD = re.compile(r"(?<![-\w./])([a-z0-9-]+)/[a-z0-9.-]*[a-z0-9]")
+
+
+@dataclass(frozen=True)
+class UpdateBookingStatus:
+    booking: Booking
+    status: Status
+
+
+@dataclass(frozen=True)
+class DeleteBooking:
+    booking: Booking
+
+
+@dataclass(frozen=True)
+class DeleteSet:
+    """Its Booking is gone. A cluster-scoped object can have no owner reference to a namespaced one."""
+
+    rsvset: ReservationSet
+
+
+BookingAction = UpdateBookingStatus | DeleteBooking | DeleteSet | RequeueAt
+
+
+def next_action(cache: Cache, uid: str, now: float, retention: float) -> BookingAction:
+    booking, rsvset = cache.bookings.get(uid), cache.sets.of_booking.get(uid)
+    if booking is None or booking.deleting:
+        return DeleteSet(rsvset) if rsvset and not rsvset.deleting else RequeueAt()
+    if booking.ended and not (rsvset and rsvset.uid in cache.calendar.entries):
+        window = booking.status.window if booking.phase == Phase.SUCCEEDED else None
+        if now >= (due := max(booking.ended_at, seconds(window.end) if window else 0) + retention):
+            return DeleteBooking(booking)
+        seen = conditions.acknowledged(booking)
+        return UpdateBookingStatus(booking, seen) if seen else RequeueAt(due)
+    if (answer := answers.of_booking(cache, booking) or _last_answer(booking, rsvset)) is None:
+        return RequeueAt()
+    if (status := render(cache, booking, answer, now)) != booking.status:
+        return UpdateBookingStatus(booking, status)
+    return RequeueAt(_next_look(booking, rsvset, now))
+
+
+def _last_answer(booking: Booking, rsvset: ReservationSet | None) -> Answer | None:
+    """For a set that has ended before its status could be copied."""
+    said = booking.condition(CONFIRMED)
+    if rsvset and rsvset.ended:
+        return Answer(said.status == "True", said.reason or Reason.EXPIRED, said.message or "")
+    return None
+
+
+def _next_look(booking: Booking, rsvset: ReservationSet | None, now: float) -> float:
+    times = rsvset.times if rsvset else booking.times
+    if not (times and (window := times.window(now))):
+        return times.deadline if times and times.deadline and times.deadline > now else math.inf
+    if rsvset is None or rsvset.ready or rsvset.ended:
+        return window.end
+    return min(
+        now + min(max((window.start - now) / LOOKS_UNTIL_START, LOOK_SECONDS[0]), LOOK_SECONDS[1]), window.end
+    )
+
+
+def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> BookingStatus:
+    rsvset = cache.sets.of_booking.get(booking.uid)
+    times, stored = rsvset.times if rsvset else booking.times, rsvset.confirmation if rsvset else None
+    window = times.window(now) if times else None
+    if rsvset and rsvset.phase:
+        fields, said = _of_set(cache, booking, rsvset, now)
+    else:
+        fields, said = _unheld(booking, answer, times is not None and window is None, now)
+    over = fields["phase"] in ENDED
+    if answer.reason == Reason.EXPIRED and (last := booking.condition(CONFIRMED)).reason:
+        answer = Answer(False, last.reason or "", last.message or "")
+    if answer.reason == Reason.EDIT_REFUSED and not over:
+        said = [each for each in said if each.type != WARNING]
+        said += conditions.warning(booking, {Reason.EDIT_REFUSED: answer.message}, now)
+    if rsvset and (blocked := blockers.warning(cache, rsvset, booking.namespace, now)):
+        said.append(
+            conditions.condition(booking, BLOCKED, blocked[0] is Reason.PODS_IN_THE_WAY, *blocked, now)
+        )
+    queue = rsvset.queue if rsvset else limits.queue_of(cache, booking.namespace)
+    generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
+    shown = window and {"start": conditions.instant(window.start), "end": conditions.instant(window.end)}
+    return BookingStatus.of(
+        fields,
+        observed_generation=booking.generation,
+        conditions=[conditions.condition(booking, CONFIRMED, *answer[:3], now), *said],
+        queue=isinstance(queue, str) and queue,
+        confirmed_generation=generation,
+        window=shown or booking.status.window,
+        first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
+    )
+
+
+def _of_set(
+    cache: Cache, booking: Booking, rsvset: ReservationSet, now: float
+) -> tuple[Json, list[Condition]]:
+    def own(text: str) -> str:
+        """The messages of members can name any pod."""
+        foreign = cache.namespaces.keys() - {booking.namespace} if "/" in text else ()
+        return _POD.sub(lambda found: "a pod of another namespace" if found[1] in foreign else found[0], text)
+
+    said = [
+        conditions.condition(
+            booking, each.type, each.status == "True", each.reason or "", own(each.message or ""), now
+        )
+        for each in rsvset.status.conditions or ()
+        if each.type != CONFIRMED
+    ]
+    left_out = {"observed_generation", "conditions", "first_free_at"}
+    return rsvset.status.model_dump(exclude=left_out), said
+
+
+def _unheld(booking: Booking, answer: Answer, over: bool, now: float) -> tuple[Json, list[Condition]]:
+    """Until it has a set, and that has a status."""
+    if over:
+        phase, reason, message = Phase.EXPIRED, Reason.EXPIRED, "Its time is over, and it was not confirmed"
+    elif answer.confirmed:
+        phase, reason, message = Phase.PENDING, Reason.SCHEDULED, "Holds nothing yet"
+    else:
+        phase, reason, message = Phase.PENDING, Reason.NOT_CONFIRMED, "Holds nothing, as it is not confirmed"
+    counts = {"replicas": booking.replicas, "available": 0, "pending": 0, "used": 0, "failed": 0}
+    said = [
+        conditions.condition(booking, kind, False, reason, message, now) for kind in ("Assembled", "Ready")
+    ]
+    return {**counts, "phase": phase}, said

@@ -1,0 +1,177 @@
+"""In its lead time, a member of a confirmed set closes a node, and takes the room once pods have left.
+
+That is gathering, except that several members may close one node, and that they may evict.
+"""
+
+from collections.abc import Iterator
+from itertools import chain
+
+from dibs.api import Purpose
+from dibs.model import (
+    Amounts,
+    Cache,
+    Node,
+    Placeholder,
+    Pod,
+    Reservation,
+    ReservationInfo,
+    ReservationSet,
+    amounts,
+)
+from dibs.scheduling import conditions, gate
+from dibs.scheduling.actions import Action, Delete, Evict, ReleaseBridge, RequeueAt
+from dibs.scheduling.bookings import blockers, fit, guard, members, room, until
+from dibs.scheduling.context import Context
+from dibs.scheduling.fit import daemon_sets, resources
+from dibs.scheduling.preallocation import gathering
+from dibs.scheduling.preemption import victims
+from dibs.scheduling.reservation import asks, handover, placement
+from dibs.scheduling.sets.member_summary import MemberSummary
+
+# A pod is evicted this long before its grace period requires, to leave time for holding its room.
+MARGIN_SECONDS = 2
+
+
+def closes(cache: Cache, info: ReservationInfo) -> bool:
+    member = info.reservation
+    return bool(members.confirmed_nodes(cache, member)) and not member.template.pending.resource_claims
+
+
+def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
+    member = info.reservation
+    if info.node or info.bridges or info.unschedulable is None or not closes(cache, info):
+        return None
+    node_filter = asks.NodeFilter(cache, member)
+    for name in _candidates(cache, member):
+        if (node := cache.nodes.get(name)) and _usable(cache, info, node, node_filter):
+            return gathering.close(member, name, info.amount)
+    return None
+
+
+def _candidates(cache: Cache, member: Reservation) -> Iterator[str]:
+    yield from chain([members.own_node(cache, member)], members.confirmed_nodes(cache, member))
+    yield from fit.sites(cache, member)
+
+
+def _usable(cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.NodeFilter) -> bool:
+    """Whether the room is confirmed to its set there, or at least to nobody else."""
+    member, (now, _) = info.reservation, until.span(cache, info.reservation)
+    here = (
+        use
+        for each, use in room.held(cache, node)
+        if use.end > now and (each is None or guard.came_first(cache, each, member))
+    )
+    own = [room.shape(cache, member)]
+    others: list[Amounts] = []
+    for use in here:
+        (own if use.key == member.set else others).append(use.amount)
+    needs = amounts.total(own)
+    free = guard.is_confirmed(cache, member.set, node.name, needs) or room.how_many(
+        daemon_sets.room(cache, node), amounts.total(others), needs
+    )
+    return bool(free) and not node.serves_by_dra(info.amount) and not node_filter.unfit(node)
+
+
+def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Context) -> Action | None:
+    member, node = info.reservation, handover.covered_node(cache, bridge)
+    share = amounts.min_each(bridge.requests, placement.lacks(info))
+    done = bridge.done_at or handover.remainder_held(cache, member, bridge)
+    if node is None or node != info.node or not share or done:
+        return handover.release_bridge(bridge, ctx)
+    wanted = gate.may_ask(cache, member) and not gate.is_outdated(cache, member, bridge)
+    if not (wanted and _usable(cache, info, node, asks.NodeFilter(cache, member))):
+        return ReleaseBridge(bridge)
+    # Later bridges count this one, so two members never take the same room.
+    here = cache.pods.on_node[node.name].values()
+    others = [pod for pod in here if not (_closing(pod) and _order(pod) >= _order(bridge))]
+    if ctx.settled_at > ctx.now or resources.shortage(node, others, share):
+        return None
+    return handover.hold_remainder(cache, member, bridge, node, share)
+
+
+def _closing(pod: Pod) -> bool:
+    return isinstance(pod, Placeholder) and pod.closes_node and not pod.done_at
+
+
+def _order(pod: Pod) -> int:
+    return pod.first_seen if isinstance(pod, Placeholder) else 0
+
+
+def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
+    """The last of its set's members to close a node evicts for them all, so that they agree on victims."""
+    member, rsvset = info.reservation, cache.sets.get(info.reservation.set)
+    if not (info.node and info.closes_node and rsvset and rsvset.status.may_preempt and closes(cache, info)):
+        return None
+    own = _bridges(cache, rsvset, info.node)
+    window = rsvset.times.window(ctx.now) if rsvset.times else None
+    if not (window and own and own[-1].holder == member.uid) or ctx.settled_at > ctx.now:
+        return None
+    if not (found := _victims(cache, rsvset, info.node, ctx)):
+        return None
+    first = max(found, key=lambda pod: pod.grace)
+    if ctx.now < (due := window.start - first.grace - MARGIN_SECONDS):
+        return RequeueAt(due)
+    return Evict(first, member, f"a window that is booked from {conditions.instant(window.start)}")
+
+
+def _bridges(cache: Cache, rsvset: ReservationSet, node: Node) -> list[Placeholder]:
+    siblings = cache.reservations.members[rsvset.uid]
+    found = (each for each in cache.pods.bridges[node.name].values() if each.holder in siblings)
+    return sorted(filter(_closing, found), key=_order)
+
+
+def _victims(cache: Cache, rsvset: ReservationSet, node: Node, ctx: Context) -> list[Pod] | None:
+    """The fewest pods that must go for all of the set's members that have closed the node."""
+    own, may_evict = _bridges(cache, rsvset, node), blockers.evictable(cache, rsvset, ctx.now)
+    holding = {pod.holder for pod in resources.occupants(cache, node) if pod.role}
+    waiting = [
+        each
+        for each in cache.pods.bridges[node.name].values()
+        if _closing(each) and _order(each) <= _order(own[-1]) and each.holder not in holding
+    ]
+    fixed: list[Pod] = []
+    movable: list[Pod] = []
+    for pod in resources.occupants(cache, node):
+        if not pod.deleting:
+            (movable if may_evict(pod) and pod.uid not in ctx.unevictable else fixed).append(pod)
+    needs = amounts.resources(amounts.load(waiting))
+
+    def fits(rest: list[Pod]) -> bool:
+        return not resources.lacking(needs, resources.free(node, fixed + rest))
+
+    return victims.choose(movable, 2**31, fits, cache.budgets.near(movable))
+
+
+def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:
+    """Whether evictions would get the set assembled. If not, nobody is evicted."""
+    rsvset = summary.rsvset
+    if blockers.highest_victim(cache, rsvset) is None or not summary.count("pending"):
+        return False
+    infos = [cache.info(member.uid) for member in summary.live]
+    closed = {info.node.name: info.node for info in infos if info.node and _bridges(cache, rsvset, info.node)}
+    clear = {name for name, node in closed.items() if _victims(cache, rsvset, node, ctx) is not None}
+    coming = sum(bool(info.node and (info.holds or info.owners or info.node.name in clear)) for info in infos)
+    return bool(closed) and coming + summary.count("used") >= rsvset.min_available
+
+
+def give_way(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
+    """A reservation that was made to last longer gives up its hold once a confirmed set needs the room."""
+    reservation, node = info.reservation, info.node
+    if not (node and info.holds and node.name in cache.calendar.nodes) or cache.calendar.stands(
+        reservation.set
+    ):
+        return None
+    gathering_here = (
+        each for each in cache.pods.bridges[node.name].values() if each.purpose is Purpose.GATHERING
+    )
+    holders = filter(None, (cache.reservations.get(each.holder) for each in gathering_here))
+    if not any(cache.calendar.stands(each.set) for each in holders):
+        return None
+
+    def rank(each: Reservation) -> tuple[bool, float, str]:
+        return cache.sets.get(each.set, each).generation > 1, each.created, each.name
+
+    def counts(other: Reservation) -> bool:
+        return cache.calendar.stands(other.set) or rank(other) < rank(reservation)
+
+    return Delete(info.holds[0], avoid=True) if guard.beside(cache, reservation, node, counts) else None

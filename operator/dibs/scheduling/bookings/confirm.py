@@ -1,0 +1,158 @@
+"""The calendar's answer to one set: on which nodes it is confirmed, or why not and when it first could be."""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
+from dibs.model.bookings import calendar
+from dibs.model.schedules import DAY, Span, Times
+from dibs.scheduling import conditions
+from dibs.scheduling.bookings import limits, room, until
+from dibs.scheduling.bookings.fit import Fit, Nodes, Short, owner
+from dibs.scheduling.bookings.room import Room
+from dibs.scheduling.conditions import Reason
+from dibs.scheduling.fit import filters
+from dibs.scheduling.queues import quota
+from dibs.scheduling.reservation import asks
+
+# So far ahead the windows of a recurring schedule are checked, at the least.
+HORIZON_DAYS = 30
+# So far ahead they are checked against single windows, and the first free time is looked for.
+FURTHEST = 366 * DAY
+MOST_TRIES = 100
+
+
+class No(NamedTuple):
+    reason: Reason
+    message: str
+    first_free: float = 0
+
+
+def spans_of(cache: Cache, times: Times, now: float) -> list[Span]:
+    """What is checked of a schedule: all that is yet to come, or for a recurring one up to the horizon."""
+    if (window := times.window(now)) is None:
+        return []
+    if not times.recurs:
+        return times.spans(now, window.end)
+    ends = (use.end for each in cache.calendar.queues.values() for use in each.once.values())
+    furthest = max((end for end in ends if end < now + FURTHEST), default=0)
+    return times.spans(now, max(max(window.start, now) + HORIZON_DAYS * DAY, furthest))
+
+
+def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | None:
+    """None is a yes without nodes, where an autoscaler backs the queue."""
+    if cause := unusable(cache, rsvset):
+        return No(*cause)
+    times = rsvset.times
+    if not (times and (spans := spans_of(cache, times, now))):
+        return No(Reason.EXPIRED, "It has no window left")
+    if cause := limits.out_of_bounds(cache, rsvset, times, spans, now):
+        return No(*cause)
+    view, total = Room(cache, rsvset.uid), _total(cache, rsvset)
+    fit = None if queues.ancestors(cache.queues, rsvset.queue).autoscaled else Fit(cache, rsvset, view)
+    if excess := next(limits.excesses(cache, rsvset.queue, view, total, spans), None):
+        no = No(Reason.OVER_LIMIT, limits.explain(cache, excess, total, now))
+    elif fit is None:
+        return None
+    elif isinstance(found := place(cache, rsvset, fit, spans, now), str):
+        no = No(Reason.NO_ROOM, found)
+    else:
+        return found
+    return no if times.recurs else no._replace(first_free=_first_free(cache, rsvset, times, view, fit, now))
+
+
+def unusable(cache: Cache, rsvset: ReservationSet) -> limits.Cause | None:
+    missing = (asks.missing_class(cache, task.member) for task in rsvset.tasks)
+    if error := rsvset.spec_error or next(filter(None, missing), ""):
+        return Reason.INVALID_SPEC, error
+    if rsvset.replenish:
+        return Reason.REPLENISHES, "With replenish there is no bound on what its owners take"
+    return limits.unusable(cache, rsvset)
+
+
+def _total(cache: Cache, rsvset: ReservationSet) -> Amounts:
+    return amounts.total(quota.usage(cache, task.member, task.replicas) for task in rsvset.tasks)
+
+
+def place(cache: Cache, rsvset: ReservationSet, fit: Fit, spans: Sequence[Span], now: float) -> Nodes | str:
+    """Its nodes, or what is short."""
+    stored = cache.sets.get(rsvset.uid)
+    before = (stored and stored.confirmation and stored.confirmation.nodes) or {}
+    fixed = held_on(cache, rsvset, now) if spans[0][0] <= now else {}
+    if not isinstance(found := fit.place(spans, fixed, before), Short):
+        return found
+    if not spans[1:]:
+        return fit.explain(found)
+
+    def fails(count: int) -> bool:
+        return isinstance(fit.place(spans[: count + 1], fixed, before), Short)
+
+    first = min(bisect_left(range(len(spans)), True, key=fails), len(spans) - 1)
+    short = fit.place(spans[: first + 1], fixed, before)
+    ends = conditions.instant(spans[first][1])
+    return f"{fit.explain(short if isinstance(short, Short) else found)}, by its window that ends at {ends}"
+
+
+def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
+    """Where its members are that will stay, and the owners that have used up others in this window."""
+    found: dict[str, Counter[str]] = defaultdict(Counter)
+    digests = {task.name: task.member.digest for task in rsvset.tasks}
+    for uid, member in cache.reservations.members[rsvset.uid].items():
+        if not (member.slot and member.slot.task in digests and (info := cache.info(uid)).node):
+            continue
+        if member.live:
+            stays = info.owners or (info.has_room and member.digest == digests[member.slot.task])
+        else:
+            stays = any(now < until.of_owner(cache, pod) for pod in info.owners)
+        if stays:
+            found[member.slot.task][info.node.name] += 1
+    return {task: dict(nodes) for task, nodes in found.items()}
+
+
+def _first_free(
+    cache: Cache, rsvset: ReservationSet, times: Times, view: Room, fit: Fit | None, now: float
+) -> float:
+    """The first later start at which the queue and the nodes have room. 0 if none is found."""
+    lead, length, total = (
+        times.schedule.lead,
+        times.schedule.lead + times.schedule.duration,
+        _total(cache, rsvset),
+    )
+    start = max(times.schedule.starts_at - lead, now)
+    last = start + FURTHEST
+    for _ in range(MOST_TRIES):
+        spans = [(start, start + length)]
+        if excesses := [*limits.excesses(cache, rsvset.queue, view, total, spans)]:
+            if any(not each.taken for each in excesses):
+                return 0  # It is larger than the limit itself.
+            later: float | None = max(each.end for each in excesses)
+        elif fit is None:
+            return start + lead
+        elif (later := fit.earliest(start, length, last)) == start:
+            if not isinstance(fit.place(spans, {}, {}), Short):
+                return start + lead if start > now else 0
+            later = fit.next_end()
+        if later is None or later > last:
+            break
+        start = later
+    return 0
+
+
+def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view: Room) -> bool:
+    """Whether its confirmed nodes still suit it, and have room beside the entries that `view` counts."""
+    stored = rsvset.confirmation
+    entry, nodes = cache.calendar.entries.get(rsvset.uid), (stored and stored.nodes) or {}
+    for task in rsvset.tasks:
+        pod = owner(cache, task.member)
+        if any(
+            n not in cache.nodes or filters.by_node(pod, cache.nodes[n]) for n in nodes.get(task.name, ())
+        ):
+            return False
+    rooms = room.rooms(cache)
+    for name, amount in entry.on_nodes.items() if entry else ():
+        taken = calendar.peak(calendar.during(view.booked(name, spans[0][0], spans[-1][1]), spans))
+        if not room.how_many(rooms[name], taken, amount):
+            return False
+    return entry is not None

@@ -1,0 +1,95 @@
+"""The end of a window: the wait for whoever has the nodes next, `atEnd: Evict`, and `idleTimeout`."""
+
+import math
+from collections.abc import Container, Iterable
+from dataclasses import dataclass
+
+from dibs.model import Cache, Pod, ReservationSet
+from dibs.model.custom_resource import seconds
+from dibs.scheduling import conditions
+from dibs.scheduling.actions import RequeueAt
+from dibs.scheduling.bookings import until
+from dibs.scheduling.sets.member_summary import MemberSummary
+
+# Owners are warned this long before the end.
+NOTICE_SECONDS = 600
+# For so long at most, a window that has ended keeps its room until the next one has closed the nodes.
+SUCCESSOR_SECONDS = 5
+POLL_SECONDS = 0.05
+
+
+@dataclass(frozen=True)
+class WarnOwners:
+    ends: list[tuple[Pod, float]]
+
+
+@dataclass(frozen=True)
+class EvictOwners:
+    ends: list[tuple[Pod, float]]
+
+
+def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, now: float) -> bool:
+    """Room that is given up before the next window has closed its nodes would go to waiting pods."""
+    calendar = cache.calendar
+    if not end <= now < max(end, calendar.leading_since) + SUCCESSOR_SECONDS:
+        return False
+    timelines = filter(None, map(calendar.nodes.get, nodes))
+    keys = {use.key for each in timelines for use in each.between(now, now + POLL_SECONDS)} - {uid}
+    return any(
+        _has_yet_to_close(cache, cache.sets[key]) for key in keys & cache.sets.keys() if calendar.stands(key)
+    )
+
+
+def _has_yet_to_close(cache: Cache, rsvset: ReservationSet) -> bool:
+    members = cache.reservations.members[rsvset.uid].values()
+    placed = sum(bool(cache.info(each.uid).node) for each in members if each.live)
+    return rsvset.live and not rsvset.assembled and placed < rsvset.replicas
+
+
+def lingers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
+    """Whether a set whose window has ended must keep its members for another moment."""
+    window = rsvset.status.current_window
+    if window is None or now < (end := min(seconds(window.end), rsvset.deadline or math.inf)):
+        return False
+    nodes = {each.node for each in cache.reservations.members[rsvset.uid].values() if each.live}
+    return awaits_successor(cache, rsvset.uid, nodes, end, now)
+
+
+def next_action(
+    cache: Cache, uid: str, warned: Container[tuple[str, float]], refused: Container[str], now: float
+) -> WarnOwners | EvictOwners | RequeueAt:
+    """For the owners of a set, which may be gone. `warned` has pairs of a pod's uid and an end."""
+    owners = [pod for pod in cache.pods.of_set[uid].values() if not pod.deleting]
+    times = [until.overstays_from(cache, pod) for pod in owners]
+    ends = [
+        (pod, until.of_owner(cache, pod))
+        for pod in owners
+        if pod.membership and until.evicts(cache, uid, pod.membership.queue)
+    ]
+    if due := [(pod, end) for pod, end in ends if end <= now and pod.uid not in refused]:
+        if awaits_successor(cache, uid, {pod.node for pod, _ in due}, max(end for _, end in due), now):
+            return RequeueAt(now + POLL_SECONDS)
+        return EvictOwners(due)
+    near = [(pod, end) for pod, end in ends if end - NOTICE_SECONDS <= now < end]
+    if unwarned := [(pod, end) for pod, end in near if (pod.uid, end) not in warned]:
+        return WarnOwners(unwarned)
+    times += [each for _, end in ends for each in (end - NOTICE_SECONDS, end)]
+    return RequeueAt(min((each for each in times if each > now), default=math.inf))
+
+
+def notice(end: float, now: float) -> str:
+    if now < end:
+        return f"Its reserved window ends at {conditions.instant(end)}, and dibs then evicts this pod"
+    return f"Its reserved window ended at {conditions.instant(end)}"
+
+
+def idle_since(cache: Cache, summary: MemberSummary, assembled: bool, now: float) -> float:
+    """Since when it could have had owners and has had none. 0 if it has some, or no idleTimeout."""
+    rsvset, window = summary.rsvset, summary.window
+    if not (rsvset.idle_timeout and assembled) or (window and now < window.start):
+        return 0
+    joined = cache.pods.of_set[rsvset.uid].values()
+    in_use = any(cache.info(each.uid).owners or cache.assumed.by_holder[each.uid] for each in summary.live)
+    if in_use or any(now < until.of_owner(cache, pod) for pod in joined):
+        return 0
+    return seconds(summary.recorded.idle_since) or math.ceil(now)

@@ -1,0 +1,96 @@
+"""Keeps a reservation out of the room that is confirmed to others, on a node and in a queue."""
+
+from collections.abc import Callable, Container, Iterable
+
+from dibs.api import Role, quantities
+from dibs.model import Amounts, Cache, Node, Reservation, amounts, queues
+from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import Use
+from dibs.scheduling import conditions
+from dibs.scheduling.bookings import room, until
+from dibs.scheduling.fit import daemon_sets
+from dibs.scheduling.fit.reasons import UnfitReason
+
+BOOKED = "booked before it would end"
+
+
+def unfit_reason(
+    cache: Cache, reservation: Reservation, node: Node, own: Container[str] = ()
+) -> UnfitReason | None:
+    """Why it may not have this node for the rest of its life. The reservations in `own` do not count."""
+    if node.name not in cache.calendar.nodes:
+        return None
+    return beside(
+        cache, reservation, node, lambda other: other.uid not in own and came_first(cache, other, reservation)
+    )
+
+
+def came_first(cache: Cache, other: Reservation, reservation: Reservation) -> bool:
+    """Of two that have yet to keep their room on a node, each would otherwise give way to the other."""
+
+    def arrival(each: Reservation) -> tuple[bool, float]:
+        info = cache.info(each.uid) if each.uid in cache.reservations else None
+        if info is None or info.node is None:
+            return True, float("inf")
+        here = [pod for pod in (*info.holds, *info.bridges) if pod.node == info.node.name]
+        settled = info.has_room or any(pod.role is Role.BRIDGE and not pod.closes_node for pod in here)
+        return not settled, 0 if settled else min((pod.first_seen for pod in here), default=0)
+
+    return other.uid != reservation.uid and arrival(other) <= arrival(reservation)
+
+
+def beside(
+    cache: Cache, reservation: Reservation, node: Node, counts: Callable[[Reservation], bool]
+) -> UnfitReason | None:
+    key, (start, end) = reservation.set or reservation.uid, until.span(cache, reservation)
+    view = room.Room(cache, key, room.stands)
+    if not (booked := view.booked(node.name, start, end)):
+        return None
+    here = [use for each, use in room.held(cache, node) if use.end > start and (each is None or counts(each))]
+    needs = amounts.total([room.shape(cache, reservation), *(use.amount for use in here if use.key == key)])
+    if is_confirmed(cache, key, node.name, needs):
+        return None
+    others = view.beyond_booked(node.name, here, start)
+    if full := first_full(booked, others, daemon_sets.room(cache, node), needs):
+        return UnfitReason(BOOKED, f"{full[1]} from {conditions.instant(full[0])}")
+    return None
+
+
+def is_confirmed(cache: Cache, key: str, node: str, needs: Amounts) -> bool:
+    """Whether the calendar has so much on this node for this set."""
+    calendar = cache.calendar
+    return calendar.stands(key) and not amounts.subtract(needs, calendar.entries[key].on_nodes.get(node, {}))
+
+
+def first_full(
+    booked: list[Use], held: Iterable[Use], whole: Amounts, needs: Amounts
+) -> tuple[float, str] | None:
+    """The first confirmed use, by its start, during which `needs` does not fit; and what is then short."""
+    for time, taken in calendar.steps([*booked, *held]):
+        short = (n for n in sorted(needs) if n in whole and taken.get(n, 0) + needs[n] > whole[n])
+        if (name := next(short, "")) and (open_ := [u.start for u in booked if u.start <= time < u.end]):
+            return max(open_), name
+    return None
+
+
+def over_limit(
+    cache: Cache,
+    key: str,
+    queue: str,
+    wants: Amounts,
+    end: float,
+    admitted: Callable[[], list[tuple[str, Use]]],
+) -> str:
+    """Why a queue cannot admit so much until `end`. `admitted` gives all else that is, by queue."""
+    view, now = room.Room(cache, key, room.stands), cache.calendar.now
+    for each in queues.ancestors(cache.queues, queue).queues:
+        if each.limit and (booked := view.booked_in_queue(each.name, now, end)):
+            held = (use for at, use in admitted() if use.key != key and view.within(at, each.name))
+            if full := first_full(booked, held, each.limit, wants):
+                time, name = full
+                needs, limit = (quantities.show(name, part[name]) for part in (wants, each.limit))
+                return (
+                    f"It needs {name} {needs}, but too much of the limit of {limit} in queue {each.name} is "
+                    f"booked from {conditions.instant(time)}, before it would end"
+                )
+    return ""

@@ -1,0 +1,99 @@
+"""What a set's queue and its ancestors allow the calendar to confirm."""
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+from dibs.api import quantities
+from dibs.model import Amounts, Cache, Queue, ReservationSet, queues
+from dibs.model.bookings import calendar
+from dibs.model.schedules import Span, Times
+from dibs.scheduling import conditions
+from dibs.scheduling.bookings.room import Room
+from dibs.scheduling.conditions import Reason
+from dibs.scheduling.queues import admit, demands
+
+Cause = tuple[Reason, str]
+
+
+class Excess(NamedTuple):
+    """A time in which a limit would be passed."""
+
+    start: float
+    end: float
+    queue: Queue
+    resource: str
+    taken: int
+
+
+def queue_of(cache: Cache, namespace: str) -> str | Cause:
+    found = sorted(name for name, queue in cache.queues.items() if namespace in queue.namespaces)
+    if not found:
+        return Reason.NO_QUEUE, f"No ReservationQueue lists the namespace {namespace} in spec.namespaces"
+    if found[1:]:
+        return Reason.SEVERAL_QUEUES, f"Only one queue may list {namespace}, but these do: {', '.join(found)}"
+    return found[0]
+
+
+def unusable(cache: Cache, rsvset: ReservationSet) -> Cause | None:
+    """What the queue has against it at any time."""
+    if not (rsvset.queue or cache.config.queue_required):
+        return None
+    line = queues.ancestors(cache.queues, rsvset.queue)
+    requiring = next((each.name for each in line.queues if each.evicts), "")
+    if requiring and rsvset.schedule and rsvset.schedule.at_end == "Keep":
+        return Reason.EVICT_REQUIRED, f"Queue {requiring} requires schedule.atEnd: Evict"
+    return admit.broken(rsvset.queue, line)
+
+
+def out_of_bounds(
+    cache: Cache, rsvset: ReservationSet, times: Times, spans: Sequence[Span], now: float
+) -> Cause | None:
+    schedule, window = times.schedule, times.window(now)
+    # Windows that run into each other count as one.
+    longest = max(window.end - window.start if window else 0, *(e - s - schedule.lead for s, e in spans))
+    for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
+        if (most := queue.max_duration) is not None and max(longest, schedule.lead) > most:
+            what = "lead time" if longest <= most else "window"
+            return (
+                Reason.TOO_LONG,
+                f"Its {what} is longer than {_show(most)}, the maxDuration of queue {queue.name}",
+            )
+        if (most := queue.max_advance) is not None and window and window.start - now > most:
+            return Reason.TOO_FAR_AHEAD, (
+                f"It starts more than {_show(most)} ahead, the maxAdvance of queue {queue.name}, "
+                f"so it is checked from {conditions.instant(window.start - most)}"
+            )
+    return None
+
+
+def _show(seconds: float) -> str:
+    minutes, rest = divmod(seconds, 60)
+    parts = zip((*divmod(minutes, 60), rest), "hms", strict=True)
+    return "".join(f"{value:.10g}{unit}" for value, unit in parts if value) or "0s"
+
+
+def excesses(cache: Cache, queue: str, view: Room, total: Amounts, spans: Sequence[Span]) -> Iterator[Excess]:
+    for each in queues.ancestors(cache.queues, queue).queues:
+        if not (limited := [name for name in sorted(total) if name in each.limit]):
+            continue
+        uses = calendar.during(view.in_queue(each.name, spans[0][0], spans[-1][1]), spans)
+        before: tuple[float, Amounts] = spans[0][0], {}
+        for step in (*calendar.steps(uses), (spans[-1][1], {})):
+            since, taken = before
+            for name in limited if since < step[0] else ():
+                if taken.get(name, 0) + total[name] > each.limit[name]:
+                    yield Excess(since, step[0], each, name, taken.get(name, 0))
+            before = step
+
+
+def explain(cache: Cache, excess: Excess, total: Amounts, now: float) -> str:
+    name, queue = excess.resource, excess.queue
+    needs, limit, taken = (quantities.show(name, n) for n in (total[name], queue.limit[name], excess.taken))
+    if total[name] > queue.limit[name]:
+        return f"It needs {name} {needs}, and queue {queue.name} has a limit of {limit}"
+    when = "now" if excess.start <= now else f"at {conditions.instant(excess.start)}"
+    said = f"It needs {name} {needs}, and queue {queue.name} has {taken} of its limit of {limit} taken {when}"
+    overstaying = (each.queue for uid, each in cache.admissions.granted.items() if demands.overstaying(uid))
+    if any(queue in queues.ancestors(cache.queues, at).queues for at in overstaying):
+        return f"{said}. Owners that overstay their window count until they have left"
+    return said

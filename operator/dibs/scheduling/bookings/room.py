@@ -1,0 +1,120 @@
+"""What is taken on a node or in a queue at some time: by what is confirmed, and by what is held."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import orjson
+
+from dibs.model import Amounts, Cache, Node, Reservation, amounts, queues
+from dibs.model.bookings.calendar import Entry, Use
+from dibs.scheduling.bookings import until
+from dibs.scheduling.fit import daemon_sets
+
+
+def shape(cache: Cache, reservation: Reservation) -> Amounts:
+    """What it takes of a node."""
+    return {**cache.amount(reservation), "pods": amounts.ONE}
+
+
+def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:
+    """How many times `needs` fits beside what is taken. A node has each host port once."""
+    fewest = None
+    for name, value in needs.items():
+        whole = room.get(name) or (amounts.ONE if name.startswith(amounts.PORT) else 0)
+        count = (whole - taken.get(name, 0)) // value
+        if count <= 0:
+            return 0
+        if fewest is None or count < fewest:
+            fewest = count
+    return fewest or 0
+
+
+def daemons_key(cache: Cache) -> bytes:
+    """Differs whenever what DaemonSets leave of a node may."""
+    pods = (each.pod for each in cache.daemon_sets.values())
+    return orjson.dumps([(pod.uid, pod.deleting, pod.spec, str(pod.requests)) for pod in pods])
+
+
+def rooms(cache: Cache) -> Mapping[str, Amounts]:
+    """By node: its capacity, less its DaemonSets."""
+    return cache.scans.of(("rooms", daemons_key(cache)), lambda node: daemon_sets.room(cache, node), True)
+
+
+def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
+    """Each reservation on the node, and each owner that has used up its member of a scheduled set."""
+    seen = set()
+    for pod in cache.pods.on_node[node.name].values():
+        each = cache.reservations.get(pod.holder) if pod.holder else None
+        if each and each.live:
+            if each.uid not in seen and (its := cache.info(each.uid).node) and its.name == node.name:
+                seen.add(each.uid)
+                yield each, Use(0, until.span(cache, each)[1], shape(cache, each), each.set or each.uid)
+        elif pod.membership and pod.membership.end and pod.membership.set in cache.sets:
+            yield None, Use(0, until.of_owner(cache, pod), amounts.load([pod]), pod.membership.set)
+
+
+class Room:
+    """The calendar as the set `own` sees it, while the cache stays as it is. Only entries that `count` do."""
+
+    def __init__(self, cache: Cache, own: str = "", counts: Callable[[Entry], bool] | None = None) -> None:
+        self._cache, self._own, self._counts = cache, own, counts
+        self._entries, self._nodes = cache.calendar.entries, cache.calendar.nodes
+
+    def on_node(self, name: str, start: float, end: float) -> list[Use]:
+        booked, here = self.booked(name, start, end), self._held.get(name)
+        return booked + self.beyond_booked(name, here, start) if here else booked
+
+    def booked(self, name: str, start: float, end: float) -> list[Use]:
+        if (timeline := self._nodes.get(name)) is None:
+            return []
+        return self._counted(timeline.between(start, end))
+
+    def beyond_booked(self, name: str, here: Sequence[Use], start: float) -> list[Use]:
+        """Of what is held on the node, the part that lasts past `start` and that no entry stands for."""
+        found, left = [], {}
+        for use in here:
+            if use.end > start and use.key != self._own:
+                if use.key not in left:
+                    entry = self._entries.get(use.key)
+                    counted = entry and (self._counts is None or self._counts(entry))
+                    left[use.key] = entry.on_nodes.get(name, {}) if entry and counted else {}
+                if more := amounts.subtract(use.amount, left[use.key]):
+                    found.append(use._replace(amount=more))
+                left[use.key] = amounts.subtract(left[use.key], use.amount)
+        return found
+
+    def in_queue(self, name: str, start: float, end: float) -> list[Use]:
+        """With its descendants."""
+        admitted = (
+            Use(0, each.until, each.amount, uid)
+            for uid, each in self._cache.admissions.granted.items()
+            if each.until > start and uid != self._own and self.within(each.queue, name)
+        )
+        return [*self.booked_in_queue(name, start, end), *admitted]
+
+    def booked_in_queue(self, name: str, start: float, end: float) -> list[Use]:
+        within = (each for at, each in self._cache.calendar.queues.items() if self.within(at, name))
+        return self._counted([use for each in within for use in each.between(start, end)])
+
+    def within(self, queue: str, ancestor: str) -> bool:
+        return ancestor in self._lines.get(queue, ())
+
+    def _counted(self, uses: list[Use]) -> list[Use]:
+        if self._counts:
+            return [use for use in uses if use.key != self._own and self._counts(self._entries[use.key])]
+        return [use for use in uses if use.key != self._own] if self._own in self._entries else uses
+
+    @cached_property
+    def _held(self) -> Mapping[str, list[Use]]:
+        cache = self._cache
+        return cache.scans.of("held", lambda node: [use for _, use in held(cache, node)] or None, True)
+
+    @cached_property
+    def _lines(self) -> dict[str, set[str]]:
+        """By queue: its own name and those of its ancestors."""
+        known = self._cache.queues
+        return {name: {each.name for each in queues.ancestors(known, name).queues} for name in known}
+
+
+def stands(entry: Entry) -> bool:
+    return not entry.lost

@@ -1,0 +1,68 @@
+"""Until when a reservation keeps its room, and until when an owner is within its window."""
+
+from functools import lru_cache
+
+from dibs.model import Cache, Pod, Reservation, ReservationSet, pods, queues
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import MOST_WINDOWS, Span, Times, Window
+
+# An owner that is to be evicted overstays only once that has had this long to happen.
+EVICTION_SECONDS = 15
+
+
+@lru_cache(maxsize=1024)
+def _end(times: Times, window: Window) -> float:
+    """Members and owners carry over into a window whose lead time begins before theirs ends."""
+    schedule, last = times.schedule, times.deadline or LATEST
+    for _ in range(MOST_WINDOWS):
+        following = schedule.starting_after(window.start)
+        if following is None or following.start - schedule.lead > window.end:
+            return min(window.end, last)
+        window = following
+    return last
+
+
+def of_set(rsvset: ReservationSet, moment: float) -> float:
+    """The end of the window that is open at this moment, or next."""
+    times = rsvset.times
+    window = times.window(moment) if times else None
+    return _end(times, window) if times and window else rsvset.deadline or LATEST
+
+
+def span(cache: Cache, reservation: Reservation) -> Span:
+    """What is left of its life."""
+    now, rsvset = max(cache.calendar.now, reservation.created), cache.sets.get(reservation.set)
+    if rsvset is None:
+        return now, reservation.deadline or LATEST
+    start = pods.timestamp(reservation.slot.window_start if reservation.slot else rsvset.window_start)
+    return now, of_set(rsvset, start)
+
+
+def of_owner(cache: Cache, pod: Pod) -> float:
+    """When its window ends. An extension counts, but a move to a later time does not."""
+    if not (joined := pod.membership) or not joined.end:
+        return LATEST
+    if (rsvset := cache.sets.get(joined.set)) is None:
+        return joined.end
+    if (times := rsvset.times) is None or rsvset.spec_error:
+        return LATEST
+    member = cache.reservations.get(pod.holder)
+    slot = member.slot if member and member.live else None
+    start = pods.timestamp(slot.window_start) if slot else joined.start
+    window = times.window(start)
+    if window is None or window.start - times.schedule.lead > max(start, joined.end):
+        return min(joined.end, rsvset.deadline or LATEST)
+    return _end(times, window)
+
+
+def evicts(cache: Cache, uid: str, queue: str) -> bool:
+    """Whether the owners of this set are evicted at the end. Deleting the set gets round no queue's rule."""
+    rsvset = cache.sets.get(uid)
+    asked = rsvset is not None and rsvset.schedule is not None and rsvset.schedule.at_end == "Evict"
+    return asked or queues.ancestors(cache.queues, rsvset.queue if rsvset else queue).evicts
+
+
+def overstays_from(cache: Cache, pod: Pod) -> float:
+    if not (joined := pod.membership) or pod.deleting:
+        return LATEST
+    return of_owner(cache, pod) + (EVICTION_SECONDS if evicts(cache, joined.set, joined.queue) else 0)
