@@ -30,9 +30,9 @@ def in_utc(monkeypatch):
     time.tzset()
 
 
-def answered(name, reason="Confirmed", resource=GPU, status=None, **schedule):
+def answered(name, reason="Confirmed", status=None, **schedule):
     when = schedule if "cron" in schedule else {"startsAt": instant(MIDNIGHT + 6 * HOUR), **schedule}
-    made = booking(name, task("t", 2, {resource: 8}), namespace="ml", schedule={"duration": "6h", **when})
+    made = booking(name, task("t", 2, {GPU: 8}), namespace="ml", schedule={"duration": "6h", **when})
     said = {"type": "Confirmed", "status": str(reason != "NoRoom"), "reason": reason}
     return made | {"status": {"conditions": [said], **(status or {})}}
 
@@ -97,7 +97,8 @@ def test_a_calendar_program_gets_an_event_for_each_window():
 
 def test_names_stay_text():
     odd = "a/[red];,\x1b[2J\r\nEND:VEVENT"
-    found = report(answered("b", resource=odd))
+    found = report(answered("b"))
+    found["windows"][0]["resources"] = {odd: "16"}
     assert r"a/[red];,\x1b[2J\r END:VEVENT 16" in drawn(found, resource=odd)
     (event,) = icalendar.Calendar.from_ical(ics.render(found, START)).walk("VEVENT")
     assert event["summary"] == r"ml/b: a/[red];,\x1b[2J\r END:VEVENT 16"

@@ -2,7 +2,7 @@
 
 - A `yaml` block is saved under the file name in its first line.
 - Each line of an `sh` block is run once, and must succeed.
-- Each `$` command of a `console` block leaves nothing changed. It is repeated until it prints what the guide shows.
+- Each `$` command of a `console` block changes nothing. It is repeated until it prints what is shown.
 """
 
 import re

@@ -1,5 +1,6 @@
 """The operator's own cache, from as much of the cluster as the user may list."""
 
+import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -77,6 +78,7 @@ async def take(client: Client, *only: Kind) -> Snapshot:
             if error.code != 403 or each.kind in ESSENTIAL:
                 raise
             forbidden.append(each.kind)
+    cache.calendar.now = time.time()
     return Snapshot(cache, informers, forbidden)
 
 
@@ -85,18 +87,15 @@ async def take_or_own(cluster: Connection, *only: Kind) -> Snapshot:
     with ignoring(403):
         return await take(cluster.client, *only)
     cache = installation.Installation().blank_cache()
-    seen = Snapshot(cache, [], [], cluster.namespace, note_reservations(cache))
-    stores: dict[Kind, Store[Any]] = {
-        kinds.JOBS: cache.jobs,
-        kinds.STATEFUL_SETS: cache.stateful_sets,
-        kinds.BOOKINGS: cache.bookings,
-        kinds.PODS: cache.pods,
-    }
-    for kind, store in stores.items():
-        # The first two only show which custom workload is above a pod.
-        with ignoring(*([] if kind in (kinds.BOOKINGS, kinds.PODS) else [403])):
-            seen.informers.append(await fill(cluster.client, kind, store, cluster.namespace))
-    return seen
+    client, namespace, reservation_of = cluster.client, cluster.namespace, note_reservations(cache)
+    for kind, store in ((kinds.JOBS, cache.jobs), (kinds.STATEFUL_SETS, cache.stateful_sets)):
+        with ignoring(403):  # These only show which custom workload is above a pod.
+            await fill(client, kind, store, namespace)
+    informers = [
+        await fill(client, kinds.BOOKINGS, cache.bookings, namespace),
+        await fill(client, kinds.PODS, cache.pods, namespace),
+    ]
+    return Snapshot(cache, informers, [], namespace, reservation_of)
 
 
 def note_reservations(cache: Cache) -> dict[str, str]:
