@@ -10,6 +10,7 @@ import uvloop
 
 from benchmarks import (
     backlog,
+    calendar,
     devices,
     everyday,
     failover,
@@ -26,7 +27,20 @@ from dibs.sandbox import programs
 
 PARTS = {
     part.__name__.removeprefix("benchmarks."): part.run
-    for part in (pace, everyday, devices, gang, backlog, lending, scale, writes, failover, webhook, replay)
+    for part in (
+        pace,
+        everyday,
+        devices,
+        gang,
+        backlog,
+        lending,
+        scale,
+        writes,
+        failover,
+        webhook,
+        calendar,
+        replay,
+    )
 }
 
 

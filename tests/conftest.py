@@ -4,6 +4,7 @@ import signal
 import pytest
 
 from dibs.sandbox.sandbox import Sandbox
+from tests.harness.booking_teams import BookingTeams
 from tests.harness.expect import Expect
 from tests.harness.gpus import Gpus
 from tests.harness.kube import Kube
@@ -84,6 +85,12 @@ def gpus(kube, expect):
         pytest.skip("resource.k8s.io/v1 came with 1.34")
     kube.audit.strict()
     return Gpus(expect)
+
+
+@pytest.fixture
+def teams(expect):
+    """Two teams that may book, as users who have only a Role. The auditor is strict."""
+    return BookingTeams(expect)
 
 
 @pytest.fixture

@@ -3,8 +3,11 @@
 import subprocess
 import sys
 
+import pytest
 
-def test_the_webhook_benchmark_runs(tmp_path, pytestconfig):
-    command = [sys.executable, "-m", "benchmarks", "webhook", "--quick", "--runs=1", f"--out={tmp_path}/out"]
+
+@pytest.mark.parametrize(("part", "figure"), [("webhook", "p99"), ("calendar", "a tenth")])
+def test_a_benchmark_runs(part, figure, tmp_path, pytestconfig):
+    command = [sys.executable, "-m", "benchmarks", part, "--quick", "--runs=1", f"--out={tmp_path}/out"]
     subprocess.run(command, cwd=pytestconfig.rootpath, check=True)
-    assert "p99" in (tmp_path / "out").read_text()
+    assert figure in (tmp_path / "out").read_text()

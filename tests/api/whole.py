@@ -64,12 +64,14 @@ taints: [{key: a, value: a, effect: NoSchedule, timeAdded: '2030-01-01T00:00:00Z
 preAllocation: true
 preAllocationPolicy: {mode: Default, enableMultiple: true}
 """
+QUEUE = "{namespaces: [a], maxDuration: 8h, maxAdvance: 720h, atEnd: Evict, autoscaled: true}"
 SET = """
 replicas: 2
 minAvailable: 1
 assemblyTimeout: 1m
 replenish: true
-schedule: {startsAt: null, cron: '@daily', timeZone: UTC, duration: 1h, leadTime: 1m}
+schedule: {startsAt: null, cron: '@daily', timeZone: UTC, duration: 1h, leadTime: 1m, atEnd: Keep}
+idleTimeout: 1h
 """
 
 
@@ -91,7 +93,7 @@ def manifests():
     found = (
         one,
         reservation_set("whole", task, **shared, **yaml.safe_load(SET)),
-        queue("whole", {"cpu": 1}, parent="a", maxPriority=1, affinity=affinity),
+        queue("whole", {"cpu": 1}, parent="a", maxPriority=1, affinity=affinity, **yaml.safe_load(QUEUE)),
     )
     return {each["kind"]: unshared(each) for each in found}
 

@@ -68,9 +68,10 @@ def test_two_replicas_are_spread_and_never_both_evicted(defaults):
     assert (spread["topologyKey"], spread["labelSelector"]) == ("kubernetes.io/hostname", selector)
 
 
-def test_only_with_preemption_may_it_evict(helm, defaults):
-    assert "eviction" not in json.dumps(defaults["ClusterRole", "dibs"])
-    assert "pods/eviction" in json.dumps(render(helm, "--set=preemption.enabled=true")["ClusterRole", "dibs"])
+def test_it_removes_the_pods_of_users_only_by_eviction(defaults):
+    rules = defaults["ClusterRole", "dibs"]["rules"]
+    assert [each["verbs"] for each in rules if "pods" in each["resources"]] == [["get", "list", "watch"]]
+    assert [each["verbs"] for each in rules if "pods/eviction" in each["resources"]] == [["create"]]
 
 
 def test_default_settings(defaults):
@@ -269,7 +270,7 @@ def test_a_time_policy_may_be_typed_without_quotes(helm, tmp_path):
     [
         ({"enabled": False, "timePolicies": [NIGHT]}, set()),
         ({"features": ["Resources"]}, set()),
-        ({"features": ["Eviction"]}, {"create pods/eviction", "metrics.k8s.io"}),
+        ({"features": ["Eviction"]}, {"metrics.k8s.io"}),
         ({"features": ["OverSubscription"]}, {"patch nodes/status", "metrics.k8s.io"}),
         ({"features": [], "timePolicies": [NIGHT]}, {"patch pods"}),
     ],

@@ -2,6 +2,7 @@
 
 import json
 import threading
+import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import dataclass
@@ -122,6 +123,12 @@ class Auditor:
         phases = [phase for phase, _, _ in self.history(reservation)]
         return [phase for before, phase in zip([None, *phases], phases, strict=False) if phase != before]
 
+    def pod_events(self):
+        """Each (time, facts, gone) of a bound pod, by this watch's own clock."""
+        self.catch_up()
+        with self._lock:
+            return list(self._pod_events)
+
     def allow(self, *rules):
         """Opt this test out of some of `RULES`."""
         assert set(rules) <= set(RULES), f"the rules are {RULES}"
@@ -178,6 +185,7 @@ class Auditor:
 
     def _forget(self):
         self._pods = {}
+        self._pod_events = []
         self._owners = defaultdict(dict)
         self._histories = defaultdict(list)
         self._uids = {}
@@ -249,6 +257,8 @@ class Auditor:
 
     def _record(self, path, version, fact, gone):
         self._log.append((version, fact, gone))
+        if path == PODS and fact.node:
+            self._pod_events.append((time.time(), fact, gone))
         key = type(fact).__name__, fact.name
         self._live[path][fact.uid], self._named[key] = (version, fact), fact
         if gone:

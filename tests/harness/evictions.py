@@ -49,15 +49,19 @@ class Evictions:
             return asks and self._for_room(victim, node, staying, self._preemptors(victim, node))
         if victim.disrupted != "EvictionByEvictionAPI" or node.cordoned or node.pressure:
             return None  # A drain, the kubelet, or pressure, which takes metrics to judge.
-        if bridges := [
-            pod for pod in self._on_node[node.name].values() if pod.role == "bridge" and pod.clears
-        ]:
+        if victim.past_window:
+            return None
+        if bridges := [pod for pod in self._on_node[node.name].values() if self._clears(pod)]:
             return self._for_room(victim, node, staying, bridges)
         if any(name.endswith(LENT) for name in victim.requests):
             return self._for_a_lender(victim, node, staying)
         if victim.owner and (held := self._reservations.get(victim.holder)):
             return self._for_nominees(victim, held, staying)
         return f"{victim.name} was evicted for nobody"
+
+    def _clears(self, pod):
+        held = self._reservations.get(pod.holder)
+        return pod.role == "bridge" and (pod.clears or (pod.gathers and held and held.scheduled))
 
     def _preemptors(self, victim, node):
         return [

@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import time
 from collections import Counter
 from dataclasses import dataclass
 from decimal import Decimal
@@ -108,6 +109,8 @@ class Pod:
     over: bool
     disrupted: str | None
     claims: list  # the names of its ResourceClaims
+    gathers: bool  # it closes its node, to take the room once pods have left
+    past_window: bool  # it is an owner whose window, as that was when it joined, has ended
 
     @classmethod
     def read(cls, raw):
@@ -137,6 +140,8 @@ class Pod:
             raw["status"]["phase"] in TERMINAL,
             disruption["reason"] if disruption.get("status") == "True" else None,
             _claims(raw),
+            notes.get("dibs.dev/purpose") == "gathering",
+            bool(owns) and 0 < json.loads(allocated).get("end", 0) <= time.time(),
         )
 
     @property
@@ -167,6 +172,7 @@ class Reservation:
     claims: bool  # its template has resourceClaims
     devices: Counter  # how many it says that it has, by class
     devices_in_use: Counter
+    scheduled: bool  # it is a member of a set that has windows
 
     @classmethod
     def read(cls, raw):
@@ -197,6 +203,7 @@ class Reservation:
             bool(template.get("resourceClaims")),
             by_class(status.get("allocatable")),
             by_class(status.get("allocated")),
+            bool(metadata.get("annotations", {}).get("dibs.dev/round")),
         )
 
 

@@ -45,7 +45,8 @@ class Operator:
         self._informers = Informers(self.client, cache)
         self.hear = self._informers.hear
         self.leader = Leader(self._writer, self._lease, self._informers, settings, self._metrics)
-        self._monitor = Monitor(Checks(self.client, cache, settings), self._metrics, self.leader.reservations)
+        self._checks = Checks(self.client, cache, settings)
+        self._monitor = Monitor(self._checks, self._metrics, self.leader.reservations)
         self.router = Router(self.client, cache, settings, self._out_of_step, self._metrics)
         self.webhook = Webhook(self.client, settings, self.router) if settings.webhook_enabled else None
         if self.webhook:
@@ -102,6 +103,8 @@ class Operator:
 
     async def _lead(self) -> None:
         await self._monitor.await_own_crd()
+        await self._informers.synced.wait()
+        self.cache.tolerates_extended = await self._checks.tolerates_extended()
         # It leads even where pods are refused, so that each reservation says so and still expires.
         await self.leader.run()
 

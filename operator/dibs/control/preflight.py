@@ -16,6 +16,7 @@ from dibs.scheduling.actions import Create
 CRD = f"reservations.{names.GROUP}"
 TRIAL = replace(BLANK_POD, uid="trial", name="dibs-trial")
 ASK = Create(Role.ASK, TRIAL, "", {}, TRIAL, priority=0)
+TRIAL_RESOURCE = "dibs.dev/trial"
 HOLD = Create(Role.HOLD, TRIAL, "", {}, TRIAL, node="dibs-trial")
 BRIDGE = replace(HOLD, role=Role.BRIDGE, purpose=Purpose.SWAP)
 # A ResourceQuota or a LimitRange may refuse one size and admit another.
@@ -90,6 +91,14 @@ class Checks:
             return None
         reached = names.PROBE in made["metadata"].get("annotations", ())
         return "" if reached else "the API server cannot reach the webhook"
+
+    async def tolerates_extended(self) -> bool:
+        """Whether a pod is given tolerations for its extended resources. GKE, EKS and AKS all do that."""
+        try:
+            _, made = await self.dry_run(replace(ASK, requests={TRIAL_RESOURCE: amounts.ONE}))
+        except (Refused, ApiError):
+            return True
+        return any(each.get("key") == TRIAL_RESOURCE for each in made["spec"].get("tolerations") or ())
 
     async def dry_run(self, action: Create, labels: dict[str, str] | None = None) -> tuple[Create, Json]:
         """The action at the first size that is admitted, and its pod. An `ApiError` decides nothing."""

@@ -77,6 +77,7 @@ class Cache:
         self.assumed: Final = AssumedPods(self.placed, self.equivalent.outdate)
         self.admissions: Final = queues.Admissions()
         self._refusal = ""
+        self.tolerates_extended = True  # whether admission runs ExtendedResourceToleration
 
         self.pods.listeners.append(self._pod_changed)
         self.reservations.listeners.append(self._reservation_changed)

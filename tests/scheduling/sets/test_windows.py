@@ -109,7 +109,7 @@ class Night(FakeCluster):
                             },
                         )
                 case UpdateSetStatus(group, status):
-                    self.warnings += filter(None, [set_plan.late(group, status)])
+                    self.warnings += filter(None, [set_plan.late(group.status, status)])
                     self.report("s", status)
                 case _:
                     return instant(step.until)[8:16]

@@ -40,7 +40,7 @@ def next_action(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
         return None
     if isinstance(found := confirm.decide(cache, rsvset, now), No):
         return Refuse(Refusal(rsvset.calendar_digest, *found), rsvset if stored else None)
-    return Confirm(rsvset, _confirmation(cache, rsvset, found, stored.since if stored else now))
+    return Confirm(rsvset, confirmation(cache, rsvset, found, stored.since if stored else now))
 
 
 def asks_for_more(cache: Cache, booking: Booking) -> bool:
@@ -73,8 +73,8 @@ def _of_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Refuse 
     wanted = booking.wanted(queue, rsvset.uid if rsvset else "")
     if isinstance(found := confirm.decide(cache, wanted, now), No):
         return Refuse(Refusal(booking.revision, *found))
-    confirmation = _confirmation(cache, wanted, found, stored.since if stored else now)
-    return Confirm(wanted, confirmation.model_copy(update=asked), booking)
+    given = confirmation(cache, wanted, found, stored.since if stored else now)
+    return Confirm(wanted, given.model_copy(update=asked), booking)
 
 
 def _needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:
@@ -90,7 +90,7 @@ def _needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: 
     return all(old.times.spans(*span) == [span] for span in confirm.spans_of(cache, new.times, now))
 
 
-def _confirmation(cache: Cache, rsvset: ReservationSet, nodes: Nodes | None, since: float) -> Confirmation:
+def confirmation(cache: Cache, rsvset: ReservationSet, nodes: Nodes | None, since: float) -> Confirmation:
     shapes = {task.name: dict(room.shape(cache, task.member)) for task in rsvset.tasks}
     uid = rsvset.booking or rsvset.uid
     return Confirmation(uid=uid, digest=rsvset.calendar_digest, since=since, shapes=shapes, nodes=nodes)

@@ -91,7 +91,7 @@ def place(cache: Cache, rsvset: ReservationSet, fit: Fit, spans: Sequence[Span],
 
     first = min(bisect_left(range(len(spans)), True, key=fails), len(spans) - 1)
     short = fit.place(spans[: first + 1], fixed, before)
-    ends = conditions.instant(spans[first][1])
+    ends = conditions.instant(until.of_set(rsvset, spans[first][0]))
     return f"{fit.explain(short if isinstance(short, Short) else found)}, by its window that ends at {ends}"
 
 

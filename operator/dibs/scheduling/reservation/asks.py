@@ -78,12 +78,14 @@ def as_admitted(cache: Cache, reservation: Reservation) -> PendingPod:
 def admitted_template(cache: Cache, reservation: Reservation) -> PendingPod:
     """The template, with the tolerations that admission gave the reservation's last ask or hold.
 
-    Until there is one, assume ExtendedResourceToleration, which GKE, EKS and AKS all run.
+    Until there is one, those of ExtendedResourceToleration, unless a dry run has shown that it is off.
     """
     owner, last = _with_runtime_class(cache, reservation.template), cache.last_admitted.get(reservation.uid)
     if last and reservation.matches_template(last):
         return steering.respecified(owner, tolerations=list(last.tolerations))
-    extended = [name for name in amounts.resources(owner.requests) if "/" in name]
+    extended = [
+        name for name in amounts.resources(owner.requests) if "/" in name and cache.tolerates_extended
+    ]
     injected = [{"key": name, "operator": "Exists", "effect": "NoSchedule"} for name in extended]
     return steering.respecified(owner, tolerations=[*(owner.spec.get("tolerations") or ()), *injected])
 

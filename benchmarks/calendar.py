@@ -1,0 +1,111 @@
+"""The time for one decision of the calendar, beside many bookings on many nodes, and a tenth of both."""
+
+import gc
+import random
+import time
+from statistics import median
+
+from benchmarks.figures import Figure, Result, progress
+from dibs.api import names
+from dibs.model import Cache, Config
+from dibs.model.bookings import records
+from dibs.scheduling import conditions
+from dibs.scheduling.bookings import calendar_plan
+from dibs.scheduling.bookings.calendar_plan import Confirm
+
+NOW, HOUR, GPU = 1_800_000_000, 3600, "nvidia.com/gpu"
+BOOKINGS, NODES, TEAMS, DAYS = 10_000, 5_000, 50, 7
+SAMPLES = 30
+
+
+class Booked:
+    """Nodes of 8 GPUs, and bookings of 1 to 16 of them for 4 to 24 hours of the coming week."""
+
+    def __init__(self, bookings: int, nodes: int) -> None:
+        self.cache, self.nodes, self._random, self._version = Cache(Config()), nodes, random.Random(1), 0
+        room = {"allocatable": {"cpu": "96", "memory": "1Ti", GPU: "8", "pods": "110"}}
+        for number in range(nodes):
+            status = {**room, "conditions": [{"type": "Ready", "status": "True"}]}
+            self.cache.nodes.take(self._object(f"node-{number}", status=status))
+        self.cache.queues.take(self._object("all", spec={"limit": {GPU: 16 * nodes}}))
+        for team in range(TEAMS):
+            spec = {"parent": "all", "namespaces": [f"team-{team}"], "limit": {GPU: 16 * nodes}}
+            self.cache.queues.take(self._object(f"team-{team}", spec=spec))
+        self._fill(bookings)
+
+    def _object(self, name: str, namespace: str = "", **parts: dict) -> dict:
+        self._version += 1
+        metadata = {"name": name, "uid": name, "resourceVersion": str(self._version), "generation": 1}
+        return {"metadata": {**metadata, **({"namespace": namespace} if namespace else {})}, **parts}
+
+    def request(self, members: int, start: float, hours: int, **pod: dict) -> dict:
+        container = {"name": "main", "resources": {"limits": {GPU: 8, "cpu": 64, "memory": "512Gi"}}}
+        task = {"name": "work", "replicas": members, "template": {"spec": {"containers": [container], **pod}}}
+        schedule = {"startsAt": conditions.instant(start), "duration": f"{hours}h", "leadTime": "0s"}
+        team = f"team-{self._random.randrange(TEAMS)}"
+        return self._object(f"booking-{self._version}", team, spec={"tasks": [task], "schedule": schedule})
+
+    def _fill(self, count: int) -> None:
+        """Each goes to nodes that are free then, chosen at random, which leaves the most gaps."""
+        hours_of = [set() for _ in range(self.nodes)]
+        while len(self.cache.bookings) < count:
+            members, length = self._random.choice([1, 1, 2, 2, 4, 8, 16]), self._random.choice([4, 8, 8, 24])
+            hours = set(range(first := self._random.randrange(1, DAYS * 24), first + length))
+            some = self._random.sample(range(self.nodes), min(self.nodes, 100))
+            if len(free := [each for each in some if hours.isdisjoint(hours_of[each])][:members]) == members:
+                for each in free:
+                    hours_of[each] |= hours
+                self._confirm(self.request(members, NOW + first * HOUR, length), [f"node-{n}" for n in free])
+
+    def _confirm(self, raw: dict, nodes: list[str]) -> None:
+        self.cache.bookings.take(raw)
+        booking = records.parse(raw)
+        wanted, manifest = booking.wanted(booking.namespace), booking.manifest_in(booking.namespace)
+        stored = calendar_plan.confirmation(self.cache, wanted, {"work": dict.fromkeys(nodes, 1)}, NOW)
+        text = stored.model_copy(update={"revision": booking.revision}).model_dump_json()
+        metadata = {**manifest["metadata"], **self._object(booking.set_name)["metadata"]}
+        self.cache.sets.take(
+            {**manifest, "metadata": {**metadata, "annotations": {names.CONFIRMATION: text}}}
+        )
+
+    def decide(self, members: int, confirmed: bool, **pod: dict) -> float:
+        """In ms, from the Booking's record to the action."""
+        raw = self.request(members, NOW + self._random.randrange(24, (DAYS - 1) * 24) * HOUR, 8, **pod)
+        self.cache.bookings.take(raw)
+        began = time.perf_counter()
+        action = calendar_plan.next_action(self.cache, raw["metadata"]["uid"], NOW)
+        spent = time.perf_counter() - began
+        assert isinstance(action, Confirm) if confirmed else action.refusal.first_free, action
+        self.cache.bookings.observe(raw, gone=True)
+        return spent * 1000
+
+    def yes(self) -> float:
+        return self.decide(2, True)
+
+    def no(self) -> float:
+        """So large that it first fits near the end of the week."""
+        return self.decide(self.nodes * 3 // 4, False)
+
+    def new_shape(self) -> float:
+        return self.decide(2, True, tolerations=[{"key": f"new-{self._version}", "operator": "Exists"}])
+
+
+def run(quick: bool, runs: int) -> list[Result]:
+    scale = 10 if quick else 1
+    progress("filling the calendars")
+    large, small = (Booked(BOOKINGS // scale // part, NODES // scale // part) for part in (1, 10))
+    gc.freeze()  # as the operator does once it is in step with the cluster
+    results = []
+    for _ in range(runs):
+        figures = []
+        for name, decide in (
+            ("a yes", Booked.yes),
+            ("a no", Booked.no),
+            ("a yes, new shape", Booked.new_shape),
+        ):
+            pairs = [(decide(large), decide(small)) for _ in range(3 if quick else SAMPLES)]
+            whole, tenth = map(median, zip(*pairs, strict=True))
+            figures.append(Figure(name, whole, "ms", "under", 50))
+            figures.append(Figure(f"{name} / with a tenth of both", whole / tenth, "", "at most", 12))
+        results.append(Result(figures))
+    return results

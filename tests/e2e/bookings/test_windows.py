@@ -1,0 +1,76 @@
+"""The edges of real windows, while an endless queue of batch pods waits for every GPU."""
+
+import time
+
+import pytest
+
+from tests.builders import pod, workload
+from tests.harness.booking_teams import GPU, soon
+from tests.harness.waiting import until
+
+pytestmark = pytest.mark.slow
+
+SECONDS = 12
+
+
+def first_seen(kube, test):
+    """By pod: when the auditor first saw it in this state."""
+    found = {}
+    for at, fact, gone in kube.audit.pod_events():
+        if test(fact, gone):
+            found.setdefault(fact.name, at)
+    return found
+
+
+def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, configure):
+    configure("preemption.enabled=true")
+    teams.set_up(2, "early", "late", limit=16)
+    batch = pod("batch", {GPU: 2}, labels={"app": "batch"}, terminationGracePeriodSeconds=1)
+    kube.create(workload("Deployment", "batch", batch, 12))
+    until(lambda: len(first_seen(kube, lambda fact, _: fact.running)) == 8, "batch pods have every GPU")
+
+    start = soon(8)
+    starts = {"early": start, "late": start + SECONDS}
+    for (team, at), lead in zip(starts.items(), (6, 0), strict=True):
+        said = teams.book(
+            team, "train", 16, at, SECONDS, lead=lead, at_end="Evict", allocateOnce=team == "late"
+        )
+        assert said["status"] == "True"
+        for number in (1, 2):
+            teams.submit(team, f"{team}-{number}", terminationGracePeriodSeconds=1)
+    until(lambda: time.time() > start and not kube.list("Pod", "late"), "the second team has left", 50)
+    until(lambda: len(kube.list("Pod", "default", {"app": "batch"})) == 12, "the batch pods are back")
+
+    running = first_seen(kube, lambda fact, _: fact.running and not fact.role)
+    leaving = first_seen(kube, lambda fact, _: fact.leaving and not fact.role)
+    for team, at in starts.items():
+        for name in (f"{team}-1", f"{team}-2"):
+            assert running[name] < at + 5 and at + SECONDS <= leaving[name]
+            expect.event(name, "WindowEnding")
+    batches = {name: at for name, at in leaving.items() if name.startswith("batch")}
+    assert len(batches) == 8 and min(batches.values()) >= start - 3  # its grace period, and the margin
+    assert not [
+        name for name, at in running.items() if name.startswith("batch") and 0 < at - start < 2 * SECONDS
+    ]
+    print(
+        "LATE", {name: round(running[name] - starts[name[:-2]], 2) for name in running if name[:-2] in starts}
+    )
+
+
+def test_without_preemption_pods_finish_and_a_blocked_booking_says_so(kube, expect, teams):
+    teams.set_up(1, "vision")
+    expect.start(pod("ours", {GPU: 2}, namespace="vision"))
+    expect.start(pod("secret", {GPU: 6}))
+    expect.stranger("waiting", {GPU: 1})
+    teams.book("vision", "train", 8, soon(3), 600, lead=600, each=1, idleTimeout="2s")
+    blocked = teams.answer("vision", "train", "PodsInTheWay", "Blocked")["message"]
+    assert blocked.endswith("ours, 1 in other namespaces")
+    until(lambda: len(expect.own_pods("bridge")) == 8, "each member has closed the node")
+    expect.finish("secret")
+    until(lambda: teams.status("vision", "train")["available"] == 6, "what came free is held")
+    expect.event("train", "NotWhole")
+    expect.finish("ours", "vision")
+    teams.answer("vision", "train", "Idle", "Ready")
+    expect.runs("waiting")
+    assert kube.audit.evicted() == {}
+    assert "secret" not in teams.run("vision", "get", "bookings,events", "-o", "json").stdout

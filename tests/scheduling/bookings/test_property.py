@@ -1,0 +1,133 @@
+"""Random requests, edits, deletions, restarts and lost nodes, around the days on which the clocks change."""
+
+import json
+import random
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import pytest
+
+from dibs.scheduling import conditions
+from tests.builders import booking
+from tests.fake.bookings import GPU, HOUR, Teams, gpu_node, gpus
+from tests.harness.overbooking import overbooked
+
+# Each is a few days before a change in Berlin, New York or Lord Howe, whose clocks move by half an hour.
+WEEKS = [
+    datetime(2027, month, day, tzinfo=UTC) for month, day in ((3, 11), (3, 25), (4, 1), (10, 28), (11, 4))
+]
+ZONES = ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "UTC"]
+DAYS, LIMIT = 6, 20
+
+
+def starts(schedule, first):
+    """By stepping through real time, and reading the clock on the wall."""
+    if "startsAt" in schedule:
+        return [datetime.fromisoformat(schedule["startsAt"]).timestamp()]
+    minute, hour = map(int, schedule["cron"].split()[:2])
+    zone, found = ZoneInfo(schedule["timeZone"]), {}
+    for step in range(-96, (DAYS + 2) * 48):
+        moment = first + timedelta(minutes=30 * step)
+        wall = moment.astimezone(zone)
+        if (wall.hour, wall.minute) >= (hour, minute):
+            found.setdefault(wall.date(), moment.timestamp())
+    return sorted(found.values())[1:]
+
+
+def spans(schedule, first):
+    lead, duration = (int(schedule[key][:-1]) * 60 for key in ("leadTime", "duration"))
+    whole = [(max(each - lead, first.timestamp()), each + duration) for each in starts(schedule, first)]
+    return [(start, end) for start, end in whole if start < end]
+
+
+def schedule(rng, first):
+    lengths = {"duration": f"{rng.choice([30, 60, 90, 240])}m", "leadTime": f"{rng.choice([0, 0, 30])}m"}
+    if rng.random() < 0.4:
+        cron = f"{rng.choice([0, 30])} {rng.choice([1, 2, 2, 3, 7, 15])} * * *"
+        return {**lengths, "startsAt": None, "cron": cron, "timeZone": rng.choice(ZONES)}
+    hours = 24 * rng.choice([3, 3, 3, 4]) + rng.choice([0, 1, 2, 6, 7, 15, 16]) + rng.choice([0, 0.5])
+    start = conditions.instant(first.timestamp() + hours * HOUR)
+    return {**lengths, "startsAt": start, "cron": None, "timeZone": None}
+
+
+def size(spec):
+    return int(spec["tasks"][0]["template"]["spec"]["containers"][0]["resources"]["requests"][GPU])
+
+
+def confirmed(teams, first):
+    sets = (each for each in teams.objects.values() if each["kind"] == "ReservationSet")
+    return {
+        each["metadata"]["labels"]["dibs.dev/booking"]: (
+            each,
+            spans(each["spec"]["schedule"], first),
+            size(each["spec"]),
+        )
+        for each in sets
+        if not json.loads(each["metadata"]["annotations"]["dibs.dev/confirmation"])["lost"]
+    }
+
+
+class Planning(Teams):
+    """The calendar alone: no window opens."""
+
+    def _plans(self):
+        return (each for each in super()._plans() if each[0] not in self.cache.sets)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_nothing_is_confirmed_beyond_what_fits_and_nothing_is_taken_away_for_a_request(seed):
+    rng, first = random.Random(seed), WEEKS[seed % len(WEEKS)]
+    teams, before, answers = Planning(3, limit={GPU: LIMIT}), {}, set()
+    for number in range(40):
+        teams.now = first.timestamp() + number
+        existing, removed = sorted(teams.cache.bookings), None
+        kind = rng.choices(["ask", "edit", "delete", "restart", "node"], [12, 4, 2, 1, 1])[0]
+        if kind == "ask" or not existing:
+            each, when = rng.choice([2, 3, 4, 8, 8]), {k: v for k, v in schedule(rng, first).items() if v}
+            members = gpus(each * rng.randint(1, 3), each)
+            teams.add(booking(f"x{number}", members, namespace=rng.choice("ab"), schedule=when))
+        elif kind == "edit":
+            edits = {"schedule": schedule(rng, first)}, {"replicas": rng.randint(1, 4)}
+            teams.patch(rng.choice(existing), spec=rng.choice(edits))
+        elif kind == "delete":
+            teams.delete(removed := rng.choice(existing))
+        elif kind == "restart":
+            teams.restart()
+        else:
+            teams.delete("n1") if "n1" in teams.objects else teams.add(gpu_node("n1"))
+        teams.settle()
+
+        after, nodes = confirmed(teams, first), dict.fromkeys(teams.cache.nodes, 8)
+        assert overbooked([*after.values()], nodes, dict.fromkeys("ab", LIMIT)) == []
+        said = {name: teams.answer(name) for name in teams.cache.bookings if number % 8 == 7}
+        assert not said or {name for name in said if said[name][0] == "True"} == after.keys()
+        assert kind == "node" or before.keys() - {removed} <= after.keys()
+        before, answers = after, answers | {status for status, _ in said.values()}
+    assert answers == {"True", "False"}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_first_free_time_is_the_first_that_is_confirmed(seed):
+    rng, first = random.Random(seed), WEEKS[seed % len(WEEKS)]
+    teams = Planning(3, limit={GPU: LIMIT})
+    teams.now = first.timestamp()
+
+    def ask(name, count, each, start, minutes):
+        when = {"startsAt": conditions.instant(start), "duration": f"{minutes}m", "leadTime": "30m"}
+        return teams.ask(
+            booking(
+                name, gpus(count, each), namespace=rng.choice("ab") if name != "x" else "a", schedule=when
+            )
+        )
+
+    for number in range(20):
+        each = rng.choice([2, 4, 8])
+        start = teams.now + HOUR + rng.randrange(16) * 1800
+        if ask(f"b{number}", each * rng.randint(1, 2), each, start, rng.choice([30, 120]))[0] == "False":
+            teams.delete(f"b{number}")
+    start, promised = teams.now + 2 * HOUR, set()
+    while ask("x", 16, 8, start, 60)[0] == "False":
+        promised.add(teams.record("x").status.first_free_at.timestamp())
+        teams.delete("x")
+        start += 1800
+    assert promised <= {start}
