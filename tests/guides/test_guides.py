@@ -50,7 +50,7 @@ class Reader:
 
     def run(self, command):
         done = subprocess.run(
-            ["sh", "-c", command],
+            ["sh", "-ec", command],
             cwd=self.directory,
             env=self.environment,
             text=True,

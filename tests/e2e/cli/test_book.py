@@ -52,7 +52,8 @@ def team(kube, expect, terminal, tmp_path):
         (tmp_path / name).write_text(json.dumps(config))
         return f"dibs --kubeconfig {tmp_path / name}"
 
-    return make
+    yield make
+    kube.kubectl("delete", "rolebindings", "-A", "--field-selector=metadata.name=member")
 
 
 def test_a_yes_a_no_the_earliest_and_the_calendar(kube, terminal, team):
