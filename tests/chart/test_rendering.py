@@ -145,6 +145,13 @@ def test_the_flow_schema_can_be_left_out(helm, defaults):
     }
 
 
+def test_the_free_amount_is_the_leaders_to_write_and_for_the_chosen_groups_to_read(helm, defaults):
+    reader = "RoleBinding", "dibs-calendar-reader"
+    assert "data" not in defaults["ConfigMap", "dibs-calendar"]
+    assert [each["name"] for each in defaults[reader]["subjects"]] == ["system:authenticated"]
+    assert set(defaults) - set(render(helm, "--set-json=calendarReaders=[]")) == {reader}
+
+
 def test_the_crds_are_those_of_the_models(defaults):
     for kind in crds.KINDS:
         expected = crds.definition(kind, {"helm.sh/resource-policy": "keep"})

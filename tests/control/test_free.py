@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from contextlib import suppress
 
 import pytest
 
@@ -86,6 +87,40 @@ def test_an_hourly_schedule_costs_no_more():
     cluster = cluster_of(1)
     confirm(cluster, "a", recurring("10 * * * *", "20m"))
     assert len(writes(cluster, range(START, START + 10 * DAY, 7 * HOUR + 601))) == 2
+
+
+class ConfigMap:
+    """A client that serves only this."""
+
+    def __init__(self):
+        self.data, self.writes, self.reads = {}, 0, asyncio.Queue()
+
+    async def get(self, path):
+        self.reads.put_nowait(path)
+        return {"data": self.data}
+
+    async def patch(self, path, body):
+        self.data, self.writes = body["data"], self.writes + 1
+
+
+def test_a_new_leader_writes_nothing_and_constant_changes_are_written_at_a_bounded_rate(monkeypatch):
+    monkeypatch.setattr(publisher, "REST_SECONDS", 0)
+    cluster, client = cluster_of(1), ConfigMap()
+
+    async def lead(changes):
+        synced, client.reads = asyncio.Event(), asyncio.Queue()
+        synced.set()
+        task = asyncio.create_task(publisher.FreePublisher(client, cluster.cache, synced).run())
+        await client.reads.get()
+        with suppress(TimeoutError):
+            for number in range(changes):
+                cluster.add(node(f"new-{number}"))
+                await asyncio.wait_for(client.reads.get(), 1)
+        task.cancel()
+        return client.writes
+
+    assert [asyncio.run(lead(0)), asyncio.run(lead(0))] == [1, 1]
+    assert 2 < asyncio.run(lead(100)) <= publisher.WRITES_A_MINUTE + 2
 
 
 def test_10000_bookings_on_5000_nodes_neither_stall_the_loop_nor_make_it_large_or_too_hopeful():

@@ -67,9 +67,8 @@ def tell(sandbox: Sandbox) -> None:
 
 
 def _book(stage: "Stage") -> None:
-    stage.say(
-        "6. Two teams want all 16 GPUs tomorrow. One gets a yes, the other a no and the first free slot."
-    )
+    stage.say("6. The pods finish. Two teams want all 16 GPUs tomorrow: one gets a yes, and the other a no.")
+    stage.clear_pods()
     for team in ("vision", "speech"):
         stage.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team}})
         stage.apply(_queue(team))
@@ -109,6 +108,9 @@ class Stage:
 
         self._console.print(f"\n$ kubectl dibs {line}", style="cyan")
         self._console.print(wait_for(output, f"the answer to dibs {line}"))
+
+    def clear_pods(self) -> None:
+        self._kubectl("delete", "pods", "--all", "--now")
 
     def show_pods(self) -> None:
         self.run(

@@ -12,6 +12,8 @@ from dibs.scheduling.sets.member_summary import TaskSummary
 
 def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
     summary = member_summary.of(cache, rsvset, now)
+    # What the nodes lack now says nothing of a window that is confirmed for later.
+    seeking = rsvset.live and not rsvset.spec_error and not (rsvset.confirmed and summary.between_windows)
     return {
         "set": rsvset.name,
         "phase": rsvset.phase or "",
@@ -21,7 +23,7 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
         "minAvailable": rsvset.min_available,
         **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow", "firstFreeAt")},
         "expiresAt": conditions.instant(rsvset.deadline) if rsvset.deadline else None,
-        "tasks": [_task(cache, each, rsvset.live and not rsvset.spec_error) for each in summary.tasks],
+        "tasks": [_task(cache, each, seeking) for each in summary.tasks],
     }
 
 
