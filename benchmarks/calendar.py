@@ -3,6 +3,8 @@
 import gc
 import random
 import time
+from collections.abc import Callable, Iterator
+from itertools import islice
 from statistics import median
 
 from benchmarks.figures import Figure, Result, progress
@@ -19,7 +21,7 @@ SAMPLES = 30
 
 
 class Booked:
-    """Nodes of 8 GPUs, and bookings of 1 to 16 of them for 4 to 24 hours of the coming week."""
+    """Nodes of 8 GPUs, and bookings of 1 to 16 nodes for 4 to 24 hours of the coming week."""
 
     def __init__(self, bookings: int, nodes: int) -> None:
         self.cache, self.nodes, self._random, self._version = Cache(Config()), nodes, random.Random(1), 0
@@ -31,6 +33,7 @@ class Booked:
         for team in range(TEAMS):
             spec = {"parent": "all", "namespaces": [f"team-{team}"], "limit": {GPU: 16 * nodes}}
             self.cache.queues.take(self._object(f"team-{team}", spec=spec))
+        self._hours = dict.fromkeys(sorted(self.cache.nodes), 0)  # a bit for each hour that is booked
         self._fill(bookings)
 
     def _object(self, name: str, namespace: str = "", **parts: dict) -> dict:
@@ -46,16 +49,18 @@ class Booked:
         return self._object(f"booking-{self._version}", team, spec={"tasks": [task], "schedule": schedule})
 
     def _fill(self, count: int) -> None:
-        """Each goes to nodes that are free then, chosen at random, which leaves the most gaps."""
-        hours_of = [set() for _ in range(self.nodes)]
+        """Each goes to the first nodes that are free then, as dibs would put it, but sooner."""
         while len(self.cache.bookings) < count:
             members, length = self._random.choice([1, 1, 2, 2, 4, 8, 16]), self._random.choice([4, 8, 8, 24])
-            hours = set(range(first := self._random.randrange(1, DAYS * 24), first + length))
-            some = self._random.sample(range(self.nodes), min(self.nodes, 100))
-            if len(free := [each for each in some if hours.isdisjoint(hours_of[each])][:members]) == members:
+            first = self._random.randrange(1, DAYS * 24)
+            if len(free := [*islice(self._free(first, length), members)]) == members:
                 for each in free:
-                    hours_of[each] |= hours
-                self._confirm(self.request(members, NOW + first * HOUR, length), [f"node-{n}" for n in free])
+                    self._hours[each] |= (2**length - 1) << first
+                self._confirm(self.request(members, NOW + first * HOUR, length), free)
+
+    def _free(self, first: int, length: int) -> Iterator[str]:
+        wanted = (2**length - 1) << first
+        return (name for name, hours in self._hours.items() if not hours & wanted)
 
     def _confirm(self, raw: dict, nodes: list[str]) -> None:
         self.cache.bookings.take(raw)
@@ -68,9 +73,10 @@ class Booked:
             {**manifest, "metadata": {**metadata, "annotations": {names.CONFIRMATION: text}}}
         )
 
-    def decide(self, members: int, confirmed: bool, **pod: dict) -> float:
-        """In ms, from the Booking's record to the action."""
-        raw = self.request(members, NOW + self._random.randrange(24, (DAYS - 1) * 24) * HOUR, 8, **pod)
+    def decide(self, members: Callable[[int], int], confirmed: bool, **pod: dict) -> float:
+        """In ms, from the Booking's record to the action. `members` gets the number of free nodes."""
+        first = self._random.randrange(24, (DAYS - 1) * 24)
+        raw = self.request(members(len([*self._free(first, 8)])), NOW + first * HOUR, 8, **pod)
         self.cache.bookings.take(raw)
         began = time.perf_counter()
         action = calendar_plan.next_action(self.cache, raw["metadata"]["uid"], NOW)
@@ -80,14 +86,25 @@ class Booked:
         return spent * 1000
 
     def yes(self) -> float:
-        return self.decide(2, True)
-
-    def no(self) -> float:
-        """So large that it first fits near the end of the week."""
-        return self.decide(self.nodes * 3 // 4, False)
+        return self.decide(lambda free: min(free, 2), True)
 
     def new_shape(self) -> float:
-        return self.decide(2, True, tolerations=[{"key": f"new-{self._version}", "operator": "Exists"}])
+        tolerations = [{"key": f"new-{self._version}", "operator": "Exists"}]
+        return self.decide(lambda free: min(free, 2), True, tolerations=tolerations)
+
+    def no(self) -> float:
+        return self.decide(lambda free: free + 1, False)
+
+    def no_all_week(self) -> float:
+        return self.decide(lambda _: self.nodes, False)
+
+
+CASES = {
+    "a yes": Booked.yes,
+    "a yes to a shape that is new": Booked.new_shape,
+    "a no to one node more than is free": Booked.no,
+    "a no to the whole cluster": Booked.no_all_week,
+}
 
 
 def run(quick: bool, runs: int) -> list[Result]:
@@ -98,11 +115,7 @@ def run(quick: bool, runs: int) -> list[Result]:
     results = []
     for _ in range(runs):
         figures = []
-        for name, decide in (
-            ("a yes", Booked.yes),
-            ("a no", Booked.no),
-            ("a yes, new shape", Booked.new_shape),
-        ):
+        for name, decide in CASES.items():
             pairs = [(decide(large), decide(small)) for _ in range(3 if quick else SAMPLES)]
             whole, tenth = map(median, zip(*pairs, strict=True))
             figures.append(Figure(name, whole, "ms", "under", 50))

@@ -153,7 +153,7 @@ class Simulation(FakeCluster):
         condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
         self.patch(waiting.uid, status={"conditions": [condition]})
 
-    async def _answer(self):
+    async def answer_all(self):
         """Let the calendar answer all that waits."""
         for _ in range(MOST_STEPS * 100):
             await self.queues.run_cycle()
@@ -164,7 +164,7 @@ class Simulation(FakeCluster):
     def _plans(self):
         cache = self.cache
         if cache.bookings or any(each.schedule or each.confirmation for each in cache.sets.values()):
-            asyncio.run(self._answer())
+            asyncio.run(self.answer_all())
         if cache.queues or cache.sets or cache.config.queue_required:
             self.admit()
         for uid in list(cache.sets):

@@ -5,7 +5,7 @@ from collections import Counter
 
 
 def overbooked(confirmed, capacities, limits):
-    """`confirmed` has (set, spans, size of a member). Each instant at which a node or a queue has too much."""
+    """`confirmed` has (set, spans, size of a member). Return when a node or a queue has too much."""
     found = []
     for instant in sorted({start for _, spans, _ in confirmed for start, _ in spans}):
         on_node, in_queue = Counter(), Counter()

@@ -1,15 +1,19 @@
 """Whatever the API server stores, dibs reads, reports and explains, and goes on with the rest."""
 
+import asyncio
 import logging
 from collections import Counter
 
 import orjson
 import pytest
 from hypothesis import given
+from hypothesis import strategies as st
 
 from dibs.sandbox.errors import ApiError
+from dibs.scheduling.bookings import answers, booking_plan
 from tests import builders
 from tests.fake import odd_objects
+from tests.fake.bookings import Teams, book
 from tests.fake.cluster import seeded
 from tests.harness.waiting import until
 
@@ -18,6 +22,24 @@ from tests.harness.waiting import until
 @given(odd_objects.manifests(typed=True))
 def test_no_odd_value_makes_anything_raise(manifest):
     assert odd_objects.work_with(odd_objects.stored(manifest)).name == "odd"
+
+
+@seeded(150)
+@given(odd_objects.manifests(typed=True).filter(lambda each: each["kind"] == "ReservationSet"), st.booleans())
+def test_an_odd_booking_gets_an_answer_and_so_does_the_next(manifest, owned):
+    teams, metadata = Teams(), {**manifest["metadata"], "namespace": "a"}
+    spec = {
+        **manifest["spec"],
+        "replenish": False,
+        "owners": manifest["spec"].get("owners") if owned else None,
+    }
+    odd_objects.take_in(
+        teams, odd_objects.stored({**manifest, "kind": "Booking", "metadata": metadata, "spec": spec})
+    )
+    teams.add(book("good", 8, 900, 1, "b"))
+    asyncio.run(teams.answer_all())
+    assert answers.of_booking(teams.cache, teams.cache.bookings["good"])
+    assert booking_plan.next_action(teams.cache, "odd", teams.now, 0).status.conditions[0].type == "Confirmed"
 
 
 @pytest.mark.slow

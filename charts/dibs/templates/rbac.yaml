@@ -84,10 +84,10 @@ rules:
   - apiGroups: [dibs.dev]
     resources: [reservationsets/finalizers]
     verbs: [update]
-  # To tell its CRD from Koordinator's.
+  # To tell its CRD from Koordinator's, and from an outdated one.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
-    resourceNames: [reservations.scheduling.koordinator.sh]
+    resourceNames: [reservations.scheduling.koordinator.sh, reservationsets.dibs.dev]
     verbs: [get]
   {{- $lends := include "dibs.feature" (list . "OverSubscription") }}
   {{- $reclaims := include "dibs.feature" (list . "Eviction") }}

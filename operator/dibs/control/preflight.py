@@ -14,6 +14,7 @@ from dibs.model.reservations import BLANK_POD
 from dibs.scheduling.actions import Create
 
 CRD = f"reservations.{names.GROUP}"
+NEWEST_FIELDS = {CRD: "observedGeneration", f"reservationsets.{names.OWN_GROUP}": "firstFreeAt"}
 TRIAL = replace(BLANK_POD, uid="trial", name="dibs-trial")
 ASK = Create(Role.ASK, TRIAL, "", {}, TRIAL, priority=0)
 TRIAL_RESOURCE = "dibs.dev/trial"
@@ -35,8 +36,8 @@ def is_own(crd: Json) -> bool:
 
 
 def is_outdated(crd: Json) -> bool:
-    """The API server would prune this field from each status, and dibs would write it for ever."""
-    return not _has_status(crd, "observedGeneration")
+    """The API server would prune the newest field from each status, and dibs would write it for ever."""
+    return not _has_status(crd, NEWEST_FIELDS[crd["metadata"]["name"]])
 
 
 def _has_status(crd: Json, field: str) -> bool:
@@ -57,17 +58,20 @@ class Checks:
         self._adapt = adapt
 
     async def crd(self) -> str | None:
-        try:
-            crd = await self._client.get(kinds.CRDS.path(name=CRD))
-        except ApiError as error:
-            return None if error.transient else f"cannot read the CRD {CRD}: {error}"
-        if not is_own(crd):
-            return (
-                f"the CRD {CRD} is not dibs's. If Koordinator runs here, dibs cannot run beside it; "
-                "if not, apply crds/. Until then dibs leaves all reservations alone"
-            )
-        if is_outdated(crd):
-            return f"the CRD {CRD} is outdated: apply crds/. Until then dibs leaves all reservations alone"
+        for name in NEWEST_FIELDS:
+            try:
+                crd = await self._client.get(kinds.CRDS.path(name=name))
+            except ApiError as error:
+                return None if error.transient else f"cannot read the CRD {name}: {error}"
+            if name == CRD and not is_own(crd):
+                return (
+                    f"the CRD {CRD} is not dibs's. If Koordinator runs here, dibs cannot run beside it; "
+                    "if not, apply crds/. Until then dibs leaves all reservations alone"
+                )
+            if is_outdated(crd):
+                return (
+                    f"the CRD {name} is outdated: apply crds/. Until then dibs leaves all reservations alone"
+                )
         return ""
 
     async def pods(self) -> str | None:

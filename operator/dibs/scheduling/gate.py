@@ -1,9 +1,9 @@
 """The core's one view of the features: may a reservation ask for room, where, and take owners."""
 
-from collections.abc import Container
+from collections.abc import Collection, Container
 
 from dibs.api import Json
-from dibs.model import Cache, Node, PendingPod, Placeholder, Reservation
+from dibs.model import Cache, Node, PendingPod, Placeholder, Pod, Reservation, ReservationInfo
 from dibs.scheduling.bookings import guard, members
 from dibs.scheduling.devices import filter as devices
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -34,6 +34,12 @@ near_claims = devices.steer
 def booked(cache: Cache, reservation: Reservation, node: Node, own: Container[str]) -> UnfitReason | None:
     """Why it would take room on this node that is confirmed to others, if so."""
     return guard.unfit_reason(cache, reservation, node, own)
+
+
+def overflows_into_booked(
+    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]
+) -> UnfitReason | None:
+    return guard.overflow(cache, info, pod, others)
 
 
 def may_preempt(cache: Cache, reservation: Reservation) -> bool:

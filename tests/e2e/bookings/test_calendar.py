@@ -71,7 +71,7 @@ def test_a_team_touches_and_names_nothing_of_anothers(kube, expect, teams):
     owned = teams.manifest("speech", "x", 8, soon(HOUR), HOUR, owners=[{"object": {"namespace": "vision"}}])
     for manifest in (reaching, owned):
         assert "confined to its own" in teams.run("speech", "create", "-f-", manifest=manifest).stderr
-    teams.book("speech", "own", 8, soon(2 * HOUR), HOUR, owners=[{"labelSelector": {}}])
+    teams.book("speech", "own", 8, soon(2 * HOUR), HOUR, owners=[{"labelSelector": {}, "object": None}])
     forged = (
         "patch",
         "booking/own",

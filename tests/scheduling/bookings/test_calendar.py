@@ -1,8 +1,11 @@
 """What the calendar confirms, and what it says when it does not."""
 
+import asyncio
+
 import pytest
 
 from dibs.api import names
+from dibs.scheduling.pod import routing
 from tests.builders import booking, pod, queue, reservation, reservation_set, task
 from tests.fake.bookings import GPU, Teams, at, book, gpu_node, gpus, window
 from tests.fake.cluster import ZONE, affinity, thing
@@ -298,6 +301,45 @@ def test_a_reservation_that_is_extended_into_a_window_gives_way_and_the_others_s
     teams.reach(4)
     assert teams.record("x").ready
     assert (teams.phase("extended")[0], teams.phase("honest")[0]) == ("Pending", "Available")
+
+
+def test_an_owner_that_is_larger_than_its_member_takes_nothing_that_is_booked():
+    teams = Teams(1)
+    teams.add(book("small", 1, 0, 9, each=1, allocateOnce=False), book("later", 4, 5, 1, "b", each=4))
+    teams.settle()
+    assert (teams.join("greedy", count=5), teams.join("modest", count=4)) == ("", "n1")
+    assert teams.ask(book("more", 1, 5, 1, "b", each=1)) == NO_ROOM
+
+
+def test_an_endless_reservation_fits_between_recurring_windows_that_never_meet():
+    teams = Teams(1)
+    for hour in (2, 12):
+        made = nightly(f"at-{hour}", 8, f"0 {hour} * * *")
+        teams.ask(made | {"spec": made["spec"] | {"tasks": [gpus(4, 4)]}})
+    teams.add(reservation("endless", {GPU: 4}, ttl="0s"))
+    teams.settle()
+    assert teams.phase("endless")[0] == "Available"
+
+
+def test_a_new_request_is_answered_while_room_keeps_coming_up_for_those_that_wait():
+    teams = Teams(1)
+    teams.add(*(book(f"waits-{number}", 16, 1, 1) for number in range(5)))
+    teams.settle()
+    teams.add(book("new", 8, 1, 1))
+    for _ in range(12):
+        teams.bookings.calendar.note_freed()
+        asyncio.run(teams.bookings.calendar.step())
+    assert "new" in teams.cache.sets.of_booking
+
+
+def test_a_pod_that_waits_for_a_window_is_protected_and_any_other_is_not():
+    teams = Teams(1)
+    teams.ask(book("x", 8, 1, 1))
+    teams.add(pod("waits", namespace="a", annotations={names.AFFINITY: "{}"}), pod("free", namespace="a"))
+    assert [routing.protects(teams.cache, teams.cache.pods[each], "") for each in ("waits", "free")] == [
+        True,
+        False,
+    ]
 
 
 def test_a_scheduled_set_gets_the_condition_and_one_without_it_tries_beside_the_confirmed():

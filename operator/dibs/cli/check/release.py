@@ -86,14 +86,15 @@ async def presence(release: Release) -> list[Finding]:
 
 async def crd(client: Client, release: Release) -> list[Finding]:
     with needing("get customresourcedefinitions"):
-        found = await client.find(kinds.CRDS.path(name=preflight.CRD))
+        found, *others = [await client.find(kinds.CRDS.path(name=name)) for name in preflight.NEWEST_FIELDS]
     if found is None and release.installed:
         return [Finding(Result.FAILED, f"{preflight.CRD} is missing", "Run helm upgrade, or apply crds/")]
     if found is None:
         return [Finding(Result.PASSED, f"nothing else defines {preflight.CRD}")]
-    if preflight.is_own(found) and preflight.is_outdated(found):
+    outdated = [each["metadata"]["name"] for each in (found, *others) if each and preflight.is_outdated(each)]
+    if preflight.is_own(found) and outdated:
         remedy = "helm upgrade updates it; with crds.install=false, apply crds/ before you upgrade"
-        return [Finding(Result.WARNING, f"{preflight.CRD} is that of an earlier release", remedy)]
+        return [Finding(Result.WARNING, f"{outdated[0]} is that of an earlier release", remedy)]
     if preflight.is_own(found):
         return [Finding(Result.PASSED, f"{preflight.CRD} is dibs's")]
     remedy = "dibs cannot run beside Koordinator. Uninstall that; if it is gone already, apply dibs's crds/"

@@ -13,7 +13,6 @@ from dibs.cluster import kinds
 from dibs.cluster.client import JSON_PATCH, MERGE, ApiError, Client, ignoring
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue
-from dibs.control.writers import conflicts
 from dibs.model import Cache, ReservationSet
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Refusal
@@ -32,7 +31,7 @@ WAITING_SECONDS = 30
 HORIZON_SECONDS = 3600
 FULL = (Reason.NO_ROOM, Reason.OVER_LIMIT)
 
-Rank = tuple[int, float, int]
+Rank = tuple[float, ...]
 
 
 class CalendarController:
@@ -53,7 +52,8 @@ class CalendarController:
         self._order: list[tuple[Rank, str]] = []
         self._came: dict[str, tuple[float, int]] = {}  # by request: its place in the line
         self._freed: tuple[float, float] | None = None  # a span around all room that has come up
-        self._taken = False  # whether room was confirmed since refusals were last refreshed
+        self._round = 0  # how often it has. Those who wait for it come before later requests
+        self._stale = False  # whether the figures in refusals may be
         self._waiting_at = self._horizon_at = 0.0
 
     def begin(self) -> None:
@@ -78,28 +78,37 @@ class CalendarController:
                 if self._cache.calendar.refusals.pop(uid, None):
                     self._answered(uid)
             elif uid not in self._due or rank < self._due[uid]:
-                self._due[uid] = rank
-                heapq.heappush(self._order, (rank, uid))
+                self._push(uid, rank)
                 self.queue.enqueue(ALL)
+
+    def _push(self, uid: str, rank: Rank) -> None:
+        self._due[uid] = rank
+        heapq.heappush(self._order, (rank, uid))
 
     def _rank(self, uid: str, kind: int) -> Rank | None:
         """None if there is nothing to decide."""
         cache = self._cache
         rsvset, booking = cache.sets.get(uid), cache.bookings.get(uid)
         if rsvset and rsvset.live and rsvset.confirmation:
-            return CONFIRMED, rsvset.confirmation.since, 0
+            return CONFIRMED, rsvset.confirmation.since
         if booking and calendar_plan.asks_for_more(cache, booking):
             came = self._clock() if uid in cache.sets.of_booking else booking.created, booking.version
         elif rsvset and rsvset.live and rsvset.schedule and not rsvset.booking:
             came = rsvset.created, rsvset.version
         else:
             return None
-        return kind, *self._came.setdefault(uid, came)
+        return kind, self._round, *self._came.setdefault(uid, came)
 
     def note_freed(self, start: float = 0, end: float = LATEST) -> None:
         """Room may have come up between these times."""
+        self._round += self._freed is None
         before = self._freed or (start, end)
         self._freed = min(before[0], start), max(before[1], end)
+        self.queue.enqueue(ALL)
+
+    def note_lost(self) -> None:
+        """There is less room than there was."""
+        self._stale = True
         self.queue.enqueue(ALL)
 
     async def reconcile(self, _: str) -> float:
@@ -117,9 +126,7 @@ class CalendarController:
         cache, now = self._cache, self._clock()
         cache.calendar.now = now
         self._look_again(now)
-        while self._order and self._due.get(self._order[0][1]) != self._order[0][0]:
-            heapq.heappop(self._order)
-        if not self._order:
+        if self._first() is None:
             return None
         rank, uid = heapq.heappop(self._order)
         del self._due[uid]
@@ -128,7 +135,7 @@ class CalendarController:
             await self._execute(uid, calendar_plan.next_action(cache, uid, now))
         except ApiError as error:
             if not error.refused:
-                self.enqueue([uid], min(rank[0], REQUEST))
+                self._push(uid, (CONFIRMED, 0))
                 raise
             self._refuse(uid, Reason.SET_REFUSED, f"The API server refused its ReservationSet: {error}")
         except Exception as error:  # One bad object must not stall the rest.
@@ -138,23 +145,26 @@ class CalendarController:
             self._answered(uid)
         return rank
 
+    def _first(self) -> Rank | None:
+        while self._order and self._due.get(self._order[0][1]) != self._order[0][0]:
+            heapq.heappop(self._order)
+        return self._order[0][0] if self._order else None
+
     def _look_again(self, now: float) -> None:
-        cache, refusals = self._cache, self._cache.calendar.refusals
-        if freed := self._freed:
-            self._freed = None
-            self.enqueue([*cache.calendar.lost, *(uid for uid in refusals if self._wants(uid, *freed))])
-            self._taken = True
+        calendar, refusals = self._cache.calendar, self._cache.calendar.refusals
+        # Requests that came before the room did go first, or a busy cluster would keep them waiting for ever.
+        if (freed := self._freed) and ((first := self._first()) is None or first >= (REQUEST, self._round)):
+            self._freed, self._stale = None, True
+            self.enqueue([*calendar.lost, *(uid for uid in refusals if self._wants(uid, *freed))])
         if now >= self._waiting_at:
             self._waiting_at = now + WAITING_SECONDS
-            self.enqueue(
-                [uid for uid, no in refusals.items() if no.reason not in FULL or self._wants(uid, 0, now)]
-            )
-            self.enqueue([*cache.calendar.lost])
+            self.enqueue([*calendar.lost, *(uid for uid, no in refusals.items() if no.reason not in FULL)])
+            self.enqueue([uid for uid in refusals if self._wants(uid, 0, now)], REFRESH)
         if now >= self._horizon_at:
             self._horizon_at = now + HORIZON_SECONDS
-            self.enqueue([uid for uid, entry in cache.calendar.entries.items() if entry.times.recurs])
-        if self._taken and not self._due:
-            self._taken = False
+            self.enqueue([uid for uid, entry in calendar.entries.items() if entry.times.recurs])
+        if self._stale and not self._due:
+            self._stale = False
             self.enqueue([uid for uid, no in refusals.items() if no.reason in FULL], REFRESH)
 
     def _wants(self, uid: str, start: float, end: float) -> bool:
@@ -176,7 +186,7 @@ class CalendarController:
             return
         if action:
             await self._confirm(action)
-            self._taken = True
+            self._stale = True
             self._came.pop(uid, None)
         refusals.pop(uid, None)
 
@@ -212,7 +222,5 @@ class CalendarController:
     async def _patch(self, rsvset: ReservationSet, patch: Json) -> None:
         await self._send(rsvset, {"metadata": {**patch["metadata"], "uid": rsvset.uid}}, MERGE)
 
-    async def _send(self, rsvset: ReservationSet, patch: object, kind: str) -> None:
-        path = kinds.SETS.path(name=rsvset.name)
-        if not await conflicts.patch(self._client, self._cache.sets, path, rsvset.uid, patch, kind):
-            self.enqueue([rsvset.uid, rsvset.booking])
+    async def _send(self, rsvset: ReservationSet, patch: Json | list[Json], kind: str) -> None:
+        self._cache.sets.assume(await self._client.patch(kinds.SETS.path(name=rsvset.name), patch, kind))

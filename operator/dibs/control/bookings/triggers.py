@@ -85,7 +85,8 @@ class Triggers:
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
             self._recheck(latest(old, new).name)
-            self.calendar.note_freed()
+        if _for_bookings(old) != _for_bookings(new):
+            (self.calendar.note_freed if new and not new.unavailable else self.calendar.note_lost)()
 
     def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
         if (old and (old.pod.requests, old.pod.spec)) != (new and (new.pod.requests, new.pod.spec)):
@@ -120,6 +121,14 @@ class Triggers:
 def _for_calendar(rsvset: ReservationSet | None) -> object:
     held = rsvset and rsvset.ready and rsvset.status.available
     return rsvset and (rsvset.calendar_digest, rsvset.confirmation, rsvset.spec_error, rsvset.live, held)
+
+
+def _for_bookings(node: Node | None) -> object:
+    """Without what it lends, which changes all the time."""
+    if node is None or node.unavailable:
+        return None
+    lent = node.offer.names.values() if node.offer else ()
+    return node.labels, node.taints, node.features, {n: v for n, v in node.capacity.items() if n not in lent}
 
 
 def _keeps(reservation: Reservation | None) -> object:

@@ -10,13 +10,15 @@ from typing import NamedTuple
 
 from dibs.api.booking import Confirmation
 from dibs.api.reservation import Phase
-from dibs.model import amounts
+from dibs.model import amounts, pods
 from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import seconds
-from dibs.model.schedules import Span, Times
+from dibs.model.schedules import DAY, Span, Times
 from dibs.model.sets import ReservationSet
 
 ASSUMED = "assumed"
+# For something that never ends, one year of a recurring schedule stands for all.
+YEAR = 366 * DAY
 
 
 class Use(NamedTuple):
@@ -63,7 +65,7 @@ class Timeline:
     def between(self, start: float, end: float) -> list[Use]:
         found = [use for use in self.once.values() if use[0] < end and use[1] > start]
         for key, (times, amount) in self.recurring.items():
-            found += [Use(*span, amount, key) for span in times.spans(start, end)]
+            found += [Use(*span, amount, key) for span in times.spans(start, min(end, start + YEAR))]
         return found
 
 
@@ -144,7 +146,7 @@ def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
     for task, counts in (stored.nodes or {}).items():
         for node, count in counts.items():
             here = amounts.times(stored.shapes.get(task, {}), count)
-            on_nodes[node] = amounts.total([on_nodes[node], here]) if node in on_nodes else here
+            on_nodes[node] = pods.shared(amounts.total([on_nodes.get(node, {}), here]))
     total = amounts.total(amounts.times(stored.shapes.get(t.name, {}), t.replicas) for t in rsvset.tasks)
     return Entry(rsvset.queue, stored.since, times, amounts.resources(total), on_nodes, bool(stored.lost))
 

@@ -20,7 +20,7 @@ from dibs.model import (
 )
 from dibs.scheduling import conditions, gate
 from dibs.scheduling.actions import Action, Delete, Evict, ReleaseBridge, RequeueAt
-from dibs.scheduling.bookings import blockers, fit, guard, members, room, until
+from dibs.scheduling.bookings import blockers, guard, members, room, sites, until
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import daemon_sets, resources
 from dibs.scheduling.preallocation import gathering
@@ -50,7 +50,7 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
 
 def _candidates(cache: Cache, member: Reservation) -> Iterator[str]:
     yield from chain([members.own_node(cache, member)], members.confirmed_nodes(cache, member))
-    yield from fit.sites(cache, member)
+    yield from sites.of(cache, member)
 
 
 def _usable(cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.NodeFilter) -> bool:
@@ -66,9 +66,9 @@ def _usable(cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.N
     for use in here:
         (own if use.key == member.set else others).append(use.amount)
     needs = amounts.total(own)
-    free = guard.is_confirmed(cache, member.set, node.name, needs) or room.how_many(
-        daemon_sets.room(cache, node), amounts.total(others), needs
-    )
+    entry = cache.calendar.entries.get(member.set)
+    booked = entry is not None and not amounts.subtract(needs, entry.on_nodes.get(node.name, {}))
+    free = booked or room.how_many(daemon_sets.room(cache, node), amounts.total(others), needs)
     return bool(free) and not node.serves_by_dra(info.amount) and not node_filter.unfit(node)
 
 

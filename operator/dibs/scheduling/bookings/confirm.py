@@ -9,8 +9,8 @@ from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.schedules import DAY, Span, Times
 from dibs.scheduling import conditions
-from dibs.scheduling.bookings import limits, room, until
-from dibs.scheduling.bookings.fit import Fit, Nodes, Short, owner
+from dibs.scheduling.bookings import first_free, limits, room, sites, until
+from dibs.scheduling.bookings.fit import Fit, Nodes, Short
 from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import filters
@@ -19,15 +19,12 @@ from dibs.scheduling.reservation import asks
 
 # So far ahead the windows of a recurring schedule are checked, at the least.
 HORIZON_DAYS = 30
-# So far ahead they are checked against single windows, and the first free time is looked for.
-FURTHEST = 366 * DAY
-MOST_TRIES = 100
 
 
 class No(NamedTuple):
     reason: Reason
     message: str
-    first_free: float = 0
+    free_at: float = 0
 
 
 def spans_of(cache: Cache, times: Times, now: float) -> list[Span]:
@@ -37,7 +34,7 @@ def spans_of(cache: Cache, times: Times, now: float) -> list[Span]:
     if not times.recurs:
         return times.spans(now, window.end)
     ends = (use.end for each in cache.calendar.queues.values() for use in each.once.values())
-    furthest = max((end for end in ends if end < now + FURTHEST), default=0)
+    furthest = max((end for end in ends if end < now + calendar.YEAR), default=0)
     return times.spans(now, max(max(window.start, now) + HORIZON_DAYS * DAY, furthest))
 
 
@@ -60,7 +57,9 @@ def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | Non
         no = No(Reason.NO_ROOM, found)
     else:
         return found
-    return no if times.recurs else no._replace(first_free=_first_free(cache, rsvset, times, view, fit, now))
+    if times.recurs:
+        return no
+    return no._replace(free_at=first_free.find(cache, rsvset, times.schedule, total, view, fit, now))
 
 
 def unusable(cache: Cache, rsvset: ReservationSet) -> limits.Cause | None:
@@ -111,41 +110,12 @@ def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
     return {task: dict(nodes) for task, nodes in found.items()}
 
 
-def _first_free(
-    cache: Cache, rsvset: ReservationSet, times: Times, view: Room, fit: Fit | None, now: float
-) -> float:
-    """The first later start at which the queue and the nodes have room. 0 if none is found."""
-    lead, length, total = (
-        times.schedule.lead,
-        times.schedule.lead + times.schedule.duration,
-        _total(cache, rsvset),
-    )
-    start = max(times.schedule.starts_at - lead, now)
-    last = start + FURTHEST
-    for _ in range(MOST_TRIES):
-        spans = [(start, start + length)]
-        if excesses := [*limits.excesses(cache, rsvset.queue, view, total, spans)]:
-            if any(not each.taken for each in excesses):
-                return 0  # It is larger than the limit itself.
-            later: float | None = max(each.end for each in excesses)
-        elif fit is None:
-            return start + lead
-        elif (later := fit.earliest(start, length, last)) == start:
-            if not isinstance(fit.place(spans, {}, {}), Short):
-                return start + lead if start > now else 0
-            later = fit.next_end()
-        if later is None or later > last:
-            break
-        start = later
-    return 0
-
-
 def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view: Room) -> bool:
     """Whether its confirmed nodes still suit it, and have room beside the entries that `view` counts."""
     stored = rsvset.confirmation
     entry, nodes = cache.calendar.entries.get(rsvset.uid), (stored and stored.nodes) or {}
     for task in rsvset.tasks:
-        pod = owner(cache, task.member)
+        pod = sites.owner(cache, task.member)
         if any(
             n not in cache.nodes or filters.by_node(pod, cache.nodes[n]) for n in nodes.get(task.name, ())
         ):

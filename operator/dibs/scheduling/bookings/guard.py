@@ -1,9 +1,9 @@
 """Keeps a reservation out of the room that is confirmed to others, on a node and in a queue."""
 
-from collections.abc import Callable, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable
 
 from dibs.api import Role, quantities
-from dibs.model import Amounts, Cache, Node, Reservation, amounts, queues
+from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationInfo, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.scheduling import conditions
@@ -25,6 +25,17 @@ def unfit_reason(
     )
 
 
+def overflow(cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason | None:
+    """Why an owner may not take from its node what it needs beyond its reservation."""
+    if info.node is None or info.node.name not in cache.calendar.nodes:
+        return None
+    more = amounts.subtract(amounts.of([*info.owners, *others, pod]), info.amount)
+    own = info.reservation
+    if more and (found := beside(cache, own, info.node, lambda other: other.uid != own.uid, more)):
+        return found._replace(summary="too small, on a node whose other room is booked")
+    return None
+
+
 def came_first(cache: Cache, other: Reservation, reservation: Reservation) -> bool:
     """Of two that have yet to keep their room on a node, each would otherwise give way to the other."""
 
@@ -40,34 +51,37 @@ def came_first(cache: Cache, other: Reservation, reservation: Reservation) -> bo
 
 
 def beside(
-    cache: Cache, reservation: Reservation, node: Node, counts: Callable[[Reservation], bool]
+    cache: Cache,
+    reservation: Reservation,
+    node: Node,
+    counts: Callable[[Reservation], bool],
+    more: Amounts | None = None,
 ) -> UnfitReason | None:
     key, (start, end) = reservation.set or reservation.uid, until.span(cache, reservation)
     view = room.Room(cache, key, room.stands)
     if not (booked := view.booked(node.name, start, end)):
         return None
     here = [use for each, use in room.held(cache, node) if use.end > start and (each is None or counts(each))]
-    needs = amounts.total([room.shape(cache, reservation), *(use.amount for use in here if use.key == key)])
-    if is_confirmed(cache, key, node.name, needs):
-        return None
+    needs = amounts.total(
+        [room.shape(cache, reservation), more or {}, *(use.amount for use in here if use.key == key)]
+    )
+    # What its set is confirmed for is its own, whatever else is there.
+    if cache.calendar.stands(key):
+        booked_here = cache.calendar.entries[key].on_nodes.get(node.name, {})
+        needs = {name: value for name, value in needs.items() if value > booked_here.get(name, 0)}
     others = view.beyond_booked(node.name, here, start)
     if full := first_full(booked, others, daemon_sets.room(cache, node), needs):
         return UnfitReason(BOOKED, f"{full[1]} from {conditions.instant(full[0])}")
     return None
 
 
-def is_confirmed(cache: Cache, key: str, node: str, needs: Amounts) -> bool:
-    """Whether the calendar has so much on this node for this set."""
-    calendar = cache.calendar
-    return calendar.stands(key) and not amounts.subtract(needs, calendar.entries[key].on_nodes.get(node, {}))
-
-
 def first_full(
     booked: list[Use], held: Iterable[Use], whole: Amounts, needs: Amounts
 ) -> tuple[float, str] | None:
     """The first confirmed use, by its start, during which `needs` does not fit; and what is then short."""
-    for time, taken in calendar.steps([*booked, *held]):
-        short = (n for n in sorted(needs) if n in whole and taken.get(n, 0) + needs[n] > whole[n])
+    wanted = sorted(needs.keys() & whole.keys() & {name for use in booked for name in use.amount})
+    for time, taken in calendar.steps([*booked, *held]) if wanted else ():
+        short = (name for name in wanted if taken.get(name, 0) + needs[name] > whole[name])
         if (name := next(short, "")) and (open_ := [u.start for u in booked if u.start <= time < u.end]):
             return max(open_), name
     return None

@@ -1,11 +1,14 @@
 """What a set's queue and its ancestors allow the calendar to confirm."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from dibs.api import quantities
 from dibs.model import Amounts, Cache, Queue, ReservationSet, queues
 from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span, Times
 from dibs.scheduling import conditions
 from dibs.scheduling.bookings.room import Room
@@ -76,14 +79,26 @@ def excesses(cache: Cache, queue: str, view: Room, total: Amounts, spans: Sequen
     for each in queues.ancestors(cache.queues, queue).queues:
         if not (limited := [name for name in sorted(total) if name in each.limit]):
             continue
-        uses = calendar.during(view.in_queue(each.name, spans[0][0], spans[-1][1]), spans)
-        before: tuple[float, Amounts] = spans[0][0], {}
-        for step in (*calendar.steps(uses), (spans[-1][1], {})):
-            since, taken = before
-            for name in limited if since < step[0] else ():
-                if taken.get(name, 0) + total[name] > each.limit[name]:
-                    yield Excess(since, step[0], each, name, taken.get(name, 0))
-            before = step
+        uses = view.in_queue(each.name, spans[0][0], spans[-1][1])
+        for name in limited:
+            left = each.limit[name] - total[name]
+            if sum(use.amount.get(name, 0) for use in uses) > left:
+                for start, end, taken in _above(left, name, uses, spans):
+                    yield Excess(start, end, each, name, taken)
+
+
+def _above(
+    left: int, name: str, uses: list[Use], spans: Sequence[Span]
+) -> Iterator[tuple[float, float, int]]:
+    """The parts of the spans in which more of this resource is taken than is `left`, and how much."""
+    changes: dict[float, int] = defaultdict(int, dict.fromkeys(spans[0], 0))
+    for start, end, amount, _ in calendar.during(uses, spans):
+        changes[start] += amount.get(name, 0)
+        changes[end] -= amount.get(name, 0)
+    taken = 0
+    for start, end in pairwise(sorted(changes)):
+        if (taken := taken + changes[start]) > left:
+            yield start, end, taken
 
 
 def explain(cache: Cache, excess: Excess, total: Amounts, now: float) -> str:

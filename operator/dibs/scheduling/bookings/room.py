@@ -5,7 +5,7 @@ from functools import cached_property
 
 import orjson
 
-from dibs.model import Amounts, Cache, Node, Reservation, amounts, queues
+from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
 from dibs.model.bookings.calendar import Entry, Use
 from dibs.scheduling.bookings import until
 from dibs.scheduling.fit import daemon_sets
@@ -31,13 +31,15 @@ def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:
 
 def daemons_key(cache: Cache) -> bytes:
     """Differs whenever what DaemonSets leave of a node may."""
-    pods = (each.pod for each in cache.daemon_sets.values())
-    return orjson.dumps([(pod.uid, pod.deleting, pod.spec, str(pod.requests)) for pod in pods])
+    daemons = (each.pod for each in cache.daemon_sets.values())
+    return orjson.dumps([(pod.uid, pod.deleting, pod.spec, str(pod.requests)) for pod in daemons])
 
 
 def rooms(cache: Cache) -> Mapping[str, Amounts]:
     """By node: its capacity, less its DaemonSets."""
-    return cache.scans.of(("rooms", daemons_key(cache)), lambda node: daemon_sets.room(cache, node), True)
+    return cache.scans.of(
+        ("rooms", daemons_key(cache)), lambda node: pods.shared(daemon_sets.room(cache, node)), True
+    )
 
 
 def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
@@ -48,7 +50,8 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
         if each and each.live:
             if each.uid not in seen and (its := cache.info(each.uid).node) and its.name == node.name:
                 seen.add(each.uid)
-                yield each, Use(0, until.span(cache, each)[1], shape(cache, each), each.set or each.uid)
+                taken = amounts.max_each(shape(cache, each), cache.info(each.uid).allocated)
+                yield each, Use(0, until.span(cache, each)[1], taken, each.set or each.uid)
         elif pod.membership and pod.membership.end and pod.membership.set in cache.sets:
             yield None, Use(0, until.of_owner(cache, pod), amounts.load([pod]), pod.membership.set)
 
@@ -59,10 +62,14 @@ class Room:
     def __init__(self, cache: Cache, own: str = "", counts: Callable[[Entry], bool] | None = None) -> None:
         self._cache, self._own, self._counts = cache, own, counts
         self._entries, self._nodes = cache.calendar.entries, cache.calendar.nodes
+        self._picky = counts is not None or own in self._entries
 
     def on_node(self, name: str, start: float, end: float) -> list[Use]:
-        booked, here = self.booked(name, start, end), self._held.get(name)
-        return booked + self.beyond_booked(name, here, start) if here else booked
+        timeline = self._nodes.get(name)
+        uses = timeline.between(start, end) if timeline else []
+        if self._picky:
+            uses = self._counted(uses)
+        return uses + self.beyond_booked(name, self._held[name], start) if name in self._held else uses
 
     def booked(self, name: str, start: float, end: float) -> list[Use]:
         if (timeline := self._nodes.get(name)) is None:
@@ -102,7 +109,7 @@ class Room:
     def _counted(self, uses: list[Use]) -> list[Use]:
         if self._counts:
             return [use for use in uses if use.key != self._own and self._counts(self._entries[use.key])]
-        return [use for use in uses if use.key != self._own] if self._own in self._entries else uses
+        return [use for use in uses if use.key != self._own] if self._picky else uses
 
     @cached_property
     def _held(self) -> Mapping[str, list[Use]]:

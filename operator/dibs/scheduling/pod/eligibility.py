@@ -34,6 +34,7 @@ def unfit_reason(
         or overflow(info, pod, others)
         or fit.unfit_reason(info.node)
         or _no_room(cache, info, info.node, pod, others)
+        or gate.overflows_into_booked(cache, info, pod, others)
     )
 
 

@@ -2,7 +2,7 @@
 
 import zlib
 from collections.abc import Sequence
-from itertools import islice
+from itertools import chain, islice
 from typing import NamedTuple
 
 from dibs.api import names
@@ -62,7 +62,10 @@ def protects(cache: Cache, pod: Pod, reservation: str) -> bool:
     if pod.priority >= names.HIGHEST_PRIORITY or pod.ignored:
         return False
     classes = [[cache.reservations[reservation]]] if reservation else schedule.classes_of(cache, pod)
-    return any(cache.config.protects(members[0]) for members in classes)
+    # One that waits for a window will run in nothing but a reservation, though that has yet to be made.
+    later = cache.sets.scheduled.reservations_of(pod) if pod.requires_reservation and not reservation else ()
+    members = (task.member for uid in later for task in cache.sets[uid].tasks)
+    return any(map(cache.config.protects, chain((each[0] for each in classes), members)))
 
 
 def _listed(cache: Cache, pod: Pod) -> bool:

@@ -1,0 +1,109 @@
+"""The first start at which a set that does not fit would: within its queue's limits, and on nodes."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from operator import itemgetter
+
+from dibs.model import Amounts, Cache, ReservationSet
+from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import YEAR, Use
+from dibs.model.schedules import DAY, Schedule
+from dibs.scheduling.bookings import limits
+from dibs.scheduling.bookings.fit import Fit, Short
+from dibs.scheduling.bookings.room import Room
+from dibs.scheduling.bookings.sites import Site, Sites
+
+# It looks a short way ahead first, as the answer is mostly near.
+STRIDES = (DAY / 4, 8 * DAY, 60 * DAY, YEAR)
+MOST_TRIES = 100
+# Windows begin and end on whole seconds.
+INSTANT = 0.001
+
+
+def find(
+    cache: Cache,
+    rsvset: ReservationSet,
+    schedule: Schedule,
+    total: Amounts,
+    view: Room,
+    fit: Fit | None,
+    now: float,
+) -> float:
+    """0 if none is found. Without `fit`, only the limits count."""
+    length, start = schedule.lead + schedule.duration, max(schedule.starts_at - schedule.lead, now)
+    asked, last = start, start + YEAR
+    on_nodes_at = 0.0
+    for _ in range(MOST_TRIES):
+        spans = [(start, start + length)]
+        later: float | None = start
+        if excesses := [*limits.excesses(cache, rsvset.queue, view, total, spans)]:
+            never = any(total[each.resource] > each.queue.limit[each.resource] for each in excesses)
+            later = None if never else max(each.end for each in excesses)
+        elif fit and not (fit.simple and on_nodes_at == start):
+            later = _on_nodes(fit, start, length, last)
+            on_nodes_at = later or 0
+            if later == start and not fit.simple and isinstance(fit.place(spans, {}, {}), Short):
+                uses = (use for each in fit.tasks for n in each.by_name for use in view.on_node(n, *spans[0]))
+                later = min((use.end for use in uses), default=None)
+        if later == start:
+            # At the time that it has asked for, only the nodes that it is held on are in the way.
+            return start + schedule.lead if start > asked else 0
+        if later is None or later > last:
+            break
+        start = later
+    return 0
+
+
+def _on_nodes(fit: Fit, start: float, length: float, last: float) -> float | None:
+    """The first time from `start` at which each task by itself has room for so long."""
+    for sites in fit.tasks:
+        if sites.slots < sites.task.replicas:
+            return None
+        for stride in STRIDES:
+            if (found := _sweep(sites, fit.view, start, length, min(start + stride, last))) is not None:
+                break
+            start = min(start + stride, last)
+        else:
+            return None
+        start = found
+    return start
+
+
+def _sweep(sites: Sites, view: Room, first: float, length: float, last: float) -> float | None:
+    """For each time from `first` to `last`, add up the slots that a span which begins then cannot have."""
+    lost: dict[float, int] = defaultdict(int, {first: 0})
+    for site in sites.by_name.values():
+        if uses := view.on_node(site.name, first, last + length):
+            for slots, spans in _losses(sites, site, uses):
+                free_at = first
+                for span in spans:
+                    if (begins := span[0] - length + INSTANT) > free_at:
+                        lost[free_at] -= slots
+                        lost[begins] += slots
+                    if span[1] > free_at:
+                        free_at = span[1]
+                lost[first] += slots
+                lost[free_at] -= slots
+    spare = sites.slots - sites.task.replicas
+    for time in sorted(lost):
+        if time <= last and (spare := spare - lost[time]) >= 0:
+            return time
+    return None
+
+
+def _losses(
+    sites: Sites, site: Site, uses: list[Use]
+) -> Iterable[tuple[int, Iterable[tuple[float, ...] | Use]]]:
+    """So many slots of the node, and the spans, in order, in which those are taken."""
+    for use in uses:
+        if sites.beside(site, use.amount):
+            return _partly_taken(sites, site, uses)
+    uses.sort(key=itemgetter(0))
+    return [(site.slots, uses)]
+
+
+def _partly_taken(sites: Sites, site: Site, uses: list[Use]) -> Iterator[tuple[int, list[tuple[float, ...]]]]:
+    parts = [(a, b, sites.beside(site, taken)) for (a, taken), (b, _) in pairwise(calendar.steps(uses))]
+    for fewer, more in pairwise(sorted({site.slots, *(part[2] for part in parts)})):
+        yield more - fewer, [part for part in parts if part[2] <= fewer]
