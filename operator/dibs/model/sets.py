@@ -164,7 +164,7 @@ def _read(found: ReservationSet, stored: Json, annotations: Json) -> None:
     if schedule := found.schedule:
         when = schedule.starts_at, schedule.duration, schedule.lead, found.deadline
         cron = [raw["schedule"].get(key) for key in ("cron", "timeZone")]
-        what = [(task.name, task.replicas, task.member.digest) for task in found.tasks]
+        what = [(task.name, task.replicas, task.member.digest, task.member.yields) for task in found.tasks]
         found.calendar_digest = reservations.digest_of([when, cron, what, found.queue, found.replenish])
 
 

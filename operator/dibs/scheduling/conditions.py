@@ -65,7 +65,7 @@ class Reason(StrEnum):
     TOO_LONG = "TooLong"
     TOO_FAR_AHEAD = "TooFarAhead"
     EVICT_REQUIRED = "EvictRequired"
-    REPLENISHES = "Replenishes"
+    NOT_CONFIRMABLE = "NotConfirmable"
     SET_REFUSED = "SetRefused"
     CAPACITY_LOST = "CapacityLost"
     # Of the Blocked condition, and of Ready for a booking that holds nothing.

@@ -353,6 +353,16 @@ def test_a_scheduled_set_gets_the_condition_and_one_without_it_tries_beside_the_
     assert teams.record("first").status.available == 2
 
 
+@pytest.mark.parametrize("fields", [{"replenish": True}, {"labels": {names.PREEMPTIBLE: "true"}}])
+def test_a_set_that_no_promise_can_cover_tries_without_one(fields):
+    teams = Teams(1)
+    assert teams.ask(reservation_set("x", gpus(8), schedule=window(0, 1), **fields)) == (
+        "False",
+        "NotConfirmable",
+    )
+    assert teams.record("x").ready
+
+
 def test_a_copy_of_a_confirmed_set_is_not_confirmed():
     teams = Teams(2)
     teams.ask(original := reservation_set("first", gpus(16), schedule=window(10, 8)))

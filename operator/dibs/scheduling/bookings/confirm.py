@@ -67,7 +67,9 @@ def unusable(cache: Cache, rsvset: ReservationSet) -> limits.Cause | None:
     if error := rsvset.spec_error or next(filter(None, missing), ""):
         return Reason.INVALID_SPEC, error
     if rsvset.replenish:
-        return Reason.REPLENISHES, "With replenish there is no bound on what its owners take"
+        return Reason.NOT_CONFIRMABLE, "With replenish there is no bound on what its owners take"
+    if any(task.member.yields for task in rsvset.tasks):
+        return Reason.NOT_CONFIRMABLE, "It yields to any pod of higher priority"
     return limits.unusable(cache, rsvset)
 
 
