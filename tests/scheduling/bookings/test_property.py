@@ -7,6 +7,8 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from dibs.model.bookings.calendar import Timeline
+from dibs.model.schedules import Schedule, Times
 from dibs.scheduling import conditions
 from tests.builders import booking
 from tests.fake.bookings import GPU, HOUR, Teams, gpu_node, gpus
@@ -104,6 +106,20 @@ def test_nothing_is_confirmed_beyond_what_fits_and_nothing_is_taken_away_for_a_r
         assert kind == "node" or before.keys() - {removed} <= after.keys()
         before, answers = after, answers | {status for status, _ in said.values()}
     assert answers == {"True", "False"}
+
+
+def test_a_timeline_finds_what_a_plain_search_does():
+    rng, timeline, there = random.Random(0), Timeline(), {}
+    for number in range(2000):
+        if len(there) > rng.randrange(30):
+            timeline.remove(key := rng.choice([*there]), there.pop(key))
+        else:
+            there[str(number)] = times = Times(Schedule(rng.choice([1, 2, 5, 40]), 0, rng.randrange(1, 60)))
+            timeline.add(str(number), times, {})
+        start = rng.randrange(100)
+        end = start + rng.randrange(1, 9)
+        expected = {key for key, times in there.items() if times.only[0] < end and times.only[1] > start}
+        assert sorted(use.key for use in timeline.between(start, end)) == sorted(expected)
 
 
 @pytest.mark.parametrize("seed", range(20))

@@ -1,6 +1,7 @@
 """The calendar: what is confirmed on each node and in each queue, and when. It follows the stored sets."""
 
-from bisect import bisect_right
+from array import array
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -53,34 +54,60 @@ class Refusal(NamedTuple):
 class Timeline:
     """What is confirmed on one node, or in one queue."""
 
-    __slots__ = ("once", "recurring")
+    __slots__ = ("_reach", "_starts", "once", "recurring")
 
     def __init__(self) -> None:
-        self.once: dict[str, Use] = {}
+        self.once: list[Use] = []  # by start
         self.recurring: dict[str, tuple[Times, Amounts]] = {}
+        # For each of `once`: its start, and the latest end so far. Arrays are much faster to search.
+        self._starts, self._reach = array("d"), array("d")
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*self.once, *self.recurring])
+        return iter([*(use.key for use in self.once), *self.recurring])
 
     def between(self, start: float, end: float) -> list[Use]:
-        found = [use for use in self.once.values() if use[0] < end and use[1] > start]
-        for key, (times, amount) in self.recurring.items():
-            found += [Use(*span, amount, key) for span in times.spans(start, min(end, start + YEAR))]
+        found = self.once[bisect_right(self._reach, start) : bisect_left(self._starts, end)]
+        if len(found) > 1:
+            found = [use for use in found if use.end > start]
+        if self.recurring:
+            for key, (times, amount) in self.recurring.items():
+                found += [Use(*span, amount, key) for span in times.spans(start, min(end, start + YEAR))]
         return found
+
+    def add(self, key: str, times: Times, amount: Amounts) -> None:
+        if times.recurs:
+            self.recurring[key] = times, amount
+        elif span := times.only:
+            self.once.insert(place := bisect_right(self._starts, span[0]), Use(*span, amount, key))
+            self._starts.insert(place, span[0])
+            self._reach.insert(place, 0)
+            self._reach_from(place)
+
+    def remove(self, key: str, times: Times) -> None:
+        if times.recurs:
+            del self.recurring[key]
+        elif span := times.only:
+            place = bisect_left(self._starts, span[0])
+            while self.once[place].key != key:
+                place += 1
+            del self.once[place], self._starts[place], self._reach[place]
+            self._reach_from(place)
+
+    def _reach_from(self, first: int) -> None:
+        for place in range(first, len(self.once)):
+            reach = max(self.once[place].end, self._reach[place - 1] if place else 0)
+            if reach == self._reach[place] and place > first:
+                return
+            self._reach[place] = reach
 
 
 class Timelines(dict[str, Timeline]):
     def add(self, place: str, key: str, times: Times, amount: Amounts) -> None:
-        timeline = self.setdefault(place, Timeline())
-        if times.recurs:
-            timeline.recurring[key] = times, amount
-        elif span := times.only:
-            timeline.once[key] = Use(*span, amount, key)
+        self.setdefault(place, Timeline()).add(key, times, amount)
 
-    def remove(self, place: str, key: str) -> None:
+    def remove(self, place: str, key: str, times: Times) -> None:
         if timeline := self.get(place):
-            timeline.once.pop(key, None)
-            timeline.recurring.pop(key, None)
+            timeline.remove(key, times)
             if not (timeline.once or timeline.recurring):
                 del self[place]
 
@@ -117,9 +144,9 @@ class Calendar:
         (self.lost.add if entry and entry.lost else self.lost.discard)(key)
         if old:
             del self.entries[key]
-            self.queues.remove(old.queue, key)
+            self.queues.remove(old.queue, key, old.times)
             for node in old.on_nodes:
-                self.nodes.remove(node, key)
+                self.nodes.remove(node, key, old.times)
         if entry:
             self.entries[key] = entry
             self.queues.add(entry.queue, key, entry.times, entry.total)

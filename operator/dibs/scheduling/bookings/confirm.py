@@ -33,7 +33,7 @@ def spans_of(cache: Cache, times: Times, now: float) -> list[Span]:
         return []
     if not times.recurs:
         return times.spans(now, window.end)
-    ends = (use.end for each in cache.calendar.queues.values() for use in each.once.values())
+    ends = (use.end for each in cache.calendar.queues.values() for use in each.once)
     furthest = max((end for end in ends if end < now + calendar.YEAR), default=0)
     return times.spans(now, max(max(window.start, now) + HORIZON_DAYS * DAY, furthest))
 
