@@ -322,7 +322,9 @@ def test_an_endless_reservation_fits_between_recurring_windows_that_never_meet()
 
 
 def test_a_new_request_is_answered_while_room_keeps_coming_up_for_those_that_wait():
-    teams = Teams(1)
+    teams = Teams(2)
+    teams.ask(book("lost", 16, 5, 1))
+    teams.delete("n2")
     teams.add(*(book(f"waits-{number}", 16, 1, 1) for number in range(5)))
     teams.settle()
     teams.add(book("new", 8, 1, 1))

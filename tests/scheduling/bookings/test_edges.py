@@ -99,8 +99,9 @@ def test_back_to_back_no_waiting_pod_gets_in_between(once, used, team):
     teams.settle()
     owners = [name for name in ("one", "two") if used and teams.join(name)]
     wait_for_room(teams, 4, each=4)
-    teams.reach(1)
-    assert teams.leaving() == owners
+    done = teams.reach(1)
+    closed = [place for place, each in enumerate(done) if each == f"bridge {GPU} 8"][1]
+    assert not {"DeleteAll", "EvictOwners"} & set(done[:closed]) and teams.leaving() == owners
     teams.finish_leaving()
     assert teams.record("second").ready and running(teams, "waits") == []
 
