@@ -143,7 +143,7 @@ def _pod(name: str, gpus: int) -> Json:
 
 def _queue(team: str) -> Json:
     head = {"apiVersion": "dibs.dev/v1alpha1", "kind": "ReservationQueue"}
-    return {**head, "metadata": {"name": team}, "spec": {"namespaces": [team]}}
+    return {**head, "metadata": {"name": team}, "spec": {"namespaces": [team], "atEnd": "Evict"}}
 
 
 def _reservation(name: str) -> Json:
