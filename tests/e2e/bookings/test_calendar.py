@@ -3,8 +3,9 @@
 import json
 
 from dibs.api import names
-from tests.builders import reservation, reservation_set, task
+from tests.builders import pod, reservation, reservation_set, task
 from tests.harness.booking_teams import GPU, instant, soon
+from tests.harness.expect import condition
 from tests.harness.waiting import until
 
 HOUR = 3600
@@ -22,6 +23,13 @@ def test_the_first_gets_a_yes_and_an_overlap_or_too_much_gets_a_no(kube, expect,
     expect.event("second", "NoRoom")
     assert "NoRoom" in teams.run("speech", "get", "events").stdout
     assert "NoRoom" in teams.run("speech", "get", "bookings").stdout
+
+    for node in ("n1", "n2", "n3"):
+        expect.start(pod(f"on-{node}", {GPU: 1}, namespace="vision", nodeName=node))
+    assert "on-n" in teams.answer("vision", "first", "PodsInTheWay", "Blocked")["message"]
+    for node in ("n1", "n2", "n3"):
+        kube.delete("Pod", f"on-{node}", "vision", grace=0)
+    until(lambda: not condition(kube.get("Booking", "first", "vision"), "Blocked"), "nothing blocks it")
 
     kube.create(reservation("endless", {GPU: 8}, ttl="0s"))
     expect.reaches("endless", "Available")

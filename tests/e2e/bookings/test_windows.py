@@ -64,7 +64,7 @@ def test_without_preemption_pods_finish_and_a_blocked_booking_says_so(kube, expe
     expect.stranger("waiting", {GPU: 1})
     teams.book("vision", "train", 8, soon(3), 600, lead=600, each=1, idleTimeout="2s")
     blocked = teams.answer("vision", "train", "PodsInTheWay", "Blocked")["message"]
-    assert blocked.endswith("ours, 1 in other namespaces")
+    assert blocked.endswith("ours, pods of other namespaces")
     until(lambda: len(expect.own_pods("bridge")) == 8, "each member has closed the node")
     expect.finish("secret")
     until(lambda: teams.status("vision", "train")["available"] == 6, "what came free is held")

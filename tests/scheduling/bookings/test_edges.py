@@ -62,7 +62,7 @@ def test_if_one_node_cannot_be_cleared_nobody_is_evicted_and_it_says_so_beforeha
     teams.run("could-go", "n2")
     teams.ask(book("x", 16, 2, 1))
     assert teams.says("x", "Blocked").endswith(
-        ": stays" if "namespace" in fields else ": 1 in other namespaces"
+        ": stays" if "namespace" in fields else ": pods of other namespaces"
     )
     teams.reach(2)
     assert teams.leaving() == []
@@ -77,7 +77,7 @@ def test_it_names_only_its_own_teams_pods():
     teams.run("secret", "n1", 4)
     teams.add(pod("harmless", {"cpu": 1}, namespace="a", nodeName="n1"))
     teams.ask(book("x", 8, 2, 1))
-    assert teams.says("x", "Blocked").endswith(": ours, 1 in other namespaces")
+    assert teams.says("x", "Blocked").endswith(": ours, pods of other namespaces")
 
 
 @pytest.mark.parametrize(("priority", "evicted"), [(None, []), (1, ["batch"])])

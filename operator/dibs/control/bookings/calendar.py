@@ -6,15 +6,11 @@ import logging
 import time
 from collections.abc import Callable, Iterable
 
-import orjson
-
-from dibs.api import Json, names
-from dibs.cluster import kinds
-from dibs.cluster.client import JSON_PATCH, MERGE, ApiError, Client, ignoring
+from dibs.cluster.client import ApiError, Client
+from dibs.control.bookings.writer import ConfirmationWriter
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue
-from dibs.model import Cache, ReservationSet
-from dibs.model.bookings import calendar
+from dibs.model import Cache
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST
 from dibs.scheduling.bookings import calendar_plan
@@ -45,7 +41,8 @@ class CalendarController:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.queue = WorkQueue(1)
-        self._client, self._cache, self._synced, self._queues = client, cache, synced, queues
+        self._writer = ConfirmationWriter(client, cache)
+        self._cache, self._synced, self._queues = cache, synced, queues
         self._answered, self._clock = answered, clock
         self._leading = False
         self._due: dict[str, Rank] = {}
@@ -181,46 +178,11 @@ class CalendarController:
         refusals = self._cache.calendar.refusals
         if isinstance(action, Refuse):
             if action.withdraw:
-                await self._patch(action.withdraw, {"metadata": {"annotations": {names.CONFIRMATION: None}}})
+                await self._writer.annotate(action.withdraw, None)
             refusals[uid] = action.refusal
             return
         if action:
-            await self._confirm(action)
+            await self._writer.confirm(action)
             self._stale = True
             self._came.pop(uid, None)
         refusals.pop(uid, None)
-
-    async def _confirm(self, action: Confirm) -> None:
-        cache, wanted, times = self._cache, action.rsvset, action.rsvset.times
-        text = orjson.dumps(action.confirmation.as_json()).decode()
-        stored = cache.sets.get(wanted.uid)
-        # An assumed entry would count against the set's own members too.
-        assumed = times and not (cache.reservations.members[wanted.uid] or (stored and stored.window_start))
-        with cache.calendar.assuming(
-            calendar.entry(wanted, action.confirmation, times) if times and assumed else None
-        ):
-            if action.booking is None:
-                await self._patch(wanted, {"metadata": {"annotations": {names.CONFIRMATION: text}}})
-                return
-            manifest = action.booking.manifest_in(wanted.queue)
-            annotations = {**manifest["metadata"]["annotations"], names.CONFIRMATION: text}
-            manifest["metadata"] = {**manifest["metadata"], "annotations": annotations}
-            await (self._replace(stored, manifest) if stored else self._create(manifest))
-
-    async def _create(self, manifest: Json) -> None:
-        with ignoring(409):
-            self._cache.sets.take(await self._client.create(kinds.SETS.path(), manifest))
-            return
-        self._cache.sets.take(await self._client.get(kinds.SETS.path(name=manifest["metadata"]["name"])))
-
-    async def _replace(self, rsvset: ReservationSet, manifest: Json) -> None:
-        fields = {f"/metadata/{key}": manifest["metadata"][key] for key in ("labels", "annotations")}
-        fields |= {"/metadata/uid": rsvset.uid, "/spec": manifest["spec"]}
-        patch = [{"op": "add", "path": path, "value": value} for path, value in fields.items()]
-        await self._send(rsvset, patch, JSON_PATCH)
-
-    async def _patch(self, rsvset: ReservationSet, patch: Json) -> None:
-        await self._send(rsvset, {"metadata": {**patch["metadata"], "uid": rsvset.uid}}, MERGE)
-
-    async def _send(self, rsvset: ReservationSet, patch: Json | list[Json], kind: str) -> None:
-        self._cache.sets.assume(await self._client.patch(kinds.SETS.path(name=rsvset.name), patch, kind))

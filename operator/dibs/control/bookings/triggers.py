@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from dibs.api import Purpose
+from dibs.control.bookings.booking import BookingController
 from dibs.control.bookings.calendar import CalendarController
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import URGENT, WorkQueue
@@ -18,7 +19,7 @@ class Triggers:
     cache: Cache
     calendar: CalendarController
     queues: QueueController
-    bookings: WorkQueue
+    bookings: BookingController
     endings: WorkQueue
     sets: WorkQueue
     holders: WorkQueue
@@ -36,7 +37,7 @@ class Triggers:
 
     def _booking_changed(self, old: Booking | None, new: Booking | None) -> None:
         uid = latest(old, new).uid
-        self.bookings.enqueue(uid)
+        self.bookings.queue.enqueue(uid)
         if (old and (old.revision, old.spec_error, old.live)) != (
             new and (new.revision, new.spec_error, new.live)
         ):
@@ -45,7 +46,7 @@ class Triggers:
     def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         rsvset = latest(old, new)
         if rsvset.booking:
-            self.bookings.enqueue(rsvset.booking)
+            self.bookings.queue.enqueue(rsvset.booking)
         if _for_calendar(old) != _for_calendar(new):
             self.calendar.enqueue([rsvset.uid, rsvset.booking])
         if self.cache.pods.of_set[rsvset.uid]:
@@ -80,7 +81,7 @@ class Triggers:
             for uid in cache.calendar.entries:
                 self.sets.enqueue(uid)
             for uid in cache.sets.of_booking:
-                self.bookings.enqueue(uid)
+                self.bookings.queue.enqueue(uid)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
@@ -100,6 +101,8 @@ class Triggers:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         cache, pod = self.cache, latest(old, new)
         gone = new is None or new.finished or new.deleting
+        if pod.node and not pod.role and (gone or not (old and old.node)):
+            self.bookings.note_pods(pod.node)
         if joined := pod.membership:
             if joined.end:
                 self.endings.enqueue(joined.set)

@@ -31,7 +31,7 @@ class Bookings:
             client, cache, sets.statuses, events, synced, sets.retention, bookings, clock
         )
         self.endings = EndingController(cache, evictor, events, synced, endings, sets.queues, clock)
-        Triggers(cache, self.calendar, sets.queues, bookings, endings, sets.queue, holders).listen()
+        Triggers(cache, self.calendar, sets.queues, self.bookings, endings, sets.queue, holders).listen()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:

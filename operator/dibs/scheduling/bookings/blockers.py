@@ -62,7 +62,7 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
     if found := _in_the_way(cache, rsvset, entry, span, now):
         own = sorted(pod.name for pod in found if pod.namespace == namespace)
         more = [f"{len(own) - MOST_NAMED} more"] if own[MOST_NAMED:] else []
-        others = [f"{len(found) - len(own)} in other namespaces"] if len(found) > len(own) else []
+        others = ["pods of other namespaces"] if len(found) > len(own) else []
         why = "does not evict" if highest_victim(cache, rsvset) is None else "may not evict them"
         listed = ", ".join([*own[:MOST_NAMED], *more, *others])
         return (

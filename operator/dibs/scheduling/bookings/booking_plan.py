@@ -14,7 +14,7 @@ from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import answers, blockers, limits
 from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reason
 
-# Pods come and go all the time, so those in its way are looked for more often only as its start nears.
+# Pods in its way are looked for more often as its start nears.
 LOOK_SECONDS = 2, 300
 LOOKS_UNTIL_START = 20
 _POD = re.compile(r"(?<![-\w./])([a-z0-9-]+)/[a-z0-9.-]*[a-z0-9]")
