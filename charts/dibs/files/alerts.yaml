@@ -31,6 +31,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $value }} reservations are not Ready, with the reason {{ $labels.reason }}."
+      - alert: DibsBookingNoLongerFits
+        expr: max by (queue, namespace, kind, name) (dibs_capacity_lost) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} of {{ $labels.namespace }} was confirmed, and no longer fits. Its Confirmed condition says what is short."
       - alert: DibsSlowHandovers
         expr: histogram_quantile(0.99, sum by (le) (rate(dibs_handover_seconds_bucket[10m]))) > 5
         for: 10m

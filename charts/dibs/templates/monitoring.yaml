@@ -25,6 +25,8 @@ spec:
       {{- include "dibs.selectorLabels" . | nindent 6 }}
   endpoints:
     - port: metrics
+      # Or a team's namespace would become the label exported_namespace.
+      honorLabels: true
 {{- end }}
 {{- if .Values.metrics.alerts }}
 ---

@@ -72,6 +72,7 @@ rules:
   - apiGroups: [dibs.dev]
     resources: [reservationsets, reservationqueues, bookings]
     verbs: [get, list, watch]
+  {{- include "dibs.reportRules" . | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

@@ -10,6 +10,7 @@ from dibs.cli.check.command import check
 from dibs.cli.cleanup import cleanup
 from dibs.cli.demo import demo
 from dibs.cli.move.command import move
+from dibs.cli.report.command import report
 from dibs.cli.reserve.command import reserve
 from dibs.cli.run import run
 from dibs.cli.sandbox import sandbox
@@ -30,5 +31,5 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check, why, top, reserve, move, run, cleanup, sandbox, demo):
+for command in (check, why, top, reserve, move, report, run, cleanup, sandbox, demo):
     app.command()(command)

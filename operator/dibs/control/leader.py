@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable, Coroutine
 from functools import partial
 
+from dibs.cluster.accounting import Archive
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.informers import Informers
 from dibs.cluster.lease import Lease, LeaseLost
 from dibs.control import migration
+from dibs.control.accounting.accountant import Accountant
 from dibs.control.colocation import leftovers
 from dibs.control.colocation.lender import Lender
 from dibs.control.colocation.qos_controller import QosController
@@ -59,6 +61,9 @@ class Leader:
         self.sets = SetController(client, cache, statuses, events, synced, retention, sets, self.queues)
         Triggers(cache, self.reservations, self._scheduler, self.sets, self.queues).listen()
 
+        self._accountant = Accountant(cache, Archive(client, settings.namespace))
+        metrics.rates = self._accountant.rates
+
         config = settings.colocation
         self._colocation: list[Callable[[], Coroutine[None, None, None]]] = [
             partial(leftovers.sweep, client, cache, config)
@@ -84,6 +89,7 @@ class Leader:
                     group.create_task(self.sets.queue.run(self.sets.reconcile, self._informers.cache.sets))
                     group.create_task(self.queues.queue.run(self.queues.reconcile, [ALL]))
                     group.create_task(self._events.run())
+                    group.create_task(self._accountant.run())
                     for run in self._colocation:
                         group.create_task(run())
             except* LeaseLost as lost:
@@ -94,7 +100,9 @@ class Leader:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.reservations.drain(), DRAIN_SECONDS)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._events.flush(), FLUSH_SECONDS)
+            await asyncio.wait_for(
+                asyncio.gather(self._events.flush(), self._accountant.flush()), FLUSH_SECONDS
+            )
 
     async def _catch_up(self) -> float:
         """Return how long a bridge must stay after its work is done."""

@@ -12,8 +12,10 @@ from prometheus_client.registry import Collector
 
 from dibs.api.reservation import Phase
 from dibs.cluster.pacing import paced
+from dibs.control.accounting import metrics as accounting
 from dibs.control.workqueue import WorkQueue
 from dibs.model import Amounts, Cache, CustomResource, Queue, ReservationInfo, amounts, offers
+from dibs.model.accounting.records import Figures
 from dibs.scheduling.colocation import node_pods
 
 T = TypeVar("T")
@@ -53,6 +55,7 @@ class Metrics(Collector):
         self._idle = counter("dibs_idle_resource_seconds", "What holds kept idle, over time.", ["resource"])
         gauge("dibs_leader", "1 on the replica that holds the Lease.").set_function(leading)
         ProcessCollector(registry=registry)
+        self.rates: Callable[[], Figures] = dict  # by queue and namespace; the leader supplies them
         self._cache = cache
         self._leading = leading
         self._sampled_at = time.monotonic()
@@ -79,7 +82,7 @@ class Metrics(Collector):
 
     async def count(self) -> None:
         """Count what the next scrape reports. That takes too long for `collect`, which cannot pause."""
-        parts = self._of_objects(), self._of_amounts(), self._of_lending()
+        parts = self._of_objects(), self._of_amounts(), self._of_lending(), self._of_namespaces()
         self._counted = [family for part in parts async for family in part]
 
     def collect(self) -> list[GaugeMetricFamily]:
@@ -132,6 +135,12 @@ class Metrics(Collector):
         ):
             values = {resource: total[resource] / amounts.ONE for resource in offers.UNIT if bases}
             yield _family(f"dibs_{name}_resources", f"{meaning}, in cores or bytes.", "resource", values)
+
+    async def _of_namespaces(self) -> AsyncIterator[GaugeMetricFamily]:
+        async for family in accounting.of_rates(self._if_leading(self.rates().items())):
+            yield family
+        yield await accounting.of_bookings(self._if_leading(self._cache.bookings.values()))
+        yield await accounting.of_lost(self._cache, self._if_leading(self._cache.calendar.entries))
 
     def _phases(self, some: Iterable[CustomResource]) -> dict[str, float]:
         found = Tally(each.phase or "Pending" for each in some)

@@ -12,9 +12,11 @@ from functools import partial
 from dibs.api import Role, names
 from dibs.api.reservation import Phase
 from dibs.cluster import installation, kinds
+from dibs.cluster.accounting import Archive
 from dibs.cluster.client import ApiError, Client, ignoring
 from dibs.cluster.informers import Informers
 from dibs.cluster.lease import Lease
+from dibs.control.accounting import accountant
 from dibs.control.colocation import leftovers
 from dibs.control.devices import cleanup as device_cleanup
 from dibs.control.settings import Settings
@@ -67,6 +69,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         say(f"Live reservations that are kept, with nothing held: {len(live)}")
         await _remove_own_pods(client, cache, say)
         await device_cleanup.give_back(client, cache, say)
+        await accountant.close(Archive(client, found.namespace))
         await _free_waiting_pods(client, cache, say)
         await _end_colocation(client, cache)
         for name in list(filter(HOLD_CLASSES.fullmatch, cache.priority_classes)):

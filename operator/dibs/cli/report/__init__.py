@@ -1,0 +1,1 @@
+"""`dibs report`: who reserved, used and wasted what."""

@@ -1,0 +1,53 @@
+"""The flags of `dibs report`."""
+
+from enum import StrEnum
+from typing import Annotated
+
+import typer
+
+from dibs.cli import completion, errors, options
+
+
+class Format(StrEnum):
+    CSV = "csv"
+    JSON = "json"
+    YAML = "yaml"
+
+
+def report(
+    since: Annotated[
+        str, typer.Option(help="A time ago, such as 24h, 7d or 4w, or a date. All of that UTC day counts.")
+    ] = "7d",
+    until: Annotated[str, typer.Option(help="The last day to count, in the same form.")] = "today",
+    namespace: Annotated[
+        str | None,
+        typer.Option(
+            "--namespace", "-n", help="Only this namespace.", autocompletion=completion.namespace_names
+        ),
+    ] = None,
+    queue: Annotated[
+        str | None, typer.Option(help="Only this queue.", autocompletion=completion.queue_names)
+    ] = None,
+    output: Annotated[
+        Format | None,
+        typer.Option("--output", "-o", help="Print each day's figures.", autocompletion=lambda: list(Format)),
+    ] = None,
+    release_namespace: Annotated[
+        str | None,
+        typer.Option(help="Where dibs keeps its records.", show_default="wherever dibs is, or dibs-system"),
+    ] = None,
+    context: options.Context = None,
+    kubeconfig: options.Kubeconfig = None,
+) -> None:
+    """Show reserved, used and idle resource-hours for each queue and namespace, in whole UTC days."""
+    import time
+
+    from dibs.cli import connection
+    from dibs.cli.report import hours, period, reading, view
+
+    with errors.reported():
+        days = period.days(since, until, time.time())
+        found = connection.run(
+            lambda cluster: reading.read(cluster.client, release_namespace, days), context, kubeconfig, None
+        )
+        view.show(hours.report(found, queue, namespace), output)

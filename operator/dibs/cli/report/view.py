@@ -1,0 +1,75 @@
+"""Prints the report. A name is never read as markup by a terminal, or as a formula by a spreadsheet."""
+
+import csv
+import sys
+
+from rich.text import Text
+
+from dibs.api import Json
+from dibs.cli import options, output
+from dibs.cli.errors import printable
+from dibs.cli.report.command import Format
+from dibs.cli.report.hours import COLUMNS
+from dibs.cli.top.view import ASCII, BLOCKS, bar
+from dibs.model.accounting.records import Key
+
+IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
+FORMULA_STARTS = ("=", "+", "-", "@")
+
+
+def show(report: Json, form: Format | None) -> None:
+    if form is Format.CSV:
+        writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(["day", *Key._fields, *COLUMNS])
+        writer.writerows(map(_cell, row.values()) for row in report["days"])
+    elif form:
+        output.dump(report, options.Format(form))
+    else:
+        console = output.console()
+        console.print(
+            render(report, BLOCKS if console.is_terminal and console.encoding.startswith("utf") else ASCII)
+        )
+
+
+def render(report: Json, marks: str) -> Text:
+    days = f"{report['firstDay']} to {report['lastDay']}, counted in whole UTC days"
+    if not (totals := report["totals"]):
+        return output.text(f"Nothing was reserved from {days}.")
+    most: dict[str, float] = {}
+    for each in totals:
+        most[each["resource"]] = max(most.get(each["resource"], 0), each["reservedHours"])
+    rows = [_row(each, most[each["resource"]], marks) for each in totals]
+    head = ["QUEUE", "NAMESPACE", "RESOURCE", "", "RESERVED", "USED", "IDLE", "IDLE%"]
+    legend = (
+        f"{marks[0]} used  {marks[1]} idle  A full bar is the most that one row reserved of that resource."
+    )
+    title = output.text(f"Resource-hours from {days}")
+    return output.paragraphs([title], output.table(head, rows), [output.text(legend, "dim")])
+
+
+def _row(total: Json, most: float, marks: str) -> list[str | Text]:
+    reserved, used, idle = hours = [total[column] for column in COLUMNS]
+    resource, scale = total["resource"], 1
+    if resource.startswith(IN_BYTES):
+        resource, scale = f"{resource} (GiB)", 2**30
+    drawn = bar([round(1000 * part / (most or 1)) for part in (used, idle, most - reserved)], marks)
+    stated = [_number(each / scale) for each in hours]
+    return [
+        total["queue"] or "-",
+        total["namespace"],
+        resource,
+        drawn,
+        *stated,
+        f"{idle / (reserved or 1):.0%}",
+    ]
+
+
+def _number(hours: float) -> str:
+    return f"{hours:.3f}" if 0 < hours < 1 else f"{hours:.1f}"
+
+
+def _cell(value: str | float) -> str | float:
+    if not isinstance(value, str):
+        return value
+    text = printable(value)
+    return f"'{text}" if text.lstrip().startswith(FORMULA_STARTS) else text

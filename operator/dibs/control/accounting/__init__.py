@@ -1,0 +1,1 @@
+"""Keeps the resource-hours in the cluster."""

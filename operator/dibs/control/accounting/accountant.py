@@ -1,0 +1,144 @@
+"""Enters each change into the ledger at the time that it is seen, and stores the ledger now and then."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Iterable
+
+from dibs.cluster.accounting import Archive, Unreadable
+from dibs.cluster.client import ApiError
+from dibs.cluster.pacing import paced
+from dibs.model import Cache, Node, Pod, Reservation
+from dibs.model.accounting.ledger import Ledger
+from dibs.model.accounting.records import NOTHING, Figures, Key
+from dibs.model.devices.claims import Claim
+from dibs.model.store import changes, latest
+from dibs.scheduling import backoff
+from dibs.scheduling.accounting.rates import Rates
+
+log = logging.getLogger(__name__)
+
+# The wait between a change and its write. It is longer for a large record, as etcd keeps each version.
+PAUSE_SECONDS = 2
+BYTES_PER_SECOND = 20_000
+LONGEST_RETRY_SECONDS = 60
+
+
+class Accountant:
+    def __init__(self, cache: Cache, archive: Archive) -> None:
+        self._cache, self._archive = cache, archive
+        self._ledger = Ledger(None)
+        self._leading = False
+        self._changed_at: dict[str, float] = {}  # by reservation
+        self._changed, self._unsaved, self._saving = asyncio.Event(), asyncio.Event(), asyncio.Lock()
+        self._size = 0
+        cache.pods.listeners.append(self._pod_changed)
+        cache.reservations.listeners.append(self._reservation_changed)
+        cache.nodes.listeners.append(self._node_changed)
+        cache.devices.claims.listeners.append(self._claim_changed)
+
+    def rates(self) -> Figures:
+        return self._ledger.rates
+
+    async def run(self) -> None:
+        """For as long as this replica leads."""
+        self._ledger, self._leading = await _load_patiently(self._archive), True
+        try:
+            async with asyncio.TaskGroup() as group:
+                group.create_task(self._enter_changes())
+                group.create_task(self._keep_saving())
+        finally:
+            self._ledger, self._leading = Ledger(None), False
+            self._changed_at.clear()
+            self._unsaved.clear()
+
+    async def flush(self) -> bool:
+        """Store what has changed, if anything, and return whether all is stored."""
+        async with self._saving:
+            if not self._unsaved.is_set():
+                return True
+            self._unsaved.clear()
+            ledger = self._ledger
+            days, present = ledger.to_store(time.time())
+            try:
+                self._size = await self._archive.write(days, present)
+            except ApiError as error:
+                log.warning("Cannot store the accounting records: %s", error)
+                self._unsaved.set()
+                return False
+            ledger.forget_before(present.since.date())
+            return True
+
+    async def _enter_changes(self) -> None:
+        ledger, rates, at = self._ledger, Rates(self._cache), time.time()
+        # Only the whole sum can be compared with what the last leader has stored.
+        async for uid in paced(self._cache.pods.of_holder):
+            _update(rates, uid)
+        if sum(ledger.set_rate(key, rates.of(key), at) for key in rates.keys() | ledger.rates.keys()):
+            self._unsaved.set()
+        while await self._changed.wait():
+            self._changed.clear()
+            due, self._changed_at = self._changed_at, {}
+            async for uid, at in paced(due.items()):
+                if sum(ledger.set_rate(key, rates.of(key), at) for key in _update(rates, uid)):
+                    self._unsaved.set()
+
+    async def _keep_saving(self) -> None:
+        failures = 0
+        while await self._unsaved.wait():
+            pause = backoff.delay(failures, PAUSE_SECONDS, LONGEST_RETRY_SECONDS)
+            await asyncio.sleep(max(pause, self._size / BYTES_PER_SECOND))
+            failures = 0 if await self.flush() else failures + 1
+
+    def _note(self, holders: Iterable[str]) -> None:
+        for uid in filter(None, holders) if self._leading else ():
+            self._changed_at.setdefault(uid, time.time())
+            self._changed.set()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if (old and old.holder) or (new and new.holder):
+            self._note(pod.holder for pod, _ in changes(old, new))
+
+    def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        self._note([latest(old, new).uid])
+
+    def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old != new:
+            self._note(pod.holder for pod in self._cache.pods.on_node[latest(old, new).name].values())
+
+    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        self._note(uid for claim, _ in changes(old, new) for uid in self._cache.devices.holders_of(claim))
+
+
+async def close(archive: Archive) -> None:
+    """For an uninstall: the history stays, and nothing more adds up."""
+    ledger, now = await _load(archive), time.time()
+    if sum(ledger.set_rate(key, NOTHING, now) for key in list(ledger.rates)):
+        await archive.write(*ledger.to_store(now))
+
+
+def _update(rates: Rates, uid: str) -> set[Key]:
+    try:
+        return rates.update(uid)
+    except Exception:  # One bad object must not stop the leader.
+        log.exception("Cannot account for a reservation", extra={"uid": uid})
+        return set()
+
+
+async def _load(archive: Archive) -> Ledger:
+    try:
+        return Ledger(await archive.present())
+    except Unreadable as error:
+        log.warning("Accounting goes on without its latest record: %s", error)
+        return Ledger(None)
+
+
+async def _load_patiently(archive: Archive) -> Ledger:
+    failures = 0
+    while True:
+        try:
+            return await _load(archive)
+        except ApiError as error:
+            log.warning("Cannot read the accounting records: %s", error)
+            await asyncio.sleep(backoff.delay(failures, PAUSE_SECONDS, LONGEST_RETRY_SECONDS))
+            failures += 1

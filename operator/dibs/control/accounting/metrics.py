@@ -1,0 +1,60 @@
+"""The metrics that have the labels queue and namespace."""
+
+from collections import Counter
+from collections.abc import AsyncIterator, Iterable
+
+from prometheus_client.core import GaugeMetricFamily
+
+from dibs.api import names
+from dibs.cluster.pacing import paced
+from dibs.model import Booking, Cache
+from dibs.model.accounting.records import Key, Usage
+from dibs.scheduling.accounting import shares
+from dibs.scheduling.accounting.shares import Account
+
+MEANINGS = {
+    "reserved": "What holds keep and owners use",
+    "used": "What owners use of their reservations",
+    "idle": "What is reserved and not used",
+}
+
+
+async def of_rates(rates: Iterable[tuple[Key, Usage]]) -> AsyncIterator[GaugeMetricFamily]:
+    families = {
+        part: GaugeMetricFamily(
+            f"dibs_namespace_{part}_resources", f"{meaning}, in cores, bytes or units.", labels=Key._fields
+        )
+        for part, meaning in MEANINGS.items()
+    }
+    async for key, usage in paced(rates):
+        for part, family in families.items():
+            family.add_metric(key, getattr(usage, part))
+    for family in families.values():
+        yield family
+
+
+async def of_bookings(bookings: Iterable[Booking]) -> GaugeMetricFamily:
+    counts = Counter[tuple[str, ...]]()
+    async for each in paced(bookings):
+        if each.live:
+            confirmed = each.condition("Confirmed")
+            counts[each.status.queue or "", each.namespace, confirmed.status, confirmed.reason or ""] += 1
+    labels = [*Account._fields, "confirmed", "reason"]
+    family = GaugeMetricFamily("dibs_bookings", "Live bookings by their Confirmed condition.", labels=labels)
+    for values, count in counts.items():
+        family.add_metric(values, count)
+    return family
+
+
+async def of_lost(cache: Cache, confirmed: Iterable[str]) -> GaugeMetricFamily:
+    meaning = "1 for each booking or scheduled set that was confirmed and no longer fits."
+    family = GaugeMetricFamily("dibs_capacity_lost", meaning, labels=[*Account._fields, "kind", "name"])
+    lost = set()  # For a moment, a booking that was deleted and made again can have two sets.
+    async for uid in paced(confirmed):
+        if (entry := cache.calendar.entries.get(uid)) and entry.lost and (rsvset := cache.sets.get(uid)):
+            booking = rsvset.labels.get(names.BOOKING) if rsvset.booking else None
+            kind, name = (Booking.KIND, booking) if booking else (rsvset.KIND, rsvset.name)
+            lost.add((*shares.account_of_set(rsvset), kind, name))
+    for values in sorted(lost):
+        family.add_metric(values, 1)
+    return family

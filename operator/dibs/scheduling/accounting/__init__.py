@@ -1,0 +1,1 @@
+"""What is reserved and used now, and whose it is."""

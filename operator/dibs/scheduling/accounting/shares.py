@@ -1,0 +1,88 @@
+"""What one reservation counts for at a moment, and against whom."""
+
+from typing import NamedTuple
+
+from dibs.api import Role, names
+from dibs.model import Amounts, Cache, Pod, Reservation, ReservationSet, amounts, pods
+from dibs.model.devices.requests import OF_CLASS
+
+
+class Account(NamedTuple):
+    queue: str
+    namespace: str
+
+
+class Share(NamedTuple):
+    account: Account
+    amount: Amounts  # the most that can be reserved
+    reserved: Amounts = {}  # noqa: RUF012
+    used: Amounts = {}  # noqa: RUF012
+
+
+def account_of(reservation: Reservation) -> Account:
+    namespace = reservation.labels.get(names.BOOKING_NAMESPACE) or reservation.template.namespace
+    return Account(reservation.queue, namespace)
+
+
+def account_of_set(rsvset: ReservationSet) -> Account:
+    """That of its first task."""
+    return account_of(rsvset.tasks[0].member)._replace(queue=rsvset.queue)
+
+
+def of(cache: Cache, uid: str, last: Share | None) -> Share | None:
+    """None if it counts for nothing. `last` is what this returned before."""
+    present = [pod for pod in cache.pods.of_holder[uid].values() if pod.node and not pod.finished]
+    if not present:
+        return None
+    reservation = cache.reservations.get(uid)
+    if reservation and reservation.live:
+        share = _while_live(cache, reservation, last)
+    else:
+        share = _after_its_end(cache, reservation, present, last)
+    return share if share.reserved else None
+
+
+def _while_live(cache: Cache, reservation: Reservation, last: Share | None) -> Share:
+    info = cache.info(reservation.uid)
+    share = _filled(Share(account_of(reservation), info.amount), info.kept, info.allocated)
+    bridges = [each for each in info.bridges if not (each.done_at or each.closes_node)]
+    if not (last and bridges):
+        return share
+    # A bridge keeps what was reserved while that changes hands, and never adds to it.
+    bridged = amounts.min_each(last.reserved, amounts.total([share.reserved, amounts.of(bridges)]))
+    return share._replace(reserved=amounts.max_each(share.reserved, bridged))
+
+
+def _after_its_end(
+    cache: Cache, reservation: Reservation | None, present: list[Pod], last: Share | None
+) -> Share:
+    """Holds count until they are deleted, and the owners of a scheduled set for as long as they run."""
+    owners = [pod for pod in present if pod.membership and pod.membership.end]
+    if reservation:
+        share = Share(account_of(reservation), cache.amount(reservation))
+    else:
+        share = last or _from_membership(cache, owners)
+    # A pod's requests do not show the devices of its claims, and the held claim that did is gone.
+    before = last.used if last else share.amount
+    devices = {name: value for name, value in before.items() if name.endswith(OF_CLASS)}
+    allocated = {**amounts.of(owners), **devices} if owners else {}
+    holds = (pod for pod in pods.placeholders(present) if pod.role is Role.HOLD)
+    return _filled(share, amounts.of(holds), allocated)
+
+
+def _from_membership(cache: Cache, owners: list[Pod]) -> Share:
+    """For a member that was deleted before this leader began."""
+    if not (owners and (joined := owners[0].membership)):
+        return Share(Account("", ""), {})
+    if (rsvset := cache.sets.get(joined.set)) is None:
+        return Share(Account(joined.queue, owners[0].namespace), amounts.of(owners))
+    largest: Amounts = {}
+    for task in rsvset.tasks:
+        largest = amounts.max_each(largest, cache.amount(task.member))
+    return Share(account_of_set(rsvset)._replace(queue=joined.queue), largest)
+
+
+def _filled(share: Share, kept: Amounts, allocated: Amounts) -> Share:
+    amount = amounts.resources(share.amount)
+    reserved = amounts.min_each(amounts.total([kept, allocated]), amount)
+    return Share(share.account, amount, reserved, amounts.min_each(allocated, amount))
