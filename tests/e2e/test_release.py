@@ -110,6 +110,8 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
         "dibs-owner",
     ]
     assert expect.own_pods() == []
+    record = json.loads(kube.get("ConfigMap", "dibs-accounting", "dibs-system")["data"]["record.json"])
+    assert record["totals"] and not record["rates"]
     if dra:
         gpus.none_left()
         (kept,) = gpus.claims_of("gpu")

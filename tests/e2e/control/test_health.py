@@ -132,7 +132,8 @@ def test_the_metrics_follow_the_cluster_and_include_all_that_the_chart_names(kub
     assert json.loads(objects["ConfigMap"]["data"]["dibs.json"])["panels"]
     named = set(re.findall(r"\bdibs_\w+", rendered))
     assert len(named) > 10
-    assert named <= {sample.partition("{")[0] for sample in metrics()}
+    of_bookings = {"dibs_bookings", "dibs_capacity_lost"}  # There are none here.
+    assert named - {sample.partition("{")[0] for sample in metrics()} == of_bookings
 
 
 def test_the_log_is_json_with_a_line_for_each_thing_that_happened(kube, expect):

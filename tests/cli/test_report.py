@@ -1,0 +1,87 @@
+"""The days that `dibs report` covers, and how it prints them."""
+
+import csv
+import json
+from datetime import date
+
+import pytest
+
+from dibs.cli.errors import Failure
+from dibs.cli.report import hours, period, view
+from dibs.cli.report.command import Format
+from dibs.cli.report.reading import Reading
+from dibs.model.accounting.records import Key, Usage
+from dibs.model.pods import timestamp
+
+NOW, HOUR = timestamp("2027-03-10T09:00:00Z"), 3600
+A, B = Key("research", "team-a", "nvidia.com/gpu"), Key("", "team-b", "nvidia.com/gpu")
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "first", "last"),
+    [
+        ("7d", "today", "2027-03-03", "2027-03-10"),
+        ("24h", "today", "2027-03-09", "2027-03-10"),
+        ("90m", "2028-01-01", "2027-03-10", "2027-03-10"),
+        ("1w1d12h", "yesterday", "2027-03-01", "2027-03-09"),
+        ("2027-02-01", "2027-02-28", "2027-02-01", "2027-02-28"),
+        ("2027-03-02T01:00+02:00", "0d", "2027-03-01", "2027-03-10"),
+        ("365d", "today", "2026-12-10", "2027-03-10"),
+    ],
+)
+def test_the_days_of_a_report(since, until, first, last):
+    days = period.days(since, until, NOW)
+    assert (str(days[0]), str(days[-1])) == (first, last)
+
+
+@pytest.mark.parametrize(
+    ("since", "until", "words"),
+    [
+        *(
+            (bad, "today", "neither a time ago")
+            for bad in ("", "7", "-1d", "soon", "2027-02-30", "9" * 20 + "d")
+        ),
+        ("2027-03-11", "today", "in the future"),
+        ("1d", "2d", "before the first day"),
+        ("200d", "100d", "keeps 90 days"),
+    ],
+)
+def test_days_that_cannot_be_reported(since, until, words):
+    with pytest.raises(Failure, match=words):
+        period.days(since, until, NOW)
+
+
+def printed(capsys, form, *days, queue=None, namespace=None):
+    reading = Reading({date(2027, 3, 9 + number): each for number, each in enumerate(days)}, NOW)
+    view.show(hours.report(reading, queue, namespace), form)
+    return capsys.readouterr().out
+
+
+def test_the_table_adds_the_days_up_and_scales_the_bars_by_resource(capsys):
+    memory = {A._replace(resource="memory"): Usage(2**30 * 36, 0)}
+    first = {A: Usage(60 * HOUR, 60 * HOUR), B: Usage(50 * HOUR, 10 * HOUR)}
+    assert printed(capsys, None, first, {A: Usage(40 * HOUR, 15 * HOUR), **memory}).splitlines()[:6] == [
+        "Resource-hours from 2027-03-09 to 2027-03-10, counted in whole UTC days",
+        "",
+        "QUEUE      NAMESPACE   RESOURCE                                RESERVED   USED   IDLE    IDLE%",
+        "-          team-b      nvidia.com/gpu   ##========..........   50.0       10.0   40.0    80%",
+        "research   team-a      memory (GiB)     ====================   0.010      0.0    0.010   100%",
+        "research   team-a      nvidia.com/gpu   ###############=====   100.0      75.0   25.0    25%",
+    ]
+
+
+@pytest.mark.parametrize("only", [{"queue": ""}, {"namespace": "team-b"}])
+def test_json_is_exact_and_has_only_what_was_asked_for(capsys, only):
+    found = json.loads(printed(capsys, Format.JSON, {A: Usage(1, 1), B: Usage(0.5, 0.125)}, **only))
+    row = {**B._asdict(), "reservedHours": 0.5 / HOUR, "usedHours": 0.125 / HOUR, "idleHours": 0.375 / HOUR}
+    assert (found["totals"], found["days"]) == ([row], [{"day": "2027-03-09", **row}])
+
+
+def test_names_stay_text(capsys):
+    odd = {Key("=1+1", '[red]"a",\x1b[2J', "\t@x"): Usage(HOUR, 0), Key("007", " -a", "cpu"): Usage(HOUR, 0)}
+    assert '=1+1    [red]"a",\\x1b[2J   \\t@x' in printed(capsys, None, odd)
+    assert list(csv.reader(printed(capsys, Format.CSV, odd).splitlines(), quoting=csv.QUOTE_NONNUMERIC)) == [
+        ["day", "queue", "namespace", "resource", "reservedHours", "usedHours", "idleHours"],
+        ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1],
+        ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1],
+    ]

@@ -1,0 +1,191 @@
+"""The accountant, its ConfigMaps and their reader, under a clock that the test moves."""
+
+import asyncio
+import time
+from contextlib import asynccontextmanager
+from datetime import date
+
+import pytest
+
+from dibs.api import names
+from dibs.cli.errors import Failure
+from dibs.cli.report import period, reading
+from dibs.cluster.accounting import ENTRY, PRESENT, Archive
+from dibs.cluster.client import ApiError, Client
+from dibs.control.accounting import accountant
+from dibs.control.metrics import Metrics
+from dibs.model.accounting.records import DAY_SECONDS
+from dibs.model.bookings.calendar import Entry
+from dibs.scheduling.conditions import instant
+from tests.builders import booking, reservation_set
+from tests.fake.cluster import FakeCluster, node
+
+CPU = ("", "default", "cpu")
+HOUR = 3600
+
+
+class Server(Client):
+    """Objects by the last part of their path."""
+
+    def __init__(self):
+        self.objects, self.writes, self.refused = {}, [], set()
+
+    async def call(self, method, path, body=None, *_, **__):
+        name = body["metadata"]["name"] if body else path.rpartition("/")[2]
+        if method != "POST" and name not in self.objects:
+            raise ApiError(404, "not found")
+        if body:
+            if name in self.refused:
+                raise ApiError(403, "refused")
+            self.objects[name] = body
+            self.writes.append(name)
+        return self.objects[name]
+
+
+@pytest.fixture
+def cluster(monkeypatch):
+    """It is 08:00 UTC on 15 January 2027, and 4 cores are reserved."""
+    cluster = FakeCluster(node("n1", {"cpu": "64"})).reserve("r", {"cpu": 4}, used={"cpu": 1})
+    cluster.server = Server()
+    monkeypatch.setattr(time, "time", lambda: cluster.now)
+    monkeypatch.setattr(accountant, "PAUSE_SECONDS", 60)
+    return cluster
+
+
+async def rest():
+    for _ in range(20):
+        await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def leading(cluster):
+    """The leader is killed at the end, and writes only when the test flushes it."""
+    leader = accountant.Accountant(cluster.cache, Archive(cluster.server, "dibs"))
+    running = asyncio.create_task(leader.run())
+    await rest()
+    yield leader
+    assert not running.done()
+    running.cancel()
+    await asyncio.wait([running])
+
+
+async def hours(cluster, since="90d"):
+    """Reserved core-hours by the day of the month."""
+    found = await reading.read(cluster.server, "dibs", period.days(since, "today", cluster.now))
+    return {day.day: totals[CPU].reserved / HOUR for day, totals in found.days.items() if totals}
+
+
+def in_loop(test):
+    return lambda cluster: asyncio.run(test(cluster))
+
+
+@in_loop
+async def test_midnights_and_a_new_leader_cost_no_write(cluster):
+    for _ in range(2):
+        async with leading(cluster) as leader:
+            await leader.flush()
+            cluster.now += DAY_SECONDS
+            cluster.patch("r", metadata={"annotations": {"at": str(cluster.now)}})
+            await rest()
+            await leader.flush()
+    assert cluster.server.writes == [PRESENT]
+    assert await hours(cluster) == {15: 64, 16: 96, 17: 32}
+
+
+@in_loop
+async def test_many_changes_are_one_write_and_each_counts_from_its_own_time(cluster):
+    async with leading(cluster) as leader:
+        for name in "abc":
+            cluster.now += HOUR
+            cluster.reserve(name, {"cpu": 1})
+            await rest()
+        cluster.now += HOUR
+        await leader.flush()
+    assert (cluster.server.writes, await hours(cluster)) == ([PRESENT], {15: 4 + 5 + 6 + 7})
+
+
+@in_loop
+async def test_a_kill_between_the_writes_of_a_day_and_of_the_present_counts_nothing_twice(cluster):
+    async with leading(cluster) as leader:
+        await leader.flush()
+        cluster.now += DAY_SECONDS
+        cluster.delete("r-hold")
+        cluster.server.refused = {PRESENT}
+        await rest()
+        assert not await leader.flush()
+    assert await hours(cluster) == {15: 64, 16: 32}
+    cluster.server.refused = set()
+    async with leading(cluster) as leader:
+        cluster.now += HOUR
+        await leader.flush()
+    assert await hours(cluster) == {15: 64, 16: 33}
+
+
+@in_loop
+async def test_each_day_takes_the_place_of_the_one_90_days_before(cluster):
+    async with leading(cluster) as leader:
+        for number in range(100):
+            cluster.now += DAY_SECONDS
+            cluster.reserve(f"more-{number}", {"cpu": "1m"})
+            await rest()
+            await leader.flush()
+    assert len(cluster.server.objects) == 91
+    found = await reading.read(cluster.server, "dibs", period.days("90d", "today", cluster.now))
+    assert min(found.days) == date(2027, 1, 25)
+    assert found.days[date(2027, 1, 25)][CPU].reserved == pytest.approx((4.009 * 8 + 4.01 * 16) * HOUR)
+
+
+@in_loop
+async def test_after_an_uninstall_the_history_stays_and_nothing_adds_up(cluster):
+    async with leading(cluster) as leader:
+        await leader.flush()
+    for _ in range(2):
+        cluster.now += DAY_SECONDS
+        await accountant.close(Archive(cluster.server, "dibs"))
+    assert await hours(cluster) == {15: 64, 16: 32}
+    cluster.now += 89 * DAY_SECONDS
+    assert await hours(cluster) == {16: 32}
+
+
+@in_loop
+async def test_the_report_ends_where_an_abandoned_lease_does(cluster):
+    async with leading(cluster) as leader:
+        await leader.flush()
+    cluster.server.objects[names.LEASE] = {"spec": {"renewTime": instant(cluster.now + HOUR)}}
+    cluster.now += 5 * DAY_SECONDS
+    assert await hours(cluster) == {15: 4}
+
+
+@in_loop
+async def test_a_damaged_record_is_named_and_then_replaced(cluster):
+    cluster.server.objects[PRESENT] = {"data": {ENTRY: "{"}}
+    with pytest.raises(Failure, match="ConfigMap dibs/dibs-accounting cannot be read"):
+        await hours(cluster)
+    async with leading(cluster) as leader:
+        cluster.now += HOUR
+        await leader.flush()
+    assert await hours(cluster) == {15: 4}
+
+
+@in_loop
+async def test_the_metrics_name_the_queue_and_the_namespace(cluster):
+    lost = {"type": "Confirmed", "status": "False", "reason": "CapacityLost"}
+    cluster.add(booking("b", namespace="team") | {"status": {"queue": "q", "conditions": [lost]}})
+    behind = cluster.cache.bookings["b"].manifest_in("q")
+    cluster.add(behind, reservation_set("night"), reservation_set("fits"))
+    for uid in list(cluster.cache.sets):
+        times = cluster.cache.bookings["b"].times
+        cluster.cache.calendar.put(uid, Entry("", 0, times, {}, {}, lost=uid != "fits"))
+    metrics = Metrics(cluster.cache, lambda: True)
+    async with leading(cluster) as leader:
+        metrics.rates = leader.rates
+        await metrics.count()
+    samples = (each for family in metrics.collect() for each in family.samples if "namespace" in each.labels)
+    assert {(each.name, *each.labels.values()): each.value for each in samples} == {
+        ("dibs_namespace_reserved_resources", *CPU): 4,
+        ("dibs_namespace_used_resources", *CPU): 1,
+        ("dibs_namespace_idle_resources", *CPU): 3,
+        ("dibs_bookings", "q", "team", "False", "CapacityLost"): 1,
+        ("dibs_capacity_lost", "q", "team", "Booking", "b"): 1,
+        ("dibs_capacity_lost", "", "default", "ReservationSet", "night"): 1,
+    }
