@@ -78,10 +78,10 @@ def test_an_owner_counts_up_to_the_amount_and_until_a_plain_reservation_ends():
 
 
 def scheduled(**spec):
-    labels = {names.QUEUE: "q", names.BOOKING_NAMESPACE: "team"}
+    labels = {names.BOOKING_NAMESPACE: "team"}
     schedule = {"startsAt": instant(START), "duration": "1h", "leadTime": "0s"}
     made = reservation_set("s", task("work", 2, {"cpu": 2}), labels=labels, schedule=schedule, **spec)
-    cluster = Watched(queue("q"), made)
+    cluster = Watched(made)
     cluster.settle()
     cluster.add(owner("o", {"cpu": 2, "memory": "1Gi"}, namespace="team"))
     cluster.settle()
@@ -98,7 +98,7 @@ def test_an_owner_of_a_scheduled_set_counts_for_as_long_as_it_runs(once):
     cluster.delete("s")
     cluster.patch("o", metadata={"labels": {"changed": "yes"}})
     cluster.patch("o", status={"phase": "Succeeded"})
-    assert cluster.history(("q", "team", "cpu")) == [(2, 0), (4, 0), (4, 2), (2, 2), None]
+    assert cluster.history(("", "team", "cpu")) == [(2, 0), (4, 0), (4, 2), (2, 2), None]
 
 
 def test_a_new_leader_counts_the_requests_of_an_owner_whose_set_is_gone():
@@ -107,4 +107,4 @@ def test_a_new_leader_counts_the_requests_of_an_owner_whose_set_is_gone():
         cluster.delete(uid)
     cluster.settle()
     cluster.restart()
-    assert cluster.seen[-1] == {("q", "team", "cpu"): (2, 2), ("q", "team", "memory"): (2**30, 2**30)}
+    assert cluster.seen[-1] == {("", "team", "cpu"): (2, 2), ("", "team", "memory"): (2**30, 2**30)}
