@@ -8,7 +8,7 @@ import yaml
 
 from dibs.api import names
 from dibs.scheduling.conditions import instant
-from tests.builders import claiming, owner, queue, reservation_set, task
+from tests.builders import booking, claiming, owner, queue, reservation_set, task
 from tests.harness.gpus import GPUS
 from tests.harness.waiting import until
 
@@ -75,6 +75,21 @@ def test_the_devices_of_an_owners_claim_count_after_its_member_has_succeeded(kub
     expect.reaches(gpus.join("o", "two"), "Succeeded")
     gpus.none_left()
     await_rates(kube, "devices", **{"cpu": (1, 1), GPUS: (2, 2)})
+
+
+def test_a_booking_that_loses_its_node_shows_in_the_metrics(kube):
+    kube.add_node("n1")
+    kube.create(queue("loses", namespaces=["default"]))
+    kube.create(booking("b", schedule={"startsAt": instant(time.time() + 3600), "duration": "1h"}))
+    whose, metrics = 'namespace="default",queue="loses"', kube.operator.metrics
+
+    def shows(start):
+        until(lambda: any(each.startswith(start) for each in metrics()), f"the metrics have {start}")
+
+    shows(f'dibs_bookings{{confirmed="True",{whose}')
+    kube.delete("Node", "n1")
+    shows(f'dibs_bookings{{confirmed="False",{whose},reason="CapacityLost"}}')
+    shows(f'dibs_capacity_lost{{kind="Booking",name="b",{whose}}}')
 
 
 @pytest.mark.parametrize(
