@@ -46,6 +46,12 @@ class Teams(Simulation):
             patch["metadata"] = {**patch.get("metadata", {}), "generation": generation}
         super().patch(uid, **patch)
 
+    def delete(self, uid):
+        """With the garbage collector's work."""
+        super().delete(uid)
+        for member in list(self.cache.reservations.members[uid]):
+            self.delete(member)
+
     def ask(self, manifest):
         self.add(manifest)
         return self.answer(manifest["metadata"]["name"])

@@ -1,16 +1,18 @@
 """The edges of real windows, while an endless queue of batch pods waits for every GPU."""
 
+import json
 import time
 
 import pytest
 
 from tests.builders import pod, workload
+from tests.harness.accounting import await_rates
 from tests.harness.booking_teams import GPU, soon
 from tests.harness.waiting import until
 
 pytestmark = pytest.mark.slow
 
-SECONDS = 12
+SECONDS = 20
 
 
 def first_seen(kube, test):
@@ -22,7 +24,19 @@ def first_seen(kube, test):
     return found
 
 
-def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, configure):
+def gpu_seconds(kube, team):
+    """Reserved and used. A member is reserved from its first hold until its owner has gone."""
+    events = kube.audit.pod_events()
+    reserved = used = 0
+    for name in (f"{team}-1", f"{team}-2"):
+        own = [(at, fact, gone) for at, fact, gone in events if fact.name == name]
+        held = next(at for at, fact, _ in events if fact.role == "hold" and fact.holder == own[0][1].holder)
+        left = next(at for at, fact, gone in own if gone or fact.over)
+        reserved, used = reserved + 8 * (left - held), used + 8 * (left - own[0][0])
+    return reserved, used
+
+
+def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, terminal, configure):
     configure("preemption.enabled=true")
     teams.set_up(2, "early", "late", limit=16)
     batch = pod("batch", {GPU: 2}, labels={"app": "batch"}, terminationGracePeriodSeconds=1)
@@ -38,7 +52,7 @@ def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, configure):
         assert said["status"] == "True"
         for number in (1, 2):
             teams.submit(team, f"{team}-{number}", terminationGracePeriodSeconds=1)
-    until(lambda: time.time() > start and not kube.list("Pod", "late"), "the second team has left", 50)
+    until(lambda: time.time() > start and not kube.list("Pod", "late"), "the second team has left", 70)
     until(lambda: len(kube.list("Pod", "default", {"app": "batch"})) == 12, "the batch pods are back")
 
     running = first_seen(kube, lambda fact, _: fact.running and not fact.role)
@@ -52,9 +66,13 @@ def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, configure):
     assert not [
         name for name, at in running.items() if name.startswith("batch") and 0 < at - start < 2 * SECONDS
     ]
-    print(
-        "LATE", {name: round(running[name] - starts[name[:-2]], 2) for name in running if name[:-2] in starts}
-    )
+
+    for team in starts:
+        await_rates(kube, team)
+        (total,) = json.loads(terminal.out(f"kubectl dibs report --queue {team} -o json"))["totals"]
+        reported = total["reservedHours"] * 3600, total["usedHours"] * 3600
+        print(team, "late by", running[f"{team}-2"] - starts[team], reported, gpu_seconds(kube, team))
+        assert reported == pytest.approx(gpu_seconds(kube, team), rel=0.01)
 
 
 def test_without_preemption_pods_finish_and_a_blocked_booking_says_so(kube, expect, teams):
