@@ -7,10 +7,12 @@ import re
 from collections.abc import Callable, Coroutine
 from functools import partial
 
+from dibs.cluster.accounting import Archive
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.informers import Informers
 from dibs.cluster.lease import Lease, LeaseLost
 from dibs.control import migration
+from dibs.control.accounting.accountant import Accountant
 from dibs.control.bookings.free import FreePublisher
 from dibs.control.bookings.wiring import Bookings
 from dibs.control.colocation import leftovers
@@ -63,6 +65,9 @@ class Leader:
         self._bookings = Bookings(self.sets, evictor, holders, metrics.work_queue)
         self._free = FreePublisher(client, cache, synced)
 
+        self._accountant = Accountant(cache, Archive(client, settings.namespace))
+        metrics.rates = self._accountant.rates
+
         config = settings.colocation
         self._colocation: list[Callable[[], Coroutine[None, None, None]]] = [
             partial(leftovers.sweep, client, cache, config)
@@ -90,6 +95,7 @@ class Leader:
                     group.create_task(self._bookings.run())
                     group.create_task(self._free.run())
                     group.create_task(self._events.run())
+                    group.create_task(self._accountant.run())
                     for run in self._colocation:
                         group.create_task(run())
             except* LeaseLost as lost:
@@ -100,7 +106,9 @@ class Leader:
         with contextlib.suppress(TimeoutError):
             await asyncio.wait_for(self.reservations.drain(), DRAIN_SECONDS)
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._events.flush(), FLUSH_SECONDS)
+            await asyncio.wait_for(
+                asyncio.gather(self._events.flush(), self._accountant.flush()), FLUSH_SECONDS
+            )
 
     async def _catch_up(self) -> float:
         """Return how long a bridge must stay after its work is done."""
