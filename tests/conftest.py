@@ -36,8 +36,13 @@ SLOW = (
     "tests/e2e/queues/test_queues.py",
     "tests/e2e/reservation/test_workloads.py",
 )
-# Each of these restarts the operator or the cluster.
-SLOW_FIXTURES = {"configure", "module_values", "no_cluster"}
+# Each of these upgrades the release or restarts the cluster, as does the mark `values`.
+SLOW_FIXTURES = {"configure", "no_cluster"}
+
+
+def chart_values(item):
+    mark = item.get_closest_marker("values")
+    return mark.args if mark else ()
 
 
 @pytest.fixture(scope="session")
@@ -48,9 +53,14 @@ def shared_cluster(tmp_path_factory):
 
 
 @pytest.fixture
-def kube(shared_cluster):
+def kube(shared_cluster, request):
     """The shared cluster: no nodes, the chart installed, the operator ready and the auditor watching."""
-    shared_cluster.start()
+    try:
+        # A test with `proxy` starts an operator of its own.
+        shared_cluster.prepare(chart_values(request.node), with_operator="proxy" not in request.fixturenames)
+    except BaseException:
+        shared_cluster.stop()
+        raise
     kube, cleaner = shared_cluster.kube, shared_cluster.cleaner
     kube.audit.reset()
     for operator in kube.sandbox.operators:
@@ -92,18 +102,14 @@ def terminal(kube):
 
 
 @pytest.fixture
-def configure(kube):
-    """Upgrade the release with these chart values and restart the operator, until the test ends."""
+def configure(kube, shared_cluster):
+    """Upgrade the release with these chart values and restart the operator, in the middle of a test."""
 
     def upgrade(*values):
-        kube.operator.kill()
-        kube.sandbox.install(*values)
+        shared_cluster.upgrade(values)
         kube.operator.start()
-        kube.operator.customised = True
 
-    yield upgrade
-    kube.operator.kill()
-    kube.sandbox.install()
+    return upgrade
 
 
 @pytest.fixture
@@ -134,37 +140,28 @@ def bare_kube(no_cluster, tmp_path):
         yield Kube(sandbox)
 
 
-@pytest.fixture(scope="module")
-def module_values(request, shared_cluster):
-    """As `configure`, with the module's `VALUES`, for all of its tests."""
-
-    def upgrade(*values):
-        shared_cluster.start()
-        sandbox = shared_cluster.kube.sandbox
-        sandbox.operator.kill()
-        sandbox.install(*values)
-        sandbox.operator.start()
-
-    upgrade(*request.module.VALUES)
-    yield
-    upgrade()
-
-
-def pytest_configure():
-    """A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit."""
+def pytest_configure(config):
+    config.addinivalue_line("markers", "values(*values): the shared release has these chart values")
+    # A shell starts a background job with Ctrl-C ignored, which the programs under test would inherit.
     signal.signal(signal.SIGINT, signal.default_int_handler)
+    # Kubernetes and Helm then collect garbage less often, which trades memory for CPU.
+    os.environ.setdefault("GOGC", "400")
 
 
 def pytest_itemcollected(item):
     if "shared_cluster" in item.fixturenames:
         item.add_marker("cluster")
-        if item.nodeid.startswith(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames):
+        if (
+            item.nodeid.startswith(SLOW)
+            or SLOW_FIXTURES.intersection(item.fixturenames)
+            or chart_values(item)
+        ):
             item.add_marker("slow")
 
 
 def pytest_collection_modifyitems(items):
-    """Tests that stop the shared cluster go last, so that it starts only once."""
-    items.sort(key=lambda item: "no_cluster" in item.fixturenames)
+    """Tests that stop the shared cluster go last, so that it starts only once. Like values go together."""
+    items.sort(key=lambda item: ("no_cluster" in item.fixturenames, chart_values(item)))
 
 
 @pytest.hookimpl(wrapper=True)

@@ -10,7 +10,6 @@ from tests.harness.waiting import until
 def proxy(kube):
     """A proxy in front of the API server. The operator is stopped, and the auditor is strict."""
     kube.audit.strict()
-    kube.operator.kill()
     with Proxy(kube.control_plane) as proxy:
         yield proxy
         for operator in kube.sandbox.operators:

@@ -9,8 +9,7 @@ from tests.harness.expect import S, at_once
 from tests.harness.proxy import DROP, HOLD
 from tests.harness.waiting import until
 
-VALUES = ["preemption.enabled=true"]
-pytestmark = pytest.mark.usefixtures("module_values")
+pytestmark = pytest.mark.values("preemption.enabled=true")
 
 REQUIRES_RESERVATION = {S + "reservation-affinity": "{}"}
 SHIELDED = {S + "disable-preemptible": "true"}

@@ -57,14 +57,10 @@ WEIGHTS = dict.fromkeys(SLOW, 1) | QUICK
 
 @pytest.fixture
 def replicas(kube, proxy):
-    """Two replicas behind the proxy, with preemption and colocation on."""
-    kube.sandbox.install(VALUES)
+    """Two replicas behind the proxy."""
     if not kube.sandbox.operators[1:]:
         kube.sandbox.new_operator()
-    yield Replicas(kube.sandbox.operators[:2], proxy)
-    for each in kube.sandbox.operators:
-        each.kill()
-    kube.sandbox.install()
+    return Replicas(kube.sandbox.operators[:2], proxy)
 
 
 class Replicas:
@@ -94,6 +90,7 @@ class Replicas:
         replica.start(server=self._proxy.url, argv=tuned.command({}), wait=False)
 
 
+@pytest.mark.values(VALUES)
 @pytest.mark.timeout(max(300, HANDOVERS))
 def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, replicas, capsys):
     soak, dice, start = Soak(kube, SEED), random.Random(SEED), time.monotonic()

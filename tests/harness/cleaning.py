@@ -38,7 +38,15 @@ KINDS = (
     "Namespace",
 )
 ADMISSION = (*KINDS[:4], "ResourceQuota", "LimitRange")
-IN_BULK = ("Reservation", "Pod", "ResourceClaim", "Event")
+IN_BULK = (
+    "Reservation",
+    "Pod",
+    "Node",
+    "ResourceClaim",
+    "PersistentVolumeClaim",
+    "PersistentVolume",
+    "Event",
+)
 FORCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 
 
@@ -51,6 +59,9 @@ class Cleaner:
             item["metadata"]["name"]: item["metadata"]["labels"] for item in kube.list("Namespace")
         }
 
+    def keep_labels_of(self, namespace):
+        self._labels[namespace] = self._kube.get("Namespace", namespace)["metadata"]["labels"]
+
     def revive_cluster(self):
         sandbox = self._kube.sandbox
         for process in sandbox.group.members:
@@ -59,6 +70,7 @@ class Cleaner:
                 process.start()
 
     def clean(self):
+        """An operator that the test has meddled with is left stopped."""
         kube = self._kube
         operator, *replicas = kube.sandbox.operators
         replace = operator.customised or not operator.running or any(each.running for each in replicas)
@@ -72,12 +84,7 @@ class Cleaner:
         if admission:
             until(self._takes_bridges, "the test's admission rules are out of force")
         if replace:
-            kube.delete("Lease", "dibs", NAMESPACE)  # Or it waits for the dead leader.
-            operator.start(wait=False)
-        operator.wait_ready()
-        until(
-            lambda: operator.metrics().get('dibs_check_passed{check="pods"}'), "the operator's check passes"
-        )
+            kube.delete("Lease", "dibs", NAMESPACE)  # Or the next one waits for the dead leader.
 
     def _takes_bridges(self):
         trial = pod("trial", namespace=HOLDS, annotations={"kubernetes.io/config.mirror": ""}, nodeName="n")

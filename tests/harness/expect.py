@@ -1,13 +1,12 @@
 """The steps that end-to-end tests are written in. Each waits for a state, with a deadline."""
 
 import json
-import subprocess
-import sys
 from concurrent.futures import ThreadPoolExecutor
 
 from dibs.sandbox.errors import ApiError
 from dibs.sandbox.processes import clean_environment
 from tests import builders
+from tests.harness import forking
 from tests.harness.waiting import until
 
 HOLDS = "dibs-holds"
@@ -142,10 +141,9 @@ class Expect:
         )
 
     def dibs(self, *words):
-        command = [sys.executable, "-m", "dibs", *words, "--kubeconfig", self.kube.sandbox.kubeconfig]
-        return subprocess.run(
-            command, env=clean_environment(), capture_output=True, text=True, check=True
-        ).stdout
+        done = forking.dibs([*words, "--kubeconfig", self.kube.sandbox.kubeconfig], clean_environment())
+        assert done.returncode == 0, done.stderr
+        return done.stdout
 
     def refusal(self, manifest, path=None):
         """What the API server says against a dry run, if anything."""

@@ -5,6 +5,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+from tests.harness import forking
+
 SCRIPTS = Path(sys.executable).parent
 
 
@@ -15,7 +17,10 @@ class Terminal:
         self.environment |= {"COLUMNS": "30", "FORCE_COLOR": "1"}
 
     def run(self, line, *more):
-        return subprocess.run([*line.split(), *more], env=self.environment, text=True, capture_output=True)
+        program, *words = *line.split(), *more
+        if program == "dibs":
+            return forking.dibs(words, self.environment)
+        return subprocess.run([program, *words], env=self.environment, text=True, capture_output=True)
 
     def out(self, line, *more):
         done = self.run(line, *more)

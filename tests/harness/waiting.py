@@ -4,11 +4,12 @@ import time
 def until(probe, what, seconds=15):
     """Return the probe's first true result, or fail when the time is up. `what` may be a function."""
     __tracebackhide__ = True
-    deadline = time.monotonic() + seconds
-    pause = 0.01
+    asked = time.monotonic()
+    deadline, pause = asked + seconds, 0.01
     while not (result := probe()):
-        if time.monotonic() > deadline:
+        if (now := time.monotonic()) > deadline:
             raise AssertionError(f"not within {seconds} s: {what() if callable(what) else what}")
-        time.sleep(pause)
-        pause = min(pause * 1.5, 0.1)
+        # A costly probe comes less often, or it would take the CPU from what it waits for.
+        time.sleep(max(pause, min(now - asked, 0.5)))
+        asked, pause = time.monotonic(), min(pause * 1.3, 0.05)
     return result

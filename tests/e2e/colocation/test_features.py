@@ -50,9 +50,8 @@ def test_oversubscription_alone_only_advertises_and_turning_it_off_removes_all(k
     assert (kube.get("ClusterRole", "dibs-lending"), kube.audit.evicted()) == (None, {})
 
 
-@pytest.mark.slow
-def test_eviction_alone_takes_back_what_something_else_advertises(kube, expect, configure):
-    configure(*only("Eviction"))
+@pytest.mark.values(*only("Eviction"))
+def test_eviction_alone_takes_back_what_something_else_advertises(kube, expect):
     kube.add_node("n1", LENDS, resources={CPU: 2000, MEMORY: "1Gi"})
     expect.reserve("r", WHOLE)
     expect.start(borrower("b"))

@@ -11,11 +11,10 @@ from tests.builders import owner, pod, workload
 from tests.harness.waiting import until
 
 CPU, MEMORY = "example.com/cpu", "example.com/memory"
-VALUES = [
+pytestmark = pytest.mark.values(
     "colocation.enabled=true,colocation.ratio=50,colocation.intervalSeconds=1,colocation.staleSeconds=4",
     f"colocation.cpuResourceName={CPU},colocation.memoryResourceName={MEMORY}",
-]
-pytestmark = pytest.mark.usefixtures("module_values")
+)
 
 LENDS = {"dibs.dev/colocation": "true"}
 WHOLE = {"cpu": 4, "memory": "16Gi"}

@@ -69,7 +69,7 @@ def test_under_a_crd_that_is_not_its_own_it_touches_nothing(kube, expect, termin
     def patch(operation):
         kube.kubectl("patch", "crd", CRD, "--type=json", "-p", json.dumps([operation]))
 
-    kube.operator.kill()
+    kube.operator.stop()  # This frees the Lease, or `dibs check` would wait for a renewal.
     managers = kube.get("CustomResourceDefinition", CRD)["metadata"]["managedFields"]
     status = "/spec/versions/0/schema/openAPIV3Schema/properties/status/properties"
     patch({"op": "move", "from": f"{status}/{field}", "path": f"{status}/foreign"})

@@ -9,10 +9,16 @@ from dibs.cluster.client import Client
 from dibs.cluster.installation import Installation
 from dibs.control.preflight import Checks
 from dibs.control.settings import Settings
+from dibs.scheduling import backoff
 from tests.harness.expect import HOLDS
 from tests.harness.proxy import Proxy
 from tests.harness.waiting import until
 from tests.harness.webhooks import deny, patch, webhook
+
+
+@pytest.fixture(autouse=True)
+def quick_retries(monkeypatch):
+    monkeypatch.setattr(backoff, "delay", lambda *_: 0.01)
 
 
 def outcomes(kube, server=None):

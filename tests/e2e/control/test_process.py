@@ -10,6 +10,8 @@ from kopf.testing import KopfRunner
 from dibs.control.settings import Settings
 from dibs.sandbox.processes import clean_environment
 from tests.builders import owner
+from tests.harness.terminal import SCRIPTS
+from tests.harness.waiting import until
 
 
 @pytest.mark.slow
@@ -41,6 +43,9 @@ def test_the_defaults_equal_the_charts(kube, monkeypatch):
 
 
 def test_sigterm_ends_it_cleanly(kube):
+    kube.operator.kill()
+    kube.operator.start(argv=[SCRIPTS / "dibs", "run"])  # Not a fork, so that Python's own exit is tested.
+    until(lambda: kube.operator.metrics()["dibs_leader"], "it leads")
     kube.operator.stop()
     assert kube.operator.exit_code == 0
     assert '"level":"ERROR"' not in kube.operator.tail()

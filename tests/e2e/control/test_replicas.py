@@ -40,6 +40,7 @@ def test_after_sigkill_the_standby_serves_the_webhook_and_leads_once_the_lease_r
 
     created = kube.create(owner("o", schedulerName="default-scheduler"))
     assert (created["spec"]["schedulerName"], leads(standby)) == ("dibs", False)
+    kube.patch("Lease", "dibs", {"spec": {"leaseDurationSeconds": 2}}, "dibs-system")  # It has 15 s to go.
     expect.runs("o", seconds=40)
     assert expect.joined("o") == "r"
 

@@ -157,9 +157,8 @@ def test_an_exception_in_its_own_code_admits_the_pod(kube, expect, roomy):
     assert "Admitting a pod unchanged" in kube.operator.tail()
 
 
-@pytest.mark.slow
-def test_with_the_webhook_off_an_owner_joins_only_once_kube_scheduler_refuses_it(kube, expect, configure):
-    configure("webhook.enabled=false")
+@pytest.mark.values("webhook.enabled=false")
+def test_with_the_webhook_off_an_owner_joins_only_once_kube_scheduler_refuses_it(kube, expect):
     kube.add_node("n1", resources={"cpu": 2})
     expect.reserve("r")
 

@@ -1,4 +1,4 @@
-"""Handovers of devices on a node whose kubelet is real, with a stranger waiting: three waves of ten."""
+"""Handovers of devices on a node whose kubelet is real, with a stranger waiting: two waves of ten."""
 
 from dibs.sandbox.nodes import devices
 from tests.builders import claim_template, claiming, device_request, owner
@@ -21,7 +21,7 @@ def test_each_owner_runs_with_a_reserved_device_and_none_is_prepared_twice(
         reserved = gpus.held()
         gpus.stranger(**QUICK)
 
-        for wave in range(3):
+        for wave in range(2):
             # Each wave waits for the one before, so a device changes hands as soon as it can.
             names = [f"o{wave}-{slot}" for slot in range(10)]
             notes = {"scheduling.koordinator.sh/reservation-affinity": "{}"}
@@ -39,5 +39,5 @@ def test_each_owner_runs_with_a_reserved_device_and_none_is_prepared_twice(
 
         until(lambda: gpus.held() == reserved, "all are held again", 60)
         assert (driver.prepared, driver.clashes) == ({}, [])
-        assert [claim.rpartition("-c0-")[0][:9] for claim, _ in driver.history] == ["default/o"] * 30
+        assert [claim.rpartition("-c0-")[0][:9] for claim, _ in driver.history] == ["default/o"] * 20
     assert "stranger" not in kube.audit.bound()

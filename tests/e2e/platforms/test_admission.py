@@ -94,8 +94,8 @@ def test_no_label_of_a_workload_reaches_an_ask_a_hold_a_top_up_a_stand_in_or_a_b
     assert not any(labels.keys() & {"app", *TRIGGERS} for labels in own)
 
 
-def test_the_labels_that_a_chart_value_lists_are_copied_as_they_are(kube, expect, sets, configure):
-    configure("holds.copyLabels={team}")
+@pytest.mark.values("holds.copyLabels={team}")
+def test_the_labels_that_a_chart_value_lists_are_copied_as_they_are(kube, expect, sets):
     kube.add_node("n1")
     kube.create(reservation_set("s", task(), labels={"team": "vision", **TRIGGERS}))
     sets.reaches("s", "Available")

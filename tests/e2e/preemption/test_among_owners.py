@@ -6,8 +6,7 @@ from tests.builders import owner, pod
 from tests.harness.expect import S, at_once
 from tests.harness.waiting import until
 
-VALUES = ["preemption.enabled=true"]
-pytestmark = pytest.mark.usefixtures("module_values")
+pytestmark = pytest.mark.values("preemption.enabled=true")
 
 REQUIRES_RESERVATION = {S + "reservation-affinity": "{}"}
 GPU = "nvidia.com/gpu"

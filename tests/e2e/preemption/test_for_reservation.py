@@ -7,8 +7,7 @@ from tests.harness.expect import HOLDS, S, at_once
 from tests.harness.waiting import until
 from tests.harness.webhooks import deny, webhook
 
-VALUES = ["preemption.enabled=true"]
-pytestmark = pytest.mark.usefixtures("module_values")
+pytestmark = pytest.mark.values("preemption.enabled=true")
 
 SLOW = {"sandbox.dibs.dev/stop-seconds": "2"}
 SHIELDED = {S + "disable-preemptible": "true"}

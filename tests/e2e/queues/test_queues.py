@@ -110,11 +110,10 @@ def test_a_missing_queue_a_missing_parent_and_a_cycle_are_reported(kube, expect,
     sets.reaches("s", "Available")
 
 
-@pytest.mark.slow
-def test_settings_require_a_queue_and_name_the_node_label(kube, expect, configure):
+@pytest.mark.values("queues.required=true", "queues.nodeGroupLabel=pool")
+def test_settings_require_a_queue_and_name_the_node_label(kube, expect):
     kube.add_node("n1", {"pool": "x"})
     kube.add_node("n2", {"pool": "y"})
-    configure("queues.required=true", "queues.nodeGroupLabel=pool")
     kube.create(queue("team", affinity={"nodeGroupAffinity": {REQUIRED: ["y"]}}))
     kube.create(reservation("r"))
     expect.reaches("r", "Pending", "QueueRequired")

@@ -107,11 +107,12 @@ def tells_autoscalers(expect, expected):
     until(lambda: told() == [expected], lambda: f"the hold has {expected}, not {told()}")
 
 
-@pytest.mark.parametrize(("default", "override"), [(FIXED, MOVABLE), (MOVABLE, FIXED)])
+@pytest.mark.parametrize(
+    ("default", "override"),
+    [(FIXED, MOVABLE), pytest.param(MOVABLE, FIXED, marks=pytest.mark.values("holds.movable=true"))],
+)
 @pytest.mark.slow
-def test_an_option_and_its_override_say_whether_a_hold_may_be_moved(kube, expect, request, default, override):
-    if default is MOVABLE:
-        request.getfixturevalue("configure")("holds.movable=true")
+def test_an_option_and_its_override_say_whether_a_hold_may_be_moved(kube, expect, default, override):
     kube.add_node("n1")
     expect.reserve("r", {"cpu": 4})
     expect.stranger()

@@ -45,14 +45,13 @@ def test_a_pod_without_a_reservation_goes_where_its_host_port_is_free(kube, expe
     expect.holds()
 
 
-def allow_host_ports(expect, configure):
-    configure("holds.hostPorts=true")
+def await_the_policy(expect):
     until(lambda: ONLY_PAUSE in expect.refusal(pod("trial", namespace=HOLDS)), "the policy is in force")
 
 
-@pytest.mark.slow
-def test_a_held_port_goes_to_one_owner_at_a_time_and_never_to_a_stranger(kube, expect, configure):
-    allow_host_ports(expect, configure)
+@pytest.mark.values("holds.hostPorts=true")
+def test_a_held_port_goes_to_one_owner_at_a_time_and_never_to_a_stranger(kube, expect):
+    await_the_policy(expect)
     kube.add_node("n1")
     kube.create(with_port(reservation("r", {"cpu": 3}, allocateOnce=False)))
     assert "host port 0.0.0.0:80/TCP" in expect.reaches("r", "Available")["message"]
@@ -80,9 +79,9 @@ def test_a_held_port_goes_to_one_owner_at_a_time_and_never_to_a_stranger(kube, e
     expect.holds()
 
 
-@pytest.mark.slow
-def test_with_host_ports_allowed_the_holds_namespace_takes_only_plain_pause_pods(kube, expect, configure):
-    allow_host_ports(expect, configure)
+@pytest.mark.values("holds.hostPorts=true")
+def test_with_host_ports_allowed_the_holds_namespace_takes_only_plain_pause_pods(kube, expect):
+    await_the_policy(expect)
     kube.add_node("n1")
     expect.reserve("r")
     (hold,) = expect.own_pods("hold")

@@ -72,9 +72,8 @@ def test_while_dibs_is_down_nobody_gets_the_class_and_an_owner_is_told(kube, exp
     expect.event("o", "Unprotected")
 
 
-@pytest.mark.slow
-def test_a_chart_value_makes_it_the_default(kube, expect, configure):
-    configure("protectOwners=true")
+@pytest.mark.values("protectOwners=true")
+def test_a_chart_value_makes_it_the_default(kube, expect):
     kube.add_node("n1")
     expect.reserve("default")
     expect.reserve("opted-out", app="other", annotations={"dibs.dev/protect-owners": "false"})

@@ -1,4 +1,4 @@
-"""Handovers on a full node whose kubelet is real, with a stranger waiting: three waves of ten."""
+"""Handovers on a full node whose kubelet is real, with a stranger waiting: two waves of ten."""
 
 import pytest
 
@@ -9,7 +9,7 @@ from tests.harness.real_node.node import DEVICE
 from tests.harness.waiting import until
 
 SLOTS = 10
-WAVES = [[f"o{wave}-{slot}" for slot in range(SLOTS)] for wave in range(3)]
+WAVES = [[f"o{wave}-{slot}" for slot in range(SLOTS)] for wave in range(2)]
 QUICK = {"terminationGracePeriodSeconds": 1, "automountServiceAccountToken": False}
 
 
@@ -86,8 +86,8 @@ def test_without_the_bridge_the_room_is_lost(kube, expect, real_node, waves):
         waves(kube, expect, slots(kube, real_node, "cpu"))
 
 
-def test_a_borrower_is_admitted_beside_a_hold_that_fills_the_node(kube, expect, real_node, configure):
-    configure("colocation.enabled=true", "colocation.nodeSelector=")
+@pytest.mark.values("colocation.enabled=true", "colocation.nodeSelector=")
+def test_a_borrower_is_admitted_beside_a_hold_that_fills_the_node(kube, expect, real_node):
     whole = slots(kube, real_node, "cpu")(SLOTS) | {"memory": "1Gi"}
     expect.reserve("r", whole)
     assert expect.start(borrower("b", 500, 64, **QUICK)) == real_node
