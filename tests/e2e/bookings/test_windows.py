@@ -36,8 +36,8 @@ def gpu_seconds(kube, team):
     return reserved, used
 
 
-def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, terminal, configure):
-    configure("preemption.enabled=true")
+@pytest.mark.values("preemption.enabled=true")
+def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, terminal):
     teams.set_up(2, "early", "late", limit=16)
     batch = pod("batch", {GPU: 2}, labels={"app": "batch"}, terminationGracePeriodSeconds=1)
     kube.create(workload("Deployment", "batch", batch, 12))
@@ -71,7 +71,6 @@ def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, terminal, confi
         await_rates(kube, team)
         (total,) = json.loads(terminal.out(f"kubectl dibs report --queue {team} -o json"))["totals"]
         reported = total["reservedHours"] * 3600, total["usedHours"] * 3600
-        print(team, "late by", running[f"{team}-2"] - starts[team], reported, gpu_seconds(kube, team))
         assert reported == pytest.approx(gpu_seconds(kube, team), rel=0.01)
 
 
