@@ -46,7 +46,7 @@ def applied(kube, manifests, output):
     return kube.kubectl("apply", *flags, stdin="\n".join(map(json.dumps, manifests)), check=False)
 
 
-@pytest.mark.parametrize("kind", SPECS)
+@pytest.mark.parametrize("kind", PARSERS)
 def test_each_field_may_be_null_wherever_it_may_be_absent(crd_only, kind):
     manifest = whole.manifests()[kind]
     paths = [("spec",), *whole.fields(manifest["spec"], SPECS[kind], ("spec",))]

@@ -2,6 +2,8 @@ import pytest
 from pydantic import BaseModel
 
 from dibs.api import crds, schemas
+from dibs.api.booking import Booking
+from dibs.api.reservation_set import ReservationSet
 
 
 def test_the_generated_files_match_the_models(pytestconfig):
@@ -32,3 +34,11 @@ def test_a_union_that_no_crd_can_express_is_refused():
 
     with pytest.raises(TypeError, match="union"):
         schemas.structural(Either)
+
+
+def test_a_booking_has_the_spec_of_a_set_except_that_owners_may_be_left_out():
+    ours, theirs = (schemas.structural(each)["properties"]["spec"] for each in (Booking, ReservationSet))
+    for spec in (ours, theirs):
+        del spec["description"], spec["properties"]["owners"]["description"]
+    assert theirs["x-kubernetes-validations"].pop(0)["fieldPath"] == ".owners"
+    assert ours == theirs

@@ -72,7 +72,7 @@ def test_a_recurring_booking_has_each_window_until_it_expires():
 
 def test_after_a_refused_edit_it_shows_what_stands():
     window = {"start": instant(MIDNIGHT + HOUR), "end": instant(MIDNIGHT + 2 * HOUR)}
-    stands = {"window": window, "tasks": [{"name": "t", "replicas": 1}]}
+    stands = {"window": window, "booked": {GPU: "8"}}
     (found,) = report(answered("b", "EditRefused", status=stands))["windows"]
     assert found.items() >= {**window, "resources": {GPU: "8"}}.items()
 

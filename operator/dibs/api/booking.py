@@ -3,7 +3,7 @@
 from pydantic import ConfigDict, Field
 
 from dibs.api import names
-from dibs.api.fields import Model, checks
+from dibs.api.fields import Amounts, Model, checks
 from dibs.api.kinds import READY, Column, Kind
 from dibs.api.owners import MAX_OWNERS, Owner
 from dibs.api.reservation import Conditions
@@ -36,6 +36,8 @@ class BookingStatus(ReservationSetStatus):
     """The ReservationQueue that it counts against."""
     confirmed_generation: int | None = None
     """The metadata.generation that is confirmed. It is an earlier one while an edit does not fit."""
+    booked: Amounts | None = None
+    """What is confirmed, for all members together."""
     window: Window | None = None
     """The present or next window of what is confirmed, or else of what is asked for."""
 

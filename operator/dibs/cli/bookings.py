@@ -13,10 +13,9 @@ def tasks(booking: Booking) -> list[Task]:
 
 
 def total(booking: Booking) -> Amounts:
-    """While an edit is refused, it has the members that were confirmed."""
-    counts = {each.name: each.replicas for each in booking.status.tasks or () if confirmed(booking)}
-    parts = (amounts.times(shape(t), counts.get(t.name) or t.replicas) for t in tasks(booking))
-    return amounts.total(parts)
+    """What is confirmed, or else what it asks for."""
+    asked = (amounts.times(shape(task), task.replicas) for task in tasks(booking))
+    return amounts.parse(booking.status.booked) or amounts.total(asked)
 
 
 def shape(task: Task) -> Amounts:

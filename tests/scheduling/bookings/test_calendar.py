@@ -229,6 +229,7 @@ def test_scaling_is_an_edit():
     for replicas, answer, confirmed in ((2, YES, 2), (3, EDIT_REFUSED, 2), (1, YES, 1)):
         teams.patch("x", spec={"replicas": replicas})
         assert (teams.answer("x"), len(teams.nodes_of("x"))) == (answer, confirmed)
+        assert teams.record("x").status.booked == {GPU: str(8 * confirmed)}
 
 
 def test_when_a_node_goes_the_newest_loses_and_keeps_its_turn():

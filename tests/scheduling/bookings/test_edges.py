@@ -3,6 +3,7 @@
 import pytest
 
 from dibs.api import names
+from dibs.cli.why import sets_and_queues
 from tests.builders import booking, pod, reservation_set
 from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
 from tests.fake.cluster import START, budget, merged
@@ -142,6 +143,8 @@ def test_owners_that_overstay_count_against_their_queue_and_the_next_team_is_tol
     teams.reach(1)
     assert teams.leaving() == [] and teams.admit().admitted["a"][GPU] == 8000
     assert teams.ask(book("more", 8, 50, 1)) == ("False", "OverLimit") and "overstay" in teams.says("more")
+    (listed,) = sets_and_queues.of_queue(teams.cache, teams.cache.queues["a"], teams.now)["admitted"]
+    assert listed["name"].startswith("owners that overstay reservationset/a-x-")
     teams.reach(2)
     assert teams.record("own").reason == "OverLimit"
     teams.delete("owner")

@@ -1296,6 +1296,22 @@ spec:
                 type: integer
                 description: The metadata.generation that is confirmed. It is an earlier one while an
                   edit does not fit.
+              booked:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                    - []
+                    - {}
+                  pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: What is confirmed, for all members together.
               window:
                 description: The present or next window of what is confirmed, or else of what is asked
                   for.

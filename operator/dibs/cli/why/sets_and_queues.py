@@ -5,7 +5,7 @@ from dibs.cli import bookings
 from dibs.cli.why import owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
 from dibs.scheduling import conditions
-from dibs.scheduling.queues import admit
+from dibs.scheduling.queues import admit, demands
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets.member_summary import TaskSummary
 
@@ -45,10 +45,14 @@ def of_queue(cache: Cache, queue: Queue, now: float) -> Json:
     def within(name: str) -> bool:
         return any(each.name == queue.name for each in queues.ancestors(cache.queues, name).queues)
 
-    askers = {**cache.reservations, **cache.sets}
+    def title(uid: str) -> str:
+        asker = cache.reservations.get(uid) or cache.sets.get(uid.removeprefix(demands.OVERSTAY))
+        name = f"{asker.KIND.lower()}/{asker.name}" if asker else "a deleted set"
+        return f"owners that overstay {name}" if demands.overstaying(uid) else name
+
     entries = [
         {
-            "name": f"{askers[uid].KIND.lower()}/{askers[uid].name}",
+            "name": title(uid),
             "queue": admission.queue,
             "admitted": amounts.render(admission.amount),
             "cause": found.waits[uid][1] if uid in found.waits else "",

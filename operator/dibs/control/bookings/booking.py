@@ -69,7 +69,9 @@ class BookingController:
     async def execute(self, uid: str, action: BookingAction) -> None:
         match action:
             case UpdateBookingStatus(booking, status):
-                warning = set_plan.late(booking.status, status)
+                warning = booking_plan.had_notice(booking, self.clock()) and set_plan.late(
+                    booking.status, status
+                )
                 if await self.statuses.write(booking, status) and warning:
                     self.events.record(booking, "NotWhole", warning, warning=True)
             case DeleteBooking(booking):

@@ -75,7 +75,7 @@ class SetController:
                     await parallelize(self.statuses.remove, surplus)
                 case UpdateSetStatus(rsvset, status):
                     memory.counted_at = self.clock()
-                    warning = set_plan.late(rsvset.status, status)
+                    warning = "" if rsvset.booking else set_plan.late(rsvset.status, status)
                     if await self.statuses.write(rsvset, status) and warning:
                         self.events.record(rsvset, "NotWhole", warning, warning=True)
         except ApiError as error:

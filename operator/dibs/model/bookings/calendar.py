@@ -174,8 +174,12 @@ def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
         for node, count in counts.items():
             here = amounts.times(stored.shapes.get(task, {}), count)
             on_nodes[node] = pods.shared(amounts.total([on_nodes.get(node, {}), here]))
-    total = amounts.total(amounts.times(stored.shapes.get(t.name, {}), t.replicas) for t in rsvset.tasks)
-    return Entry(rsvset.queue, stored.since, times, amounts.resources(total), on_nodes, bool(stored.lost))
+    return Entry(rsvset.queue, stored.since, times, total(rsvset, stored), on_nodes, bool(stored.lost))
+
+
+def total(rsvset: ReservationSet, stored: Confirmation) -> Amounts:
+    parts = (amounts.times(stored.shapes.get(task.name, {}), task.replicas) for task in rsvset.tasks)
+    return amounts.resources(amounts.total(parts))
 
 
 def during(uses: Collection[Use], spans: Sequence[Span]) -> list[Use]:

@@ -5,9 +5,10 @@ import re
 from dataclasses import dataclass
 
 from dibs.api import Json
-from dibs.api.booking import BookingStatus
+from dibs.api.booking import BookingStatus, Confirmation
 from dibs.api.reservation import Condition, Phase
-from dibs.model import Booking, Cache, ReservationSet
+from dibs.model import Amounts, Booking, Cache, ReservationSet, amounts
+from dibs.model.bookings import calendar
 from dibs.model.custom_resource import ENDED, Status, seconds
 from dibs.scheduling import conditions
 from dibs.scheduling.actions import RequeueAt
@@ -58,6 +59,12 @@ def next_action(cache: Cache, uid: str, now: float, retention: float) -> Booking
     return RequeueAt(_next_look(booking, rsvset, now))
 
 
+def had_notice(booking: Booking, now: float) -> bool:
+    """Whether it could have been whole at its start. One that is for now, or has no lead time, cannot."""
+    window = booking.times.window(now) if booking.times and booking.times.schedule.lead else None
+    return window is not None and booking.created + 1 < window.start
+
+
 def _last_answer(booking: Booking, rsvset: ReservationSet | None) -> Answer | None:
     """For a set that has ended before its status could be copied."""
     said = booking.condition(CONFIRMED)
@@ -104,9 +111,14 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         conditions=[conditions.condition(booking, CONFIRMED, *answer[:3], now), *said],
         queue=isinstance(queue, str) and queue,
         confirmed_generation=generation,
+        booked=rsvset and stored and amounts.render(_booked(rsvset, stored)),
         window=shown or booking.status.window,
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
     )
+
+
+def _booked(rsvset: ReservationSet, stored: Confirmation) -> Amounts:
+    return {name: value for name, value in calendar.total(rsvset, stored).items() if name != "pods"}
 
 
 def _of_set(

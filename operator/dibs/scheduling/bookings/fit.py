@@ -130,6 +130,8 @@ class Fit:
         sites, task = short.sites, short.sites.task
         one = amounts.describe(amounts.subtract(sites.needs, {"pods": amounts.ONE}))
         cause = short.cause or (self._scarcest(short) if sites.by_name else sites.why_none())
+        if task.replicas == 1:
+            return f"No node has room for the member of task {task.name}, with {one}: {cause}"
         members = f"{task.replicas} members of task {task.name}, each with {one}"
         return f"The nodes have room for {short.fit} of the {members}: {cause}"
 
