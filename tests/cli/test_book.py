@@ -68,7 +68,6 @@ def test_a_length_may_have_days(typed, seconds):
         ("--gpus 8 --at 2099-10-25T02:30", "write 2099-10-25T02:30+02:00 or 2099-10-25T02:30+01:00"),
         ("--gpus 8 --at 02/03/2099", "is not a time"),
         ("--gpus 8 --at 2020-01-01", "is over already"),
-        ("--gpus 8 --at 2099-01-01 --earliest", "not both"),
         ("--gpus 8 --for 8", "is not a length of time"),
         ("--gpus 8 --for 0s", "1s or more"),
         ("--gpus 8 --nodes 3", "nvidia.com/gpu 8 does not give a whole number"),
@@ -151,7 +150,7 @@ def test_a_no_names_the_first_free_slot_and_leaves_nothing(capsys):
 @pytest.mark.parametrize("last", [True, False])
 def test_the_earliest_follows_the_first_free_start_when_someone_was_quicker(last):
     client = Answering(START, START + 60, last)
-    answer = asyncio.run(asking.earliest(Connection(client, "ml"), starting, math.inf))
+    answer = asyncio.run(asking.earliest(Connection(client, "ml"), starting, 1, math.inf))
     assert client.starts[1:] == [conditions.instant(START), conditions.instant(START + 60)]
     assert answer.confirmed == bool(client.stored) == last
 

@@ -245,6 +245,26 @@ def test_when_a_node_goes_the_newest_loses_and_keeps_its_turn():
     assert (teams.answer("new"), teams.answer("later")) == (YES, NO_ROOM)
 
 
+def test_one_that_is_in_use_on_a_cordoned_node_says_so_and_takes_no_other_until_it_can_move():
+    teams = Teams(2)
+    teams.ask(book("x", 8, 0, 4, allocateOnce=False))
+    teams.patch(teams.join("owner", count=4), spec={"unschedulable": True})
+    assert teams.answer("x") == LOST and "in use on n1" in teams.says("x")
+    assert teams.ask(book("other", 8, 0, 1, "b")) == YES
+    teams.delete("other")
+    teams.terminate("owner")
+    teams.settle()
+    teams.finish_leaving()
+    assert teams.answer("x") == YES and teams.nodes_of("x") == {"n2": 1}
+
+
+def test_short_and_frequent_windows_are_not_too_long():
+    teams = Teams()
+    teams.patch("a", spec={"maxDuration": "1h"})
+    schedule = {"cron": "* * * * *", "timeZone": "UTC", "duration": "15s", "leadTime": "5s"}
+    assert teams.ask(booking("x", gpus(8), namespace="a", schedule=schedule)) == YES
+
+
 def test_recurring_windows_keep_their_room_beyond_the_horizon_and_respect_what_is_there():
     teams = Teams(2)
     midnight = 16 + 24 * 100

@@ -72,6 +72,25 @@ def test_if_one_node_cannot_be_cleared_nobody_is_evicted_and_it_says_so_beforeha
     assert teams.leaving() == ["could-go"] and teams.says("x", "Blocked") == ""
 
 
+@pytest.mark.parametrize("shielded_at", [0, 1, 1.5])
+def test_it_takes_a_node_that_it_can_clear(shielded_at):
+    teams = Teams(2, preemption_enabled=True)
+    teams.run("first", "n1")
+    teams.run("second", "n2")
+    for hours in (0, 1, 1.5):
+        teams.now = START + hours * HOUR
+        if hours == shielded_at:
+            teams.patch("first", metadata={"labels": {names.DISABLE_PREEMPTIBLE: "true"}})
+        if not hours:
+            teams.add(book("x", 8, 2, 1, lead="1h"))
+        teams.reach(hours)
+        assert shielded_at or teams.says("x", "Blocked") == ""
+    teams.reach(2)
+    assert teams.leaving() == ["second"]
+    teams.finish_leaving()
+    assert teams.record("x").ready and teams.nodes_of("x") == {"n2": 1}
+
+
 def test_it_names_only_its_own_teams_pods():
     teams = Teams(1)
     teams.run("ours", "n1", 4, "a")
@@ -142,7 +161,9 @@ def test_owners_that_overstay_count_against_their_queue_and_the_next_team_is_tol
     teams.join("owner")
     teams.reach(1)
     assert teams.leaving() == [] and teams.admit().admitted["a"][GPU] == 8000
-    assert teams.ask(book("more", 8, 50, 1)) == ("False", "OverLimit") and "overstay" in teams.says("more")
+    assert teams.ask(book("more", 8, 50, 1)) == ("False", "OverLimit") and teams.says("more").endswith(
+        "left: owner"
+    )
     (listed,) = sets_and_queues.of_queue(teams.cache, teams.cache.queues["a"], teams.now)["admitted"]
     assert listed["name"].startswith("owners that overstay reservationset/a-x-")
     teams.reach(2)

@@ -47,9 +47,10 @@ async def ask(cluster: Connection, manifest: Json, deadline: float) -> Answer:
                 await _withdraw(cluster, (await creating)["metadata"])
 
 
-async def earliest(cluster: Connection, starting: Callable[[float], Json], deadline: float) -> Answer:
-    """Asks for now, and then for the first free start, again if someone else was quicker."""
-    start = float(int(time.time()))
+async def earliest(
+    cluster: Connection, starting: Callable[[float], Json], start: float, deadline: float
+) -> Answer:
+    """Asks for this start, and then for the first free one, again if someone else was quicker."""
     while True:
         answer = await ask(cluster, starting(start), deadline)
         if answer.confirmed or answer.first_free in (0, start) or time.monotonic() > deadline:

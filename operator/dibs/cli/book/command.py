@@ -40,7 +40,7 @@ def book(
             show_default="now",
         ),
     ] = None,
-    earliest: Annotated[bool, typer.Option("--earliest", help="Take the first free slot.")] = False,
+    earliest: Annotated[bool, typer.Option("--earliest", help="Take the first free slot from --at.")] = False,
     gpus: Annotated[int | None, typer.Option(min=1, help="How many of nvidia.com/gpu, in all.")] = None,
     resource: Annotated[
         list[str] | None,
@@ -82,8 +82,6 @@ def book(
         from dibs.cli.output import dump
         from dibs.cli.reserve import for_workload
 
-        if at is not None and earliest:
-            raise Failure("give --at or --earliest, not both")
         if target and (gpus or resource or nodes or node_selector):
             raise Failure(
                 "a workload has its own shape: leave out --gpus, --resource, --nodes, --node-selector"
@@ -104,6 +102,8 @@ def book(
             raise Failure("--for: it must be 1s or more")
         if start + terms.length <= time.time():
             raise Failure(f"--at: a window from {times.shown(start, zone)} for {length} is over already")
+        if start + 60 < time.time():
+            errors.warn(f"{times.shown(start, zone)} has passed, so only the rest of the window is asked for")
         workload = targets.parse_any(target, name, WORKLOADS) if target else None
         stem = workload[1][:57].rstrip(".-") if workload else "gpus" if gpus else "room"
         chosen = targets.checked(title or f"{stem}-{secrets.token_hex(3)[:5]}")
@@ -123,7 +123,7 @@ def book(
             if dry_run:
                 dump(starting(start), output or Format.YAML)
             elif earliest:
-                view.tell(await asking.earliest(cluster, starting, deadline), zone, output)
+                view.tell(await asking.earliest(cluster, starting, start, deadline), zone, output)
             else:
                 view.tell(await asking.ask(cluster, starting(start), deadline), zone, output)
 

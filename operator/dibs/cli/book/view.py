@@ -27,9 +27,10 @@ def warn_or_fail(answer: Answer, zone: tzinfo | None, advice: str = "") -> None:
         when = f" for {times.shown(window.start, zone)}" if window else ""
         refusal = f"not booked{when} ({said.reason}): {said.message}"
         if not answer.first_free:
-            raise Failure(refusal)
+            too_wide = "on a node with too little" in refusal and not advice
+            raise Failure(refusal + (". An amount can be split with --nodes" if too_wide else ""))
         errors.warn(refusal)
-        advice = advice or f"use --at {times.typed(answer.first_free, zone)}, or --earliest"
+        advice = advice or f"use --at {times.typed(answer.first_free, zone)}, or add --earliest"
         raise Failure(f"the first free slot starts {times.shown(answer.first_free, zone)}: {advice}")
     if said.reason == Reason.AUTOSCALED:
         errors.warn(said.message or "")

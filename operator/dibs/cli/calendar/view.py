@@ -30,7 +30,10 @@ def choose(report: Json, resource: str | None) -> str:
     known = list(dict.fromkeys([*booked, *report["capacity"]]))
     if resource and resource not in known:
         raise Failure(f'--resource: there is no "{resource}", only {", ".join(known) or "an empty calendar"}')
-    devices = sorted((name for name in known if "/" in name), key=lambda name: "gpu" not in name)
+    devices = sorted(
+        (name for name in known if "/" in name),
+        key=lambda name: (name not in booked, "gpu" not in name, name.endswith("/devices")),
+    )
     return resource or next(iter(devices), "cpu")
 
 

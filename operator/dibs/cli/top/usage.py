@@ -51,13 +51,14 @@ def with_bookings(seen: Snapshot, namespace: str | None) -> Json:
 
 def _of_booking(seen: Snapshot, booking: Booking) -> Json:
     """From its status and its pods, which is all that a team can read."""
-    owners, total = seen.owners(booking), bookings.total(booking)
+    owners, tasks = seen.owners(booking), bookings.tasks(booking)
+    requested = {name for task in tasks for name in bookings.shape(task)}  # which DRA devices are not
+    total = {name: value for name, value in bookings.total(booking).items() if name in requested}
     used, counts = amounts.of(owners), {each.name: each.available for each in booking.status.tasks or ()}
-    tasks = bookings.tasks(booking)
     kept = amounts.total(amounts.times(bookings.shape(t), counts.get(t.name) or 0) for t in tasks)
     # A member that takes one owner after another is available while it has them.
     held = kept if booking.status.in_use is None else amounts.subtract(kept, used)
-    missing = amounts.subtract(total, amounts.total([used, held]))
+    missing = amounts.subtract(total, amounts.total([used, held])) if booking.status.current_window else {}
     said = booking.condition(conditions.CONFIRMED)
     return {
         "namespace": booking.namespace,

@@ -31,7 +31,8 @@ def of_booking(cache: Cache, booking: Booking) -> Answer | None:
     standing = of_set(cache, rsvset) if rsvset else None
     if not calendar_plan.asks_for_more(cache, booking):
         return standing
-    no = _no(cache.calendar.refusals.get(booking.uid), booking.revision)
+    fits = "As a new window, it would first fit" if standing else "It first fits"
+    no = _no(cache.calendar.refusals.get(booking.uid), booking.revision, fits)
     if no is None or standing is None:
         return no
     if standing.confirmed:
@@ -40,8 +41,8 @@ def of_booking(cache: Cache, booking: Booking) -> Answer | None:
     return standing._replace(message=f"{standing.message}. Nor is its last edit confirmed. {no.message}")
 
 
-def _no(refusal: Refusal | None, asked: str) -> Answer | None:
+def _no(refusal: Refusal | None, asked: str, fits: str = "It first fits") -> Answer | None:
     if refusal is None or refusal.asked != asked:
         return None
-    later = f". It first fits from {conditions.instant(refusal.first_free)}" if refusal.first_free else ""
+    later = f". {fits} from {conditions.instant(refusal.first_free)}" if refusal.first_free else ""
     return Answer(False, refusal.reason, refusal.message + later, refusal.first_free)

@@ -3,13 +3,13 @@
 from collections.abc import Callable
 
 from dibs.api import names
-from dibs.model import Cache, Pod, ReservationSet, amounts
+from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.schedules import Span
 from dibs.scheduling import gate
 from dibs.scheduling.bookings import room, until
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import resources
+from dibs.scheduling.fit import daemon_sets, resources
 from dibs.scheduling.preemption import for_reservation, victims
 from dibs.scheduling.reservation import asks
 
@@ -60,15 +60,9 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
         return None
     span = max(window.start - entry.times.schedule.lead, now), window.end
     if found := _in_the_way(cache, rsvset, entry, span, now):
-        own = sorted(pod.name for pod in found if pod.namespace == namespace)
-        more = [f"{len(own) - MOST_NAMED} more"] if own[MOST_NAMED:] else []
-        others = ["pods of other namespaces"] if len(found) > len(own) else []
         why = "does not evict" if highest_victim(cache, rsvset) is None else "may not evict them"
-        listed = ", ".join([*own[:MOST_NAMED], *more, *others])
-        return (
-            Reason.PODS_IN_THE_WAY,
-            f"Pods on its nodes will block it unless they finish, as dibs {why}: {listed}",
-        )
+        said = f"Pods on its nodes will block it unless they finish or are deleted, as dibs {why}"
+        return Reason.PODS_IN_THE_WAY, f"{said}: {listed(found, namespace)}"
     if highest_victim(cache, rsvset) is None and _follows_keep(cache, rsvset, entry, span, now):
         return (
             Reason.MAY_OVERSTAY,
@@ -77,22 +71,47 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
     return None
 
 
-def _in_the_way(
-    cache: Cache, rsvset: ReservationSet, entry: calendar.Entry, span: Span, now: float
-) -> list[Pod]:
-    view, rooms, may_evict = (
-        room.Room(cache, rsvset.uid, room.stands),
-        room.rooms(cache),
-        evictable(cache, rsvset, now),
-    )
-    found: list[Pod] = []
+def listed(pods: list[Pod], namespace: str) -> str:
+    """A team may see only its own."""
+    own = sorted(pod.name for pod in pods if pod.namespace == namespace)
+    more = [f"{len(own) - MOST_NAMED} more"] if own[MOST_NAMED:] else []
+    others = ["pods of other namespaces"] if len(pods) > len(own) else []
+    return ", ".join([*own[:MOST_NAMED], *more, *others])
 
-    def stays(pod: Pod) -> bool:
+
+def _staying(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod], bool]:
+    """Whether a pod that the calendar has not counted would still be there after all that the set may do."""
+    may_evict = evictable(cache, rsvset, now)
+
+    def test(pod: Pod) -> bool:
         if pod.role or pod.permanent or pod.deleting or _has_its_room(cache, pod, now):
             return False
         guarded = any(budget.covers(pod) and not budget.allowed for budget in cache.budgets.near([pod]))
         return guarded or not may_evict(pod)
 
+    return test
+
+
+def stuck(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[str, Amounts], bool]:
+    """For a set that may evict: whether pods that it may not leave a node without room for so much."""
+    if highest_victim(cache, rsvset) is None:
+        return lambda *_: False
+    stays = _staying(cache, rsvset, now)
+
+    def test(node: str, needs: Amounts) -> bool:
+        staying = [*filter(stays, cache.pods.on_node[node].values())]
+        whole = daemon_sets.room(cache, cache.nodes[node]) if staying else {}
+        return bool(staying) and not room.how_many(whole, amounts.load(staying), needs)
+
+    return test
+
+
+def _in_the_way(
+    cache: Cache, rsvset: ReservationSet, entry: calendar.Entry, span: Span, now: float
+) -> list[Pod]:
+    view, rooms = room.Room(cache, rsvset.uid, room.stands), room.rooms(cache)
+    stays = _staying(cache, rsvset, now)
+    found: list[Pod] = []
     for name, needs in entry.on_nodes.items():
         node = cache.nodes.get(name)
         if node and (staying := [*filter(stays, resources.occupants(cache, node))]):

@@ -117,7 +117,7 @@ def _nodes_now(
         return not entry.lost and entry.since <= stored.since
 
     def place(view: Room) -> Nodes | str:
-        return confirm.place(cache, rsvset, Fit(cache, rsvset, view), spans, now)
+        return confirm.place(cache, rsvset, Fit(cache, rsvset, view, now), spans, now)
 
     nodes, beside_older = stored.nodes or {}, Room(cache, rsvset.uid, older)
     if stored.lost or not confirm.still_fits(cache, rsvset, spans, beside_older):

@@ -3,8 +3,8 @@
 That is gathering, except that several members may close one node, and that they may evict.
 """
 
-from collections.abc import Iterator
-from itertools import chain
+from collections.abc import Callable, Iterator
+from itertools import islice
 
 from dibs.api import Purpose
 from dibs.model import (
@@ -30,6 +30,8 @@ from dibs.scheduling.sets.member_summary import MemberSummary
 
 # A pod is evicted this long before its grace period requires, to leave time for holding its room.
 MARGIN_SECONDS = 2
+# Besides its confirmed nodes, a member looks at so many others.
+SAMPLE = 200
 
 
 def closes(cache: Cache, info: ReservationInfo) -> bool:
@@ -41,16 +43,31 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     member = info.reservation
     if info.node or info.bridges or info.unschedulable is None or not closes(cache, info):
         return None
-    node_filter = asks.NodeFilter(cache, member)
-    for name in _candidates(cache, member):
-        if (node := cache.nodes.get(name)) and _usable(cache, info, node, node_filter):
-            return gathering.close(member, name, info.amount)
+    stuck = _stuck(cache, member, ctx)
+    if first := next(_options(cache, info), None):
+        chosen = (_clearable(cache, info, stuck) if stuck(first) else None) or first
+        return gathering.close(member, chosen, info.amount)
     return None
 
 
-def _candidates(cache: Cache, member: Reservation) -> Iterator[str]:
-    yield from chain([members.own_node(cache, member)], members.confirmed_nodes(cache, member))
-    yield from sites.of(cache, member)
+def _options(cache: Cache, info: ReservationInfo) -> Iterator[str]:
+    """Its own node, the others that its task is confirmed on, and then any."""
+    member, node_filter = info.reservation, asks.NodeFilter(cache, info.reservation)
+
+    def usable(name: str) -> bool:
+        return name in cache.nodes and _usable(cache, info, cache.nodes[name], node_filter)
+
+    yield from filter(usable, [members.own_node(cache, member), *members.confirmed_nodes(cache, member)])
+    yield from filter(usable, islice(sites.of(cache, member), SAMPLE))
+
+
+def _stuck(cache: Cache, member: Reservation, ctx: Context) -> Callable[[str], bool]:
+    test = blockers.stuck(cache, cache.sets[member.set], ctx.now)
+    return lambda node: test(node, room.shape(cache, member))
+
+
+def _clearable(cache: Cache, info: ReservationInfo, stuck: Callable[[str], bool]) -> str | None:
+    return next((name for name in _options(cache, info) if not stuck(name)), None)
 
 
 def _usable(cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.NodeFilter) -> bool:
@@ -80,6 +97,8 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
         return handover.release_bridge(bridge, ctx)
     wanted = gate.may_ask(cache, member) and not gate.is_outdated(cache, member, bridge)
     if not (wanted and _usable(cache, info, node, asks.NodeFilter(cache, member))):
+        return ReleaseBridge(bridge)
+    if (stuck := _stuck(cache, member, ctx))(node.name) and _clearable(cache, info, stuck):
         return ReleaseBridge(bridge)
     # Later bridges count this one, so two members never take the same room.
     here = cache.pods.on_node[node.name].values()

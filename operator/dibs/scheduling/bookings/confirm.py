@@ -15,7 +15,7 @@ from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import filters
 from dibs.scheduling.queues import quota
-from dibs.scheduling.reservation import asks
+from dibs.scheduling.reservation import asks, moving
 
 # So far ahead the windows of a recurring schedule are checked, at the least.
 HORIZON_DAYS = 30
@@ -48,9 +48,9 @@ def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | Non
     if cause := limits.out_of_bounds(cache, rsvset, times, spans, now):
         return No(*cause)
     view, total = Room(cache, rsvset.uid), _total(cache, rsvset)
-    fit = None if queues.ancestors(cache.queues, rsvset.queue).autoscaled else Fit(cache, rsvset, view)
+    fit = None if queues.ancestors(cache.queues, rsvset.queue).autoscaled else Fit(cache, rsvset, view, now)
     if excess := next(limits.excesses(cache, rsvset.queue, view, total, spans), None):
-        no = No(Reason.OVER_LIMIT, limits.explain(cache, excess, total, now))
+        no = No(Reason.OVER_LIMIT, limits.explain(cache, rsvset, excess, total, now))
     elif fit is None:
         return None
     elif isinstance(found := place(cache, rsvset, fit, spans, now), str):
@@ -104,7 +104,8 @@ def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
         if not (member.slot and member.slot.task in digests and (info := cache.info(uid)).node):
             continue
         if member.live:
-            stays = info.owners or (info.has_room and member.digest == digests[member.slot.task])
+            current = info.has_room and member.digest == digests[member.slot.task]
+            stays = info.owners or (current and not moving.unusable(cache, info, info.node))
         else:
             stays = any(now < until.of_owner(cache, pod) for pod in info.owners)
         if stays:

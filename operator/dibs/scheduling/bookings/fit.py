@@ -8,9 +8,9 @@ from dibs.model import Amounts, Cache, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
-from dibs.scheduling.bookings import room
+from dibs.scheduling.bookings import blockers, room
 from dibs.scheduling.bookings.room import Room
-from dibs.scheduling.bookings.sites import Sites
+from dibs.scheduling.bookings.sites import Site, Sites
 from dibs.scheduling.sets.fit_estimate import shared_topology
 
 Nodes = dict[str, dict[str, int]]  # by task and node: how many members
@@ -28,11 +28,12 @@ class Short(NamedTuple):
 class Fit:
     """For one set, while the cache stays as it is."""
 
-    def __init__(self, cache: Cache, rsvset: ReservationSet, view: Room) -> None:
+    def __init__(self, cache: Cache, rsvset: ReservationSet, view: Room, now: float) -> None:
         self.view, self.tasks = view, [Sites(cache, task) for task in rsvset.tasks if task.replicas]
         if self.tasks[1:]:  # The one with the least choice goes first.
             self.tasks.sort(key=lambda each: each.slots)
         self._cache, self._shared = cache, shared_topology(cache, rsvset)
+        self._stuck = blockers.stuck(cache, rsvset, now)
         self._spans: Sequence[Span] = ()
 
     @property
@@ -77,20 +78,16 @@ class Fit:
         found, lacking, spare = [], sites.task.replicas, SAMPLE if self.simple else len(sites.by_name)
         for site in (*first, *rest):
             if slots := sites.throughout(site, self._uses(site.name)):
-                found.append(
-                    (
-                        site.name not in preferred,
-                        site.wasteful,
-                        slots == site.slots,
-                        site.busy,
-                        slots,
-                        site.name,
-                    )
-                )
-                lacking -= slots
-                if lacking < 0 and (spare := spare - 1) < 0:
+                found.append((site, slots))
+                if (lacking := lacking - slots) < 0 and (spare := spare - 1) < 0:
                     break
-        return {each[-1]: each[-2] for each in sorted(found)}
+
+        def rank(each: tuple[Site, int]) -> tuple[object, ...]:
+            site, slots = each
+            stuck = site.busy and self._stuck(site.name, sites.needs)
+            return site.name not in preferred, stuck, site.wasteful, slots == site.slots, site.busy, slots
+
+        return {site.name: slots for site, slots in (found if lacking > 0 else sorted(found, key=rank))}
 
     def _fill(self, ranked: list[dict[str, int]], fixed: Nodes) -> Nodes | Short:
         found: Nodes = {each.task.name: {} for each in self.tasks}
@@ -111,7 +108,11 @@ class Fit:
         missing = {each: each.task.replicas for each in self.tasks}
         for each in self.tasks:
             for name, count in fixed.get(each.task.name, {}).items():
-                wanted = min(count, missing[each]) if name in each.by_name else 0
+                wanted = min(count, missing[each])
+                if wanted and name not in each.by_name:
+                    return Short(
+                        each, each.task.replicas - wanted, f"it is in use on {name}, which no longer suits it"
+                    )
                 if wanted and (added := add(each, name, wanted)) < wanted:
                     fit = each.task.replicas - wanted + added
                     return Short(each, fit, f"it is held on {name}, which is taken then")

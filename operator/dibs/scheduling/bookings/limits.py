@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-from dibs.api import quantities
+from dibs.api import names, quantities
 from dibs.model import Amounts, Cache, Queue, ReservationSet, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span, Times
 from dibs.scheduling import conditions
+from dibs.scheduling.bookings import blockers, until
 from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import admit, demands
@@ -52,7 +53,8 @@ def out_of_bounds(
     cache: Cache, rsvset: ReservationSet, times: Times, spans: Sequence[Span], now: float
 ) -> Cause | None:
     schedule, window = times.schedule, times.window(now)
-    # Windows that run into each other count as one.
+    # Windows that run into each other count as one. The last span may stand for all that lie beyond it.
+    spans = spans[:-1] or spans
     longest = max(window.end - window.start if window else 0, *(e - s - schedule.lead for s, e in spans))
     for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
         if (most := queue.max_duration) is not None and max(longest, schedule.lead) > most:
@@ -101,14 +103,21 @@ def _above(
             yield start, end, taken
 
 
-def explain(cache: Cache, excess: Excess, total: Amounts, now: float) -> str:
+def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, total: Amounts, now: float) -> str:
     name, queue = excess.resource, excess.queue
     needs, limit, taken = (quantities.show(name, n) for n in (total[name], queue.limit[name], excess.taken))
     if total[name] > queue.limit[name]:
         return f"It needs {name} {needs}, and queue {queue.name} has a limit of {limit}"
     when = "now" if excess.start <= now else f"at {conditions.instant(excess.start)}"
     said = f"It needs {name} {needs}, and queue {queue.name} has {taken} of its limit of {limit} taken {when}"
-    overstaying = (each.queue for uid, each in cache.admissions.granted.items() if demands.overstaying(uid))
-    if any(queue in queues.ancestors(cache.queues, at).queues for at in overstaying):
-        return f"{said}. Owners that overstay their window count until they have left"
-    return said
+    late = [
+        pod
+        for key, each in cache.admissions.granted.items()
+        if demands.overstaying(key) and queue in queues.ancestors(cache.queues, each.queue).queues
+        for pod in cache.pods.of_set[key.removeprefix(demands.OVERSTAY)].values()
+        if now >= until.overstays_from(cache, pod)
+    ]
+    if not late:
+        return said
+    listed = blockers.listed(late, rsvset.labels.get(names.BOOKING_NAMESPACE, ""))
+    return f"{said}. Owners that overstay their window count until they have left: {listed}"
