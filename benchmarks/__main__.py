@@ -9,6 +9,7 @@ from pathlib import Path
 import uvloop
 
 from benchmarks import (
+    answers,
     backlog,
     calendar,
     devices,
@@ -37,6 +38,7 @@ PARTS = {
         scale,
         writes,
         failover,
+        answers,
         webhook,
         calendar,
         replay,
