@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from dibs.model.bookings.calendar import Timeline
+from dibs.model.bookings.calendar import Timeline, Use
 from dibs.model.schedules import Schedule, Times
 from dibs.scheduling import conditions
 from tests.builders import booking
@@ -115,7 +115,7 @@ def test_a_timeline_finds_what_a_plain_search_does():
             timeline.remove(key := rng.choice([*there]), there.pop(key))
         else:
             there[str(number)] = times = Times(Schedule(rng.choice([1, 2, 5, 40]), 0, rng.randrange(1, 60)))
-            timeline.add(str(number), times, {})
+            timeline.add(Use(*times.only, {}, str(number)))
         start = rng.randrange(100)
         end = start + rng.randrange(1, 9)
         expected = {key for key, times in there.items() if times.only[0] < end and times.only[1] > start}

@@ -74,14 +74,11 @@ class Timeline:
                 found += [Use(*span, amount, key) for span in times.spans(start, min(end, start + YEAR))]
         return found
 
-    def add(self, key: str, times: Times, amount: Amounts) -> None:
-        if times.recurs:
-            self.recurring[key] = times, amount
-        elif span := times.only:
-            self.once.insert(place := bisect_right(self._starts, span[0]), Use(*span, amount, key))
-            self._starts.insert(place, span[0])
-            self._reach.insert(place, 0)
-            self._reach_from(place)
+    def add(self, use: Use) -> None:
+        self.once.insert(place := bisect_right(self._starts, use.start), use)
+        self._starts.insert(place, use.start)
+        self._reach.insert(place, 0)
+        self._reach_from(place)
 
     def remove(self, key: str, times: Times) -> None:
         if times.recurs:
@@ -102,8 +99,16 @@ class Timeline:
 
 
 class Timelines(dict[str, Timeline]):
-    def add(self, place: str, key: str, times: Times, amount: Amounts) -> None:
-        self.setdefault(place, Timeline()).add(key, times, amount)
+    def add(self, places: Mapping[str, Amounts], key: str, times: Times) -> None:
+        # Places with the same amount share one record, which makes a pass over all nodes much faster.
+        shared: dict[int, Use] = {}
+        span = times.only
+        for place, amount in places.items():
+            if times.recurs:
+                self.setdefault(place, Timeline()).recurring[key] = times, amount
+            elif span:
+                use = shared.setdefault(id(amount), Use(*span, amount, key))
+                self.setdefault(place, Timeline()).add(use)
 
     def remove(self, place: str, key: str, times: Times) -> None:
         if timeline := self.get(place):
@@ -149,9 +154,8 @@ class Calendar:
                 self.nodes.remove(node, key, old.times)
         if entry:
             self.entries[key] = entry
-            self.queues.add(entry.queue, key, entry.times, entry.total)
-            for node, amount in entry.on_nodes.items():
-                self.nodes.add(node, key, entry.times, amount)
+            self.queues.add({entry.queue: entry.total}, key, entry.times)
+            self.nodes.add(entry.on_nodes, key, entry.times)
 
     def stands(self, key: str) -> bool:
         return key in self.entries and not self.entries[key].lost

@@ -19,6 +19,7 @@ STRIDES = (DAY / 4, 8 * DAY, 60 * DAY, YEAR)
 MOST_TRIES = 100
 # Windows begin and end on whole seconds.
 INSTANT = 0.001
+_START = itemgetter(0)
 
 
 def find(
@@ -73,12 +74,13 @@ def _on_nodes(fit: Fit, start: float, length: float, last: float) -> float | Non
 def _sweep(sites: Sites, view: Room, first: float, length: float, last: float) -> float | None:
     """For each time from `first` to `last`, add up the slots that a span which begins then cannot have."""
     lost: dict[float, int] = defaultdict(int, {first: 0})
+    before, end = length - INSTANT, last + length
     for site in sites.by_name.values():
-        if uses := view.on_node(site.name, first, last + length):
+        if uses := view.on_node(site.name, first, end):
             for slots, spans in _losses(sites, site, uses):
                 free_at = first
                 for span in spans:
-                    if (begins := span[0] - length + INSTANT) > free_at:
+                    if (begins := span[0] - before) > free_at:
                         lost[free_at] -= slots
                         lost[begins] += slots
                     if span[1] > free_at:
@@ -99,7 +101,8 @@ def _losses(
     for use in uses:
         if sites.beside(site, use.amount):
             return _partly_taken(sites, site, uses)
-    uses.sort(key=itemgetter(0))
+    if len(uses) > 1:
+        uses.sort(key=_START)
     return [(site.slots, uses)]
 
 

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
@@ -71,7 +72,7 @@ class Sites:
 
     @cached_property
     def slots(self) -> int:
-        return sum(site.slots for site in self.by_name.values())
+        return sum(map(attrgetter("slots"), self.by_name.values()))
 
     @cached_property
     def most(self) -> dict[str, int]:
@@ -97,7 +98,7 @@ class Sites:
         for use in uses:
             if not (fewest := self.beside(site, use.amount)):
                 return 0
-        return room.how_many(site.room, calendar.peak(uses), self.needs) if uses[1:] else fewest
+        return room.how_many(site.room, calendar.peak(uses), self.needs) if len(uses) > 1 else fewest
 
     def why_none(self) -> str:
         cache, pod, rooms = self._cache, owner(self._cache, self.task.member), room.rooms(self._cache)
