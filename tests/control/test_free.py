@@ -143,3 +143,23 @@ def test_10000_bookings_on_5000_nodes_neither_stall_the_loop_nor_make_it_large_o
     assert len(whole.steps) > 19_000 and len(published.steps) <= free.EXACT_STEPS + free.AHEAD // HOUR + 1
     assert all(published.between(at, at + 1)[0][1][-1] <= left[-1] for at, left in whole.steps[::20])
     assert free.to_publish(published, whole) is None
+
+
+def test_it_stops_when_the_lease_is_lost_just_as_something_changes(monkeypatch):
+    monkeypatch.setattr(publisher, "REST_SECONDS", 0)
+    monkeypatch.setattr(publisher, "REST_FACTOR", 0)
+
+    async def stops_after(rounds):
+        cluster, client, synced = cluster_of(1), ConfigMap(), asyncio.Event()
+        client.reads = asyncio.Queue()
+        synced.set()
+        task = asyncio.create_task(publisher.FreePublisher(client, cluster.cache, synced).run())
+        for _ in range(20):
+            await asyncio.sleep(0)
+        cluster.add(node("new"))
+        for _ in range(rounds):
+            await asyncio.sleep(0)
+        task.cancel()
+        return bool((await asyncio.wait([task], timeout=1))[0])
+
+    assert [asyncio.run(stops_after(rounds)) for rounds in range(4)] == [True] * 4

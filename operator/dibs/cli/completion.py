@@ -22,7 +22,8 @@ def _listed(ctx: typer.Context, resource: Resource) -> list[str]:
     from dibs.cli import connection
 
     async def names(cluster: "Connection") -> list[str]:
-        items = await asyncio.wait_for(cluster.client.items(resource.path(cluster.namespace)), SECONDS)
+        async with asyncio.timeout(SECONDS):
+            items = await cluster.client.items(resource.path(cluster.namespace))
         return [item["metadata"]["name"] for item in items]
 
     given = ctx.params

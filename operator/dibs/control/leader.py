@@ -104,11 +104,11 @@ class Leader:
     async def drain(self) -> None:
         """Finish the handovers under way, and begin no more."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.reservations.drain(), DRAIN_SECONDS)
+            async with asyncio.timeout(DRAIN_SECONDS):
+                await self.reservations.drain()
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(
-                asyncio.gather(self._events.flush(), self._accountant.flush()), FLUSH_SECONDS
-            )
+            async with asyncio.timeout(FLUSH_SECONDS):
+                await asyncio.gather(self._events.flush(), self._accountant.flush())
 
     async def _catch_up(self) -> float:
         """Return how long a bridge must stay after its work is done."""

@@ -40,7 +40,8 @@ class Monitor:
             while True:
                 await asyncio.sleep(1)
                 with contextlib.suppress(TimeoutError):
-                    await asyncio.wait_for(self._reservations.executor.refused.wait(), PODS_SECONDS)
+                    async with asyncio.timeout(PODS_SECONDS):
+                        await self._reservations.executor.refused.wait()
                 self._reservations.executor.refused.clear()
                 await self._check_pods()
 

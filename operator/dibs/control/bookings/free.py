@@ -70,7 +70,8 @@ class FreePublisher:
                 self._complain(error)
             await asyncio.sleep(max(rest, REST_SECONDS))
             with contextlib.suppress(TimeoutError):
-                await asyncio.wait_for(self._changed.wait(), RECHECK_SECONDS)
+                async with asyncio.timeout(RECHECK_SECONDS):
+                    await self._changed.wait()
 
     async def _publish(self, exact: Outlook) -> None:
         stored, data = None, (await self._client.get(PATH)).get("data") or {}
