@@ -7,7 +7,7 @@ from statistics import median
 from benchmarks import cluster
 from benchmarks.cluster import Cluster
 from benchmarks.figures import Figure, Result
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 
 API, HOUR = "/apis/dibs.dev/v1alpha1", 3600
 BOOKINGS = f"{API}/namespaces/default/bookings"
@@ -20,7 +20,7 @@ async def slowest_answer(live: Cluster, names: list[str], start: float) -> float
     async def create(number: int) -> None:
         template = {"spec": {"containers": [{"resources": {"limits": {"nvidia.com/gpu": 8}}}]}}
         when = {
-            "startsAt": conditions.instant(start + number // 8 * HOUR),
+            "startsAt": instant(start + number // 8 * HOUR),
             "duration": "1h",
             "leadTime": "0s",
         }

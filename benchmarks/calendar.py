@@ -11,7 +11,7 @@ from benchmarks.figures import Figure, Result, progress
 from dibs.api import names
 from dibs.model import Cache, Config
 from dibs.model.bookings import records
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from dibs.scheduling.bookings import calendar_plan
 from dibs.scheduling.bookings.calendar_plan import Confirm
 
@@ -44,7 +44,7 @@ class Booked:
     def request(self, members: int, start: float, hours: int, **pod: dict) -> dict:
         container = {"name": "main", "resources": {"limits": {GPU: 8, "cpu": 64, "memory": "512Gi"}}}
         task = {"name": "work", "replicas": members, "template": {"spec": {"containers": [container], **pod}}}
-        schedule = {"startsAt": conditions.instant(start), "duration": f"{hours}h", "leadTime": "0s"}
+        schedule = {"startsAt": instant(start), "duration": f"{hours}h", "leadTime": "0s"}
         team = f"team-{self._random.randrange(TEAMS)}"
         return self._object(f"booking-{self._version}", team, spec={"tasks": [task], "schedule": schedule})
 

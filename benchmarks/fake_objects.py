@@ -7,7 +7,7 @@ import uuid
 
 from dibs.api import names
 from dibs.api.names import Json
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 
 NAMESPACES = 200
 CREATED = instant(time.time() - 3600)

@@ -11,7 +11,7 @@ import orjson
 from dibs.api import names
 from dibs.api.names import Json
 from dibs.cluster import kinds
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 
 FIRST_VERSION = 20_000_000  # after those of the replayed lists and events
 CHART_CLASSES = {names.HOLD_CLASS: names.HIGHEST_PRIORITY, names.BRIDGE_CLASS: -names.HIGHEST_PRIORITY}

@@ -17,7 +17,7 @@ from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
 from dibs.cli.main import app
 from dibs.cli.reserve.drafting import draft
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from tests.builders import pod, workload
 from tests.fake.cluster import START, merged
 
@@ -35,7 +35,7 @@ def in_berlin(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("typed", "instant", "echoed"),
+    ("typed", "stored", "echoed"),
     [
         ("2027-03-02 09:00", "2027-03-02T08:00:00Z", "Tue 2027-03-02 09:00 CET"),
         ("2027-07-02 9:00:30", "2027-07-02T07:00:30Z", "Fri 2027-07-02 09:00:30 CEST"),
@@ -45,9 +45,9 @@ def in_berlin(monkeypatch):
         ("2027-03-02 09:00 America/New_York", "2027-03-02T14:00:00Z", "Tue 2027-03-02 09:00 EST"),
     ],
 )
-def test_a_time_is_local_unless_it_has_a_zone_and_is_echoed_with_it(typed, instant, echoed):
+def test_a_time_is_local_unless_it_has_a_zone_and_is_echoed_with_it(typed, stored, echoed):
     read = times.parse("--at", typed)
-    assert conditions.instant(read.timestamp()) == instant
+    assert instant(read.timestamp()) == stored
     assert times.shown(read.timestamp(), read.tzinfo) == echoed
     assert times.parse("--at", times.typed(read.timestamp())).timestamp() == read.timestamp()
 
@@ -121,7 +121,7 @@ class Answering:
         self.starts.append(body["spec"]["schedule"]["startsAt"])
         if (answer := self.answers.pop(0)) is not None:
             said = {"type": "Confirmed", "status": str(answer is True), "observedGeneration": 1}
-            first = {} if isinstance(answer, bool) else {"firstFreeAt": conditions.instant(answer)}
+            first = {} if isinstance(answer, bool) else {"firstFreeAt": instant(answer)}
             why = {"reason": "NoRoom", "message": "Short of GPUs"}
             self.stored = created | {"status": {"conditions": [said | why], **first}}
         self.asked.set()
@@ -151,7 +151,7 @@ def test_a_no_names_the_first_free_slot_and_leaves_nothing(capsys):
 def test_the_earliest_follows_the_first_free_start_when_someone_was_quicker(last):
     client = Answering(START, START + 60, last)
     answer = asyncio.run(asking.earliest(Connection(client, "ml"), starting, 1, math.inf))
-    assert client.starts[1:] == [conditions.instant(START), conditions.instant(START + 60)]
+    assert client.starts[1:] == [instant(START), instant(START + 60)]
     assert answer.confirmed == bool(client.stored) == last
 
 

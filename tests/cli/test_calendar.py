@@ -8,7 +8,7 @@ import pytest
 from dibs.cli.calendar import agenda, ics, view
 from dibs.cli.errors import Failure
 from dibs.model.bookings.outlook import Outlook
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 from tests.builders import booking, task
 from tests.fake.cluster import START, FakeCluster
 

@@ -9,7 +9,7 @@ from dibs.cli import snapshot
 from dibs.cli.top import usage
 from dibs.cli.top import view as top_view
 from dibs.cli.why import bookings, view
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 from tests.builders import booking, pod, task
 from tests.fake.cluster import START, FakeCluster
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dibs.cli.top import usage, view
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from tests.builders import pod, reservation, reservation_set
 from tests.fake.cluster import START, FakeCluster, node
 
@@ -31,7 +31,7 @@ def test_a_namespace_leaves_out_what_its_pods_could_not_own():
 
 @pytest.mark.parametrize("half", ["start", "end"])
 def test_half_a_window_in_a_status_is_left_out(half):
-    status = {"currentWindow": {half: conditions.instant(START)}, "replicas": 1}
+    status = {"currentWindow": {half: instant(START)}, "replicas": 1}
     report = usage.report(FakeCluster(reservation_set("s") | {"status": status}).cache)
     assert [(each["currentWindow"], each["replicas"]) for each in report["sets"]] == [(None, 1)]
 
@@ -46,4 +46,4 @@ def test_a_bar_hides_no_share(shares, drawn):
 
 @pytest.mark.parametrize(("seconds", "shown"), [(-5, "0s"), (61, "1m1s"), (5400, "1h30m"), (90000, "1d1h")])
 def test_time_left(seconds, shown):
-    assert view.time_left(conditions.instant(START + seconds), START) == shown
+    assert view.time_left(instant(START + seconds), START) == shown

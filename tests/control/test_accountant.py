@@ -16,7 +16,7 @@ from dibs.control.accounting import accountant
 from dibs.control.metrics import Metrics
 from dibs.model.accounting.records import DAY_SECONDS
 from dibs.model.bookings.calendar import Entry
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 from tests.builders import booking, reservation_set
 from tests.fake.cluster import FakeCluster, node
 

@@ -12,7 +12,7 @@ from dibs.control.controllers import pod_scheduler, rechecks, scheduling_queue
 from dibs.control.triggers import Triggers
 from dibs.scheduling.actions import Recheck
 from dibs.scheduling.pod import schedule
-from tests.builders import owner, pod, reservation
+from tests.builders import booking, owner, pod, reservation, task
 from tests.fake.cluster import ZONE, FakeCluster, affinity, node
 
 REQUIRES_RESERVATION = {names.AFFINITY: "{}"}
@@ -101,6 +101,20 @@ async def test_one_more_reservation_costs_a_backlog_a_few_decisions_and_writes(c
     writes, decisions = await cluster.rest()
     assert cluster.told("p0") == f"0/{MANY + 1} reservations fit: {MANY + 1} being placed"
     assert writes == scheduling_queue.DETAILED and decisions < 3 * scheduling_queue.DETAILED
+
+
+@in_a_loop
+async def test_only_the_owners_of_a_refused_booking_are_told_of_it_and_only_while_it_exists(cluster):
+    cluster.add(*crowd(2))
+    await cluster.rest()
+    unowned, owners = cluster.told("p0"), [{"labelSelector": {"matchLabels": {"index": "1"}}}]
+    refused = {"conditions": [{"type": "Confirmed", "status": "False"}]}
+    cluster.add(booking("train", task(), owners=owners) | {"status": refused})
+    await cluster.rest()
+    assert (cluster.told("p0"), cluster.told("p1")) == (unowned, "booking train is not confirmed")
+    cluster.delete("train")
+    await cluster.rest()
+    assert cluster.told("p1") == unowned
 
 
 @in_a_loop

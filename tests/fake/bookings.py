@@ -1,7 +1,7 @@
 """A cluster in memory with GPU nodes and two teams, for the tests of bookings."""
 
 from dibs.api import names
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from tests.builders import booking, pod, queue, task
 from tests.fake.cluster import START, node, thing
 from tests.fake.simulation import Simulation
@@ -11,7 +11,7 @@ HOUR = 3600
 
 
 def at(hours):
-    return conditions.instant(START + hours * HOUR)
+    return instant(START + hours * HOUR)
 
 
 def window(start, hours, lead="0s", **more):

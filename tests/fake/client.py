@@ -5,7 +5,7 @@ import re
 
 from dibs.api import names
 from dibs.cluster.client import JSON_PATCH, ApiError, Client
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from tests.fake.cluster import merged
 
 PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")
@@ -91,7 +91,7 @@ class FakeClient(Client):
         return self._cluster.store(new)
 
     def _delete(self, stored, graceful=False):
-        uid, now = stored["metadata"]["uid"], conditions.instant(self._cluster.now)
+        uid, now = stored["metadata"]["uid"], instant(self._cluster.now)
         if graceful or stored["metadata"].get("finalizers"):
             self._cluster.patch(uid, metadata={"deletionTimestamp": now})
         else:

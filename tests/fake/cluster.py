@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from dibs.api import names
 from dibs.model.cache import Cache
 from dibs.model.config import Config
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from dibs.scheduling.actions import UpdateStatus
 from dibs.scheduling.context import Context, ReconcileMemory
 from dibs.scheduling.pod import schedule
@@ -121,7 +121,7 @@ class FakeCluster:
 
     def add(self, *manifests):
         for manifest in manifests:
-            given = {"uid": manifest["metadata"]["name"], "creationTimestamp": conditions.instant(self.now)}
+            given = {"uid": manifest["metadata"]["name"], "creationTimestamp": instant(self.now)}
             self.store(merged({"metadata": given}, copy.deepcopy(manifest)))
 
     def patch(self, uid, **patch):

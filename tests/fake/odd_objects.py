@@ -13,7 +13,7 @@ from dibs.cli.top import usage
 from dibs.cli.top import view as top_view
 from dibs.cli.why import reports, sets_and_queues, view
 from dibs.cluster import decoding
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 from dibs.scheduling.pod import routing, schedule
 from dibs.scheduling.queues import admit
 from dibs.scheduling.sets import plan as set_plan

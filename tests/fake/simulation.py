@@ -25,7 +25,8 @@ from dibs.control.writers.evictor import Evictor
 from dibs.control.writers.placeholders import PlaceholderWriter
 from dibs.control.writers.status import StatusWriter
 from dibs.model import amounts, terms
-from dibs.scheduling import actions, conditions
+from dibs.model.custom_resource import instant
+from dibs.scheduling import actions
 from dibs.scheduling.bookings.booking_plan import BookingAction
 from dibs.scheduling.bookings.ending import EvictOwners, WarnOwners
 from dibs.scheduling.pod import schedule
@@ -202,7 +203,7 @@ class Simulation(FakeCluster):
             assert self.step() and len(self.log) < MOST_STEPS, f"no {entry!r} in {self.log}"
 
     def terminate(self, uid):
-        self.patch(uid, metadata={"deletionTimestamp": conditions.instant(self.now)})
+        self.patch(uid, metadata={"deletionTimestamp": instant(self.now)})
 
     def carry_out(self, holder, action):
         """Execute the action, and return a few words for it."""

@@ -8,8 +8,8 @@ from hypothesis import strategies as st
 from kubernetes.client import V1PodSpec
 
 from dibs.api import names
+from dibs.model.custom_resource import instant
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.conditions import instant
 from tests.builders import owner, pod, reservation
 from tests.fake.cluster import REQUIRED, START, FakeCluster, affinity, expression, node, seeded
 from tests.fake.simulation import Simulation

@@ -14,6 +14,7 @@ from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.controllers.reservation_set import SetController
 from dibs.control.workqueue import ORDINARY, URGENT
 from dibs.model import (
+    Booking,
     Cache,
     Node,
     Placeholder,
@@ -43,6 +44,7 @@ class Triggers:
         cache.pods.listeners += [self._pod_changed, self._pod_changed_for_scheduler]
         cache.reservations.listeners.append(self._reservation_changed)
         cache.sets.listeners.append(self._set_changed)
+        cache.bookings.listeners.append(self._booking_changed)
         cache.queues.listeners.append(self._queue_changed)
         cache.nodes.listeners.append(self._node_changed)
         cache.jobs.listeners.append(self._job_changed)
@@ -125,6 +127,11 @@ class Triggers:
             for other in self.cache.sets.values():  # It may have waited for this one to preempt first.
                 if other.status.assembling_since:
                     self.sets.queue.enqueue(other.uid)
+
+    def _booking_changed(self, old: Booking | None, new: Booking | None) -> None:
+        before, after = (each.rules if each and each.refused else () for each in (old, new))
+        if before != after:
+            self.scheduler.enqueue_owners((*before, *after))
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         self.queues.note_queue(edited=not (old and new and old.generation == new.generation))

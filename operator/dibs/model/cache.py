@@ -21,11 +21,10 @@ from dibs.model.adoption_candidates import AdoptionCandidates
 from dibs.model.amounts import Amounts
 from dibs.model.assumed import AssumedPods, PlacedPods
 from dibs.model.bookings import calendar
-from dibs.model.bookings import records as bookings
 from dibs.model.config import Config
 from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
-from dibs.model.indexers import PodStore, ReservationStore, SetStore
+from dibs.model.indexers import BookingStore, PodStore, ReservationStore, SetStore
 from dibs.model.node_scans import NodeScans
 from dibs.model.nodes import Node
 from dibs.model.owner_matcher import Matcher, Rule
@@ -33,7 +32,7 @@ from dibs.model.pods import PendingPod, Placeholder, Pod, Reference
 from dibs.model.reservation_info import ReservationInfo
 from dibs.model.reservations import Reservation
 from dibs.model.sets import ReservationSet
-from dibs.model.store import Store, by_uid, changes, latest
+from dibs.model.store import Store, changes, latest
 
 P = TypeVar("P", bound=Pod)
 
@@ -45,7 +44,7 @@ class Cache:
         self.pods: Final[PodStore] = PodStore(self._parse_pod, config)
         self.reservations: Final = ReservationStore(config)
         self.sets: Final = SetStore()
-        self.bookings: Final = Store(bookings.parse, by_uid)
+        self.bookings: Final = BookingStore()
         self.queues: Final = Store(queues.parse)
         self.nodes: Final[Store[Node]] = Store(self._parse_node)
         self.namespaces: Final = Store(classes.Namespace.parse)

@@ -2,12 +2,13 @@
 
 import re
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import ClassVar, Self
 
 from pydantic import ValidationError
 
 from dibs.api import Json, durations, names
+from dibs.api.annotations import describe
 from dibs.api.reservation import Condition, Phase, ReservationSpec, ReservationStatus
 from dibs.api.reservation_queue import ReservationQueueStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
@@ -110,6 +111,17 @@ def _read_status(model: type[Status], raw: Json) -> Status:
 
 def seconds(time: datetime | None) -> float:
     return time.timestamp() if time else 0
+
+
+def instant(time: float, precision: str = "seconds") -> str:
+    return datetime.fromtimestamp(time, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
+
+
+def spec_error(error: Exception) -> str:
+    """What to say on an object whose spec has raised this."""
+    if isinstance(error, ValidationError):
+        return f"spec.{describe(error)}"
+    return str(error) if isinstance(error, ValueError) else f"spec cannot be read: {error!r}"
 
 
 def deadline(

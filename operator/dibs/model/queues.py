@@ -7,11 +7,10 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from dibs.api import Json, durations, nulls
-from dibs.api.annotations import describe
 from dibs.api.reservation_queue import ReservationQueueSpec, ReservationQueueStatus
 from dibs.model import amounts
 from dibs.model.amounts import Amounts
-from dibs.model.custom_resource import CustomResource
+from dibs.model.custom_resource import CustomResource, spec_error
 
 
 @dataclass(slots=True)
@@ -93,7 +92,7 @@ def parse(raw: Json) -> Queue:
     try:
         spec = ReservationQueueSpec.model_validate({**stored, "limit": None})
     except ValidationError as error:
-        queue.spec_error = f"spec.{describe(error)}"
+        queue.spec_error = spec_error(error)
         return queue
     queue.parent, queue.max_priority = spec.parent or "", spec.max_priority
     queue.affinity = spec.affinity.as_json() if spec.affinity else None

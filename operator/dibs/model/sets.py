@@ -10,12 +10,11 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from dibs.api import Json, durations, limits, names
-from dibs.api.annotations import describe
 from dibs.api.booking import Confirmation
 from dibs.api.reservation import ReservationStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
 from dibs.model import bounds, reservations, schedules, steering, terms
-from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline
+from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline, spec_error
 from dibs.model.owner_matcher import Rule
 from dibs.model.reservations import Reservation
 from dibs.model.schedules import Schedule, Times
@@ -62,6 +61,11 @@ class ReservationSet(CustomResource):
     def booking(self) -> str:
         """The uid of the Booking that it stands behind, if any."""
         return self.labels.get(names.BOOKING_UID, "")
+
+    @property
+    def title(self) -> str:
+        """As its users know it."""
+        return f"booking {self.labels.get(names.BOOKING)}" if self.booking else f"set {self.name}"
 
     @property
     def times(self) -> Times | None:
@@ -130,8 +134,7 @@ def parse(raw: Json) -> ReservationSet:
     try:
         _read(found, raw["spec"], annotations)
     except Exception as error:
-        cause = f"spec.{describe(error)}" if isinstance(error, ValidationError) else str(error)
-        found.spec_error = cause if isinstance(error, ValueError) else f"spec cannot be read: {error!r}"
+        found.spec_error = spec_error(error)
         # A member whose task is missing would be deleted.
         blank, spec = Reservation.begin({**raw, "status": {}}, ReservationStatus), raw["spec"]
         empty = (Task(task["name"], replicas_of(spec, task), {}, blank, "") for task in spec["tasks"])

@@ -94,10 +94,6 @@ def timestamp(seconds: float | None) -> datetime | None:
     return datetime.fromtimestamp(int(seconds), UTC) if seconds else None
 
 
-def instant(seconds: float, precision: str = "seconds") -> str:
-    return datetime.fromtimestamp(seconds, UTC).isoformat(timespec=precision).replace("+00:00", "Z")
-
-
 def condition(
     about: CustomResource, kind: str, true: bool, reason: str, message: str, now: float
 ) -> Condition:

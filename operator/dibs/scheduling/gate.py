@@ -15,7 +15,6 @@ max_priority = quota.max_priority
 closed_to_owners = membership.closed_to_owners
 in_too_big_gang = membership.in_too_big_gang
 needed_by_set = membership.needed_by_set
-next_window = membership.next_window
 being_replaced = membership.outdated
 siblings_being_packed = membership.siblings_being_packed
 preempts_by_priority = members.preempts_by_priority
@@ -40,6 +39,11 @@ def overflows_into_booked(
     cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]
 ) -> UnfitReason | None:
     return guard.overflow(cache, info, pod, others)
+
+
+def to_come(cache: Cache, pod: Pod) -> str:
+    """What the pod is an owner of that has no reservation yet, for its message."""
+    return membership.next_window(cache, pod) or members.refused_booking(cache, pod)
 
 
 def may_preempt(cache: Cache, reservation: Reservation) -> bool:

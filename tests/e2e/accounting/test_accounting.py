@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from dibs.api import names
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 from tests.builders import booking, claiming, owner, queue, reservation_set, task
 from tests.harness.accounting import SYSTEM, await_rates, stored
 from tests.harness.gpus import GPUS

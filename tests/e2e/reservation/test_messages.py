@@ -3,8 +3,8 @@
 import json
 import time
 
+from dibs.model.custom_resource import instant
 from dibs.sandbox.operator_process import NAMESPACE
-from dibs.scheduling.conditions import instant
 from tests.builders import owner, queue, reservation, reservation_set, task
 from tests.harness.expect import condition
 from tests.harness.waiting import until

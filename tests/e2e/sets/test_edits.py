@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 from tests.builders import owner, reservation_set, task
 from tests.fake.cluster import affinity
 from tests.harness.expect import S

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from dibs.api import names
-from dibs.scheduling.conditions import instant
+from dibs.model.custom_resource import instant
 from tests.builders import owner, pod, reservation_set, task, workload
 from tests.harness.expect import condition
 from tests.harness.waiting import until

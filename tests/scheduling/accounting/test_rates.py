@@ -3,8 +3,8 @@
 import pytest
 
 from dibs.api import Role, names
+from dibs.model.custom_resource import instant
 from dibs.scheduling.accounting.rates import Rates
-from dibs.scheduling.conditions import instant
 from tests.builders import owner, queue, reservation, reservation_set, task
 from tests.fake.cluster import START, node, with_port
 from tests.fake.simulation import Simulation

@@ -280,6 +280,42 @@ def test_recurring_windows_keep_their_room_beyond_the_horizon_and_respect_what_i
     assert teams.ask(nightly("mornings", 16, "0 4 * * *")) == YES
 
 
+def test_a_recurring_schedule_is_first_free_after_its_last_clash_and_is_then_confirmed():
+    teams, midnight = Teams(2), 16
+    teams.add(*(book(f"day-{day}", 8, midnight + 24 * day + 3, 1, "b") for day in (1, 3)))
+    teams.settle()
+    assert teams.ask(nightly("nights", 16)) == NO_ROOM
+    assert teams.first_free("nights") == midnight + 24 * 4 + 2
+    teams.ask(book("far", 8, midnight + 24 * 100 + 2, 1, "b"))
+    assert teams.first_free("nights") == midnight + 24 * 101 + 2
+    teams.delete("far")
+    teams.reach(midnight + 24 * 3 + 4)
+    assert teams.answer("nights") == YES
+
+
+@pytest.mark.parametrize("limit", [None, {GPU: 16}])
+def test_a_recurring_schedule_that_meets_another_every_week_is_never_free(limit):
+    teams = Teams(3 if limit else 2, limit)
+    teams.ask(nightly("mondays", 8, "0 2 * * 1"))
+    assert teams.ask(nightly("nights", 16)) == (OVER_LIMIT if limit else NO_ROOM)
+    assert teams.first_free("nights") is None
+
+
+def test_a_waiting_pod_is_told_of_its_booking():
+    def told():
+        teams.settle()
+        return teams.scheduler.result("waits").message
+
+    teams = Teams(1)
+    teams.ask(book("theirs", 8, 1, 1, "b"))
+    teams.join("waits")
+    assert told() == "no reservation has this pod among its owners"
+    teams.add(book("ours", 8, 1, 1))
+    assert told() == "booking ours is not confirmed"
+    teams.delete("theirs")
+    assert told() == f"booking ours opens its next window at {at(1)}"
+
+
 def test_what_is_held_counts_for_as_long_as_it_lasts():
     teams = Teams(1)
     teams.add(reservation("held", {GPU: 8}, ttl="5h"))

@@ -8,8 +8,8 @@ from zoneinfo import ZoneInfo
 import pytest
 
 from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.custom_resource import instant
 from dibs.model.schedules import Schedule, Times
-from dibs.scheduling import conditions
 from tests.builders import booking
 from tests.fake.bookings import GPU, HOUR, Teams, gpu_node, gpus
 from tests.harness.overbooking import overbooked
@@ -48,7 +48,7 @@ def schedule(rng, first):
         cron = f"{rng.choice([0, 30])} {rng.choice([1, 2, 2, 3, 7, 15])} * * *"
         return {**lengths, "startsAt": None, "cron": cron, "timeZone": rng.choice(ZONES)}
     hours = 24 * rng.choice([3, 3, 3, 4]) + rng.choice([0, 1, 2, 6, 7, 15, 16]) + rng.choice([0, 0.5])
-    start = conditions.instant(first.timestamp() + hours * HOUR)
+    start = instant(first.timestamp() + hours * HOUR)
     return {**lengths, "startsAt": start, "cron": None, "timeZone": None}
 
 
@@ -129,7 +129,7 @@ def test_the_first_free_time_is_the_first_that_is_confirmed(seed):
     teams.now = first.timestamp()
 
     def ask(name, count, each, start, minutes):
-        when = {"startsAt": conditions.instant(start), "duration": f"{minutes}m", "leadTime": "30m"}
+        when = {"startsAt": instant(start), "duration": f"{minutes}m", "leadTime": "30m"}
         return teams.ask(
             booking(
                 name, gpus(count, each), namespace=rng.choice("ab") if name != "x" else "a", schedule=when

@@ -5,8 +5,8 @@ import pytest
 from dibs.api import names
 from dibs.api.colocation import Colocation, TimePolicy
 from dibs.model import pods, samples
+from dibs.model.custom_resource import instant
 from dibs.model.samples import Sample, Samples
-from dibs.scheduling import conditions
 from dibs.scheduling.colocation import allocatable, node_pods, qos, reclaim, usage
 from dibs.scheduling.colocation.usage import SmoothedUsage
 from tests.builders import borrower, pod
@@ -55,7 +55,7 @@ class Lender(FakeCluster):
         self.add(*(pod(f"b{n}", {"dibs.dev/batch-cpu": 500}, nodeName="n1") for n in range(count)))
 
     def owner_arrives(self, cpu):
-        bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": conditions.instant(self.now)}
+        bound = {"type": "PodScheduled", "status": "True", "lastTransitionTime": instant(self.now)}
         made = pod("o", {"cpu": cpu}, nodeName="n1", annotations=ownership("r", "o"))
         self.add(made | {"status": {"conditions": [bound]}})
         return self.turn()

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from dibs.api import names
 from dibs.api.names import Role
 from dibs.model import amounts
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from dibs.scheduling.queues import admit
 from dibs.scheduling.sets import gangs, member_summary
 from tests.builders import owner, pod, queue, reservation, reservation_set, task
@@ -192,7 +192,7 @@ def test_no_order_of_edits_owners_and_restarts_passes_the_limit(moves):
         elif move == "reserve":
             cluster.add(reservation(f"r{number}", {"cpu": value}, app="other", labels=TEAM))
         elif move == "window":
-            start = conditions.instant(cluster.now + 3600 * (value % 2))
+            start = instant(cluster.now + 3600 * (value % 2))
             cluster.patch("s", spec={"schedule": {"startsAt": start, "duration": "1000h"}})
         elif move == "restart":
             cluster.restart()

@@ -4,8 +4,8 @@ import pytest
 
 from dibs.api import names
 from dibs.model import schedules
+from dibs.model.custom_resource import instant
 from dibs.model.pods import timestamp
-from dibs.scheduling.conditions import instant
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets import plan as set_plan
 from dibs.scheduling.sets.plan import CreateMembers, DeleteAll, UpdateMembers, UpdateSetStatus

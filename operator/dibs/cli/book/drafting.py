@@ -7,7 +7,7 @@ from dibs.api import Json, names, quantities
 from dibs.cli import times
 from dibs.cli.errors import Failure
 from dibs.model import Amounts, amounts
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 
 GPU = "nvidia.com/gpu"
 
@@ -84,7 +84,7 @@ def named(booking: Json, namespace: str, name: str) -> Json:
 
 
 def scheduled(booking: Json, start: float, terms: Terms) -> Json:
-    schedule = {"startsAt": conditions.instant(start), "duration": times.duration(terms.length)}
+    schedule = {"startsAt": instant(start), "duration": times.duration(terms.length)}
     if terms.lead is not None:
         schedule["leadTime"] = times.duration(terms.lead)
     if terms.at_end:

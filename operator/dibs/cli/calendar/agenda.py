@@ -7,6 +7,7 @@ from dibs.api import Json
 from dibs.cli import bookings
 from dibs.model import Amounts, Booking, Cache, CustomResource, amounts
 from dibs.model.bookings.outlook import Outlook
+from dibs.model.custom_resource import instant
 from dibs.model.schedules import MOST_WINDOWS, Times, Window
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
@@ -19,8 +20,8 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
             windows = _windows(entry.times, start, end)
             found += [_window(rsvset, entry.queue, entry.total, entry.times, each) for each in windows]
     return {
-        "from": conditions.instant(start),
-        "to": conditions.instant(end),
+        "from": instant(start),
+        "to": instant(end),
         "capacity": amounts.render(outlook.capacity) if outlook else {},
         "windows": sorted(found, key=lambda each: (each["start"], each["namespace"], each["name"])),
         "free": _free(outlook, start, end) if outlook else [],
@@ -65,8 +66,8 @@ def _window(about: CustomResource, queue: str, total: Amounts, times: Times, win
         "confirmed": bookings.confirmed(about),
         "reason": about.condition(conditions.CONFIRMED).reason or "",
         "recurs": times.recurs,
-        "start": conditions.instant(window.start),
-        "end": conditions.instant(window.end),
+        "start": instant(window.start),
+        "end": instant(window.end),
         "resources": amounts.render(bookings.without_pods(total)),
     }
 
@@ -76,8 +77,8 @@ def _free(outlook: Outlook, start: int, end: int) -> list[Json]:
     ends = [*(time for time, _ in steps[1:]), min(end, outlook.until or end)]
     return [
         {
-            "start": conditions.instant(time),
-            "end": conditions.instant(until),
+            "start": instant(time),
+            "end": instant(until),
             "resources": amounts.render(outlook.named(free)),
         }
         for (time, free), until in zip(steps, ends, strict=False)

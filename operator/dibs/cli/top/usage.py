@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable
 
-from dibs.api import Json, quantities
+from dibs.api import Json, names, quantities
 from dibs.cli import bookings
 from dibs.cli.snapshot import Snapshot
 from dibs.model import (
@@ -17,6 +17,7 @@ from dibs.model import (
     offers,
     queues,
 )
+from dibs.model.custom_resource import instant
 from dibs.scheduling import conditions
 from dibs.scheduling.colocation import node_pods
 from dibs.scheduling.fit import resources
@@ -100,6 +101,7 @@ def _of_set(rsvset: ReservationSet) -> Json:
     status = rsvset.status.as_json()
     return {
         "name": rsvset.name,
+        "booking": rsvset.labels.get(names.BOOKING, "") if rsvset.booking else "",
         "phase": rsvset.phase or "",
         "reason": rsvset.reason,
         **{key: status.get(key, 0) for key in member_summary.COUNTS},
@@ -116,7 +118,7 @@ def _of_reservation(info: ReservationInfo) -> Json:
         "reason": reservation.reason,
         "node": info.node.name if info.node else "",
         "owners": len(info.owners),
-        "expiresAt": conditions.instant(reservation.deadline) if reservation.deadline else None,
+        "expiresAt": instant(reservation.deadline) if reservation.deadline else None,
         "resources": _shares(
             amounts.resources(info.amount),
             total=info.amount,

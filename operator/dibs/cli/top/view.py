@@ -116,7 +116,7 @@ def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
     return paragraphs(
         _queues(report["queues"], marks),
         booked,
-        _sets(report["sets"], now, marks),
+        _sets([each for each in report["sets"] if not (booked and each["booking"])], now, marks),
         table(["RESERVATION", "STATUS", "NODE", "TIME LEFT", *figures, "MISSING"], reservations)
         or ([] if own and booked else none),
         table(["NODE", "STATUS", *figures, "FREE"], nodes),

@@ -8,6 +8,7 @@ from dibs.cli.why import owner_rules, reports, sets_and_queues
 from dibs.cluster import kinds
 from dibs.cluster.client import ignoring
 from dibs.model import Booking, Cache, Pod, amounts
+from dibs.model.custom_resource import instant
 from dibs.model.sets import Task
 from dibs.scheduling import conditions
 from dibs.scheduling.sets.member_summary import COUNTS
@@ -79,7 +80,7 @@ def _objection(booking: Booking, own: list[Task], pod: Pod, now: float) -> str:
     if booking.condition("Assembled").status == "True":
         return ""
     if (window := bookings.window(booking)) and now < window.start:
-        return f"its window starts at {conditions.instant(window.start)}"
+        return f"its window starts at {instant(window.start)}"
     return f"it is not assembled ({booking.reason}): {booking.message}"
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from dibs.api import Json, names
 from dibs.cli.why import owner_rules
 from dibs.model import Cache, CustomResource, Pod, ReservationInfo, amounts
+from dibs.model.custom_resource import instant
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.devices import filter as devices
@@ -178,7 +179,7 @@ def of_reservation(cache: Cache, uid: str, sees_volumes: bool = True) -> Json:
         "queue": reservation.queue,
         "node": reservation.node,
         "reserved": amounts.render(info.amount),
-        "expiresAt": conditions.instant(reservation.deadline) if reservation.deadline else None,
+        "expiresAt": instant(reservation.deadline) if reservation.deadline else None,
         "ownerRules": [owner_rules.describe(rule) for rule in reservation.rules],
         "owners": [
             {"pod": pod.title, "requests": amounts.render(pod.requests)}

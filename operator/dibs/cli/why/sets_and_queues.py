@@ -4,7 +4,7 @@ from dibs.api import Json
 from dibs.cli import bookings
 from dibs.cli.why import owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from dibs.scheduling.queues import admit, demands
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets.member_summary import TaskSummary
@@ -22,7 +22,7 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
         "queue": rsvset.queue,
         "minAvailable": rsvset.min_available,
         **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow", "firstFreeAt")},
-        "expiresAt": conditions.instant(rsvset.deadline) if rsvset.deadline else None,
+        "expiresAt": instant(rsvset.deadline) if rsvset.deadline else None,
         "tasks": [_task(cache, each, seeking) for each in summary.tasks],
     }
 

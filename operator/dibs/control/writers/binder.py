@@ -12,9 +12,9 @@ from dibs.cluster.client import MERGE, STRATEGIC, ApiError, Client
 from dibs.control.writers import conflicts
 from dibs.control.writers.events import Events
 from dibs.model import Cache, Pod, Reservation, Volume, VolumeClaim, pods
+from dibs.model.custom_resource import instant
 from dibs.model.memberships import Membership
 from dibs.model.storage import BOUND_BY_CONTROLLER
-from dibs.scheduling import conditions
 
 
 def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
@@ -90,7 +90,7 @@ class Binder:
     async def explain(self, pod: Pod, reason: str, message: str) -> None:
         condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}
         if not (pod.pending and pod.pending.reason):
-            condition["lastTransitionTime"] = conditions.instant(time.time())
+            condition["lastTransitionTime"] = instant(time.time())
         if await self._patch_status(pod, {}, {"conditions": [condition]}):
             self.events.record(pod, reason, message, warning=True, once=True)
 

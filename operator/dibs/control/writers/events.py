@@ -11,7 +11,7 @@ from dibs.api import Json
 from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.model import CustomResource, Pod
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 
 log = logging.getLogger(__name__)
 
@@ -93,7 +93,7 @@ def _event(about: About, reason: str, message: str, warning: bool, once: bool) -
         "reason": reason,
         "message": message[:MESSAGE_LENGTH],
         "source": {"component": "dibs"},
-        "firstTimestamp": conditions.instant(now),
-        "lastTimestamp": conditions.instant(now),
+        "firstTimestamp": instant(now),
+        "lastTimestamp": instant(now),
         "count": 1,
     }

@@ -10,7 +10,7 @@ from dibs.control.settings import Settings
 from dibs.control.workqueue import Stale
 from dibs.control.writers import conflicts, placeholder_spec
 from dibs.model import Cache, Placeholder, Pod, amounts, pods
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from dibs.scheduling.actions import Create
 
 
@@ -88,7 +88,7 @@ class PlaceholderWriter:
             self._cache.pods.assume_gone(pod.uid)
 
     async def mark_done(self, bridge: Placeholder, at: float) -> None:
-        annotations = {names.SPENT: conditions.instant(at, "milliseconds")}
+        annotations = {names.SPENT: instant(at, "milliseconds")}
         if raw := await self._patch(bridge, {"annotations": annotations}):
             self._cache.pods.assume(raw)
 

@@ -1,14 +1,14 @@
 """The ReservationSet behind a Booking. All that it names is confined to the Booking's namespace."""
 
 import hashlib
-from datetime import UTC, datetime
+from datetime import datetime
 
 from pydantic import AwareDatetime, TypeAdapter
 
 from dibs.api import Json, names
 from dibs.api.reservation_set import ReservationSetSpec
 from dibs.model import bounds, terms
-from dibs.model.custom_resource import DEFAULT_TTL, deadline
+from dibs.model.custom_resource import DEFAULT_TTL, deadline, instant
 
 PASSED_ON = (names.MOVABLE, names.PACK, names.PROTECT_OWNERS, names.RESTRICTED_OPTIONS, names.UNTIL_JOB)
 REFUSED = (names.ADOPT, names.PREEMPTIBLE, *names.UNSUPPORTED)
@@ -93,13 +93,9 @@ def _timed(spec: Json, created: float) -> Json:
     end = deadline(limits, created, 0 if "schedule" in spec else DEFAULT_TTL)
     rest = {key: value for key, value in spec.items() if key not in ("ttl", "expires", "replicas")}
     if "schedule" in spec:
-        return {**rest, **({"expires": _instant(end)} if end else {})}
+        return {**rest, **({"expires": instant(end)} if end else {})}
     seconds = max(min(end - created, ENDLESS_SECONDS), 1) if end else ENDLESS_SECONDS
     return {
         **rest,
-        "schedule": {"startsAt": _instant(created), "duration": f"{seconds:.0f}s", "leadTime": "0s"},
+        "schedule": {"startsAt": instant(created), "duration": f"{seconds:.0f}s", "leadTime": "0s"},
     }
-
-
-def _instant(seconds: float) -> str:
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"

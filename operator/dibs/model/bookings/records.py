@@ -2,14 +2,12 @@
 
 from dataclasses import dataclass, field
 
-from pydantic import ValidationError
-
 from dibs.api import Json, names
-from dibs.api.annotations import describe
 from dibs.api.booking import BookingStatus
-from dibs.model import reservations, schedules, sets
+from dibs.model import owner_matcher, reservations, schedules, sets
 from dibs.model.bookings import as_set
-from dibs.model.custom_resource import CustomResource, seconds
+from dibs.model.custom_resource import CustomResource, seconds, spec_error
+from dibs.model.owner_matcher import Rule
 from dibs.model.schedules import Times
 from dibs.model.sets import ReservationSet
 
@@ -23,7 +21,14 @@ class Booking(CustomResource):
     revision: str = ""  # a digest of that
     times: Times | None = None
     replicas: int = 0
+    rules: tuple[Rule, ...] = ()
     spec_error: str = ""
+
+    @property
+    def refused(self) -> bool:
+        """Whether it has had a no, and waits for room without a set."""
+        never = self.status.confirmed_generation is None
+        return self.live and never and self.condition("Confirmed").status == "False"
 
     @property
     def set_name(self) -> str:
@@ -49,10 +54,8 @@ def parse(raw: Json) -> Booking:
         booking.revision = reservations.digest_of(booking.manifest)
         spec = booking.manifest["spec"]
         booking.times = Times(schedules.parse(spec["schedule"]), seconds(as_set.expiry(spec)) or None)
-    except ValidationError as error:
-        booking.spec_error = f"spec.{describe(error)}"
-    except ValueError as error:
-        booking.spec_error = str(error)
+        entries = (entry for part in (spec, *spec["tasks"]) for entry in part.get("owners", ()))
+        booking.rules = tuple(map(owner_matcher.parse, entries))
     except Exception as error:
-        booking.spec_error = f"spec cannot be read: {error!r}"
+        booking.spec_error = spec_error(error)
     return booking

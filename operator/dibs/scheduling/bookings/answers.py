@@ -2,7 +2,7 @@
 
 from dibs.model import Booking, Cache, ReservationSet
 from dibs.model.bookings.calendar import Refusal
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from dibs.scheduling.bookings import calendar_plan, until
 from dibs.scheduling.bookings.confirm import HORIZON_DAYS
 from dibs.scheduling.conditions import Answer, Reason
@@ -44,5 +44,5 @@ def of_booking(cache: Cache, booking: Booking) -> Answer | None:
 def _no(refusal: Refusal | None, asked: str, fits: str = "It first fits") -> Answer | None:
     if refusal is None or refusal.asked != asked:
         return None
-    later = f". {fits} from {conditions.instant(refusal.first_free)}" if refusal.first_free else ""
+    later = f". {fits} from {instant(refusal.first_free)}" if refusal.first_free else ""
     return Answer(False, refusal.reason, refusal.message + later, refusal.first_free)

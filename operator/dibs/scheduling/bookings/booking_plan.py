@@ -9,7 +9,7 @@ from dibs.api.booking import BookingStatus, Confirmation
 from dibs.api.reservation import Condition, Phase
 from dibs.model import Amounts, Booking, Cache, ReservationSet, amounts
 from dibs.model.bookings import calendar
-from dibs.model.custom_resource import ENDED, Status, seconds
+from dibs.model.custom_resource import ENDED, Status, instant, seconds
 from dibs.scheduling import conditions
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import answers, blockers, limits
@@ -104,7 +104,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         )
     queue = rsvset.queue if rsvset else limits.queue_of(cache, booking.namespace)
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
-    shown = window and {"start": conditions.instant(window.start), "end": conditions.instant(window.end)}
+    shown = window and {"start": instant(window.start), "end": instant(window.end)}
     return BookingStatus.of(
         fields,
         observed_generation=booking.generation,

@@ -18,7 +18,8 @@ from dibs.model import (
     ReservationSet,
     amounts,
 )
-from dibs.scheduling import conditions, gate
+from dibs.model.custom_resource import instant
+from dibs.scheduling import gate
 from dibs.scheduling.actions import Action, Delete, Evict, ReleaseBridge, RequeueAt
 from dibs.scheduling.bookings import blockers, guard, members, room, sites, until
 from dibs.scheduling.context import Context
@@ -90,10 +91,8 @@ def _usable(cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.N
 
 
 def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Context) -> Action | None:
-    member, node = info.reservation, handover.covered_node(cache, bridge)
-    share = amounts.min_each(bridge.requests, placement.lacks(info))
-    done = bridge.done_at or handover.remainder_held(cache, member, bridge)
-    if node is None or node != info.node or not share or done:
+    member, share = info.reservation, amounts.min_each(bridge.requests, placement.lacks(info))
+    if not (share and (node := gathering.under_way(cache, info, bridge))):
         return handover.release_bridge(bridge, ctx)
     wanted = gate.may_ask(cache, member) and not gate.is_outdated(cache, member, bridge)
     if not (wanted and _usable(cache, info, node, asks.NodeFilter(cache, member))):
@@ -130,7 +129,7 @@ def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     first = max(found, key=lambda pod: pod.grace)
     if ctx.now < (due := window.start - first.grace - MARGIN_SECONDS):
         return RequeueAt(due)
-    return Evict(first, member, f"a window that is booked from {conditions.instant(window.start)}")
+    return Evict(first, member, f"a window that is booked from {instant(window.start)}")
 
 
 def _bridges(cache: Cache, rsvset: ReservationSet, node: Node) -> list[Placeholder]:

@@ -2,13 +2,13 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
 from dibs.model.bookings import calendar
+from dibs.model.custom_resource import instant
 from dibs.model.schedules import DAY, Span, Times
-from dibs.scheduling import conditions
 from dibs.scheduling.bookings import first_free, limits, room, sites, until
 from dibs.scheduling.bookings.fit import Fit, Nodes, Short
 from dibs.scheduling.bookings.room import Room
@@ -57,9 +57,30 @@ def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | Non
         no = No(Reason.NO_ROOM, found)
     else:
         return found
+
+    def fits(later: Sequence[Span]) -> bool:
+        over = any(limits.excesses(cache, rsvset.queue, view, total, later))
+        return not (over or (fit and isinstance(fit.place(later, {}, {}), Short)))
+
     if times.recurs:
-        return no
+        return no._replace(free_at=_first_free_window(cache, rsvset, times, spans, fits))
     return no._replace(free_at=first_free.find(cache, rsvset, times.schedule, total, view, fit, now))
+
+
+def _first_free_window(
+    cache: Cache,
+    rsvset: ReservationSet,
+    times: Times,
+    spans: Sequence[Span],
+    fits: Callable[[Sequence[Span]], bool],
+) -> float:
+    """The start of the first window from which all of a recurring schedule fit. 0 if there is none."""
+    if not (clashing := bisect_left(range(len(spans)), True, key=lambda first: fits(spans[first:]))):
+        return 0
+    # The last few may fit only because the horizon ends there, so the check moves on with its beginning.
+    after = until.of_set(rsvset, spans[clashing - 1][0])
+    window, later = times.window(after), spans_of(cache, times, after)
+    return window.start if window and later and fits(later) else 0
 
 
 def unusable(cache: Cache, rsvset: ReservationSet) -> limits.Cause | None:
@@ -92,7 +113,7 @@ def place(cache: Cache, rsvset: ReservationSet, fit: Fit, spans: Sequence[Span],
 
     first = min(bisect_left(range(len(spans)), True, key=fails), len(spans) - 1)
     short = fit.place(spans[: first + 1], fixed, before)
-    ends = conditions.instant(until.of_set(rsvset, spans[first][0]))
+    ends = instant(until.of_set(rsvset, spans[first][0]))
     return f"{fit.explain(short if isinstance(short, Short) else found)}, by its window that ends at {ends}"
 
 

@@ -5,8 +5,7 @@ from collections.abc import Container, Iterable
 from dataclasses import dataclass
 
 from dibs.model import Cache, Pod, ReservationSet
-from dibs.model.custom_resource import seconds
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant, seconds
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import until
 from dibs.scheduling.sets.member_summary import MemberSummary
@@ -79,8 +78,8 @@ def next_action(
 
 def notice(end: float, now: float) -> str:
     if now < end:
-        return f"Its reserved window ends at {conditions.instant(end)}, and dibs then evicts this pod"
-    return f"Its reserved window ended at {conditions.instant(end)}"
+        return f"Its reserved window ends at {instant(end)}, and dibs then evicts this pod"
+    return f"Its reserved window ended at {instant(end)}"
 
 
 def idle_since(cache: Cache, summary: MemberSummary, assembled: bool, now: float) -> float:

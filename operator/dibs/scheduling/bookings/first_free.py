@@ -17,6 +17,7 @@ from dibs.scheduling.bookings.sites import Site, Sites
 # It looks a short way ahead first, as the answer is mostly near.
 STRIDES = (DAY / 4, 8 * DAY, 60 * DAY, YEAR)
 MOST_TRIES = 100
+SAMPLE_STEP = 64
 # Windows begin and end on whole seconds.
 INSTANT = 0.001
 _START = itemgetter(0)
@@ -61,21 +62,27 @@ def _on_nodes(fit: Fit, start: float, length: float, last: float) -> float | Non
     for sites in fit.tasks:
         if sites.slots < sites.task.replicas:
             return None
-        for stride in STRIDES:
-            if (found := _sweep(sites, fit.view, start, length, min(start + stride, last))) is not None:
-                break
-            start = min(start + stride, last)
-        else:
-            return None
-        start = found
+        everywhere = [*sites.by_name.values()]
+        # Where few slots are spare, a sample of the nodes rules most times out at a fraction of the cost.
+        for among in (everywhere[::SAMPLE_STEP], everywhere):
+            for stride in STRIDES:
+                end = min(start + stride, last)
+                if (found := _sweep(sites, among, fit.view, start, length, end)) is not None:
+                    break
+                start = end
+            else:
+                return None
+            start = found
     return start
 
 
-def _sweep(sites: Sites, view: Room, first: float, length: float, last: float) -> float | None:
+def _sweep(
+    sites: Sites, among: list[Site], view: Room, first: float, length: float, last: float
+) -> float | None:
     """For each time from `first` to `last`, add up the slots that a span which begins then cannot have."""
     lost: dict[float, int] = defaultdict(int, {first: 0})
     before, end = length - INSTANT, last + length
-    for site in sites.by_name.values():
+    for site in among:
         if uses := view.on_node(site.name, first, end):
             for slots, spans in _losses(sites, site, uses):
                 free_at = first

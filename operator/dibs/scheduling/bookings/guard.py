@@ -6,7 +6,7 @@ from dibs.api import Role, quantities
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationInfo, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
-from dibs.scheduling import conditions
+from dibs.model.custom_resource import instant
 from dibs.scheduling.bookings import room, until
 from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -71,7 +71,7 @@ def beside(
         needs = {name: value for name, value in needs.items() if value > booked_here.get(name, 0)}
     others = view.beyond_booked(node.name, here, start)
     if full := first_full(booked, others, daemon_sets.room(cache, node), needs):
-        return UnfitReason(BOOKED, f"{full[1]} from {conditions.instant(full[0])}")
+        return UnfitReason(BOOKED, f"{full[1]} from {instant(full[0])}")
     return None
 
 
@@ -105,6 +105,6 @@ def over_limit(
                 needs, limit = (quantities.show(name, part[name]) for part in (wants, each.limit))
                 return (
                     f"It needs {name} {needs}, but too much of the limit of {limit} in queue {each.name} is "
-                    f"booked from {conditions.instant(time)}, before it would end"
+                    f"booked from {instant(time)}, before it would end"
                 )
     return ""

@@ -9,8 +9,8 @@ from dibs.api import names, quantities
 from dibs.model import Amounts, Cache, Queue, ReservationSet, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
+from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times
-from dibs.scheduling import conditions
 from dibs.scheduling.bookings import blockers, until
 from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
@@ -66,7 +66,7 @@ def out_of_bounds(
         if (most := queue.max_advance) is not None and window and window.start - now > most:
             return Reason.TOO_FAR_AHEAD, (
                 f"It starts more than {_show(most)} ahead, the maxAdvance of queue {queue.name}, "
-                f"so it is checked from {conditions.instant(window.start - most)}"
+                f"so it is checked from {instant(window.start - most)}"
             )
     return None
 
@@ -108,7 +108,7 @@ def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, total: Amounts
     needs, limit, taken = (quantities.show(name, n) for n in (total[name], queue.limit[name], excess.taken))
     if total[name] > queue.limit[name]:
         return f"It needs {name} {needs}, and queue {queue.name} has a limit of {limit}"
-    when = "now" if excess.start <= now else f"at {conditions.instant(excess.start)}"
+    when = "now" if excess.start <= now else f"at {instant(excess.start)}"
     said = f"It needs {name} {needs}, and queue {queue.name} has {taken} of its limit of {limit} taken {when}"
     late = [
         pod

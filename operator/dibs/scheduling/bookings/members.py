@@ -1,4 +1,4 @@
-"""What its set's confirmation means for a member."""
+"""What its set's confirmation means for a member, and for a pod that would own one."""
 
 from dibs.api import names
 from dibs.model import Cache, PendingPod, Pod, Reservation, ReservationInfo, amounts, steering
@@ -38,3 +38,8 @@ def wasted_on(info: ReservationInfo, pod: Pod) -> UnfitReason | None:
         if devices and pod.requests.keys().isdisjoint(devices):
             return UnfitReason("booked for devices that the pod does not request", ", ".join(devices))
     return None
+
+
+def refused_booking(cache: Cache, pod: Pod) -> str:
+    own = sorted(cache.bookings[uid].name for uid in cache.bookings.refused.reservations_of(pod))
+    return f"booking {own[0]} is not confirmed" if own else ""

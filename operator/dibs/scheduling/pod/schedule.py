@@ -156,13 +156,13 @@ def _messages(cache: Cache, pod: Pod, against: Mapping[UnfitReason, int]) -> tup
     """With the figures, and without them."""
     if pod.ignored:
         return f"the pod has the label {names.IGNORED}", ""
-    window = gate.next_window(cache, pod)
+    later = gate.to_come(cache, pod)
     if against:
-        then = f"; {window}" if window else ""
+        then = f"; {later}" if later else ""
         return reasons.summarize(against) + then, NONE_FITS + then
-    if named(pod) and not window and cache.matcher.rules_of(pod):
+    if named(pod) and not later and cache.matcher.rules_of(pod):
         return f"no reservation named {named(pod)} has this pod among its owners", ""
-    return window or reasons.summarize(against), ""
+    return later or reasons.summarize(against), ""
 
 
 def preemptible(

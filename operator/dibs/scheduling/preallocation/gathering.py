@@ -109,14 +109,19 @@ def _others(cache: Cache, info: ReservationInfo, node: str) -> list[Pod]:
 def advance(
     cache: Cache, info: ReservationInfo, bridge: Placeholder, wanted: Amounts, ctx: Context
 ) -> Action | None:
-    node = handover.covered_node(cache, bridge)
     share = amounts.min_each(bridge.requests, wanted)
-    done = bridge.done_at or handover.remainder_held(cache, info.reservation, bridge)
-    if node is None or node != info.node or not share or done:
+    if not (share and (node := under_way(cache, info, bridge))):
         return handover.release_bridge(bridge, ctx)
     if displaced(cache, info, bridge) or not info.reservation.gathers or _hopeless(cache, info, node, share):
         return ReleaseBridge(bridge)
     return None if ctx.settled_at > ctx.now else take(cache, info, bridge, node, share)
+
+
+def under_way(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> Node | None:
+    """The node that the bridge closes, unless the reservation has left it or has taken the room."""
+    node = handover.covered_node(cache, bridge)
+    done = bridge.done_at or handover.remainder_held(cache, info.reservation, bridge)
+    return node if node == info.node and not done else None
 
 
 def displaced(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> bool:

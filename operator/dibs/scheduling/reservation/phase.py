@@ -3,7 +3,8 @@
 from dibs.api import names
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Node, Pod, ReservationInfo, amounts
-from dibs.scheduling import conditions, gate
+from dibs.model.custom_resource import instant
+from dibs.scheduling import gate
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.reservation import asks, job_end, moving, placement
@@ -23,7 +24,7 @@ def ending(cache: Cache, info: ReservationInfo, ctx: Context) -> PhaseResult | N
     if owner := first_owner(info, ctx):
         return PhaseResult(Phase.SUCCEEDED, Reason.SUCCEEDED, f"Handed over to pod {owner.title}", owner.node)
     if reservation.deadline is not None and ctx.now >= reservation.deadline:
-        message = f"Expired at {conditions.instant(reservation.deadline)}"
+        message = f"Expired at {instant(reservation.deadline)}"
         return PhaseResult(Phase.EXPIRED, Reason.EXPIRED, message, reservation.node)
     if message := job_end.message(cache, reservation, ctx.now):
         return PhaseResult(Phase.EXPIRED, Reason.JOB_ENDED, message, reservation.node)

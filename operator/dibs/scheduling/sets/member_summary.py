@@ -9,10 +9,9 @@ from dibs.api import Json, names
 from dibs.api.reservation import Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
-from dibs.model.custom_resource import seconds
+from dibs.model.custom_resource import instant, seconds
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
-from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
@@ -127,7 +126,7 @@ def slot_annotations(task: Task, index: int, window_start: str) -> dict[str, str
 def of(cache: Cache, rsvset: ReservationSet, now: float) -> MemberSummary:
     window = rsvset.schedule.current(now) if rsvset.schedule else None
     # While the schedule cannot be read, the window stays as it was.
-    start = conditions.instant(window.start) if window else ""
+    start = instant(window.start) if window else ""
     window_start = rsvset.window_start if rsvset.spec_error else start
     remembers = window_start == rsvset.window_start and not rsvset.replenish
     used = rsvset.used_indexes if remembers else lambda _: set()

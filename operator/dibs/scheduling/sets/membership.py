@@ -60,8 +60,10 @@ def needed_by_set(cache: Cache, ended: Reservation) -> bool:
 def next_window(cache: Cache, pod: Pod) -> str:
     """Between its windows a set has no members, so only the set itself shows that the pod is an owner."""
     owned = (cache.sets[uid] for uid in cache.sets.scheduled.reservations_of(pod))
-    starts = [(window.as_json()["start"], each.name) for each in owned if (window := each.status.next_window)]
-    return "set {1} opens its next window at {0}".format(*min(starts)) if starts else ""
+    starts = [
+        (window.as_json()["start"], each.title) for each in owned if (window := each.status.next_window)
+    ]
+    return "{1} opens its next window at {0}".format(*min(starts)) if starts else ""
 
 
 def domain(cache: Cache, member: Reservation) -> dict[str, str]:

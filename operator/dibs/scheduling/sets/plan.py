@@ -7,7 +7,7 @@ from dibs.api import Json
 from dibs.api.reservation import Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import Cache, Reservation, ReservationSet
-from dibs.model.custom_resource import Status, seconds
+from dibs.model.custom_resource import Status, instant, seconds
 from dibs.model.sets import Task
 from dibs.scheduling import backoff, conditions
 from dibs.scheduling.actions import Recheck, RequeueAt
@@ -116,7 +116,7 @@ def _ending(cache: Cache, summary: MemberSummary, now: float) -> SetPhase | None
     if not recurs and used and not any(each.open for each in summary.tasks):
         return SetPhase(Reason.SUCCEEDED, f"Owners took {used} of its members", Phase.SUCCEEDED)
     if rsvset.deadline is not None and now >= rsvset.deadline:
-        return SetPhase(Reason.EXPIRED, f"Expired at {conditions.instant(rsvset.deadline)}", Phase.EXPIRED)
+        return SetPhase(Reason.EXPIRED, f"Expired at {instant(rsvset.deadline)}", Phase.EXPIRED)
     if over := job_end.message(cache, rsvset, now):
         return SetPhase(Reason.JOB_ENDED, over, Phase.EXPIRED)
     if rsvset.schedule and rsvset.schedule.pending(now) is None:
@@ -135,7 +135,7 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
     if rsvset.spec_error:
         return SetPhase(Reason.INVALID_SPEC, rsvset.spec_error, assembled=assembled)
     if rsvset.schedule and summary.between_windows and (window := rsvset.schedule.pending(now)):
-        begins = conditions.instant(window.start - rsvset.schedule.lead)
+        begins = instant(window.start - rsvset.schedule.lead)
         return SetPhase(
             Reason.SCHEDULED, set_status.expires_first(rsvset, now) or f"Holds nothing until {begins}"
         )
@@ -175,7 +175,7 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
     if not (gangs.evicting(summary) or refused) and (cause := _give_up(cache, summary, since, now)):
         first = YIELD_SECONDS if cause[0] is Reason.YIELDED else RETRY_SECONDS
         retry_at = math.ceil(now) + backoff.delay(attempts, first, 300)
-        told = f"{cause[1]}, and tries again at {conditions.instant(retry_at)}. Before that, {message}"
+        told = f"{cause[1]}, and tries again at {instant(retry_at)}. Before that, {message}"
         return SetPhase(cause[0], told, attempts=attempts + 1, retry_at=retry_at)
     return result._replace(since=since, attempts=attempts)
 

@@ -9,7 +9,7 @@ from dibs.api.names import QUEUE, SET
 from dibs.api.reservation import Condition, Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import sets
-from dibs.model.custom_resource import ENDED
+from dibs.model.custom_resource import ENDED, instant
 from dibs.model.schedules import Window
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import CONFIRMED, Answer, Reason
@@ -45,7 +45,7 @@ def expires_first(rsvset: sets.ReservationSet, now: float) -> str:
     window = rsvset.schedule.pending(now) if rsvset.schedule else None
     if not (window and rsvset.deadline and rsvset.deadline <= window.start):
         return ""
-    ends, starts = conditions.instant(rsvset.deadline), conditions.instant(window.start)
+    ends, starts = instant(rsvset.deadline), instant(window.start)
     return f"It expires at {ends}, before its next window starts at {starts}"
 
 
@@ -124,4 +124,4 @@ def _window(window: Window | None, deadline: float | None = None) -> Json | None
     """Nothing, for a window that the set does not live to see."""
     if window is None or (deadline and deadline <= window.start):
         return None
-    return {"start": conditions.instant(window.start), "end": conditions.instant(window.end)}
+    return {"start": instant(window.start), "end": instant(window.end)}
