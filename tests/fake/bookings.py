@@ -27,6 +27,11 @@ def book(name, count, start, hours, team="a", each=8, lead="0s", at_end=None, te
     return booking(name, gpus(count, each, template=template), namespace=team, schedule=schedule, **spec)
 
 
+def cron(name, when, duration, count=8, team="a", **spec):
+    schedule = {"cron": when, "timeZone": "UTC", "duration": duration, "leadTime": "0s"}
+    return booking(name, gpus(count), namespace=team, schedule=schedule, **spec)
+
+
 def gpu_node(name, count=8, **fields):
     return node(name, {GPU: str(count)}, **fields)
 

@@ -28,7 +28,7 @@ from dibs.model import amounts, terms
 from dibs.model.custom_resource import instant
 from dibs.scheduling import actions
 from dibs.scheduling.bookings.booking_plan import BookingAction
-from dibs.scheduling.bookings.ending import EvictOwners, WarnOwners
+from dibs.scheduling.bookings.ending import EndingAction
 from dibs.scheduling.pod import schedule
 from dibs.scheduling.pod.schedule import Outcome
 from tests.fake.client import FakeClient
@@ -207,7 +207,7 @@ class Simulation(FakeCluster):
 
     def carry_out(self, holder, action):
         """Execute the action, and return a few words for it."""
-        if isinstance(action, WarnOwners | EvictOwners):
+        if isinstance(action, EndingAction):
             executor = self.bookings.endings
         elif isinstance(action, BookingAction):
             executor = self.bookings.bookings

@@ -13,7 +13,8 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 
 import pytest
 
-from tests.faults.soak import devices, handovers, lifetimes
+from tests.builders import queue
+from tests.faults.soak import bookings, devices, handovers, lifetimes
 from tests.faults.soak.team import IMPORTANT, MIGHTY, Soak, Team
 from tests.harness import tuned
 from tests.harness.gpus import Gpus
@@ -42,6 +43,7 @@ SLOW = [
     lifetimes.node_cordoned,
     lifetimes.node_shrunk,
     lifetimes.protection,
+    bookings.one_after_another,
     *([lifetimes.resize] if KUBERNETES >= "1.33" else []),
 ]
 QUICK = {
@@ -117,6 +119,7 @@ def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, r
         expect.priority(value)
     if devices.shared_out in WEIGHTS:
         Gpus(expect)
+    kube.create(queue("everyone", namespaces=["default"]))
     replicas.leader()
     proxy.always(unlucky, lambda _: fault(409, 429, 500, 503))
     proxy.after(unlucky, lambda _: fault(DROP), times=math.inf)

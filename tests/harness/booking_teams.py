@@ -3,17 +3,13 @@
 import json
 import math
 import time
-from datetime import UTC, datetime
 
+from dibs.model.custom_resource import instant
 from tests.builders import booking, pod, queue, task
 from tests.harness.expect import S, condition
 from tests.harness.waiting import until
 
 GPU = "nvidia.com/gpu"
-
-
-def instant(seconds):
-    return f"{datetime.fromtimestamp(seconds, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def soon(seconds):
@@ -40,7 +36,6 @@ class BookingTeams:
                 "roleRef": {"kind": "ClusterRole", "name": "edit"},
                 "subjects": [{"kind": "User", "name": name}],
             }
-            self.kube.delete("RoleBinding", "edit", name)  # The cleaner leaves a namespace's contents.
             self.kube.create(binding)
         until(lambda: not self.run(names[-1], "get", "bookings").returncode, "the roles are in force")
 

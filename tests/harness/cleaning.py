@@ -36,6 +36,8 @@ KINDS = (
     "StorageClass",
     "RuntimeClass",
     "PriorityClass",
+    "RoleBinding",
+    "Role",
     "Namespace",
 )
 ADMISSION = (*KINDS[:4], "ResourceQuota", "LimitRange")

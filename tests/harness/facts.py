@@ -110,7 +110,7 @@ class Pod:
     disrupted: str | None
     claims: list  # the names of its ResourceClaims
     gathers: bool  # it closes its node, to take the room once pods have left
-    past_window: bool  # it is an owner whose window, as that was when it joined, has ended
+    past_window: bool  # it is an owner whose window, by its annotation, has ended
 
     @classmethod
     def read(cls, raw):

@@ -66,6 +66,8 @@ class Confirmation(Model):
     """By task: what one member takes, in thousandths."""
     nodes: dict[str, dict[str, int]] | None = None
     """By task and node: how many members go there. Absent if only a queue's limits have decided."""
+    limits: dict[str, dict[str, int]] | None = None
+    """For a recurring schedule, by queue: the limit when it was confirmed. A lower one takes nothing away."""
     lost: str = ""
     """Why it no longer fits, if so."""
     generation: int = 0

@@ -9,7 +9,8 @@ import orjson
 class Membership(NamedTuple):
     set: str  # the uid
     queue: str
-    # Its window, as that was when it joined. Both are 0 for a set without a schedule.
+    # Its window: the start as it was when the pod joined, and the end as last edited.
+    # Both are 0 for a set without a schedule.
     start: float
     end: float
 

@@ -58,6 +58,7 @@ class Reason(StrEnum):
     # Of the Confirmed condition.
     CONFIRMED = "Confirmed"
     AUTOSCALED = "Autoscaled"
+    IN_USE = "InUse"
     EDIT_REFUSED = "EditRefused"
     NO_ROOM = "NoRoom"
     NO_QUEUE = "NoQueue"

@@ -8,6 +8,7 @@ import pytest
 from tests.builders import pod, workload
 from tests.harness.accounting import await_rates
 from tests.harness.booking_teams import GPU, soon
+from tests.harness.expect import S
 from tests.harness.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -72,6 +73,19 @@ def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, terminal):
         (total,) = json.loads(terminal.out(f"kubectl dibs report --queue {team} -o json"))["totals"]
         reported = total["reservedHours"] * 3600, total["usedHours"] * 3600
         assert reported == pytest.approx(gpu_seconds(kube, team), rel=0.01)
+
+
+def test_an_extension_is_recorded_on_the_owners(kube, teams):
+    def end():
+        notes = kube.get("Pod", "train", "vision")["metadata"]["annotations"]
+        return json.loads(notes.get(f"{S}reservation-allocated", "{}")).get("end")
+
+    teams.set_up(1, "vision")
+    teams.book("vision", "train", 8, start := soon(0), 600)
+    teams.submit("vision", "train")
+    until(lambda: end() == start + 600, "it has joined")
+    kube.patch("Booking", "train", {"spec": {"schedule": {"duration": "900s"}}}, "vision")
+    until(lambda: end() == start + 900, "it has the later end")
 
 
 def test_without_preemption_pods_finish_and_a_blocked_booking_says_so(kube, expect, teams):

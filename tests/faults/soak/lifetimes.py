@@ -13,14 +13,14 @@ SHIELDED = {S + "disable-preemptible": "true"}
 BATCH_CPU, BATCH_MEMORY = "dibs.dev/batch-cpu", "dibs.dev/batch-memory"
 
 
-def _fill(team, shielded=0):
+def fill(team, shielded=0):
     """Four pods of no priority fill the home node."""
     team.vacate()
     labels = [SHIELDED] * shielded + [None] * (4 - shielded)
     return team.start(*(pod(team.name(), {"cpu": 2}, labels=each, **team.at_home) for each in labels))
 
 
-def _survivors(team, names):
+def survivors(team, names):
     return [name for name in names if (found := team.peek("Pod", name)) and not found.disrupted]
 
 
@@ -41,10 +41,10 @@ def _serves(team, name, *owners):
 
 
 def preemption_by_scheduler(team, name, shielded=0):
-    fillers = _fill(team, shielded)
+    fillers = fill(team, shielded)
     team.reserve(name, 4, {"priority": IMPORTANT, **team.at_home})
     use_up(team, name, 4)
-    assert len(left := _survivors(team, fillers)) == 2, team.report(f"two of {fillers} stay, not {left}")
+    assert len(left := survivors(team, fillers)) == 2, team.report(f"two of {fillers} stay, not {left}")
     assert set(fillers[:shielded]) <= set(left), team.report(f"{fillers[0]} is not preemptible")
 
 
@@ -53,21 +53,21 @@ def preemption_by_dibs(team, name):
 
 
 def preemption_by_a_gang(team, name):
-    fillers = _fill(team)
+    fillers = fill(team)
     work = task("work", 2, {"cpu": 2}, template={"priority": IMPORTANT, **team.at_home})
     team.create(reservation_set(name, work, app=name))
     _members(team, name, 2)
     team.summon_stranger()
     for _ in range(2):
         team.arrive(name, 2)
-    assert len(left := _survivors(team, fillers)) == 2, team.report(f"two of {fillers} stay, not {left}")
+    assert len(left := survivors(team, fillers)) == 2, team.report(f"two of {fillers} stay, not {left}")
 
 
 def preemption_inside(team, name):
     team.reserve(name, 8, allocateOnce=False)
     lowly = [team.arrive(name, 4) for _ in range(2)]
     important = team.arrive(name, 4, priorityClassName=f"p{IMPORTANT}")
-    left = _survivors(team, lowly)
+    left = survivors(team, lowly)
     assert len(left) == 1, team.report(f"one of {lowly} stays, not {left}")
     _serves(team, name, important, *left)
 
@@ -130,7 +130,7 @@ def colocation(team, name):
     borrowers = team.start(*(builders.borrower(team.name(), **team.at_spare) for _ in range(4)))
     team.arrive(name, 4)
     offers(2000)
-    team.wait(lambda: len(_survivors(team, borrowers)) == 2, f"two of {borrowers} stay")
+    team.wait(lambda: len(survivors(team, borrowers)) == 2, f"two of {borrowers} stay")
 
 
 def rollout(team, name):
@@ -217,4 +217,4 @@ def protection(team, name):
     stranger = team.summon_stranger(priorityClassName=f"p{MIGHTY}")
     team.until(stranger, lambda found: found.refused, "is turned away")
     team.wait(lambda: not any(each.role for each in team.pods()), "no bridge is left")
-    assert _survivors(team, [first]), team.report(f"{first} is not preempted")
+    assert survivors(team, [first]), team.report(f"{first} is not preempted")

@@ -36,6 +36,7 @@ class Team:
         self.home, self.spare = f"n{number}", f"n{number}-spare"
         self.at_home, self.at_spare = self.at(self.home), self.at(self.spare)
         self.at_either = {"nodeSelector": {"team": self.home}}
+        self._own = f"{self.home}-", f"default-{self.home}-"  # The second is for what a Booking makes.
         self._names = (f"{self.home}-{i}" for i in itertools.count())
         self._story = self._name = self._stranger = None
         self._made = []
@@ -74,10 +75,11 @@ class Team:
         self.kube.delete(kind, name, grace=grace)
 
     def pods(self):
-        return [each for each in self.kube.audit.peek_pods() if each.name.startswith(f"{self.home}-")]
+        return [each for each in self.kube.audit.peek_pods() if each.name.startswith(self._own)]
 
     def reservations(self, prefix):
-        return [each for each in self.kube.audit.peek_reservations() if each.name.startswith(f"{prefix}-")]
+        found = self.kube.audit.peek_reservations()
+        return [each for each in found if each.name.removeprefix("default-").startswith(f"{prefix}-")]
 
     def vacate(self):
         """Wait until the last story has left nothing, for a story that depends on what is free."""
@@ -137,9 +139,9 @@ class Team:
     def report(self, what):
         statuses = [
             (each["metadata"]["name"], each.get("status"))
-            for kind in ("ReservationSet", "Reservation", "Pod")
+            for kind in ("Booking", "ReservationSet", "Reservation", "Pod")
             for each in self.kube.list(kind)
-            if each["metadata"]["name"].startswith(f"{self.home}-") and not each["spec"].get("nodeName")
+            if each["metadata"]["name"].startswith(self._own) and not each["spec"].get("nodeName")
         ]
         nodes = [self.peek("Node", name) for name in (self.home, self.spare)]
         head = f"{what}, in the story {self._story} about {self._name}"

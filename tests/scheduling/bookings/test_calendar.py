@@ -7,16 +7,15 @@ import pytest
 from dibs.api import names
 from dibs.scheduling.pod import routing
 from tests.builders import booking, pod, queue, reservation, reservation_set, task
-from tests.fake.bookings import GPU, Teams, at, book, gpu_node, gpus, window
+from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
 from tests.fake.cluster import ZONE, affinity, thing
 
 YES, NO_ROOM, OVER_LIMIT = ("True", "Confirmed"), ("False", "NoRoom"), ("False", "OverLimit")
 EDIT_REFUSED, LOST = ("True", "EditRefused"), ("False", "CapacityLost")
 
 
-def nightly(name, count, cron="0 2 * * *", team="a", hours=2):
-    schedule = {"cron": cron, "timeZone": "UTC", "duration": f"{hours}h", "leadTime": "0s"}
-    return booking(name, gpus(count), namespace=team, schedule=schedule)
+def nightly(name, count, when="0 2 * * *", team="a", hours=2):
+    return cron(name, when, f"{hours}h", count, team)
 
 
 def test_the_first_to_ask_wins_whatever_the_lead_time_and_the_other_holds_nothing():

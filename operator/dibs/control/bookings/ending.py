@@ -9,12 +9,13 @@ from dataclasses import dataclass
 from dibs.control.controllers import loop
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue, parallelize
+from dibs.control.writers.binder import Binder
 from dibs.control.writers.events import Events
 from dibs.control.writers.evictor import Evictor
 from dibs.model import Cache, Pod
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import ending
-from dibs.scheduling.bookings.ending import EvictOwners, WarnOwners
+from dibs.scheduling.bookings.ending import EndingAction, EvictOwners, RecordEnds
 
 # An eviction that a disruption budget has refused is tried again after this long.
 RETRY_SECONDS = 5
@@ -24,6 +25,7 @@ RETRY_SECONDS = 5
 class EndingController:
     cache: Cache
     evictor: Evictor
+    binder: Binder
     events: Events
     synced: asyncio.Event
     queue: WorkQueue
@@ -47,12 +49,12 @@ class EndingController:
             self._refused[uid] = refused
         return min([wait.until, *refused.values()])
 
-    def plan(self, uid: str) -> WarnOwners | EvictOwners | RequeueAt:
+    def plan(self, uid: str) -> EndingAction | RequeueAt:
         now = self.clock()
         self._refused[uid] = {pod: at for pod, at in self._refused[uid].items() if now < at}
         return ending.next_action(self.cache, uid, self._warned[uid], self._refused[uid], now)
 
-    async def execute(self, uid: str, action: WarnOwners | EvictOwners) -> None:
+    async def execute(self, uid: str, action: EndingAction) -> None:
         async def evict(each: tuple[Pod, float]) -> None:
             pod, end = each
             if not await self.evictor.evict(pod, "window", "WindowEnded", ending.notice(end, self.clock())):
@@ -60,7 +62,11 @@ class EndingController:
 
         if isinstance(action, EvictOwners):
             await parallelize(evict, action.ends)
-            return
-        for pod, end in action.ends:
-            self.events.record(pod, "WindowEnding", ending.notice(end, self.clock()), warning=True, once=True)
-            self._warned[uid].add((pod.uid, end))
+        elif isinstance(action, RecordEnds):
+            await parallelize(lambda each: self.binder.record_end(*each), action.ends)
+        else:
+            for pod, end in action.ends:
+                self.events.record(
+                    pod, "WindowEnding", ending.notice(end, self.clock()), warning=True, once=True
+                )
+                self._warned[uid].add((pod.uid, end))

@@ -9,6 +9,7 @@ from dibs.control.bookings.ending import EndingController
 from dibs.control.bookings.triggers import Triggers
 from dibs.control.controllers.reservation_set import SetController
 from dibs.control.workqueue import WorkQueue
+from dibs.control.writers.binder import Binder
 from dibs.control.writers.evictor import Evictor
 
 
@@ -30,7 +31,9 @@ class Bookings:
         self.bookings = BookingController(
             client, cache, sets.statuses, events, synced, sets.retention, bookings, clock
         )
-        self.endings = EndingController(cache, evictor, events, synced, endings, sets.queues, clock)
+        self.endings = EndingController(
+            cache, evictor, Binder(client, cache, events), events, synced, endings, sets.queues, clock
+        )
         Triggers(cache, self.calendar, sets.queues, self.bookings, endings, sets.queue, holders).listen()
 
     async def run(self) -> None:

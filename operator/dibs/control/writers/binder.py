@@ -15,14 +15,15 @@ from dibs.model import Cache, Pod, Reservation, Volume, VolumeClaim, pods
 from dibs.model.custom_resource import instant
 from dibs.model.memberships import Membership
 from dibs.model.storage import BOUND_BY_CONTROLLER
+from dibs.scheduling.bookings import until
 
 
 def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
     if not (reservation and reservation.slot and (rsvset := cache.sets.get(reservation.set))):
         return None
     start = pods.timestamp(reservation.slot.window_start)
-    window = rsvset.times and rsvset.times.window(start)
-    return Membership(rsvset.uid, reservation.queue, *((start, window.end) if window else (0, 0)))
+    window = (start, until.of_set(rsvset, start)) if rsvset.times and rsvset.times.window(start) else (0, 0)
+    return Membership(rsvset.uid, reservation.queue, *window)
 
 
 def _owner_annotations(pod: Pod, reservation: Reservation, membership: Membership | None) -> Json:
@@ -74,6 +75,16 @@ class Binder:
             self._warn_if_unprotected(pod, reservation)
             self.events.record(pod, "Adopted", f"Reservation {reservation.name} counts this pod as an owner")
             self.events.record(reservation, "Allocated", f"Adopted pod {pod.title}")
+
+    async def record_end(self, pod: Pod, end: float) -> None:
+        """Change the end in an owner's annotation. The cache has only a part of that, so it is read first."""
+        raw = await self.client.find(kinds.PODS.path(pod.namespace, pod.name))
+        if raw and int(raw["metadata"]["resourceVersion"]) == pod.version:
+            allocated = {**orjson.loads(raw["metadata"]["annotations"][names.ALLOCATED]), "end": end}
+            annotations = {names.ALLOCATED: orjson.dumps(allocated).decode()}
+            await self._patch_status(pod, {"annotations": annotations}, {})
+        else:
+            await conflicts.read_pod_again(self.client, self.cache, pod)
 
     def _warn_if_unprotected(self, pod: Pod, reservation: Reservation) -> None:
         if (

@@ -1,6 +1,7 @@
 """The pods that stand in a confirmed set's way, and which of them it may evict."""
 
 from collections.abc import Callable
+from itertools import product
 
 from dibs.api import names
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
@@ -92,14 +93,27 @@ def _staying(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod]
     return test
 
 
+def _lasting(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod], bool]:
+    """Whether a pod's reservation lasts into the set's window. It may have been extended since the yes."""
+    window = rsvset.times.window(now) if rsvset.times else None
+
+    def test(pod: Pod) -> bool:
+        its = cache.reservations.get(pod.reservation)
+        if not (window and its and its.live) or its.set == rsvset.uid or cache.calendar.stands(its.set):
+            return False
+        return not pod.deleting and until.span(cache, its)[1] > window.start
+
+    return test
+
+
 def stuck(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[str, Amounts], bool]:
     """For a set that may evict: whether pods that it may not leave a node without room for so much."""
     if highest_victim(cache, rsvset) is None:
         return lambda *_: False
-    stays = _staying(cache, rsvset, now)
+    stays, lasts = _staying(cache, rsvset, now), _lasting(cache, rsvset, now)
 
     def test(node: str, needs: Amounts) -> bool:
-        staying = [*filter(stays, cache.pods.on_node[node].values())]
+        staying = [pod for pod in cache.pods.on_node[node].values() if stays(pod) or lasts(pod)]
         whole = daemon_sets.room(cache, cache.nodes[node]) if staying else {}
         return bool(staying) and not room.how_many(whole, amounts.load(staying), needs)
 
@@ -110,12 +124,13 @@ def _in_the_way(
     cache: Cache, rsvset: ReservationSet, entry: calendar.Entry, span: Span, now: float
 ) -> list[Pod]:
     view, rooms = room.Room(cache, rsvset.uid, room.stands), room.rooms(cache)
-    stays = _staying(cache, rsvset, now)
+    # What a reservation only holds gives way, so its owners are judged without the holds.
+    kinds = (_staying(cache, rsvset, now), view.on_node), (_lasting(cache, rsvset, now), view.booked)
     found: list[Pod] = []
-    for name, needs in entry.on_nodes.items():
+    for (name, needs), (stays, uses) in product(entry.on_nodes.items(), kinds):
         node = cache.nodes.get(name)
         if node and (staying := [*filter(stays, resources.occupants(cache, node))]):
-            taken = amounts.total([calendar.peak(view.on_node(name, *span)), amounts.load(staying)])
+            taken = amounts.total([calendar.peak(uses(name, *span)), amounts.load(staying)])
             short = {
                 each for each, value in needs.items() if not room.how_many(rooms[name], taken, {each: value})
             }

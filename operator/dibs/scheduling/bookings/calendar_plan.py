@@ -3,13 +3,14 @@
 from dataclasses import dataclass
 
 from dibs.api.booking import Confirmation
-from dibs.model import Booking, Cache, ReservationSet
-from dibs.model.bookings.calendar import Entry, Refusal
+from dibs.model import Booking, Cache, ReservationSet, queues
+from dibs.model.bookings.calendar import Refusal
 from dibs.model.schedules import Span
-from dibs.scheduling.bookings import confirm, limits, room
+from dibs.scheduling.bookings import confirm, edits, limits, room
 from dibs.scheduling.bookings.confirm import No
 from dibs.scheduling.bookings.fit import Fit, Nodes
 from dibs.scheduling.bookings.room import Room
+from dibs.scheduling.conditions import Reason
 
 
 @dataclass(frozen=True)
@@ -61,10 +62,12 @@ def _of_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Refuse 
     stored = rsvset.confirmation if rsvset else None
     asked = {"generation": booking.generation, "revision": booking.revision}
     if booking.spec_error:
-        return Refuse(Refusal(booking.revision, "InvalidSpec", booking.spec_error))
+        return Refuse(Refusal(booking.revision, Reason.INVALID_SPEC, booking.spec_error))
     if rsvset and stored:
         wanted = booking.wanted(rsvset.queue, rsvset.uid)
-        if _needs_no_more(cache, rsvset, wanted, now):
+        if cause := edits.in_use(cache, rsvset, wanted, now):
+            return Refuse(Refusal(booking.revision, Reason.IN_USE, cause))
+        if edits.needs_no_more(cache, rsvset, wanted, now):
             return Confirm(
                 wanted, stored.model_copy(update={**asked, "digest": wanted.calendar_digest}), booking
             )
@@ -73,27 +76,19 @@ def _of_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Refuse 
     wanted = booking.wanted(queue, rsvset.uid if rsvset else "")
     if isinstance(found := confirm.decide(cache, wanted, now), No):
         return Refuse(Refusal(booking.revision, *found))
-    given = confirmation(cache, wanted, found, stored.since if stored else now)
+    since = stored.since if rsvset and stored and edits.keeps_its_turn(cache, rsvset, wanted, now) else now
+    given = confirmation(cache, wanted, found, since)
     return Confirm(wanted, given.model_copy(update=asked), booking)
-
-
-def _needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:
-    """An edit of the owners, or one that only shortens it, fits whatever has happened to the cluster."""
-
-    def members(each: ReservationSet) -> object:
-        return [(task.name, task.replicas, task.member.digest) for task in each.tasks]
-
-    if confirm.unusable(cache, new) or members(old) != members(new) or not (old.times and new.times):
-        return False
-    if new.times.recurs:
-        return old.calendar_digest == new.calendar_digest
-    return all(old.times.spans(*span) == [span] for span in confirm.spans_of(cache, new.times, now))
 
 
 def confirmation(cache: Cache, rsvset: ReservationSet, nodes: Nodes | None, since: float) -> Confirmation:
     shapes = {task.name: dict(room.shape(cache, task.member)) for task in rsvset.tasks}
     uid = rsvset.booking or rsvset.uid
-    return Confirmation(uid=uid, digest=rsvset.calendar_digest, since=since, shapes=shapes, nodes=nodes)
+    line = queues.ancestors(cache.queues, rsvset.queue).queues if rsvset.times and rsvset.times.recurs else []
+    then = {each.name: dict(each.limit) for each in line if each.limit} or None
+    return Confirmation(
+        uid=uid, digest=rsvset.calendar_digest, since=since, shapes=shapes, nodes=nodes, limits=then
+    )
 
 
 def _recheck(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
@@ -101,11 +96,31 @@ def _recheck(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: fl
     times = entry.times if entry else rsvset.times
     spans = confirm.spans_of(cache, times, now) if times else []
     update: dict[str, object] = {"digest": rsvset.calendar_digest}
-    if spans and stored.nodes is not None:
-        found = _nodes_now(cache, rsvset, stored, spans, now)
+    if spans:
+        found = _over_limit(cache, rsvset, stored, spans, now) or (
+            stored.nodes and _nodes_now(cache, rsvset, stored, spans, now)
+        )
         update |= {"lost": found} if isinstance(found, str) else {"nodes": found, "lost": ""}
     wanted = stored.model_copy(update=update)
     return None if wanted == stored else Confirm(rsvset, wanted)
+
+
+def _beside_older(cache: Cache, rsvset: ReservationSet, stored: Confirmation) -> Room:
+    return Room(cache, rsvset.uid, lambda entry: not entry.lost and entry.since <= stored.since)
+
+
+def _over_limit(
+    cache: Cache, rsvset: ReservationSet, stored: Confirmation, spans: list[Span], now: float
+) -> str:
+    """As its horizon moves on, a recurring schedule can meet an older one."""
+    if not stored.limits:
+        return ""
+    view, needs = _beside_older(cache, rsvset, stored), confirm.total(cache, rsvset)
+    for each in limits.excesses(cache, rsvset.queue, view.booked_in_queue, needs, spans):
+        then = stored.limits.get(each.queue.name, {}).get(each.resource)
+        if then is not None and each.taken + needs[each.resource] > then:
+            return limits.explain(cache, rsvset, each, needs, now)
+    return ""
 
 
 def _nodes_now(
@@ -113,13 +128,10 @@ def _nodes_now(
 ) -> Nodes | str:
     """Its own nodes, or else free ones, or else those of newer entries. Failing that, what is short."""
 
-    def older(entry: Entry) -> bool:
-        return not entry.lost and entry.since <= stored.since
-
     def place(view: Room) -> Nodes | str:
         return confirm.place(cache, rsvset, Fit(cache, rsvset, view, now), spans, now)
 
-    nodes, beside_older = stored.nodes or {}, Room(cache, rsvset.uid, older)
+    nodes, beside_older = stored.nodes or {}, _beside_older(cache, rsvset, stored)
     if stored.lost or not confirm.still_fits(cache, rsvset, spans, beside_older):
         found = place(Room(cache, rsvset.uid, room.stands))
         return place(beside_older) if isinstance(found, str) else found

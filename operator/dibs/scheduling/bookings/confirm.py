@@ -47,10 +47,10 @@ def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | Non
         return No(Reason.EXPIRED, "It has no window left")
     if cause := limits.out_of_bounds(cache, rsvset, times, spans, now):
         return No(*cause)
-    view, total = Room(cache, rsvset.uid), _total(cache, rsvset)
+    view, needs = Room(cache, rsvset.uid), total(cache, rsvset)
     fit = None if queues.ancestors(cache.queues, rsvset.queue).autoscaled else Fit(cache, rsvset, view, now)
-    if excess := next(limits.excesses(cache, rsvset.queue, view, total, spans), None):
-        no = No(Reason.OVER_LIMIT, limits.explain(cache, rsvset, excess, total, now))
+    if excess := next(limits.excesses(cache, rsvset.queue, view.in_queue, needs, spans), None):
+        no = No(Reason.OVER_LIMIT, limits.explain(cache, rsvset, excess, needs, now))
     elif fit is None:
         return None
     elif isinstance(found := place(cache, rsvset, fit, spans, now), str):
@@ -59,12 +59,12 @@ def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | Non
         return found
 
     def fits(later: Sequence[Span]) -> bool:
-        over = any(limits.excesses(cache, rsvset.queue, view, total, later))
+        over = any(limits.excesses(cache, rsvset.queue, view.in_queue, needs, later))
         return not (over or (fit and isinstance(fit.place(later, {}, {}), Short)))
 
     if times.recurs:
         return no._replace(free_at=_first_free_window(cache, rsvset, times, spans, fits))
-    return no._replace(free_at=first_free.find(cache, rsvset, times.schedule, total, view, fit, now))
+    return no._replace(free_at=first_free.find(cache, rsvset, times.schedule, needs, view, fit, now))
 
 
 def _first_free_window(
@@ -94,7 +94,7 @@ def unusable(cache: Cache, rsvset: ReservationSet) -> limits.Cause | None:
     return limits.unusable(cache, rsvset)
 
 
-def _total(cache: Cache, rsvset: ReservationSet) -> Amounts:
+def total(cache: Cache, rsvset: ReservationSet) -> Amounts:
     return amounts.total(quota.usage(cache, task.member, task.replicas) for task in rsvset.tasks)
 
 

@@ -27,6 +27,16 @@ class EvictOwners:
     ends: list[tuple[Pod, float]]
 
 
+@dataclass(frozen=True)
+class RecordEnds:
+    """The window was edited. Each owner's annotation says until when it may stay, should its set go."""
+
+    ends: list[tuple[Pod, float]]
+
+
+EndingAction = WarnOwners | EvictOwners | RecordEnds
+
+
 def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, now: float) -> bool:
     """Room that is given up before the next window has closed its nodes would go to waiting pods."""
     calendar = cache.calendar
@@ -56,7 +66,7 @@ def lingers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
 
 def next_action(
     cache: Cache, uid: str, warned: Container[tuple[str, float]], refused: Container[str], now: float
-) -> WarnOwners | EvictOwners | RequeueAt:
+) -> EndingAction | RequeueAt:
     """For the owners of a set, which may be gone. `warned` has pairs of a pod's uid and an end."""
     owners = [pod for pod in cache.pods.of_set[uid].values() if not pod.deleting]
     times = [until.overstays_from(cache, pod) for pod in owners]
@@ -72,8 +82,17 @@ def next_action(
     near = [(pod, end) for pod, end in ends if end - NOTICE_SECONDS <= now < end]
     if unwarned := [(pod, end) for pod, end in near if (pod.uid, end) not in warned]:
         return WarnOwners(unwarned)
+    if edited := _edited(cache, uid, owners, now):
+        return RecordEnds(edited)
     times += [each for _, end in ends for each in (end - NOTICE_SECONDS, end)]
     return RequeueAt(min((each for each in times if each > now), default=math.inf))
+
+
+def _edited(cache: Cache, uid: str, owners: list[Pod], now: float) -> list[tuple[Pod, float]]:
+    if not ((rsvset := cache.sets.get(uid)) and rsvset.times) or rsvset.spec_error:
+        return []
+    stated = ((pod, pod.membership.end, until.of_owner(cache, pod)) for pod in owners if pod.membership)
+    return [(pod, end) for pod, old, end in stated if old and old != end and now < max(old, end)]
 
 
 def notice(end: float, now: float) -> str:

@@ -38,11 +38,8 @@ def find(
     on_nodes_at = 0.0
     for _ in range(MOST_TRIES):
         spans = [(start, start + length)]
-        later: float | None = start
-        if excesses := [*limits.excesses(cache, rsvset.queue, view, total, spans)]:
-            never = any(total[each.resource] > each.queue.limit[each.resource] for each in excesses)
-            later = None if never else max(each.end for each in excesses)
-        elif fit and not (fit.simple and on_nodes_at == start):
+        later = _within_limits(cache, rsvset.queue, total, view, start, length)
+        if later == start and fit and not (fit.simple and on_nodes_at == start):
             later = _on_nodes(fit, start, length, last)
             on_nodes_at = later or 0
             if later == start and not fit.simple and isinstance(fit.place(spans, {}, {}), Short):
@@ -55,6 +52,23 @@ def find(
             break
         start = later
     return 0
+
+
+def _within_limits(
+    cache: Cache, queue: str, total: Amounts, view: Room, start: float, length: float
+) -> float | None:
+    """The first time from `start` at which the limits leave room for so long."""
+    for stride in (0, *STRIDES):
+        last = start + stride
+        found = limits.excesses(cache, queue, view.in_queue, total, [(start, last + length)])
+        for excess in sorted(found, key=_START):
+            if total[excess.resource] > excess.queue.limit[excess.resource]:
+                return None
+            if excess.start < start + length:
+                start = max(start, excess.end)
+        if start <= last:
+            return start
+    return None
 
 
 def _on_nodes(fit: Fit, start: float, length: float, last: float) -> float | None:

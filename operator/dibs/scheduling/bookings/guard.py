@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Container, Iterable
 
-from dibs.api import Role, quantities
+from dibs.api import Role, names, quantities
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationInfo, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
@@ -27,10 +27,15 @@ def unfit_reason(
 
 def overflow(cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason | None:
     """Why an owner may not take from its node what it needs beyond its reservation."""
-    if info.node is None or info.node.name not in cache.calendar.nodes:
+    own = info.reservation
+    booked = names.BOOKING_UID in own.labels
+    if info.node is None or not (booked or info.node.name in cache.calendar.nodes):
         return None
     more = amounts.subtract(amounts.of([*info.owners, *others, pod]), info.amount)
-    own = info.reservation
+    # The calendar keeps other teams off what a booking's owners take, so that must not get round a limit.
+    for queue in queues.ancestors(cache.queues, own.queue).queues if more and booked else ():
+        if limited := [name for name in more if "/" in name and name in queue.limit]:
+            return UnfitReason("booked for fewer devices, which its queue limits", ", ".join(limited))
     if more and (found := beside(cache, own, info.node, lambda other: other.uid != own.uid, more)):
         return found._replace(summary="too small, on a node whose other room is booked")
     return None
@@ -96,7 +101,7 @@ def over_limit(
     admitted: Callable[[], list[tuple[str, Use]]],
 ) -> str:
     """Why a queue cannot admit so much until `end`. `admitted` gives all else that is, by queue."""
-    view, now = room.Room(cache, key, room.stands), cache.calendar.now
+    view, now = room.Room(cache, key), cache.calendar.now
     for each in queues.ancestors(cache.queues, queue).queues:
         if each.limit and (booked := view.booked_in_queue(each.name, now, end)):
             held = (use for at, use in admitted() if use.key != key and view.within(at, each.name))

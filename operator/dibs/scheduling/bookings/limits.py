@@ -1,7 +1,7 @@
 """What a set's queue and its ancestors allow the calendar to confirm."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -12,7 +12,6 @@ from dibs.model.bookings.calendar import Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times
 from dibs.scheduling.bookings import blockers, until
-from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import admit, demands
 
@@ -54,8 +53,11 @@ def out_of_bounds(
 ) -> Cause | None:
     schedule, window = times.schedule, times.window(now)
     # Windows that run into each other count as one. The last span may stand for all that lie beyond it.
-    spans = spans[:-1] or spans
-    longest = max(window.end - window.start if window else 0, *(e - s - schedule.lead for s, e in spans))
+    runs = [*spans[:-1], (spans[-1][0], min(spans[-1][1], until.of_set(rsvset, spans[-1][0])))]
+    longest = max(window.end - window.start if window else 0, *(e - s - schedule.lead for s, e in runs))
+    for pod in until.in_window(cache, rsvset.uid, now) if runs[0][0] <= now else ():
+        if pod.membership and pod.membership.end:
+            longest = max(longest, runs[0][1] - pod.membership.start)
     for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
         if (most := queue.max_duration) is not None and max(longest, schedule.lead) > most:
             what = "lead time" if longest <= most else "window"
@@ -77,11 +79,17 @@ def _show(seconds: float) -> str:
     return "".join(f"{value:.10g}{unit}" for value, unit in parts if value) or "0s"
 
 
-def excesses(cache: Cache, queue: str, view: Room, total: Amounts, spans: Sequence[Span]) -> Iterator[Excess]:
+def excesses(
+    cache: Cache,
+    queue: str,
+    taken_in: Callable[[str, float, float], list[Use]],
+    total: Amounts,
+    spans: Sequence[Span],
+) -> Iterator[Excess]:
     for each in queues.ancestors(cache.queues, queue).queues:
         if not (limited := [name for name in sorted(total) if name in each.limit]):
             continue
-        uses = view.in_queue(each.name, spans[0][0], spans[-1][1])
+        uses = taken_in(each.name, spans[0][0], spans[-1][1])
         for name in limited:
             left = each.limit[name] - total[name]
             if sum(use.amount.get(name, 0) for use in uses) > left:

@@ -55,6 +55,11 @@ def of_owner(cache: Cache, pod: Pod) -> float:
     return _end(times, window)
 
 
+def in_window(cache: Cache, uid: str, now: float) -> list[Pod]:
+    """The owners of this set that are neither leaving nor past their window."""
+    return [pod for pod in cache.pods.of_set[uid].values() if not pod.deleting and now < of_owner(cache, pod)]
+
+
 def evicts(cache: Cache, uid: str, queue: str) -> bool:
     """Whether the owners of this set are evicted at the end. Deleting the set gets round no queue's rule."""
     rsvset = cache.sets.get(uid)

@@ -70,14 +70,12 @@ def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> Admiss
         if admission.amount:
             count(demand.queue, admission.amount)
     lines = _Lines(found.admitted, exact)
-    late = (demand.queue for demand in in_order if demands.overstaying(demand.uid))
-    overstayed = {each.name for queue in late for each in ancestors(queue).queues if each.limit}
+    overstayed = {demand.queue for demand in in_order if demands.overstaying(demand.uid)}
 
     def must_wait(demand: Demand, more: Amounts) -> Wait | None:
-        line = ancestors(demand.queue)
-        if demand.confirmed and overstayed.isdisjoint(each.name for each in line.queues):
+        if demand.confirmed and demand.queue not in overstayed:
             return None
-        return lines.wait(demand, line, more) or _booked(cache, found, demand)
+        return lines.wait(demand, ancestors(demand.queue), more) or _booked(cache, found, demand)
 
     for demand in in_order:
         have, wait = found.admissions[demand.uid].amount, None
