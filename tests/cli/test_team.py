@@ -10,7 +10,8 @@ from dibs.cli.top import usage
 from dibs.cli.top import view as top_view
 from dibs.cli.why import bookings, view
 from dibs.model.custom_resource import instant
-from tests.builders import booking, pod, task
+from tests.builders import booking, pod, reservation_set, task
+from tests.fake.bookings import Teams, book, gpus
 from tests.fake.cluster import START, FakeCluster
 
 WINDOW = {"start": instant(START + 60), "end": instant(START + 3660)}
@@ -96,3 +97,14 @@ def test_a_booking_that_cannot_be_used_is_still_explained():
     )
     assert "InvalidSpec" in top_view.render(usage.with_bookings(seen, None), START).plain
     assert "spec.replenish" in why(cluster, seen, pod("p"))
+
+
+def test_the_administrators_top_lists_a_booking_once_and_its_members_with_their_nodes():
+    teams = Teams(2)
+    teams.add(book("train", 8, 0, 1), reservation_set("plain", gpus(8)))
+    teams.settle()
+    seen = snapshot.Snapshot(teams.cache, [], [], "", snapshot.note_reservations(teams.cache))
+    report = usage.with_bookings(seen, None)
+    assert [each["booking"] for each in report["sets"]] == ["train", ""]
+    rows = [line.split()[0] for line in top_view.render(report, START).plain.splitlines() if line]
+    assert rows[rows.index("BOOKING") :][:5] == ["BOOKING", "a/train", "SET", "plain", "RESERVATION"]

@@ -125,6 +125,7 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
     assert run_the_hook(kube, tmp_path)
 
     kube.helm("uninstall", *RELEASE, "--no-hooks")
+    assert not kube.get("ConfigMap", "dibs-calendar", "kube-public")
     expect.gone("dibs-holds", "Namespace", seconds=60)
     kube.sandbox.install()
     kube.operator.start()

@@ -3,8 +3,9 @@
 import json
 
 from dibs.api import names
+from dibs.model.custom_resource import instant
 from tests.builders import pod, reservation, reservation_set, task
-from tests.harness.booking_teams import GPU, instant, soon
+from tests.harness.booking_teams import GPU, soon
 from tests.harness.expect import condition
 from tests.harness.waiting import until
 
