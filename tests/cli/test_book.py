@@ -97,6 +97,12 @@ def test_an_amount_is_split_into_members_that_pods_come_and_go_in():
     assert container["resources"]["requests"] == {"cpu": "1500m", "memory": "32Gi", "nvidia.com/gpu": "8"}
 
 
+def test_the_booking_of_a_finished_job_is_for_its_next_run():
+    done = {"status": {"conditions": [{"type": "Complete", "status": "True"}]}}
+    made = draft(workload("Job", "train", pod("p", labels={"app": "a"})) | done, ttl="0")
+    assert drafting.from_reservation(made.manifest)["metadata"] == {} and "next Job" in made.notes[0]
+
+
 def test_the_booking_of_a_job_ends_with_it_and_adopts_nothing():
     job = workload("Job", "train", pod("p", labels={"app": "a"}))
     made = drafting.scheduled(

@@ -33,8 +33,8 @@ def team(status, **spec):
     return cluster, seen
 
 
-def joined(name, reservation):
-    allocated = {"name": reservation, "uid": "r", "set": "s", "queue": "q", "start": 1, "end": 2}
+def joined(name, reservation, end=START + 3660):
+    allocated = {"name": reservation, "uid": "r", "set": "s", "queue": "q", "start": 1, "end": end}
     notes = {names.ALLOCATED: json.dumps(allocated), names.OWNER_UID: name}
     return pod(name, {"cpu": 3}, nodeName="n1", annotations=notes)
 
@@ -77,7 +77,7 @@ def test_top_and_why_count_the_pods_of_a_booking_until_they_go():
     made = cluster.cache.bookings["b"]
     cluster.add(joined("in", f"{made.set_name}-t-0"), joined("out", "other"), pod("waits"))
 
-    report = usage.with_bookings(seen, None)
+    report = usage.with_bookings(seen, None, START)
     assert report["bookings"][0]["resources"] == {
         "cpu": {"total": "8", "used": "3", "held": "5", "missing": "0"}
     }
@@ -95,7 +95,7 @@ def test_a_booking_that_cannot_be_used_is_still_explained():
     assert (
         "InvalidSpec" in view.of_booking(bookings.of_booking(seen, cluster.cache.bookings["b"], START)).plain
     )
-    assert "InvalidSpec" in top_view.render(usage.with_bookings(seen, None), START).plain
+    assert "InvalidSpec" in top_view.render(usage.with_bookings(seen, None, START), START).plain
     assert "spec.replenish" in why(cluster, seen, pod("p"))
 
 
@@ -104,7 +104,18 @@ def test_the_administrators_top_lists_a_booking_once_and_its_members_with_their_
     teams.add(book("train", 8, 0, 1), reservation_set("plain", gpus(8)))
     teams.settle()
     seen = snapshot.Snapshot(teams.cache, [], [], "", snapshot.note_reservations(teams.cache))
-    report = usage.with_bookings(seen, None)
+    report = usage.with_bookings(seen, None, START)
     assert [each["booking"] for each in report["sets"]] == ["train", ""]
     rows = [line.split()[0] for line in top_view.render(report, START).plain.splitlines() if line]
     assert rows[rows.index("BOOKING") :][:5] == ["BOOKING", "a/train", "SET", "plain", "RESERVATION"]
+
+
+def test_top_and_why_show_owners_that_overstay():
+    cluster, seen = team(said(Confirmed="Confirmed", Ready="Expired") | {"phase": "Expired"})
+    made, after = cluster.cache.bookings["b"], START + 4000
+    assert usage.with_bookings(seen, None, after)["bookings"] == []
+    cluster.add(late := joined("late", f"{made.set_name}-t-0-abcde", end=START))
+    row = top_view.render(usage.with_bookings(seen, None, after), after).plain.splitlines()[1]
+    assert "1 overstaying" in row and row.endswith("ended")
+    assert "1 of its owners run past its end" in view.of_booking(bookings.of_booking(seen, made, after)).plain
+    assert bookings.OVERSTAYS in why(cluster, seen, late)

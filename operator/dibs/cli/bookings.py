@@ -44,3 +44,7 @@ def window(booking: Booking) -> Window | None:
 def owned(among: list[Task], pod: Pod) -> list[Task]:
     """The tasks that the pod is an owner of."""
     return [task for task in among if any(rule.matches(pod) for rule in task.member.rules)]
+
+
+def overstays(pod: Pod, now: float) -> bool:
+    return pod.membership is not None and 0 < pod.membership.end <= now and not (pod.deleting or pod.finished)

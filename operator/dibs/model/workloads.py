@@ -34,10 +34,19 @@ class Workload(NamedTuple):
 
     @classmethod
     def parse(cls, raw: Json) -> "Workload":
-        meta, status = raw["metadata"], raw.get("status") or {}
+        meta = raw["metadata"]
         above = (pods.reference(each) for each in meta.get("ownerReferences") or () if each.get("controller"))
-        finished = any(pods.condition(status, kind, "True") for kind in ("Complete", "Failed"))
-        return cls(int(meta["resourceVersion"]), meta["namespace"], meta["name"], next(above, None), finished)
+        return cls(
+            int(meta["resourceVersion"]),
+            meta["namespace"],
+            meta["name"],
+            next(above, None),
+            has_finished(raw),
+        )
+
+
+def has_finished(job: Json) -> bool:
+    return any(pods.condition(job.get("status") or {}, kind, "True") for kind in ("Complete", "Failed"))
 
 
 def ancestors(

@@ -4,7 +4,7 @@ from collections.abc import Collection, Container
 
 from dibs.api import Json
 from dibs.model import Cache, Node, PendingPod, Placeholder, Pod, Reservation, ReservationInfo
-from dibs.scheduling.bookings import guard, members
+from dibs.scheduling.bookings import guard, members, until
 from dibs.scheduling.devices import filter as devices
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.queues import quota
@@ -19,6 +19,7 @@ being_replaced = membership.outdated
 siblings_being_packed = membership.siblings_being_packed
 preempts_by_priority = members.preempts_by_priority
 wasted_on = members.wasted_on
+end_of_window = until.of_set
 
 claims_declined = devices.declined
 claims_missing = devices.missing

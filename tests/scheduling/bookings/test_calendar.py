@@ -62,6 +62,12 @@ def test_members_must_fit_nodes_and_not_only_the_sum():
     assert teams.ask(book("fives", 15, 1, 1, each=5)) == NO_ROOM
 
 
+def test_a_resource_that_no_node_has_is_named():
+    teams = Teams(1)
+    assert teams.ask(booking("x", task(requests={f"{GPU}s": 1}), namespace="a")) == NO_ROOM
+    assert teams.says("x").endswith(f"no node has any {GPU}s")
+
+
 def test_small_members_share_a_node_and_leave_whole_ones():
     teams = Teams(2)
     assert [teams.ask(book(f"b{n}", 2, 1, 1, each=2)) for n in range(4)] == [YES] * 4

@@ -4,6 +4,7 @@ import pytest
 
 from dibs.api import names
 from dibs.cli.why import sets_and_queues
+from dibs.scheduling.bookings import answers
 from tests.builders import booking, pod, reservation_set
 from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
 from tests.fake.cluster import START, budget, merged
@@ -91,6 +92,31 @@ def test_it_takes_a_node_that_it_can_clear(shielded_at):
     assert teams.record("x").ready and teams.nodes_of("x") == {"n2": 1}
 
 
+def test_it_is_not_called_blocked_while_another_node_has_room_for_it():
+    teams = Teams(2)
+    teams.ask(book("x", 8, 2, 1))
+    teams.run("ours", "n1", 1, "a")
+    assert teams.answer("x")[0] == "True" and teams.says("x", "Blocked") == ""
+    teams.ask(book("y", 8, 2, 1, "b"))
+    assert teams.says("x", "Blocked").endswith(": ours")
+    teams.delete("y")
+    teams.reach(2)
+    assert teams.record("x").ready and teams.nodes_of("x") == {"n2": 1}
+
+
+@pytest.mark.parametrize("end", ["idle", "used"])
+def test_once_it_has_ended_early_it_says_that_nothing_is_booked(end):
+    teams = Teams(2)
+    teams.add(book("x", 8, 0, 9, idleTimeout="1h"), reservation_set("set", gpus(8), schedule=window(0, 1)))
+    teams.settle()
+    if end == "used":
+        teams.join("owner")
+        assert teams.says("x") == "Room is booked for its window"
+        teams.delete("owner")
+    teams.reach(1.1)
+    assert teams.says("x") == teams.says("set") == answers.OVER
+
+
 def test_it_names_only_its_own_teams_pods():
     teams = Teams(1)
     teams.run("ours", "n1", 4, "a")
@@ -164,6 +190,7 @@ def test_owners_that_overstay_count_against_their_queue_and_the_next_team_is_tol
     assert teams.ask(book("more", 8, 50, 1)) == ("False", "OverLimit") and teams.says("more").endswith(
         "left: owner"
     )
+    assert teams.says("own", "Blocked").endswith("count in queue a: owner")
     (listed,) = sets_and_queues.of_queue(teams.cache, teams.cache.queues["a"], teams.now)["admitted"]
     assert listed["name"].startswith("owners that overstay reservationset/a-x-")
     teams.reach(2)

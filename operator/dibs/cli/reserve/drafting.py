@@ -7,7 +7,7 @@ from dibs.api import Json, names
 from dibs.cli import targets, templates
 from dibs.cli.errors import Failure
 from dibs.cli.templates import Template
-from dibs.model import amounts, pods, storage
+from dibs.model import amounts, pods, storage, workloads
 
 LONGEST_NAME = 63
 PLACEMENT = (
@@ -64,6 +64,10 @@ def draft(
         metadata["annotations"] = annotations
     body: Json = {"ttl": ttl, "allocateOnce": workload["kind"] == "Pod", "owners": [_owner(workload)]}
     notes = [note for each in wanted for note in _notes(each)]
+    if _is_job(workload) and workloads.has_finished(workload):
+        notes.append(
+            "the Job has finished, so this is for the next Job of that name, and does not end with it"
+        )
     if len(found) > 1:
         if replicas not in (None, count := sum(each.pods for each in wanted)):
             raise Failure(f"it has several pod templates, so reserve for all {count} pods and edit the tasks")
@@ -120,11 +124,15 @@ def _shortened(name: str) -> str:
     return f"{name[: LONGEST_NAME - 9].rstrip('.-')}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
 
 
+def _is_job(workload: Json) -> bool:
+    return (workload["apiVersion"], workload["kind"]) == ("batch/v1", "Job")
+
+
 def _annotations(workload: Json, total: bool, adopts: bool) -> dict[str, str]:
     meta, found = workload["metadata"], {}
     if adopts and (total or workload["kind"] != "Pod"):
         found[names.ADOPT] = "all" if total else "new"
-    if workload["kind"] == "Job" and workload["apiVersion"] == "batch/v1":
+    if _is_job(workload) and not workloads.has_finished(workload):
         found[names.UNTIL_JOB] = f"{meta['namespace']}/{meta['name']}"
     return found
 

@@ -27,7 +27,7 @@ async def show(cluster: Connection, namespace: str | None, form: Format | None, 
         errors.warn(warning)
     console = output.console()
     if not watch:
-        _print(console, usage.with_bookings(seen, namespace), form)
+        _print(console, usage.with_bookings(seen, namespace, time.time()), form)
     elif console.is_terminal and not console.is_dumb_terminal and not form:
         with Live(console=console, screen=True, auto_refresh=False) as live:
             async for report in _reports(seen, namespace):
@@ -47,7 +47,7 @@ async def _reports(seen: snapshot.Snapshot, namespace: str | None) -> AsyncItera
     while True:
         if any(time.monotonic() > informer.heard_at + STALE_SECONDS for informer in seen.informers):
             raise errors.Failure("lost the watch: the cluster does not answer, or does not let you watch")
-        yield usage.with_bookings(seen, namespace)
+        yield usage.with_bookings(seen, namespace, time.time())
         failed, _ = await asyncio.wait(tasks, timeout=REFRESH_SECONDS)
         for task in failed:
             task.result()

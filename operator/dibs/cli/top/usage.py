@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
+from operator import attrgetter
 
 from dibs.api import Json, names, quantities
 from dibs.cli import bookings
@@ -42,15 +43,17 @@ def report(cache: Cache, namespace: str | None = None) -> Json:
     }
 
 
-def with_bookings(seen: Snapshot, namespace: str | None) -> Json:
-    live = (
-        each for each in seen.cache.bookings.values() if each.live and namespace in (None, each.namespace)
+def with_bookings(seen: Snapshot, namespace: str | None, now: float) -> Json:
+    """A booking that has ended is listed for as long as its owners run."""
+    here = (each for each in seen.cache.bookings.values() if namespace in (None, each.namespace))
+    shown = sorted(
+        (each for each in here if each.live or seen.owners(each)), key=attrgetter("namespace", "name")
     )
-    found = [_of_booking(seen, each) for each in sorted(live, key=lambda each: (each.namespace, each.name))]
+    found = [_of_booking(seen, each, now) for each in shown]
     return {**report(seen.cache, namespace), "bookings": found, "onlyNamespace": seen.namespace}
 
 
-def _of_booking(seen: Snapshot, booking: Booking) -> Json:
+def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     """From its status and its pods, which is all that a team can read."""
     owners, tasks = seen.owners(booking), bookings.tasks(booking)
     requested = {name for task in tasks for name in bookings.shape(task)}  # which DRA devices are not
@@ -59,7 +62,8 @@ def _of_booking(seen: Snapshot, booking: Booking) -> Json:
     kept = amounts.total(amounts.times(bookings.shape(t), counts.get(t.name) or 0) for t in tasks)
     # A member that takes one owner after another is available while it has them.
     held = kept if booking.status.in_use is None else amounts.subtract(kept, used)
-    missing = amounts.subtract(total, amounts.total([used, held])) if booking.status.current_window else {}
+    is_open = booking.live and booking.status.current_window
+    missing = amounts.subtract(total, amounts.total([used, held])) if is_open else {}
     said = booking.condition(conditions.CONFIRMED)
     return {
         "namespace": booking.namespace,
@@ -68,6 +72,7 @@ def _of_booking(seen: Snapshot, booking: Booking) -> Json:
         "phase": booking.phase or "",
         "reason": booking.reason if bookings.confirmed(booking) else said.reason or "",
         "owners": len(owners),
+        "overstaying": sum(bookings.overstays(pod, now) for pod in owners),
         "window": booking.status.as_json().get("window"),
         "resources": _shares(total, total=total, used=used, held=held, missing=missing),
     }

@@ -66,6 +66,8 @@ def _queues(queues: list[Json], marks: str) -> list[Text]:
 def _window(window: Json | None, now: float) -> str:
     if not window:
         return "-"
+    if now >= pods.timestamp(window["end"]):
+        return "ended"
     ends = f"ends in {time_left(window['end'], now)}"
     start = window["start"]
     return f"starts in {time_left(start, now)}, {ends}" if now < pods.timestamp(start) else ends
@@ -84,7 +86,8 @@ def _sets(sets: list[Json], now: float, marks: str) -> list[Text]:
 def _bookings(bookings: list[Json], now: float, marks: str) -> list[Text]:
     rows: list[list[str | Text]] = []
     for each in bookings:
-        lead = [f"{each['namespace']}/{each['name']}", each["reason"] or "-"]
+        status = f"{each['overstaying']} overstaying" if each["overstaying"] else each["reason"] or "-"
+        lead = [f"{each['namespace']}/{each['name']}", status]
         rows += [
             [*row, _window(each["window"], now)] for row in _rows(lead, each["resources"], "missing", marks)
         ]

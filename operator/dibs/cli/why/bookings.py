@@ -14,6 +14,7 @@ from dibs.scheduling import conditions
 from dibs.scheduling.sets.member_summary import COUNTS
 
 EVENTS = 5
+OVERSTAYS = "It overstays its window, and counts against its queue until it leaves"
 
 
 async def events(cluster: Connection, uid: str) -> list[Json]:
@@ -44,7 +45,11 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
         **{key: status.get(key) for key in ("queue", "window", "firstFreeAt")},
         "tasks": [_task(task, counts.get(task.name, {})) for task in tasks],
         "owners": [
-            {"pod": pod.title, "requests": amounts.render(pod.requests)}
+            {
+                "pod": pod.title,
+                "requests": amounts.render(pod.requests),
+                "overstays": bookings.overstays(pod, now),
+            }
             for pod in sorted(seen.owners(booking), key=lambda pod: pod.title)
         ],
         "waiting": [
@@ -108,7 +113,8 @@ def of_own_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Js
         outcome, message = "NotCreated", "It does not exist yet"
     elif pod.holder:
         where = f"booking {booking}" if booking else "a reservation that is none of this namespace's bookings"
-        outcome, message = "Joined", f"It was bound to {pod.node} as an owner of {where}"
+        late = f". {OVERSTAYS}" if bookings.overstays(pod, now) else ""
+        outcome, message = "Joined", f"It was bound to {pod.node} as an owner of {where}{late}"
     elif pod.node:
         outcome, message = "Outside", f"It was bound to {pod.node}, outside any reservation"
     else:

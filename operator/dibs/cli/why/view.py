@@ -147,6 +147,7 @@ def of_booking(report: Json) -> Text:
         return times.shown(pods.timestamp(time)) if time else ""
 
     window, rsvset = report["window"], report["set"]
+    late = sum(each["overstays"] for each in report["owners"])
     return paragraphs(
         _fields(
             ("Booking", report["booking"]),
@@ -156,6 +157,10 @@ def of_booking(report: Json) -> Text:
             ("Window", window and f"{local(window['start'])} to {local(window['end'])}"),
             *_readiness(report),
             ("Blocked", report["blocked"]),
+            (
+                "Overstay",
+                f"{late} of its owners run past its end, and count against its queue" if late else "",
+            ),
             ("Queue", report["queue"]),
             ("Set", rsvset and rsvset["set"]),
         ),

@@ -62,6 +62,8 @@ class Triggers:
         self.queues.note_queue(edited=True)
         if old:
             self.calendar.note_freed(*((not old.times.recurs and old.times.only) or (0, LATEST)))
+        if new is None and (rsvset := self.cache.sets.get(key)) and rsvset.booking:
+            self.bookings.queue.enqueue(rsvset.booking)
         if old and new and (old.on_nodes, old.lost) != (new.on_nodes, new.lost):
             self._recheck(*new.on_nodes)  # It may have taken the nodes of newer ones.
 

@@ -15,14 +15,15 @@ from dibs.model import Cache, Pod, Reservation, Volume, VolumeClaim, pods
 from dibs.model.custom_resource import instant
 from dibs.model.memberships import Membership
 from dibs.model.storage import BOUND_BY_CONTROLLER
-from dibs.scheduling.bookings import until
+from dibs.scheduling import gate
 
 
 def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
     if not (reservation and reservation.slot and (rsvset := cache.sets.get(reservation.set))):
         return None
     start = pods.timestamp(reservation.slot.window_start)
-    window = (start, until.of_set(rsvset, start)) if rsvset.times and rsvset.times.window(start) else (0, 0)
+    has_window = rsvset.times and rsvset.times.window(start)
+    window = (start, gate.end_of_window(rsvset, start)) if has_window else (0, 0)
     return Membership(rsvset.uid, reservation.queue, *window)
 
 

@@ -7,6 +7,8 @@ from dibs.scheduling.bookings import calendar_plan, until
 from dibs.scheduling.bookings.confirm import HORIZON_DAYS
 from dibs.scheduling.conditions import Answer, Reason
 
+OVER = "It was confirmed and has ended, so nothing is booked any more"
+
 
 def of_set(cache: Cache, rsvset: ReservationSet) -> Answer | None:
     """None until the calendar has looked at it as it is now."""
@@ -15,6 +17,8 @@ def of_set(cache: Cache, rsvset: ReservationSet) -> Answer | None:
         return _no(cache.calendar.refusals.get(rsvset.uid), rsvset.calendar_digest)
     if stored.lost:
         return Answer(False, Reason.CAPACITY_LOST, f"It was confirmed, but no longer fits. {stored.lost}")
+    if rsvset.ended and rsvset.uid not in cache.calendar.entries:
+        return Answer(True, Reason.AUTOSCALED if stored.nodes is None else Reason.CONFIRMED, OVER)
     recurs = rsvset.schedule and rsvset.schedule.cron
     what = f"its windows, which are checked {HORIZON_DAYS} days ahead" if recurs else "its window"
     evicts = ". Owners are evicted at the end" if until.evicts(cache, rsvset.uid, rsvset.queue) else ""

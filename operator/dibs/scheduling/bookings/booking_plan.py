@@ -12,7 +12,7 @@ from dibs.model.bookings import calendar
 from dibs.model.custom_resource import ENDED, Status, instant, seconds
 from dibs.scheduling import conditions
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.bookings import answers, blockers, limits
+from dibs.scheduling.bookings import answers, blocked, limits
 from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reason
 
 # Pods in its way are looked for more often as its start nears.
@@ -47,6 +47,9 @@ def next_action(cache: Cache, uid: str, now: float, retention: float) -> Booking
     if booking is None or booking.deleting:
         return DeleteSet(rsvset) if rsvset and not rsvset.deleting else RequeueAt()
     if booking.ended and not (rsvset and rsvset.uid in cache.calendar.entries):
+        last = answers.of_set(cache, rsvset) if rsvset else None
+        if last and last.message == answers.OVER != booking.condition(CONFIRMED).message:
+            return UpdateBookingStatus(booking, render(cache, booking, last, now))
         window = booking.status.window if booking.phase == Phase.SUCCEEDED else None
         if now >= (due := max(booking.ended_at, seconds(window.end) if window else 0) + retention):
             return DeleteBooking(booking)
@@ -98,10 +101,8 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     if answer.reason == Reason.EDIT_REFUSED and not over:
         said = [each for each in said if each.type != WARNING]
         said += conditions.warning(booking, {Reason.EDIT_REFUSED: answer.message}, now)
-    if rsvset and (blocked := blockers.warning(cache, rsvset, booking.namespace, now)):
-        said.append(
-            conditions.condition(booking, BLOCKED, blocked[0] is Reason.PODS_IN_THE_WAY, *blocked, now)
-        )
+    if rsvset and (why := blocked.warning(cache, rsvset, booking.namespace, now)):
+        said.append(conditions.condition(booking, BLOCKED, why[0] is Reason.PODS_IN_THE_WAY, *why, now))
     queue = rsvset.queue if rsvset else limits.queue_of(cache, booking.namespace)
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
     shown = window and {"start": instant(window.start), "end": instant(window.end)}

@@ -103,6 +103,10 @@ class Sites:
     def why_none(self) -> str:
         cache, pod, rooms = self._cache, owner(self._cache, self.task.member), room.rooms(self._cache)
 
+        for name in self.needs:
+            if rooms and not any(room.how_many(each, {}, {name: 1}) for each in rooms.values()):
+                return f"no node has any {name}"
+
         def cause(node: Node) -> str:
             small = (n for n, v in self.needs.items() if not room.how_many(rooms[node.name], {}, {n: v}))
             if name := next(small, ""):

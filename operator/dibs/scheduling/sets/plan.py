@@ -80,7 +80,10 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
     summary = member_summary.of(cache, rsvset, now)
     if (result := _ending(cache, summary, now) or _phase(cache, summary, ctx)) is None:
         return RequeueAt()
-    found = set_status.render(summary, result, now, answers.of_set(cache, rsvset))
+    answer = answers.of_set(cache, rsvset)
+    if answer and answer.confirmed and result.phase in (Phase.EXPIRED, Phase.FAILED):
+        answer = answer._replace(message=answers.OVER)
+    found = set_status.render(summary, result, now, answer)
     count_at = ctx.memory.counted_at + min(COUNT_SECONDS * len(members), 1)
     if found == rsvset.status:
         count_at = math.inf
