@@ -133,6 +133,7 @@ class SetStore(Store[ReservationSet]):
     def __init__(self) -> None:
         super().__init__(sets.parse, by_uid)
         self.by_job: Index[str, None] = Index()
+        self.by_claim: Index[str, None] = Index()  # by the PersistentVolumeClaims that their templates mount
         self.of_booking: dict[str, ReservationSet] = {}
         self.scheduled = Matcher()  # from pods to the live sets that have a schedule
         self.listeners.append(self._reindex)
@@ -140,6 +141,10 @@ class SetStore(Store[ReservationSet]):
     def _reindex(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         for each, present in changes(old, new):
             self.by_job.put(each.job, each.uid, None, present and bool(each.job))
+            for claim in {
+                claim for task in each.tasks if task.manifest for claim in task.member.template.claims
+            }:
+                self.by_claim.put(claim, each.uid, None, present)
             if each.booking:
                 _put(self.of_booking, each.booking, each, present)
             if each.schedule and each.live:

@@ -12,6 +12,9 @@ from dibs.model import amounts
 from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import CustomResource, spec_error
 
+# With the uid of a set, the key of the demand of its owners that overstay their window.
+OVERSTAY = "overstay "
+
 
 @dataclass(slots=True)
 class Queue(CustomResource):

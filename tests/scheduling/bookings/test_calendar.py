@@ -8,7 +8,7 @@ from dibs.api import names
 from dibs.scheduling.pod import routing
 from tests.builders import booking, pod, queue, reservation, reservation_set, task
 from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
-from tests.fake.cluster import ZONE, affinity, thing
+from tests.fake.cluster import ZONE, affinity, expression, thing
 
 YES, NO_ROOM, OVER_LIMIT = ("True", "Confirmed"), ("False", "NoRoom"), ("False", "OverLimit")
 EDIT_REFUSED, LOST = ("True", "EditRefused"), ("False", "CapacityLost")
@@ -493,3 +493,54 @@ def test_a_queue_that_comes_later_confirms_it():
     teams.ask(book("x", 8, 1, 1, "batch"))
     teams.add(queue("late", namespaces=["batch"]))
     assert teams.answer("x") == YES and teams.record("x").status.queue == "late"
+
+
+def test_a_member_that_is_used_up_takes_no_node_from_a_newer_booking():
+    teams = Teams(3)
+    teams.ask(book("x", 16, 0, 10))
+    teams.settle(10)
+    assert teams.ask(book("y", 8, 5, 1, "b")) == YES
+    used = teams.join("owner")
+    teams.delete("owner")
+    teams.reach(1)
+    teams.delete(used)
+    assert teams.answer("y") == YES
+
+
+def labelled(made, **labels):
+    made["template"]["metadata"] = {"labels": labels}
+    return made
+
+
+def test_anti_affinity_between_two_tasks_counts():
+    teams = Teams(1)
+    apart = {"affinity": affinity("podAntiAffinity", "gang")}
+    tasks = [labelled(task(name, 1, {GPU: 4}, template=apart), app="gang") for name in ("one", "two")]
+    answer = teams.ask(booking("x", *tasks, namespace="a", schedule=window(2, 1)))
+    assert answer == NO_ROOM
+    teams.add(gpu_node("n2"))
+    assert teams.answer("x") == YES
+
+
+def test_a_booking_follows_a_claim_that_is_bound_after_the_yes():
+    teams = Teams(2)
+    once = {"accessModes": ["ReadWriteOnce"]}
+    teams.add(
+        thing("StorageClass", "local", provisioner="p", volumeBindingMode="WaitForFirstConsumer"),
+        thing(
+            "PersistentVolumeClaim", "data", {"namespace": "a"}, spec={"storageClassName": "local", **once}
+        ),
+    )
+    volumes = {"volumes": [{"name": "data", "persistentVolumeClaim": {"claimName": "data"}}]}
+    assert teams.ask(book("x", 8, 5, 1, template=volumes)) == YES and teams.nodes_of("x") == {"n1": 1}
+    on_n2 = {
+        "required": {"nodeSelectorTerms": [{"matchExpressions": [expression(names.HOSTNAME, "In", "n2")]}]}
+    }
+    reach = {"nodeAffinity": on_n2, "claimRef": {"name": "data", "namespace": "a"}, **once}
+    teams.add(thing("PersistentVolume", "pv", spec=reach, status={"phase": "Bound"}))
+    bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+    teams.patch("data", metadata=bound, spec={"volumeName": "pv"}, status={"phase": "Bound"})
+    teams.reach(1)
+    teams.ask(book("y", 8, 5, 1, "b"))
+    teams.reach(5)
+    assert teams.record("x").ready

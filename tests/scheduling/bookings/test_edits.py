@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import owner, reservation
+from tests.builders import owner, queue, reservation
 from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
 
 YES, EDIT_REFUSED = ("True", "Confirmed"), ("True", "EditRefused")
@@ -18,8 +18,8 @@ def to_single(start, hours):
     [
         ({"schedule": window(10, 10)}, "another start"),
         ({"schedule": window(1, 9)}, "another start"),
-        ({"replicas": 1}, "in 2 of its members"),
-        ({"tasks": [gpus(3, each=1)]}, f"use {GPU} 13 more"),
+        ({"replicas": 1}, "in 2 members"),
+        ({"tasks": [gpus(3, each=1)]}, "cannot become smaller"),
     ],
 )
 def test_an_edit_that_would_leave_owners_outside_waits_until_they_have_gone(edit, cause, once):
@@ -153,3 +153,79 @@ def test_owners_of_an_extended_reservation_block_a_window_unless_another_node_ca
     teams.reach(1.5)
     teams.reach(2)
     assert teams.leaving() == (["batch"] if spare else [])
+
+
+def test_an_owner_just_past_its_end_does_not_count_against_its_own_extension():
+    teams = Teams(1, limit={GPU: 8})
+    teams.ask(book("x", 8, 0, 1))
+    assert teams.join("owner")
+    teams.reach(1.1)
+    teams.patch("x", spec={"schedule": {"duration": "3h"}})
+    assert teams.answer("x") == YES
+
+
+@pytest.mark.parametrize("edit", [{"schedule": {"duration": "4h"}}, {"expires": at(72)}])
+def test_a_recurring_booking_can_always_be_shortened(edit):
+    teams = Teams(1, limit={GPU: 8})
+    assert teams.ask(cron("x", "0 9 * * *", "8h")) == YES
+    teams.patch("a", spec={"limit": {GPU: 4}})
+    teams.patch("x", spec=edit)
+    assert teams.answer("x") == YES
+
+
+def test_a_window_can_be_shortened_after_its_queue_is_deleted():
+    teams = Teams(1)
+    teams.ask(book("x", 8, 2, 8))
+    teams.delete("a")
+    teams.patch("x", spec={"schedule": {"duration": "1h"}})
+    assert teams.answer("x") == YES
+
+
+def test_an_edit_is_not_checked_against_a_window_that_was_given_up_as_idle():
+    teams = Teams(2)
+    teams.ask(cron("x", "0 9 * * *", "8h", 16, idleTimeout="1h"))
+    teams.reach(1)
+    teams.reach(2.1)
+    assert teams.ask(book("today", 16, 5, 1, "b")) == YES
+    teams.patch("x", spec={"replicas": 1})
+    assert teams.answer("x") == YES
+
+
+def test_scaling_down_frees_the_idle_node_and_not_the_owners():
+    teams = Teams(2)
+    teams.ask(book("x", 16, 0, 10))
+    assert teams.join("owner")
+    teams.patch("x", spec={"replicas": 1})
+    assert teams.answer("x") == YES
+    assert teams.ask(book("y", 8, 2, 1, "b")) == YES
+
+
+def test_owners_overstay_against_the_queue_that_their_booking_has_moved_to():
+    teams = Teams(2, limit={GPU: 8})
+    teams.ask(book("x", 8, 0, 2))
+    assert teams.join("owner")
+    teams.patch("a", spec={"namespaces": []})
+    teams.add(queue("c", {GPU: 8}, namespaces=["a"]))
+    teams.patch("x", spec={"schedule": {"duration": "4h"}})
+    assert teams.answer("x") == YES and teams.record("x").status.queue == "c"
+    teams.reach(4.5)
+    admitted = teams.admit().admitted
+    assert (admitted["a"][GPU], admitted["c"][GPU]) == (0, 8000)
+
+
+def test_a_booking_whose_owners_overstay_cannot_be_moved_to_another_day():
+    teams = Teams(2)
+    teams.ask(book("x", 8, 0, 1))
+    assert teams.join("owner")
+    teams.reach(1.1)
+    teams.patch("x", spec={"schedule": window(24, 1)})
+    assert teams.answer("x") == EDIT_REFUSED
+
+
+def test_an_extension_needs_the_node_of_an_owner_that_has_run_for_longer_than_the_retention():
+    teams = Teams(2)
+    teams.add(book("ours", 8, 0, 3), book("theirs", 8, 3, 2, "b", template={"nodeName": "n1"}))
+    assert teams.join("owner") == "n1"
+    teams.reach(2)
+    teams.patch("ours", spec={"schedule": {"duration": "4h"}})
+    assert teams.answer("ours") == EDIT_REFUSED

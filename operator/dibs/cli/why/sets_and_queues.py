@@ -46,7 +46,7 @@ def of_queue(cache: Cache, queue: Queue, now: float) -> Json:
         return any(each.name == queue.name for each in queues.ancestors(cache.queues, name).queues)
 
     def title(uid: str) -> str:
-        asker = cache.reservations.get(uid) or cache.sets.get(uid.removeprefix(demands.OVERSTAY))
+        asker = cache.reservations.get(uid) or cache.sets.get(uid.removeprefix(queues.OVERSTAY))
         name = f"{asker.KIND.lower()}/{asker.name}" if asker else "a deleted set"
         return f"owners that overstay {name}" if demands.overstaying(uid) else name
 

@@ -15,7 +15,7 @@ from dibs.control.writers.evictor import Evictor
 from dibs.model import Cache, Pod
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import ending
-from dibs.scheduling.bookings.ending import EndingAction, EvictOwners, RecordEnds
+from dibs.scheduling.bookings.ending import EndingAction, EvictOwners, UpdateOwners
 
 # An eviction that a disruption budget has refused is tried again after this long.
 RETRY_SECONDS = 5
@@ -62,8 +62,8 @@ class EndingController:
 
         if isinstance(action, EvictOwners):
             await parallelize(evict, action.ends)
-        elif isinstance(action, RecordEnds):
-            await parallelize(lambda each: self.binder.record_end(*each), action.ends)
+        elif isinstance(action, UpdateOwners):
+            await parallelize(lambda each: self.binder.update_membership(*each), action.memberships)
         else:
             for pod, end in action.ends:
                 self.events.record(

@@ -7,7 +7,18 @@ from dibs.control.bookings.booking import BookingController
 from dibs.control.bookings.calendar import CalendarController
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import URGENT, WorkQueue
-from dibs.model import Booking, Cache, Node, Placeholder, Pod, Queue, Reservation, ReservationSet
+from dibs.model import (
+    Booking,
+    Cache,
+    Node,
+    Placeholder,
+    Pod,
+    Queue,
+    Reservation,
+    ReservationSet,
+    Volume,
+    VolumeClaim,
+)
 from dibs.model.bookings.calendar import Entry
 from dibs.model.custom_resource import LATEST
 from dibs.model.store import latest
@@ -32,6 +43,8 @@ class Triggers:
         cache.queues.listeners.append(self._queue_changed)
         cache.nodes.listeners.append(self._node_changed)
         cache.daemon_sets.listeners.append(self._daemon_set_changed)
+        cache.volume_claims.listeners.append(self._claim_changed)
+        cache.volumes.listeners.append(self._volume_changed)
         cache.reservations.listeners.append(self._reservation_changed)
         cache.pods.listeners.append(self._pod_changed)
 
@@ -95,6 +108,17 @@ class Triggers:
         if (old and (old.pod.requests, old.pod.spec)) != (new and (new.pod.requests, new.pod.spec)):
             self.calendar.enqueue([*self.cache.calendar.entries])
             self.calendar.note_freed()
+
+    def _claim_changed(self, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
+        if new and (new.volume, new.selected_node) != (old and (old.volume, old.selected_node)):
+            self._recheck_mounting(new.key)
+
+    def _volume_changed(self, old: Volume | None, new: Volume | None) -> None:
+        if new and new.claim and not old:
+            self._recheck_mounting(new.claim)
+
+    def _recheck_mounting(self, claim: str) -> None:
+        self.calendar.enqueue([*self.cache.sets.by_claim[claim]])
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if old and old.live and _keeps(old) != _keeps(new) and (old.node or old.queue):

@@ -60,7 +60,7 @@ class QueueController:
                 self._stale.discard(uid)
 
     def enqueue_overstayers(self, rsvset: str) -> None:
-        self._stale.add(demands.OVERSTAY + rsvset)
+        self._stale.add(queues.OVERSTAY + rsvset)
         self.queue.enqueue(ALL)
 
     async def begin(self) -> None:

@@ -77,11 +77,14 @@ class Binder:
             self.events.record(pod, "Adopted", f"Reservation {reservation.name} counts this pod as an owner")
             self.events.record(reservation, "Allocated", f"Adopted pod {pod.title}")
 
-    async def record_end(self, pod: Pod, end: float) -> None:
-        """Change the end in an owner's annotation. The cache has only a part of that, so it is read first."""
+    async def update_membership(self, pod: Pod, membership: Membership) -> None:
+        """The cache has only a part of the owner's annotation, so that is read first."""
         raw = await self.client.find(kinds.PODS.path(pod.namespace, pod.name))
         if raw and int(raw["metadata"]["resourceVersion"]) == pod.version:
-            allocated = {**orjson.loads(raw["metadata"]["annotations"][names.ALLOCATED]), "end": end}
+            allocated = {
+                **orjson.loads(raw["metadata"]["annotations"][names.ALLOCATED]),
+                **membership._asdict(),
+            }
             annotations = {names.ALLOCATED: orjson.dumps(allocated).decode()}
             await self._patch_status(pod, {"annotations": annotations}, {})
         else:

@@ -1,14 +1,15 @@
 """The condition Blocked: what may keep a confirmed booking from its room in its next window."""
 
-from itertools import islice, product
+from collections.abc import Iterator
+from itertools import islice
 
-from dibs.model import Cache, Pod, ReservationSet, amounts
+from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
 from dibs.scheduling.bookings import blockers, clearing, limits, room, until
 from dibs.scheduling.bookings.fit import Fit
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import resources
 
 
 def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) -> tuple[Reason, str] | None:
@@ -43,21 +44,25 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
 def _in_the_way(
     cache: Cache, rsvset: ReservationSet, view: room.Room, entry: calendar.Entry, span: Span, now: float
 ) -> list[Pod]:
-    # What a reservation only holds gives way, so its owners are judged without the holds.
-    kinds = (
-        (blockers.staying(cache, rsvset, now), view.on_node),
-        (blockers.lasting(cache, rsvset, now), view.booked),
-    )
-    rooms, found = room.rooms(cache), []
-    for (name, needs), (stays, uses) in product(entry.on_nodes.items(), kinds):
-        node = cache.nodes.get(name)
-        if node and (staying := [*filter(stays, resources.occupants(cache, node))]):
-            taken = amounts.total([calendar.peak(uses(name, *span)), amounts.load(staying)])
-            short = {
+    staying, lasts = blockers.Staying(cache, rsvset, now), blockers.lasting(cache, rsvset, now)
+    rooms, going = room.rooms(cache), list[Pod]()
+
+    def on(name: str, needs: Amounts) -> Iterator[Pod]:
+        def short(uses: list[Use], pods: list[Pod]) -> set[str]:
+            taken = amounts.total([calendar.peak(uses), amounts.load(pods)])
+            return {
                 each for each, value in needs.items() if not room.how_many(rooms[name], taken, {each: value})
             }
-            found += [pod for pod in staying if "pods" in short or not short.isdisjoint(pod.requests)]
-    return found
+
+        uses = view.on_node(name, *span)
+        strangers = staying.on(name, lambda pods: not short(uses, pods), going)
+        owners = [*filter(lasts, cache.pods.on_node[name].values())]
+        # What a reservation only holds gives way, so its owners are judged without the holds.
+        for pods, beside in ((strangers, uses), (owners, view.booked(name, *span))):
+            lacking = short(beside, pods) if pods else set()
+            yield from (pod for pod in pods if "pods" in lacking or not lacking.isdisjoint(pod.requests))
+
+    return [pod for name, needs in entry.on_nodes.items() if name in cache.nodes for pod in on(name, needs)]
 
 
 def _fits_elsewhere(

@@ -1,6 +1,6 @@
 """The pods that stand in a confirmed set's way, and which of them it may evict."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 
 from dibs.api import names
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
@@ -53,17 +53,36 @@ def listed(pods: list[Pod], namespace: str) -> str:
     return ", ".join([*own[:MOST_NAMED], *more, *others])
 
 
-def staying(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod], bool]:
-    """Whether a pod that the calendar has not counted would still be there after all that the set may do."""
-    may_evict = evictable(cache, rsvset, now)
+def choose(
+    cache: Cache, movable: list[Pod], fits: Callable[[list[Pod]], bool], going: Sequence[Pod]
+) -> list[Pod] | None:
+    """The victims on one node. `going` are those on the set's other nodes, which share their budgets."""
+    budgets = [
+        each._replace(allowed=max(each.allowed - sum(map(each.covers, going)), 0))
+        for each in cache.budgets.near(movable)
+    ]
+    return victims.choose(movable, 2**31, fits, budgets)
 
-    def test(pod: Pod) -> bool:
-        if pod.role or pod.permanent or pod.deleting or _has_its_room(cache, pod, now):
-            return False
-        guarded = any(budget.covers(pod) and not budget.allowed for budget in cache.budgets.near([pod]))
-        return guarded or not may_evict(pod)
 
-    return test
+class Staying:
+    """The pods that the calendar has not counted, and that would be left after all that a set may do."""
+
+    def __init__(self, cache: Cache, rsvset: ReservationSet, now: float) -> None:
+        self._cache, self._now, self._may_evict = cache, now, evictable(cache, rsvset, now)
+
+    def on(self, node: str, room_beside: Callable[[list[Pod]], bool], going: list[Pod]) -> list[Pod]:
+        """Victims that a budget covers are added to `going`."""
+        cache, fixed, movable = self._cache, list[Pod](), list[Pod]()
+        for pod in cache.pods.on_node[node].values():
+            if not (pod.role or pod.permanent or pod.deleting or _has_its_room(cache, pod, self._now)):
+                (movable if self._may_evict(pod) else fixed).append(pod)
+        budgets = cache.budgets.near(movable)
+        if not (guarded := [pod for pod in movable if any(each.covers(pod) for each in budgets)]):
+            return fixed
+        if (found := choose(cache, movable, lambda rest: room_beside(fixed + rest), going)) is not None:
+            going += found
+            return fixed
+        return fixed + guarded
 
 
 def lasting(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod], bool]:
@@ -83,11 +102,16 @@ def stuck(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[str, Am
     """For a set that may evict: whether pods that it may not leave a node without room for so much."""
     if highest_victim(cache, rsvset) is None:
         return lambda *_: False
-    stays, lasts = staying(cache, rsvset, now), lasting(cache, rsvset, now)
+    staying, lasts = Staying(cache, rsvset, now), lasting(cache, rsvset, now)
 
     def test(node: str, needs: Amounts) -> bool:
-        left = [pod for pod in cache.pods.on_node[node].values() if stays(pod) or lasts(pod)]
-        whole = daemon_sets.room(cache, cache.nodes[node]) if left else {}
-        return bool(left) and not room.how_many(whole, amounts.load(left), needs)
+        owners = [*filter(lasts, cache.pods.on_node[node].values())]
+
+        def room_beside(pods: list[Pod]) -> bool:
+            whole = daemon_sets.room(cache, cache.nodes[node])
+            return bool(room.how_many(whole, amounts.load(owners + pods), needs))
+
+        left = staying.on(node, room_beside, [])
+        return bool(owners or left) and not room_beside(left)
 
     return test

@@ -1,12 +1,13 @@
 """The calendar's next action for one booking or one scheduled set."""
 
-from dataclasses import dataclass
+from collections import Counter
+from dataclasses import dataclass, replace
 
 from dibs.api.booking import Confirmation
 from dibs.model import Booking, Cache, ReservationSet, queues
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.schedules import Span
-from dibs.scheduling.bookings import confirm, edits, limits, room
+from dibs.scheduling.bookings import confirm, edits, limits, room, until
 from dibs.scheduling.bookings.confirm import No
 from dibs.scheduling.bookings.fit import Fit, Nodes
 from dibs.scheduling.bookings.room import Room
@@ -129,7 +130,7 @@ def _nodes_now(
     """Its own nodes, or else free ones, or else those of newer entries. Failing that, what is short."""
 
     def place(view: Room) -> Nodes | str:
-        return confirm.place(cache, rsvset, Fit(cache, rsvset, view, now), spans, now)
+        return confirm.place(cache, rsvset, Fit(cache, _unspent(cache, rsvset, now), view, now), spans, now)
 
     nodes, beside_older = stored.nodes or {}, _beside_older(cache, rsvset, stored)
     if stored.lost or not confirm.still_fits(cache, rsvset, spans, beside_older):
@@ -140,3 +141,17 @@ def _nodes_now(
     if any(count > nodes.get(task, {}).get(n, 0) for task, each in held.items() for n, count in each.items()):
         return nodes if isinstance(found := place(Room(cache, rsvset.uid)), str) else found
     return nodes
+
+
+def _unspent(cache: Cache, rsvset: ReservationSet, now: float) -> ReservationSet:
+    """Without the members whose only owner has come and gone. A later window would need them again."""
+    if rsvset.times is None or rsvset.times.recurs:
+        return rsvset
+    in_use = Counter(
+        each.slot.task for each in until.members_in_use(cache, rsvset.uid, now) if each.slot and each.ended
+    )
+    spent = {
+        task.name: max(len(rsvset.used_indexes(task.name)) - in_use[task.name], 0) for task in rsvset.tasks
+    }
+    tasks = [task._replace(replicas=max(task.replicas - spent[task.name], 0)) for task in rsvset.tasks]
+    return replace(rsvset, tasks=tasks)

@@ -3,7 +3,9 @@
 That is gathering, except that several members may close one node, and that they may evict.
 """
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import islice
 
 from dibs.api import Purpose
@@ -17,6 +19,7 @@ from dibs.model import (
     ReservationInfo,
     ReservationSet,
     amounts,
+    pods,
 )
 from dibs.model.custom_resource import instant
 from dibs.scheduling import gate
@@ -25,8 +28,7 @@ from dibs.scheduling.bookings import blockers, guard, members, room, sites, unti
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import daemon_sets, resources
 from dibs.scheduling.preallocation import gathering
-from dibs.scheduling.preemption import victims
-from dibs.scheduling.reservation import asks, handover, placement
+from dibs.scheduling.reservation import asks, handover, moving, placement
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 # A pod is evicted this long before its grace period requires, to leave time for holding its room.
@@ -42,7 +44,13 @@ def closes(cache: Cache, info: ReservationInfo) -> bool:
 
 def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     member = info.reservation
-    if info.node or info.bridges or info.unschedulable is None or not closes(cache, info):
+    if info.bridges or not closes(cache, info):
+        return None
+    if info.node and info.holds and any(ask.unschedulable for ask in info.moving):
+        # The calendar has moved it off a node that is of no use. Only without its hold can it close another.
+        moved = info.node.name not in members.confirmed_nodes(cache, member)
+        return Delete(info.holds[0]) if moved and moving.unusable(cache, info, info.node) else None
+    if info.node or info.unschedulable is None:
         return None
     stuck = _stuck(cache, member, ctx)
     if first := next(_options(cache, info), None):
@@ -101,7 +109,7 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
         return ReleaseBridge(bridge)
     # Later bridges count this one, so two members never take the same room.
     here = cache.pods.on_node[node.name].values()
-    others = [pod for pod in here if not (_closing(pod) and _order(pod) >= _order(bridge))]
+    others = [pod for pod in here if not (_closing(pod) and _order(cache, pod) >= _order(cache, bridge))]
     if ctx.settled_at > ctx.now or resources.shortage(node, others, share):
         return None
     return handover.hold_remainder(cache, member, bridge, node, share)
@@ -111,8 +119,11 @@ def _closing(pod: Pod) -> bool:
     return isinstance(pod, Placeholder) and pod.closes_node and not pod.done_at
 
 
-def _order(pod: Pod) -> int:
-    return pod.first_seen if isinstance(pod, Placeholder) else 0
+def _order(cache: Cache, pod: Pod) -> tuple[float, int]:
+    """Of the bridges that close a node, those of the window that starts first are served first."""
+    holder = cache.reservations.get(pod.holder)
+    start = pods.timestamp(holder.slot.window_start) if holder and holder.slot else 0
+    return start or math.inf, pod.first_seen if isinstance(pod, Placeholder) else 0
 
 
 def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
@@ -135,17 +146,19 @@ def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
 def _bridges(cache: Cache, rsvset: ReservationSet, node: Node) -> list[Placeholder]:
     siblings = cache.reservations.members[rsvset.uid]
     found = (each for each in cache.pods.bridges[node.name].values() if each.holder in siblings)
-    return sorted(filter(_closing, found), key=_order)
+    return sorted(filter(_closing, found), key=partial(_order, cache))
 
 
-def _victims(cache: Cache, rsvset: ReservationSet, node: Node, ctx: Context) -> list[Pod] | None:
+def _victims(
+    cache: Cache, rsvset: ReservationSet, node: Node, ctx: Context, going: Sequence[Pod] = ()
+) -> list[Pod] | None:
     """The fewest pods that must go for all of the set's members that have closed the node."""
     own, may_evict = _bridges(cache, rsvset, node), blockers.evictable(cache, rsvset, ctx.now)
     holding = {pod.holder for pod in resources.occupants(cache, node) if pod.role}
     waiting = [
         each
         for each in cache.pods.bridges[node.name].values()
-        if _closing(each) and _order(each) <= _order(own[-1]) and each.holder not in holding
+        if _closing(each) and _order(cache, each) <= _order(cache, own[-1]) and each.holder not in holding
     ]
     fixed: list[Pod] = []
     movable: list[Pod] = []
@@ -157,7 +170,7 @@ def _victims(cache: Cache, rsvset: ReservationSet, node: Node, ctx: Context) -> 
     def fits(rest: list[Pod]) -> bool:
         return not resources.lacking(needs, resources.free(node, fixed + rest))
 
-    return victims.choose(movable, 2**31, fits, cache.budgets.near(movable))
+    return blockers.choose(cache, movable, fits, going)
 
 
 def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:
@@ -167,7 +180,12 @@ def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:
         return False
     infos = [cache.info(member.uid) for member in summary.live]
     closed = {info.node.name: info.node for info in infos if info.node and _bridges(cache, rsvset, info.node)}
-    clear = {name for name, node in closed.items() if _victims(cache, rsvset, node, ctx) is not None}
+    clear: set[str] = set()
+    going: list[Pod] = []
+    for name, node in closed.items():
+        if (found := _victims(cache, rsvset, node, ctx, going)) is not None:
+            clear.add(name)
+            going += found
     coming = sum(bool(info.node and (info.holds or info.owners or info.node.name in clear)) for info in infos)
     return bool(closed) and coming + summary.count("used") >= rsvset.min_available
 

@@ -3,6 +3,7 @@
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
@@ -13,7 +14,7 @@ from dibs.scheduling.bookings import first_free, limits, room, sites, until
 from dibs.scheduling.bookings.fit import Fit, Nodes, Short
 from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import filters
+from dibs.scheduling.fit import filters, volumes
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks, moving
 
@@ -42,7 +43,9 @@ def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | Non
     """None is a yes without nodes, where an autoscaler backs the queue."""
     if cause := unusable(cache, rsvset):
         return No(*cause)
-    times = rsvset.times
+    times, entry = rsvset.times, cache.calendar.entries.get(rsvset.uid)
+    if times and entry and entry.times.schedule == times.schedule:
+        times = replace(times, after=entry.times.after)  # A window that it has given up stays so.
     if not (times and (spans := spans_of(cache, times, now))):
         return No(Reason.EXPIRED, "It has no window left")
     if cause := limits.out_of_bounds(cache, rsvset, times, spans, now):
@@ -121,7 +124,9 @@ def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
     """Where its members are that will stay, and the owners that have used up others in this window."""
     found: dict[str, Counter[str]] = defaultdict(Counter)
     digests = {task.name: task.member.digest for task in rsvset.tasks}
-    for uid, member in cache.reservations.members[rsvset.uid].items():
+    members = cache.reservations.members[rsvset.uid]
+    for uid in sorted(members, key=lambda uid: not cache.info(uid).owners):  # Scaling down keeps the first.
+        member = members[uid]
         if not (member.slot and member.slot.task in digests and (info := cache.info(uid)).node):
             continue
         if member.live:
@@ -140,10 +145,9 @@ def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view
     entry, nodes = cache.calendar.entries.get(rsvset.uid), (stored and stored.nodes) or {}
     for task in rsvset.tasks:
         pod = sites.owner(cache, task.member)
-        if any(
-            n not in cache.nodes or filters.by_node(pod, cache.nodes[n]) for n in nodes.get(task.name, ())
-        ):
-            return False
+        for node in map(cache.nodes.get, nodes.get(task.name, ())):
+            if node is None or filters.by_node(pod, node) or volumes.unfit_reason(cache, pod, node):
+                return False
     rooms = room.rooms(cache)
     for name, amount in entry.on_nodes.items() if entry else ():
         taken = calendar.peak(calendar.during(view.booked(name, spans[0][0], spans[-1][1]), spans))

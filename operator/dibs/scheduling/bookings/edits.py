@@ -1,8 +1,13 @@
 """The edit of a confirmed Booking, beside what it had: whether it asks for more, or leaves owners outside."""
 
+from collections import Counter
+
 from dibs.model import Cache, ReservationSet, amounts
-from dibs.model.bookings import calendar
+from dibs.model.custom_resource import LATEST
 from dibs.scheduling.bookings import confirm, until
+from dibs.scheduling.conditions import Reason
+
+QUEUE_FAULTS = (Reason.QUEUE_MISSING, Reason.PARENT_MISSING, Reason.CYCLE)
 
 
 def _members(rsvset: ReservationSet) -> object:
@@ -11,32 +16,41 @@ def _members(rsvset: ReservationSet) -> object:
 
 def needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:
     """An edit of the owners, or one that only shortens it, fits whatever has happened to the cluster."""
-    if confirm.unusable(cache, new) or _members(old) != _members(new) or not (old.times and new.times):
+    cause = confirm.unusable(cache, new)
+    if (
+        (cause and cause[0] not in QUEUE_FAULTS)
+        or _members(old) != _members(new)
+        or not (old.times and new.times)
+    ):
         return False
+    before, after = old.times.schedule, new.times.schedule
     if old.times.recurs or new.times.recurs:
-        return old.calendar_digest == new.calendar_digest
+        shorter = after.duration <= before.duration and after.lead <= before.lead
+        sooner = (new.deadline or LATEST) <= (old.deadline or LATEST)
+        return (after.cron, after.zone) == (before.cron, before.zone) and shorter and sooner
     within = all(old.times.spans(*span) == [span] for span in confirm.spans_of(cache, new.times, now))
-    return within and new.times.schedule.starts_at >= old.times.schedule.starts_at
+    return within and after.starts_at >= before.starts_at
 
 
 def in_use(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> str:
     """Why its owners stand against the edit. They would keep their room, and no limit would count that."""
     window = new.times.window(now) if new.times else None
-    if new.spec_error or not (window and new.schedule and old.confirmation):
+    if new.spec_error or not (window and new.schedule and old.schedule):
         return ""
+    if old.ended and (_members(old) != _members(new) or new.schedule.starts_at != old.schedule.starts_at):
+        return "Owners have used all its members, so only its end can change"
     # Those past their end count too, if the new window would take them in again.
-    owners = until.in_window(cache, old.uid, min(now, window.start - new.schedule.lead - 1))
-    if not (starts := {pod.membership.start for pod in owners if pod.membership}):
-        return ""
+    moment = min(now, window.start - new.schedule.lead - 1)
+    starts = {pod.membership.start for pod in until.in_window(cache, old.uid, moment) if pod.membership}
     if not all((kept := new.schedule.starting_after(each - 1)) and kept.start < each + 1 for each in starts):
         return "Owners run in its window, so that cannot get another start"
-    if old.ended and (new.schedule.cron or _members(old) != _members(new)):
-        return "Owners have used all its members, so only its end can change"
-    used = amounts.min_each(amounts.of(owners), calendar.total(old, old.confirmation))
-    left_out = amounts.subtract(amounts.resources(used), confirm.total(cache, new))
-    if (members := len({pod.holder for pod in owners})) > new.replicas and new.replicas < old.replicas:
-        return f"Owners run in {members} of its members"
-    return f"Its owners use {amounts.describe(left_out)} more than it would have" if left_out else ""
+    tasks, counts = {task.name: task for task in new.tasks}, Counter[str]()
+    for member in until.members_in_use(cache, old.uid, moment):
+        counts[name := member.slot.task if member.slot else ""] += 1
+        if name not in tasks or amounts.subtract(cache.amount(member), cache.amount(tasks[name].member)):
+            return f"Owners run in members of task {name}, so those cannot become smaller"
+    name = next((name for name, count in counts.items() if count > tasks[name].replicas), "")
+    return name and f"Owners run in {counts[name]} members of task {name}"
 
 
 def keeps_its_turn(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:

@@ -1,11 +1,12 @@
 """The end of a window: the wait for whoever has the nodes next, `atEnd: Evict`, and `idleTimeout`."""
 
 import math
-from collections.abc import Container, Iterable
+from collections.abc import Container, Iterable, Iterator
 from dataclasses import dataclass
 
 from dibs.model import Cache, Pod, ReservationSet
 from dibs.model.custom_resource import instant, seconds
+from dibs.model.memberships import Membership
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import until
 from dibs.scheduling.sets.member_summary import MemberSummary
@@ -28,13 +29,13 @@ class EvictOwners:
 
 
 @dataclass(frozen=True)
-class RecordEnds:
-    """The window was edited. Each owner's annotation says until when it may stay, should its set go."""
+class UpdateOwners:
+    """The set has another end or queue. Each owner's annotation must have them, should the set go."""
 
-    ends: list[tuple[Pod, float]]
+    memberships: list[tuple[Pod, Membership]]
 
 
-EndingAction = WarnOwners | EvictOwners | RecordEnds
+EndingAction = WarnOwners | EvictOwners | UpdateOwners
 
 
 def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, now: float) -> bool:
@@ -82,17 +83,20 @@ def next_action(
     near = [(pod, end) for pod, end in ends if end - NOTICE_SECONDS <= now < end]
     if unwarned := [(pod, end) for pod, end in near if (pod.uid, end) not in warned]:
         return WarnOwners(unwarned)
-    if edited := _edited(cache, uid, owners, now):
-        return RecordEnds(edited)
+    if edited := [*_edited(cache, uid, owners, now)]:
+        return UpdateOwners(edited)
     times += [each for _, end in ends for each in (end - NOTICE_SECONDS, end)]
     return RequeueAt(min((each for each in times if each > now), default=math.inf))
 
 
-def _edited(cache: Cache, uid: str, owners: list[Pod], now: float) -> list[tuple[Pod, float]]:
+def _edited(cache: Cache, uid: str, owners: list[Pod], now: float) -> Iterator[tuple[Pod, Membership]]:
     if not ((rsvset := cache.sets.get(uid)) and rsvset.times) or rsvset.spec_error:
-        return []
-    stated = ((pod, pod.membership.end, until.of_owner(cache, pod)) for pod in owners if pod.membership)
-    return [(pod, end) for pod, old, end in stated if old and old != end and now < max(old, end)]
+        return
+    for pod in owners:
+        if (old := pod.membership) and old.end:
+            new = old._replace(queue=rsvset.queue, end=until.of_owner(cache, pod))
+            if new != old and now < max(old.end, new.end):
+                yield pod, new
 
 
 def notice(end: float, now: float) -> str:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from itertools import permutations
 from typing import NamedTuple
 
 from dibs.model import Amounts, Cache, ReservationSet, amounts
@@ -35,6 +36,13 @@ class Fit:
         self._cache, self._shared = cache, shared_topology(cache, rsvset)
         self._stuck = blockers.stuck(cache, rsvset, now)
         self._spans: Sequence[Span] = ()
+        # By task: the other tasks that anti-affinity keeps out of its domains, each with the node label.
+        self._apart: dict[str, set[tuple[str, str]]] = defaultdict(set)
+        for one, other in permutations(rsvset.tasks, 2):
+            for term in one.member.template.repels:
+                if term.selects(other.member.template.labels):
+                    self._apart[one.name].add((other.name, term.topology_key))
+                    self._apart[other.name].add((one.name, term.topology_key))
 
     @property
     def simple(self) -> bool:
@@ -93,16 +101,20 @@ class Fit:
         found: Nodes = {each.task.name: {} for each in self.tasks}
         planned: dict[str, Amounts] = {}
         in_domain = Counter[tuple[str, str, str | None]]()
+        occupied: set[tuple[str, str, str | None]] = set()
 
         def add(each: Sites, name: str, wanted: int) -> int:
             labels, task = self._cache.nodes[name].labels, each.task.name
             taken = amounts.total([calendar.peak(self._uses(name)), planned.get(name, {})])
             domains = {(task, key, labels.get(key)): most for key, most in each.most.items()}
+            if any((other, key, labels.get(key)) in occupied for other, key in self._apart[task]):
+                return 0
             left = (most - in_domain[domain] for domain, most in domains.items())
             if count := min(wanted, room.how_many(each.by_name[name].room, taken, each.needs), *left):
                 found[task][name] = found[task].get(name, 0) + count
                 planned[name] = amounts.total([planned.get(name, {}), amounts.times(each.needs, count)])
                 in_domain.update(dict.fromkeys(domains, count))
+                occupied.update((task, key, labels[key]) for _, key in self._apart[task] if key in labels)
             return count
 
         missing = {each: each.task.replicas for each in self.tasks}

@@ -131,6 +131,6 @@ def overstayers(cache: Cache, counts: Callable[[str], bool], now: float) -> list
         pod
         for key, each in cache.admissions.granted.items()
         if demands.overstaying(key) and counts(each.queue)
-        for pod in cache.pods.of_set[key.removeprefix(demands.OVERSTAY)].values()
+        for pod in cache.pods.of_set[key.removeprefix(queues.OVERSTAY)].values()
         if now >= until.overstays_from(cache, pod)
     ]

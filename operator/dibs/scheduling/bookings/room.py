@@ -92,10 +92,13 @@ class Room:
 
     def in_queue(self, name: str, start: float, end: float) -> list[Use]:
         """With its descendants."""
+        own = self._cache.sets.get(self._own)
+        # The extension of a set that has ended takes its overstayers in again.
+        left_out = self._own, queues.OVERSTAY + self._own if own and own.ended else ""
         admitted = (
             Use(0, each.until, each.amount, uid)
             for uid, each in self._cache.admissions.granted.items()
-            if each.until > start and uid != self._own and self.within(each.queue, name)
+            if each.until > start and uid not in left_out and self.within(each.queue, name)
         )
         return [*self.booked_in_queue(name, start, end), *admitted]
 

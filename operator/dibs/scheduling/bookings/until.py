@@ -60,6 +60,12 @@ def in_window(cache: Cache, uid: str, now: float) -> list[Pod]:
     return [pod for pod in cache.pods.of_set[uid].values() if not pod.deleting and now < of_owner(cache, pod)]
 
 
+def members_in_use(cache: Cache, uid: str, now: float) -> list[Reservation]:
+    """The members of this set, live or used up, that have such owners."""
+    holders = {pod.holder for pod in in_window(cache, uid, now)}
+    return [cache.reservations[each] for each in holders if each in cache.reservations]
+
+
 def evicts(cache: Cache, uid: str, queue: str) -> bool:
     """Whether the owners of this set are evicted at the end. Deleting the set gets round no queue's rule."""
     rsvset = cache.sets.get(uid)

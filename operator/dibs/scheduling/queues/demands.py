@@ -5,14 +5,13 @@ from typing import NamedTuple
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
 from dibs.model.custom_resource import LATEST
+from dibs.model.queues import OVERSTAY
 from dibs.scheduling.bookings import until
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks, handover
 from dibs.scheduling.sets import gangs, member_summary, membership
 
 IN_USE = "A member of an earlier template counts at its own size while it has owners"
-# With the uid of a set, the key of the demand of its owners that overstay their window.
-OVERSTAY = "overstay "
 CONFIRMED_FIRST = -(2**32)
 
 

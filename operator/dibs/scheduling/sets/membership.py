@@ -49,8 +49,10 @@ def may_preempt(cache: Cache, member: Reservation) -> bool:
 
 
 def needed_by_set(cache: Cache, ended: Reservation) -> bool:
-    """Whether its set would make this member again if it were deleted."""
+    """Whether its set would make this member again if it were deleted, or lose track of a running owner."""
     rsvset, slot = cache.sets.get(ended.set), ended.slot
+    if ended.set in cache.calendar.entries and cache.info(ended.uid).owners:
+        return True
     if not (rsvset and slot and rsvset.live) or rsvset.replenish or slot.window_start != rsvset.window_start:
         return False
     wanted = any(task.name == slot.task for task in rsvset.tasks)
