@@ -242,6 +242,7 @@ def test_a_node_takes_only_so_many_volumes_of_a_driver(limit, attached, expected
     cluster = zones(*disks, other(**mounting(attached)), owner("a", **mounting("data")))
     cluster.add(limits | {"metadata": {"name": "n1", "uid": "csi"}})
     assert unfit_reason(cluster) == expected
+    assert volumes.out_of_reach(cluster.cache, cluster.cache.pods["a"], cluster.cache.nodes["n1"]) is None
 
 
 def test_a_node_that_the_provisioner_gave_up_on_is_not_selected_again_at_once():

@@ -146,7 +146,7 @@ def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view
     for task in rsvset.tasks:
         pod = sites.owner(cache, task.member)
         for node in map(cache.nodes.get, nodes.get(task.name, ())):
-            if node is None or filters.by_node(pod, node) or volumes.unfit_reason(cache, pod, node):
+            if node is None or filters.by_node(pod, node) or volumes.out_of_reach(cache, pod, node):
                 return False
     rooms = room.rooms(cache)
     for name, amount in entry.on_nodes.items() if entry else ():

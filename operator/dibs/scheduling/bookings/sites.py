@@ -55,7 +55,7 @@ def of(cache: Cache, member: Reservation) -> Mapping[str, Site]:
     found = cache.scans.of(key, ask, at_once=True)
     if not pod.claims:
         return found
-    return {n: site for n, site in found.items() if not volumes.unfit_reason(cache, pod, cache.nodes[n])}
+    return {n: site for n, site in found.items() if not volumes.out_of_reach(cache, pod, cache.nodes[n])}
 
 
 class Sites:
@@ -111,7 +111,7 @@ class Sites:
             small = (n for n, v in self.needs.items() if not room.how_many(rooms[node.name], {}, {n: v}))
             if name := next(small, ""):
                 return f"on a node with too little {name}, less its DaemonSets"
-            unfit_reason = filters.by_node(pod, node) or volumes.unfit_reason(cache, pod, node)
+            unfit_reason = filters.by_node(pod, node) or volumes.out_of_reach(cache, pod, node)
             return unfit_reason.summary if unfit_reason else ""
 
         causes = Counter(map(cause, islice(cache.nodes.values(), 500)))

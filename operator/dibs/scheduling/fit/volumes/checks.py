@@ -1,5 +1,7 @@
 """Whether a pod's volumes let it run: at all, now, and on one node."""
 
+from collections.abc import Mapping
+
 from dibs.model import Cache, Node, Pod, Volume, VolumeClaim, pods
 from dibs.model.storage import IN_TREE_DISKS
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -66,11 +68,21 @@ def unfit_reason(cache: Cache, pod: Pod, node: Node) -> UnfitReason | None:
         return None
     claims = matching.claims_of(cache, pod)
     chosen = matching.choose(cache, claims, node)
-    for claim in claims:
-        if not _served(cache, claim, chosen.get(claim.key), node):
-            return UnfitReason("out of reach of a volume", f"claim {claim.key}")
     drivers = {claim.key: _driver(cache, claim, chosen.get(claim.key)) for claim in claims}
-    return _over_limit(cache, pod, node, drivers)
+    return _unserved(cache, claims, chosen, node) or _over_limit(cache, pod, node, drivers)
+
+
+def out_of_reach(cache: Cache, pod: Pod, node: Node) -> UnfitReason | None:
+    """Without the node's limit of volumes, which depends on the pods that it has now."""
+    claims = matching.claims_of(cache, pod)
+    return _unserved(cache, claims, matching.choose(cache, claims, node), node) if claims else None
+
+
+def _unserved(
+    cache: Cache, claims: list[VolumeClaim], chosen: Mapping[str, Volume], node: Node
+) -> UnfitReason | None:
+    claim = next((each for each in claims if not _served(cache, each, chosen.get(each.key), node)), None)
+    return UnfitReason("out of reach of a volume", f"claim {claim.key}") if claim else None
 
 
 def _served(cache: Cache, claim: VolumeClaim, volume: Volume | None, node: Node) -> bool:
