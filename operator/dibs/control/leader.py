@@ -50,7 +50,7 @@ class Leader:
         cache, synced, retention = informers.cache, informers.synced, settings.retention
         holders, sets = metrics.work_queue("reservations", WORKERS), metrics.work_queue("sets", 4)
 
-        self._events = events = Events(client, holders.busy)
+        self._events = events = Events(client, lambda: bool(holders.busy) or cache.calendar.answering)
         self._placeholders = PlaceholderWriter(client, cache, settings)
         binder, statuses = Binder(client, cache, events), StatusWriter(client, cache, events)
         evictor = Evictor(client, cache, events, metrics)

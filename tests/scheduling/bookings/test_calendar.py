@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from dibs.api import names
+from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.pod import routing
 from tests.builders import booking, pod, queue, reservation, reservation_set, task
 from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
@@ -544,3 +545,17 @@ def test_a_booking_follows_a_claim_that_is_bound_after_the_yes():
     teams.ask(book("y", 8, 5, 1, "b"))
     teams.reach(5)
     assert teams.record("x").ready
+
+
+def test_while_requests_wait_only_a_window_that_is_near_gets_its_first_status():
+    teams = Teams(2)
+    teams.add(book("near", 8, 0, 1), book("tomorrow", 8, 24, 1))
+    asyncio.run(teams.answer_all())
+    teams.cache.calendar.answering = True
+
+    def waits(name):
+        return isinstance(teams.sets.plan(teams.cache.sets.of_booking[name].uid), RequeueAt)
+
+    assert (waits("near"), waits("tomorrow")) == (False, True)
+    teams.now += 4
+    assert not waits("tomorrow")

@@ -66,7 +66,7 @@ class CalendarController:
         try:
             await self.queue.run(self.reconcile, [ALL])
         finally:
-            self._leading = False
+            self._leading = self._cache.calendar.answering = False
 
     def enqueue(self, uids: Iterable[str], kind: int = REQUEST) -> None:
         for uid in uids if self._leading else ():
@@ -123,7 +123,9 @@ class CalendarController:
         cache, now = self._cache, self._clock()
         cache.calendar.now = now
         self._look_again(now)
-        if self._first() is None:
+        first = self._first()
+        cache.calendar.answering = first is not None and first[0] == REQUEST
+        if first is None:
             return None
         rank, uid = heapq.heappop(self._order)
         del self._due[uid]

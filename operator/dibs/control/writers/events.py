@@ -5,7 +5,7 @@ import contextlib
 import hashlib
 import logging
 import time
-from collections.abc import Sized
+from collections.abc import Callable
 
 from dibs.api import Json
 from dibs.cluster import kinds
@@ -30,8 +30,8 @@ def log_about(about: About, reason: str, message: str, **more: object) -> None:
 
 
 class Events:
-    def __init__(self, client: Client, busy: Sized = ()) -> None:
-        """`busy` has the reconciles under way."""
+    def __init__(self, client: Client, busy: Callable[[], bool] = lambda: False) -> None:
+        """`busy` tells whether more urgent work is under way."""
         self.sending = False
         self._client = client
         self._busy = busy
@@ -59,7 +59,7 @@ class Events:
             while True:
                 event, once, latest = await self._queue.get()
                 try:
-                    while self._busy and time.monotonic() < latest:
+                    while self._busy() and time.monotonic() < latest:
                         await asyncio.sleep(0.02)
                     await self._send(event, once)
                 finally:

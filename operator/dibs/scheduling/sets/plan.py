@@ -26,6 +26,8 @@ BATCH = 128
 # A change of nothing but its counts waits so long for each member, and a second at most.
 COUNT_SECONDS = 0.001
 RETRY_SECONDS = 5
+# For so long at most, the first status of a Booking's set waits while the calendar answers others.
+ANSWERS_SECONDS = 4
 # The other set's asks may be in kube-scheduler's back-off for 10 s, and new asks would pass them.
 YIELD_SECONDS = 20
 TOO_BIG = "It would not fit on today's nodes even if they were empty, so its holds give way to any pod"
@@ -77,6 +79,8 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
         return UpdateSetStatus(rsvset, seen) if (seen := conditions.acknowledged(rsvset)) else RequeueAt(due)
     if ending.lingers(cache, rsvset, now):
         return RequeueAt(now + ending.POLL_SECONDS)
+    if _gives_way_to_answers(cache, rsvset, now):
+        return RequeueAt(now + ANSWERS_SECONDS / 10)
     summary = member_summary.of(cache, rsvset, now)
     if (result := _ending(cache, summary, now) or _phase(cache, summary, ctx)) is None:
         return RequeueAt()
@@ -110,6 +114,14 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
     )
     until = min(_next_deadline(summary, result, ctx), job_end.due(cache, rsvset), count_at)
     return RequeueAt(until, Recheck(uid, requeue.SCAN_SECONDS) if short else None)
+
+
+def _gives_way_to_answers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
+    """The first status of a Booking's set costs two writes, which would slow a burst of requests down."""
+    new = rsvset.booking and not rsvset.phase and now < rsvset.created + ANSWERS_SECONDS
+    if not (cache.calendar.answering and new and rsvset.schedule):
+        return False
+    return not any(map(rsvset.schedule.current, (now, now + ANSWERS_SECONDS)))
 
 
 def _ending(cache: Cache, summary: MemberSummary, now: float) -> SetPhase | None:
