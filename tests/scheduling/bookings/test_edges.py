@@ -166,6 +166,18 @@ def test_owners_are_warned_and_an_extension_moves_their_end_even_after_all_membe
     assert teams.leaving() == ["owner"]
 
 
+@pytest.mark.parametrize("edit", [{"duration": "5h"}, {"atEnd": "Keep"}, None])
+def test_a_warning_that_no_longer_holds_is_withdrawn(edit):
+    teams = Teams(1)
+    teams.ask(book("x", 8, 0, 1, at_end="Evict"))
+    teams.join("owner")
+    assert "WarnOwners" in teams.reach(0.9)
+    teams.patch("x", spec={"schedule": edit}) if edit else teams.delete("x")
+    assert teams.settle().count("WithdrawWarnings") == 1
+    teams.reach(1.1)
+    assert teams.leaving() == []
+
+
 @pytest.mark.parametrize("escape", ["delete", "move"])
 def test_a_queues_evict_holds_whatever_is_done_to_the_booking(escape):
     teams = Teams(1)

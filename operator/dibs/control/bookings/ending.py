@@ -13,9 +13,16 @@ from dibs.control.writers.binder import Binder
 from dibs.control.writers.events import Events
 from dibs.control.writers.evictor import Evictor
 from dibs.model import Cache, Pod
+from dibs.model.custom_resource import instant
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import ending
-from dibs.scheduling.bookings.ending import EndingAction, EvictOwners, UpdateOwners
+from dibs.scheduling.bookings.ending import (
+    EndingAction,
+    EvictOwners,
+    UpdateOwners,
+    WarnOwners,
+    WithdrawWarnings,
+)
 
 # An eviction that a disruption budget has refused is tried again after this long.
 RETRY_SECONDS = 5
@@ -33,7 +40,9 @@ class EndingController:
     clock: Callable[[], float] = time.time
 
     def __post_init__(self) -> None:
-        self._warned: dict[str, set[tuple[str, float]]] = defaultdict(set)
+        self._warned: dict[str, dict[str, float]] = defaultdict(
+            dict
+        )  # by set and pod: the end that it was told
         self._refused: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: when to try again
 
     async def run(self) -> None:
@@ -43,7 +52,7 @@ class EndingController:
         wait, _ = await loop.run(uid, self.plan, self.execute, self.synced, self.queue)
         self.queues.enqueue_overstayers(uid)
         here = self.cache.pods.of_set[uid]
-        if warned := {each for each in self._warned.pop(uid, ()) if each[0] in here}:
+        if warned := {pod: end for pod, end in self._warned.pop(uid, {}).items() if pod in here}:
             self._warned[uid] = warned
         if refused := {pod: at for pod, at in self._refused.pop(uid, {}).items() if pod in here}:
             self._refused[uid] = refused
@@ -60,13 +69,20 @@ class EndingController:
             if not await self.evictor.evict(pod, "window", "WindowEnded", ending.notice(end, self.clock())):
                 self._refused[uid][pod.uid] = self.clock() + RETRY_SECONDS
 
-        if isinstance(action, EvictOwners):
-            await parallelize(evict, action.ends)
-        elif isinstance(action, UpdateOwners):
-            await parallelize(lambda each: self.binder.update_membership(*each), action.memberships)
-        else:
-            for pod, end in action.ends:
-                self.events.record(
-                    pod, "WindowEnding", ending.notice(end, self.clock()), warning=True, once=True
-                )
-                self._warned[uid].add((pod.uid, end))
+        match action:
+            case EvictOwners(ends):
+                await parallelize(evict, ends)
+            case UpdateOwners(memberships):
+                await parallelize(lambda each: self.binder.update_membership(*each), memberships)
+            case WarnOwners(ends):
+                for pod, end in ends:
+                    self.events.record(
+                        pod, "WindowEnding", ending.notice(end, self.clock()), warning=True, once=True
+                    )
+                    self._warned[uid][pod.uid] = end
+            case WithdrawWarnings(ends):
+                for pod, end in ends:
+                    self.events.record(
+                        pod, "WindowChanged", f"dibs no longer evicts this pod at {instant(end)}"
+                    )
+                    del self._warned[uid][pod.uid]

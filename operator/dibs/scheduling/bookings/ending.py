@@ -1,7 +1,7 @@
 """The end of a window: the wait for whoever has the nodes next, `atEnd: Evict`, and `idleTimeout`."""
 
 import math
-from collections.abc import Container, Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from dibs.model import Cache, Pod, ReservationSet
@@ -24,6 +24,11 @@ class WarnOwners:
 
 
 @dataclass(frozen=True)
+class WithdrawWarnings:
+    ends: list[tuple[Pod, float]]
+
+
+@dataclass(frozen=True)
 class EvictOwners:
     ends: list[tuple[Pod, float]]
 
@@ -35,7 +40,7 @@ class UpdateOwners:
     memberships: list[tuple[Pod, Membership]]
 
 
-EndingAction = WarnOwners | EvictOwners | UpdateOwners
+EndingAction = WarnOwners | WithdrawWarnings | EvictOwners | UpdateOwners
 
 
 def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, now: float) -> bool:
@@ -66,9 +71,9 @@ def lingers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
 
 
 def next_action(
-    cache: Cache, uid: str, warned: Container[tuple[str, float]], refused: Container[str], now: float
+    cache: Cache, uid: str, warned: Mapping[str, float], refused: Container[str], now: float
 ) -> EndingAction | RequeueAt:
-    """For the owners of a set, which may be gone. `warned` has pairs of a pod's uid and an end."""
+    """For the owners of a set, which may be gone. `warned` has the end that each pod was told."""
     owners = [pod for pod in cache.pods.of_set[uid].values() if not pod.deleting]
     times = [until.overstays_from(cache, pod) for pod in owners]
     ends = [
@@ -80,8 +85,11 @@ def next_action(
         if awaits_successor(cache, uid, {pod.node for pod, _ in due}, max(end for _, end in due), now):
             return RequeueAt(now + POLL_SECONDS)
         return EvictOwners(due)
+    still = {pod.uid: end for pod, end in ends}
+    if untrue := [(pod, end) for pod in owners if (end := warned.get(pod.uid)) and end != still.get(pod.uid)]:
+        return WithdrawWarnings(untrue)
     near = [(pod, end) for pod, end in ends if end - NOTICE_SECONDS <= now < end]
-    if unwarned := [(pod, end) for pod, end in near if (pod.uid, end) not in warned]:
+    if unwarned := [(pod, end) for pod, end in near if pod.uid not in warned]:
         return WarnOwners(unwarned)
     if edited := [*_edited(cache, uid, owners, now)]:
         return UpdateOwners(edited)
