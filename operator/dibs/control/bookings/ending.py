@@ -76,9 +76,7 @@ class EndingController:
                 await parallelize(lambda each: self.binder.update_membership(*each), memberships)
             case WarnOwners(ends):
                 for pod, end in ends:
-                    self.events.record(
-                        pod, "WindowEnding", ending.notice(end, self.clock()), warning=True, once=True
-                    )
+                    self.events.record(pod, "WindowEnding", ending.notice(end, self.clock()), warning=True)
                     self._warned[uid][pod.uid] = end
             case WithdrawWarnings(ends):
                 for pod, end in ends:
