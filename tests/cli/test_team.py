@@ -11,7 +11,7 @@ from dibs.cli.top import view as top_view
 from dibs.cli.why import bookings, view
 from dibs.model.custom_resource import instant
 from tests.builders import booking, pod, reservation_set, task
-from tests.fake.bookings import Teams, book, gpus
+from tests.fake.bookings import GPU, Teams, book, gpus
 from tests.fake.cluster import START, FakeCluster
 
 WINDOW = {"start": instant(START + 60), "end": instant(START + 3660)}
@@ -72,7 +72,7 @@ def test_a_pod_names_its_booking_but_no_reservation_of_anyone_else():
 
 
 def test_top_and_why_count_the_pods_of_a_booking_until_they_go():
-    counts = {"inUse": 1, "tasks": [{"name": "t", "replicas": 2, "available": 2}]}
+    counts = {"inUse": 1, "currentWindow": WINDOW, "tasks": [{"name": "t", "replicas": 2, "available": 2}]}
     cluster, seen = team(said(Confirmed="Confirmed", Ready="Available") | counts)
     made = cluster.cache.bookings["b"]
     cluster.add(joined("in", f"{made.set_name}-t-0"), joined("out", "other"), pod("waits"))
@@ -119,3 +119,18 @@ def test_top_and_why_show_owners_that_overstay():
     assert "1 overstaying" in row and row.endswith("ended")
     assert "1 of its owners run past its end" in view.of_booking(bookings.of_booking(seen, made, after)).plain
     assert bookings.OVERSTAYS in why(cluster, seen, late)
+
+
+def test_top_counts_what_is_held_beside_a_member_in_use_on_a_cordoned_node():
+    teams = Teams(2)
+    teams.ask(book("x", 16, 0, 1, allocateOnce=False))
+    teams.patch(teams.join("owner"), spec={"unschedulable": True})
+    teams.settle()
+    seen = snapshot.Snapshot(teams.cache, [], [], "", {})
+    (row,) = usage.with_bookings(seen, None, START)["bookings"]
+    assert row["resources"][GPU] == {"total": "16", "used": "8", "held": "8", "missing": "0"}
+
+
+def test_why_names_the_devices_that_a_pod_needs_beyond_a_member():
+    cluster, seen = team(said(Confirmed="Confirmed", Assembled="Assembled"))
+    assert f"needs {GPU} 2 more than a member has" in why(cluster, seen, pod("p", {"cpu": 1, GPU: 2}))

@@ -38,6 +38,8 @@ class BookingStatus(ReservationSetStatus):
     """The metadata.generation that is confirmed. It is an earlier one while an edit does not fit."""
     booked: Amounts | None = None
     """What is confirmed, for all members together."""
+    missing: Amounts | None = None
+    """What of that is neither held nor used, once the lead time has begun."""
     window: Window | None = None
     """The present or next window of what is confirmed, or else of what is asked for."""
 

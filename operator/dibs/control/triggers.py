@@ -206,7 +206,9 @@ class Triggers:
 
 def _window(rsvset: ReservationSet | None) -> object:
     """What of a set bears on the pods that wait for its next window."""
-    return (rsvset.live, rsvset.rules, rsvset.status.next_window) if rsvset and rsvset.schedule else None
+    if not (rsvset and rsvset.schedule):
+        return None
+    return rsvset.live, rsvset.rules, rsvset.status.next_window, rsvset.assembled or rsvset.reason
 
 
 def _presence(pod: Pod | None) -> object:

@@ -15,6 +15,7 @@ max_priority = quota.max_priority
 closed_to_owners = membership.closed_to_owners
 in_too_big_gang = membership.in_too_big_gang
 needed_by_set = membership.needed_by_set
+next_window = membership.next_window
 being_replaced = membership.outdated
 siblings_being_packed = membership.siblings_being_packed
 preempts_by_priority = members.preempts_by_priority
@@ -43,8 +44,12 @@ def overflows_into_booked(
 
 
 def to_come(cache: Cache, pod: Pod) -> str:
-    """What the pod is an owner of that has no reservation yet, for its message."""
-    return membership.next_window(cache, pod) or members.refused_booking(cache, pod)
+    """For the message of a pod that owns no reservation: the set or booking that it waits for."""
+    return (
+        membership.without_members(cache, pod)
+        or next_window(cache, pod)
+        or members.refused_booking(cache, pod)
+    )
 
 
 def may_preempt(cache: Cache, reservation: Reservation) -> bool:

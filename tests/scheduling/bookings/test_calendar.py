@@ -454,11 +454,11 @@ def test_a_booking_without_a_schedule_is_for_now():
 
 def test_one_that_was_never_confirmed_expires_and_is_deleted_like_any_other():
     teams = Teams(1)
-    teams.add(book("yes", 8, 1, 1), book("no", 16, 1, 1))
-    teams.settle()
+    teams.add(book("yes", 8, 1, 1), book("no", 8, 1, 1))
+    assert teams.answer("no") == NO_ROOM and "first fits" in teams.says("no")
     teams.reach(2)
     assert [each.phase for each in teams.cache.bookings.values()] == ["Expired"] * 2
-    assert teams.answer("no") == NO_ROOM
+    assert teams.answer("no") == NO_ROOM and "first fits" not in teams.says("no")
     teams.reach(4)
     assert not teams.cache.bookings and not teams.cache.sets
 

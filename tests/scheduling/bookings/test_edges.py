@@ -206,7 +206,10 @@ def test_owners_that_overstay_count_against_their_queue_and_the_next_team_is_tol
     (listed,) = sets_and_queues.of_queue(teams.cache, teams.cache.queues["a"], teams.now)["admitted"]
     assert listed["name"].startswith("owners that overstay reservationset/a-x-")
     teams.reach(2)
-    assert teams.record("own").reason == "OverLimit"
+    assert teams.record("own").reason == "OverLimit" and teams.record("own").status.missing == {GPU: "8"}
+    teams.join("waits")
+    assert teams.scheduler.result("waits").message == "booking own is not assembled (OverLimit)"
+    teams.delete("waits")
     teams.delete("owner")
     assert teams.answer("more")[0] == "True" and teams.record("own").ready
 

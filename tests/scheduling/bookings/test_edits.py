@@ -229,3 +229,12 @@ def test_an_extension_needs_the_node_of_an_owner_that_has_run_for_longer_than_th
     teams.reach(2)
     teams.patch("ours", spec={"schedule": {"duration": "4h"}})
     assert teams.answer("ours") == EDIT_REFUSED
+
+
+def test_a_window_that_is_cut_short_to_a_past_time_shows_that_end():
+    teams = Teams(1)
+    teams.ask(book("x", 8, 0, 9))
+    teams.reach(2)
+    teams.patch("x", spec={"schedule": {"duration": "1h"}})
+    teams.settle()
+    assert (teams.record("x").phase, teams.record("x").status.window.as_json()["end"]) == ("Expired", at(1))

@@ -1312,6 +1312,22 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: What is confirmed, for all members together.
+              missing:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                    - []
+                    - {}
+                  pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: What of that is neither held nor used, once the lead time has begun.
               window:
                 description: The present or next window of what is confirmed, or else of what is asked
                   for.

@@ -60,10 +60,10 @@ def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     total = {name: value for name, value in bookings.total(booking).items() if name in requested}
     used, counts = amounts.of(owners), {each.name: each.available for each in booking.status.tasks or ()}
     kept = amounts.total(amounts.times(bookings.shape(t), counts.get(t.name) or 0) for t in tasks)
-    # A member that takes one owner after another is available while it has them.
-    held = kept if booking.status.in_use is None else amounts.subtract(kept, used)
-    is_open = booking.live and booking.status.current_window
-    missing = amounts.subtract(total, amounts.total([used, held])) if is_open else {}
+    missing = amounts.parse(booking.status.missing)
+    # A member that takes one owner after another keeps what they leave of it, even while it is not Ready.
+    reusable = booking.live and booking.status.current_window and booking.status.in_use is not None
+    held = amounts.subtract(total, amounts.total([used, missing])) if reusable else kept
     said = booking.condition(conditions.CONFIRMED)
     return {
         "namespace": booking.namespace,

@@ -23,6 +23,7 @@ async def events(cluster: Connection, uid: str) -> list[Json]:
     with ignoring(403):
         path = kinds.EVENTS.path(cluster.namespace)
         found = await cluster.client.items(path, fieldSelector=f"involvedObject.uid={uid}")
+    found.sort(key=lambda each: int(each["metadata"]["resourceVersion"]))  # Their times are whole seconds.
     told = [
         {"time": e.get("lastTimestamp") or "", "reason": e.get("reason", ""), "message": e.get("message", "")}
         for e in found
@@ -82,6 +83,13 @@ def _objection(booking: Booking, own: list[Task], pod: Pod, now: float) -> str:
         return f"it is not confirmed ({said.reason}): {said.message}" if said.type else "it has no answer yet"
     if not (pod.requires_reservation or any(bookings.shape(t).keys() & pod.requests.keys() for t in own)):
         return "it reserves nothing that the pod requests"
+    beyond = (amounts.subtract(pod.requests, bookings.shape(task)) for task in own)
+    devices = [{name: value for name, value in each.items() if "/" in name} for each in beyond]
+    if all(devices):
+        return (
+            f"the pod needs {amounts.describe(devices[0])} more than a member has, "
+            "and gets that only if the node has it free and the queue has no limit on it"
+        )
     if booking.condition("Assembled").status == "True":
         return ""
     if (window := bookings.window(booking)) and now < window.start:

@@ -7,6 +7,7 @@ from dibs.scheduling.bookings import calendar_plan, until
 from dibs.scheduling.bookings.confirm import HORIZON_DAYS
 from dibs.scheduling.conditions import Answer, Reason
 
+FIRST_FITS = "It first fits"
 OVER = "It was confirmed and has ended, so nothing is booked any more"
 
 
@@ -35,7 +36,7 @@ def of_booking(cache: Cache, booking: Booking) -> Answer | None:
     standing = of_set(cache, rsvset) if rsvset else None
     if not calendar_plan.asks_for_more(cache, booking):
         return standing
-    fits = "As a new window, it would first fit" if standing else "It first fits"
+    fits = "As a new window, it would first fit" if standing else FIRST_FITS
     no = _no(cache.calendar.refusals.get(booking.uid), booking.revision, fits)
     if no is None or standing is None:
         return no
@@ -45,7 +46,7 @@ def of_booking(cache: Cache, booking: Booking) -> Answer | None:
     return standing._replace(message=f"{standing.message}. Nor is its last edit confirmed. {no.message}")
 
 
-def _no(refusal: Refusal | None, asked: str, fits: str = "It first fits") -> Answer | None:
+def _no(refusal: Refusal | None, asked: str, fits: str = FIRST_FITS) -> Answer | None:
     if refusal is None or refusal.asked != asked:
         return None
     later = f". {fits} from {instant(refusal.first_free)}" if refusal.first_free else ""

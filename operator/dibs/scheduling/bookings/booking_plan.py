@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 
 from dibs.api import Json
-from dibs.api.booking import BookingStatus, Confirmation
+from dibs.api.booking import BookingStatus
 from dibs.api.reservation import Condition, Phase
 from dibs.model import Amounts, Booking, Cache, ReservationSet, amounts
 from dibs.model.bookings import calendar
@@ -14,6 +14,7 @@ from dibs.scheduling import conditions
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import answers, blocked, limits
 from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reason
+from dibs.scheduling.sets import member_summary
 
 # Pods in its way are looked for more often as its start nears.
 LOOK_SECONDS = 2, 300
@@ -96,8 +97,10 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     else:
         fields, said = _unheld(booking, answer, times is not None and window is None, now)
     over = fields["phase"] in ENDED
-    if answer.reason == Reason.EXPIRED and (last := booking.condition(CONFIRMED)).reason:
-        answer = Answer(False, last.reason or "", last.message or "")
+    if answer.reason == Reason.EXPIRED and (before := booking.condition(CONFIRMED)).reason:
+        answer = Answer(False, before.reason or "", before.message or "")
+    if over:
+        answer = answer._replace(message=answer.message.partition(f". {answers.FIRST_FITS}")[0])
     if answer.reason == Reason.EDIT_REFUSED and not over:
         said = [each for each in said if each.type != WARNING]
         said += conditions.warning(booking, {Reason.EDIT_REFUSED: answer.message}, now)
@@ -105,21 +108,33 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         said.append(conditions.condition(booking, BLOCKED, why[0] is Reason.PODS_IN_THE_WAY, *why, now))
     queue = rsvset.queue if rsvset else limits.queue_of(cache, booking.namespace)
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
-    shown = window and {"start": instant(window.start), "end": instant(window.end)}
+    last = window or (times and not times.recurs and times.window(times.schedule.starts_at))
+    shown = last and {"start": instant(last.start), "end": instant(last.end)}
     return BookingStatus.of(
         fields,
         observed_generation=booking.generation,
         conditions=[conditions.condition(booking, CONFIRMED, *answer[:3], now), *said],
         queue=isinstance(queue, str) and queue,
         confirmed_generation=generation,
-        booked=rsvset and stored and amounts.render(_booked(rsvset, stored)),
+        booked=rsvset and stored and amounts.render(_without_pods(calendar.total(rsvset, stored))),
+        missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
         window=shown or booking.status.window,
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
     )
 
 
-def _booked(rsvset: ReservationSet, stored: Confirmation) -> Amounts:
-    return {name: value for name, value in calendar.total(rsvset, stored).items() if name != "pods"}
+def _without_pods(amount: Amounts) -> Amounts:
+    return {name: value for name, value in amounts.resources(amount).items() if value and name != "pods"}
+
+
+def _missing(cache: Cache, rsvset: ReservationSet, now: float) -> Amounts:
+    if rsvset.spec_error or not (rsvset.live and rsvset.status.pending):
+        return {}
+    parts = []
+    for each in member_summary.of(cache, rsvset, now).tasks:
+        parts.append(amounts.times(cache.amount(each.task.member), each.wanted - len(each.live)))
+        parts += (cache.info(member.uid).shortfall for member in each.live.values() if not member.ready)
+    return _without_pods(amounts.total(parts))
 
 
 def _of_set(

@@ -156,10 +156,10 @@ def _messages(cache: Cache, pod: Pod, against: Mapping[UnfitReason, int]) -> tup
     """With the figures, and without them."""
     if pod.ignored:
         return f"the pod has the label {names.IGNORED}", ""
-    later = gate.to_come(cache, pod)
     if against:
-        then = f"; {later}" if later else ""
+        then = f"; {window}" if (window := gate.next_window(cache, pod)) else ""
         return reasons.summarize(against) + then, NONE_FITS + then
+    later = gate.to_come(cache, pod)
     if named(pod) and not later and cache.matcher.rules_of(pod):
         return f"no reservation named {named(pod)} has this pod among its owners", ""
     return later or reasons.summarize(against), ""

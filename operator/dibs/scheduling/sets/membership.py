@@ -68,6 +68,15 @@ def next_window(cache: Cache, pod: Pod) -> str:
     return "{1} opens its next window at {0}".format(*min(starts)) if starts else ""
 
 
+def without_members(cache: Cache, pod: Pod) -> str:
+    """For an owner of no reservation: its set whose window is open, and that has yet to make members."""
+    owned = (cache.sets[uid] for uid in cache.sets.scheduled.reservations_of(pod))
+    waiting = [
+        (each.title, each.reason) for each in owned if each.reason in (Reason.OVER_LIMIT, Reason.ASSEMBLING)
+    ]
+    return "{} is not assembled ({})".format(*min(waiting)) if waiting else ""
+
+
 def domain(cache: Cache, member: Reservation) -> dict[str, str]:
     """The node labels that the set has chosen for the whole gang."""
     rsvset = cache.sets.get(member.set) if member.slot else None
