@@ -141,9 +141,8 @@ class SetStore(Store[ReservationSet]):
     def _reindex(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         for each, present in changes(old, new):
             self.by_job.put(each.job, each.uid, None, present and bool(each.job))
-            for claim in {
-                claim for task in each.tasks if task.manifest for claim in task.member.template.claims
-            }:
+            templates = (task.member.template for task in each.tasks if task.manifest)
+            for claim in {claim for template in templates for claim in template.claims}:
                 self.by_claim.put(claim, each.uid, None, present)
             if each.booking:
                 _put(self.of_booking, each.booking, each, present)

@@ -1,4 +1,4 @@
-"""Warns and evicts the owners of one set at the end of their window, and tells queues when they overstay."""
+"""The owners of one set at the end of their window: it records that end, warns, evicts, and tells queues."""
 
 import asyncio
 import time
@@ -40,9 +40,7 @@ class EndingController:
     clock: Callable[[], float] = time.time
 
     def __post_init__(self) -> None:
-        self._warned: dict[str, dict[str, float]] = defaultdict(
-            dict
-        )  # by set and pod: the end that it was told
+        self._warned: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: the end it was told
         self._refused: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: when to try again
 
     async def run(self) -> None:

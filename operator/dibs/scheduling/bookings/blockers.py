@@ -71,7 +71,7 @@ class Staying:
         self._cache, self._now, self._may_evict = cache, now, evictable(cache, rsvset, now)
 
     def on(self, node: str, room_beside: Callable[[list[Pod]], bool], going: list[Pod]) -> list[Pod]:
-        """Victims that a budget covers are added to `going`."""
+        """Where budgets matter, it adds the victims to `going`, which the next node must allow for."""
         cache, fixed, movable = self._cache, list[Pod](), list[Pod]()
         for pod in cache.pods.on_node[node].values():
             if not (pod.role or pod.permanent or pod.deleting or _has_its_room(cache, pod, self._now)):

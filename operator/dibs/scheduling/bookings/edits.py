@@ -42,6 +42,7 @@ def in_use(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -
     # Those past their end count too, if the new window would take them in again.
     moment = min(now, window.start - new.schedule.lead - 1)
     starts = {pod.membership.start for pod in until.in_window(cache, old.uid, moment) if pod.membership}
+    # An owner's annotation has the start in whole seconds.
     if not all((kept := new.schedule.starting_after(each - 1)) and kept.start < each + 1 for each in starts):
         return "Owners run in its window, so that cannot get another start"
     tasks, counts = {task.name: task for task in new.tasks}, Counter[str]()
