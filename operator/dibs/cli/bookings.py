@@ -19,7 +19,12 @@ def total(booking: Booking) -> Amounts:
 
 
 def shape(task: Task) -> Amounts:
-    return amounts.without_pods(task.member.template.requests)
+    return without_pods(task.member.template.requests)
+
+
+def without_pods(amount: Amounts) -> Amounts:
+    """`pods` only limits how many owners a member takes."""
+    return {name: value for name, value in amounts.resources(amount).items() if name != "pods"}
 
 
 def confirmed(about: CustomResource) -> bool:

@@ -49,11 +49,6 @@ def resources(amounts: Amounts) -> Amounts:
     return {name: value for name, value in amounts.items() if not name.startswith(PORT)}
 
 
-def without_pods(amount: Amounts) -> Amounts:
-    """`pods` only limits how many owners a member takes."""
-    return {name: value for name, value in resources(amount).items() if name != "pods"}
-
-
 def ports(amounts: Amounts) -> list[str]:
     return [name for name in amounts if name.startswith(PORT)]
 

@@ -55,15 +55,9 @@ class Admissions:
     def __init__(self) -> None:
         self.granted: Mapping[str, Admission] = {}
         self.waits: Mapping[str, tuple[str, str]] = {}  # a reason and a message
-        self.overstayed: Mapping[str, str] = {}  # by the uid of a set: the queue of its overstayers
 
     def replace(self, granted: Mapping[str, Admission], waits: Mapping[str, tuple[str, str]]) -> None:
         self.granted, self.waits = granted, waits
-        self.overstayed = {
-            key.removeprefix(OVERSTAY): each.queue
-            for key, each in granted.items()
-            if key.startswith(OVERSTAY)
-        }
 
 
 class PriorityLimit(NamedTuple):

@@ -68,7 +68,7 @@ def _window(about: CustomResource, queue: str, total: Amounts, times: Times, win
         "recurs": times.recurs,
         "start": instant(window.start),
         "end": instant(window.end),
-        "resources": amounts.render(amounts.without_pods(total)),
+        "resources": amounts.render(bookings.without_pods(total)),
     }
 
 

@@ -20,8 +20,10 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
     if not (entry and window and rsvset.live) or entry.lost or whole:
         return None
     span = max(window.start - entry.times.schedule.lead, now), window.end
-    view = room.Room(cache, rsvset.uid, room.stands)
-    evicts = blockers.highest_victim(cache, rsvset) is not None
+    view, evicts = (
+        room.Room(cache, rsvset.uid, room.stands),
+        blockers.highest_victim(cache, rsvset) is not None,
+    )
     late = limits.overstayers(cache, lambda queue: queue == rsvset.queue, now)
     if late and any(limits.excesses(cache, rsvset.queue, view.in_queue, entry.total, [span])):
         said = f"Owners that overstay will block it unless they leave, as they count in queue {rsvset.queue}"

@@ -116,11 +116,15 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         conditions=[conditions.condition(booking, CONFIRMED, *answer[:3], now), *said],
         queue=isinstance(queue, str) and queue,
         confirmed_generation=generation,
-        booked=rsvset and stored and amounts.render(amounts.without_pods(calendar.total(rsvset, stored))),
+        booked=rsvset and stored and amounts.render(_without_pods(calendar.total(rsvset, stored))),
         missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
         window=shown or booking.status.window,
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
     )
+
+
+def _without_pods(amount: Amounts) -> Amounts:
+    return {name: value for name, value in amounts.resources(amount).items() if value and name != "pods"}
 
 
 def _missing(cache: Cache, rsvset: ReservationSet, now: float) -> Amounts:
@@ -130,7 +134,7 @@ def _missing(cache: Cache, rsvset: ReservationSet, now: float) -> Amounts:
     for each in member_summary.of(cache, rsvset, now).tasks:
         parts.append(amounts.times(cache.amount(each.task.member), each.wanted - len(each.live)))
         parts += (cache.info(member.uid).shortfall for member in each.live.values() if not member.ready)
-    return amounts.without_pods(amounts.total(parts))
+    return _without_pods(amounts.total(parts))
 
 
 def _of_set(

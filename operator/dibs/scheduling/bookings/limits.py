@@ -13,7 +13,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times
 from dibs.scheduling.bookings import blockers, until
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.queues import admit
+from dibs.scheduling.queues import admit, demands
 
 Cause = tuple[Reason, str]
 
@@ -129,8 +129,8 @@ def overstayers(cache: Cache, counts: Callable[[str], bool], now: float) -> list
     """The owners that overstay their window, in the queues that count."""
     return [
         pod
-        for uid, queue in cache.admissions.overstayed.items()
-        if counts(queue)
-        for pod in cache.pods.of_set[uid].values()
+        for key, each in cache.admissions.granted.items()
+        if demands.overstaying(key) and counts(each.queue)
+        for pod in cache.pods.of_set[key.removeprefix(queues.OVERSTAY)].values()
         if now >= until.overstays_from(cache, pod)
     ]

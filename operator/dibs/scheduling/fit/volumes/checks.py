@@ -68,10 +68,8 @@ def unfit_reason(cache: Cache, pod: Pod, node: Node) -> UnfitReason | None:
         return None
     claims = matching.claims_of(cache, pod)
     chosen = matching.choose(cache, claims, node)
-    if unserved := _unserved(cache, claims, chosen, node):
-        return unserved
     drivers = {claim.key: _driver(cache, claim, chosen.get(claim.key)) for claim in claims}
-    return _over_limit(cache, pod, node, drivers)
+    return _unserved(cache, claims, chosen, node) or _over_limit(cache, pod, node, drivers)
 
 
 def out_of_reach(cache: Cache, pod: Pod, node: Node) -> UnfitReason | None:
