@@ -38,6 +38,7 @@ TABLES = {
     "Job": "jobs",
     "StatefulSet": "stateful_sets",
     "PodDisruptionBudget": "budgets",
+    "ResourceQuota": "resource_quotas",
     "CSINode": "attach_limits",
     "ResourceClaim": "devices.claims",
     "ResourceClaimTemplate": "devices.templates",

@@ -30,6 +30,10 @@ rules:
   - apiGroups: [batch]
     resources: [jobs]
     verbs: [get, list, watch]
+  # A Booking holds no more than its namespace could run.
+  - apiGroups: [""]
+    resources: [resourcequotas]
+    verbs: [get, list, watch]
   # A hold can get its reservation's priority only from a class.
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

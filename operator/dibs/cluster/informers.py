@@ -168,6 +168,7 @@ class Informers:
             kinds.DAEMON_SETS: cache.daemon_sets,
             kinds.STATEFUL_SETS: cache.stateful_sets,
             kinds.JOBS: cache.jobs,
+            kinds.RESOURCE_QUOTAS: cache.resource_quotas,
         }
         if cache.config.preemption_enabled:
             stores[kinds.BUDGETS] = cache.budgets

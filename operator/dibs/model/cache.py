@@ -21,16 +21,18 @@ from dibs.model.adoption_candidates import AdoptionCandidates
 from dibs.model.amounts import Amounts
 from dibs.model.assumed import AssumedPods, PlacedPods
 from dibs.model.bookings import calendar
+from dibs.model.bookings.store import BookingStore
 from dibs.model.config import Config
 from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
-from dibs.model.indexers import BookingStore, PodStore, ReservationStore, SetStore
+from dibs.model.indexers import PodStore, ReservationStore, SetStore
 from dibs.model.node_scans import NodeScans
 from dibs.model.nodes import Node
 from dibs.model.owner_matcher import Matcher, Rule
 from dibs.model.pods import PendingPod, Placeholder, Pod, Reference
 from dibs.model.reservation_info import ReservationInfo
 from dibs.model.reservations import Reservation
+from dibs.model.resource_quotas import ResourceQuotaStore
 from dibs.model.sets import ReservationSet
 from dibs.model.store import Store, changes, latest
 
@@ -57,6 +59,7 @@ class Cache:
         self.daemon_sets: Final = Store(workloads.DaemonSet.parse)
         self.jobs: Final = Store(workloads.Workload.parse)
         self.stateful_sets: Final = Store(workloads.Workload.parse)
+        self.resource_quotas: Final = ResourceQuotaStore()
         self.budgets: Final = classes.BudgetStore()
 
         self.devices: Final[Devices] = Devices(

@@ -6,7 +6,6 @@ from typing import Any
 from dibs.api import Json, Role
 from dibs.model import amounts, pods, reservations, sets
 from dibs.model.amounts import Amounts
-from dibs.model.bookings import records as bookings
 from dibs.model.config import Config
 from dibs.model.index import Index
 from dibs.model.owner_matcher import Matcher
@@ -148,18 +147,6 @@ class SetStore(Store[ReservationSet]):
                 _put(self.of_booking, each.booking, each, present)
             if each.schedule and each.live:
                 (self.scheduled.add if present else self.scheduled.remove)(each.uid, each.rules)
-
-
-class BookingStore(Store[bookings.Booking]):
-    def __init__(self) -> None:
-        super().__init__(bookings.parse, by_uid)
-        self.refused = Matcher()  # from pods to the bookings that have no set for them to find
-        self.listeners.append(self._reindex)
-
-    def _reindex(self, old: bookings.Booking | None, new: bookings.Booking | None) -> None:
-        for each, present in changes(old, new):
-            if each.refused:
-                (self.refused.add if present else self.refused.remove)(each.uid, each.rules)
 
 
 def _put(mapping: dict[str, Any], key: str, value: object, present: bool) -> None:

@@ -65,6 +65,11 @@ class Reason(StrEnum):
     SEVERAL_QUEUES = "SeveralQueues"
     TOO_LONG = "TooLong"
     TOO_FAR_AHEAD = "TooFarAhead"
+    OVER_QUOTA = "OverQuota"
+    TOO_LARGE = "TooLarge"
+    TOO_MANY = "TooMany"
+    TOO_FREQUENT = "TooFrequent"
+    INTERNAL_ERROR = "InternalError"
     EVICT_REQUIRED = "EvictRequired"
     NOT_CONFIRMABLE = "NotConfirmable"
     SET_REFUSED = "SetRefused"
@@ -79,6 +84,8 @@ class Reason(StrEnum):
     PRIORITY_CAPPED = "PriorityCapped"
     CLAIM_CHANGED = "ClaimTemplateChanged"
     UNKNOWN_RESOURCE = "UnknownResource"
+    UNLIMITED_DEVICES = "UnlimitedDevices"
+    EXTENSION_CUT = "ExtensionCutShort"
 
 
 class Answer(NamedTuple):
