@@ -41,7 +41,6 @@ def installed(shared_cluster, tmp_path_factory):
         ("no", "create pods -n default"),
         ("no", "create pods -n dibs-system"),
         ("no", "patch pods -n default"),
-        ("no", "delete pods -n default"),
         ("yes", "create pods --subresource=eviction -n default"),
         ("no", "create pods --subresource=exec -n dibs-holds"),
         ("yes", "update secrets/dibs-webhook -n dibs-system"),

@@ -47,7 +47,9 @@ class FakeClient(Client):
         elif method == "PATCH":
             self._patch(stored, body, kind)
         elif method == "DELETE":
-            self._delete(stored)
+            self._delete(
+                stored, graceful=plural == "pods" and namespace != self._cluster.config.holds_namespace
+            )
         return self._cluster.objects.get(uid) or merged(stored, {"metadata": {"finalizers": None}})
 
     def _find(self, kind, name):

@@ -16,6 +16,7 @@ from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.controllers.reservation_set import SetController
 from dibs.control.devices.writer import ClaimWriter
 from dibs.control.executor import Executor
+from dibs.control.protection import PREEMPT, Preempt, ProtectionController
 from dibs.control.settings import Settings
 from dibs.control.triggers import Triggers
 from dibs.control.workqueue import WorkQueue
@@ -31,6 +32,7 @@ from dibs.scheduling.bookings.booking_plan import BookingAction
 from dibs.scheduling.bookings.ending import EndingAction
 from dibs.scheduling.pod import schedule
 from dibs.scheduling.pod.schedule import Outcome
+from dibs.scheduling.protection.lapses import MarkPod
 from tests.fake.client import FakeClient
 from tests.fake.cluster import HOLDS, FakeCluster
 
@@ -97,6 +99,7 @@ class Simulation(FakeCluster):
         )
         Triggers(cache, self.reservations, self.scheduler, self.sets, self.queues).listen()
         self.bookings = Bookings(self.sets, evictor, holders, lambda _, workers: WorkQueue(workers))
+        self.protection = ProtectionController(cache, writers[1], evictor, synced, WorkQueue(1), clock)
         list(self.reservations.resume(self.linger))
         asyncio.run(self.queues.begin())
         self.bookings.calendar.begin()
@@ -172,8 +175,10 @@ class Simulation(FakeCluster):
             yield uid, self.sets.plan(uid)
         for uid in dict.fromkeys([*cache.bookings, *cache.sets.of_booking]):
             yield uid, self.bookings.bookings.plan(uid)
-        for uid in list(cache.pods.of_set):
+        for uid in [*cache.pods.of_set, *cache.admissions.blocked]:
             yield uid, self.bookings.endings.plan(uid)
+        for key in [*cache.pods.with_owner_class, PREEMPT]:
+            yield key, self.protection.plan(key)
         self.scheduler.decide()
         for uid in dict.fromkeys([*cache.reservations, *cache.pods.of_holder, *cache.pods.waiting]):
             yield uid, self.reservations.plan(uid)
@@ -209,6 +214,8 @@ class Simulation(FakeCluster):
         """Execute the action, and return a few words for it."""
         if isinstance(action, EndingAction):
             executor = self.bookings.endings
+        elif isinstance(action, MarkPod | Preempt):
+            executor = self.protection
         elif isinstance(action, BookingAction):
             executor = self.bookings.bookings
         else:

@@ -43,6 +43,7 @@ SLOW = [
     lifetimes.node_cordoned,
     lifetimes.node_shrunk,
     lifetimes.protection,
+    lifetimes.protection_lapses,
     bookings.one_after_another,
     *([lifetimes.resize] if KUBERNETES >= "1.33" else []),
 ]

@@ -143,7 +143,7 @@ class Auditor:
         self._sabotaged.add(uid)
 
     def untidy(self):
-        """Each pod of dibs's that is `left-over` and each status that is `untrue`, if things are quiet."""
+        """Once things are quiet: dibs's pods that are `left-over`, `untrue` statuses, and what `outranks`."""
         return self._replay().untidy()
 
     def settle(self, seconds=30):

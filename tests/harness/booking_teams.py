@@ -42,6 +42,12 @@ class BookingTeams:
     def run(self, team, *words, manifest=None):
         return self.kube.kubectl(f"--as={team}", "-n", team, *words, stdin=json.dumps(manifest), check=False)
 
+    def apply(self, team, manifest):
+        """Return the object as it was admitted."""
+        done = self.run(team, "apply", "-f-", "-ojson", manifest=manifest)
+        assert done.returncode == 0, done.stderr
+        return json.loads(done.stdout)
+
     def manifest(self, team, name, gpus, start, seconds, lead=0, each=8, at_end=None, **spec):
         schedule = {
             "startsAt": instant(start),

@@ -53,6 +53,8 @@ class Evictions:
             return None
         if bridges := [pod for pod in self._on_node[node.name].values() if self._clears(pod)]:
             return self._for_room(victim, node, staying, bridges)
+        if victim.unprotected and (stronger := self._preemptors(victim, node)):
+            return self._for_room(victim, node, staying, stronger)
         if any(name.endswith(LENT) for name in victim.requests):
             return self._for_a_lender(victim, node, staying)
         if victim.owner and (held := self._reservations.get(victim.holder)):
@@ -64,10 +66,11 @@ class Evictions:
         return pod.role == "bridge" and (pod.clears or (pod.gathers and held and held.scheduled))
 
     def _preemptors(self, victim, node):
+        rank = victim.own_priority if victim.unprotected else victim.priority
         return [
             pod
             for pod in self._on_node[None].values()
-            if pod.preempts and pod.priority > victim.priority and pod.selector.items() <= node.labels.items()
+            if pod.preempts and pod.priority > rank and pod.selector.items() <= node.labels.items()
         ]
 
     def _for_room(self, victim, node, staying, claimants):

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 
+from tests.harness import ranks
 from tests.harness.device_ledger import DeviceLedger
 from tests.harness.evictions import Evictions
 from tests.harness.facts import TERMINAL, Claim, Node, Pod, Reservation, total
@@ -200,6 +201,7 @@ class Ledger:
             *(f"left-over: {pod.role} {pod.name}" for pod in pods),
             *(f"untrue: {r.name} {lie}" for r in self._reservations.values() if (lie := self._lie(r))),
             *self._devices.untidy(),
+            *ranks.untidy(self._pods.values(), self._reservations, self._nodes),
         ]
 
     def _needed(self, pod):

@@ -95,7 +95,14 @@ rules:
     verbs: [get]
   {{- $lends := include "dibs.feature" (list . "OverSubscription") }}
   {{- $reclaims := include "dibs.feature" (list . "Eviction") }}
-  # For atEnd: Evict, and for preemption and colocation where those are on.
+  {{- if .Values.webhook.enabled }}
+  # To preempt, as kube-scheduler does, a pod that the class dibs-owner does not protect and that has a budget.
+  # The policy dibs-deletions confines this to pods of that class.
+  - apiGroups: [""]
+    resources: [pods]
+    verbs: [delete]
+  {{- end }}
+  # For the end of a window or of protection, and for preemption and colocation where those are on.
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
@@ -126,7 +133,7 @@ rules:
 ---
 {{ include "dibs.binding" (list . "ClusterRole" "dibs" "dibs" "") }}
 ---
-# The only place where dibs may create or delete pods.
+# The only place where dibs may create pods, and delete any.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
 metadata:

@@ -55,6 +55,32 @@ description: The webhook of dibs gives it to protected owners. Only system pods 
 value: 1000000000
 preemptionPolicy: Never
 ---
+# RBAC cannot confine the right to delete to one class. An eviction is no DELETE, so it is not affected.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "dibs.metadata" (list . "dibs-deletions") }}
+spec:
+  matchConstraints:
+    namespaceSelector:
+      matchExpressions:
+        - {key: kubernetes.io/metadata.name, operator: NotIn, values: [{{ .Values.holds.namespace | quote }}]}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [DELETE]}
+  matchConditions:
+    - name: dibs
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:dibs'
+  validations:
+    - expression: oldObject.spec.?priorityClassName.orValue('') == 'dibs-owner'
+      message: outside its holds' namespace, dibs may delete only pods of the class dibs-owner
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "dibs.metadata" (list . "dibs-deletions") }}
+spec:
+  policyName: dibs-deletions
+  validationActions: [Deny]
+---
 apiVersion: v1
 kind: Service
 {{ include "dibs.localMetadata" (list . "dibs-webhook") }}

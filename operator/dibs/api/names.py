@@ -27,7 +27,11 @@ PRE_ALLOCATABLE = "pod.koordinator.sh/is-pre-allocatable"
 PRE_ALLOCATABLE_PRIORITY = "pod.koordinator.sh/pre-allocatable-priority"
 GANG = f"gang.{GROUP}/"
 LEVEL = "volcano.sh/qos-level"
+PROTECTED = "dibs.dev/Protected"  # a condition
 ORIGINAL_LEVEL = "volcano.sh/original-qos-level"
+
+# On DeviceClasses.
+COUNTS_AS = "dibs.dev/counts-as"
 
 # On nodes.
 LENDING = "dibs.dev/lending"

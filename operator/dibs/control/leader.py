@@ -25,6 +25,7 @@ from dibs.control.controllers.reservation_set import SetController
 from dibs.control.devices.writer import ClaimWriter
 from dibs.control.executor import Executor
 from dibs.control.metrics import Metrics
+from dibs.control.protection import ProtectionController
 from dibs.control.settings import Settings
 from dibs.control.triggers import Triggers
 from dibs.control.writers.binder import Binder
@@ -63,6 +64,9 @@ class Leader:
         self.sets = SetController(client, cache, statuses, events, synced, retention, sets, self.queues)
         Triggers(cache, self.reservations, self._scheduler, self.sets, self.queues).listen()
         self._bookings = Bookings(self.sets, evictor, holders, metrics.work_queue)
+        self._protection = ProtectionController(
+            cache, binder, evictor, synced, metrics.work_queue("protection", 4)
+        )
         self._free = FreePublisher(client, cache, synced)
 
         self._accountant = Accountant(cache, Archive(client, settings.namespace))
@@ -93,6 +97,7 @@ class Leader:
                     group.create_task(self.sets.queue.run(self.sets.reconcile, self._informers.cache.sets))
                     group.create_task(self.queues.queue.run(self.queues.reconcile, [ALL]))
                     group.create_task(self._bookings.run())
+                    group.create_task(self._protection.run())
                     group.create_task(self._free.run())
                     group.create_task(self._events.run())
                     group.create_task(self._accountant.run())

@@ -49,7 +49,7 @@ class Metrics(Collector):
             "dibs_api_errors", "Failed API calls. Code 0 is no answer.", ["method", "code"]
         )
         self.evictions = counter("dibs_evictions", "Pods that were evicted for dibs.", ["cause"])
-        for cause in ("reservation", "owner", "window", "reclaim", "pressure"):
+        for cause in ("reservation", "owner", "window", "unprotected", "reclaim", "pressure"):
             self.evictions.labels(cause)
         self.checks = gauge("dibs_check_passed", "1 if the cluster suits dibs.", ["check"])
         self._idle = counter("dibs_idle_resource_seconds", "What holds kept idle, over time.", ["resource"])

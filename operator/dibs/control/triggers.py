@@ -53,6 +53,7 @@ class Triggers:
         cache.storage_classes.listeners.append(self._storage_class_changed)
         cache.devices.claims.listeners.append(self._resource_claim_changed)
         cache.devices.templates.listeners.append(self._claim_template_changed)
+        cache.devices.classes.listeners.append(lambda *_: self.queues.note_queue(edited=False))
         cache.priority_classes.listeners.append(lambda *_: self._class_changed("priorityClassName"))
         cache.runtime_classes.listeners.append(lambda *_: self._class_changed("runtimeClassName"))
 
@@ -70,6 +71,8 @@ class Triggers:
             self._holders([pod.holder], URGENT if lost and pod.role is not Role.BRIDGE else ORDINARY)
             self.reservations.note_owner(pod)
             self.queues.enqueue(pod.holder)
+        if pod.node and (pod.reservation or pod.has_owner_class):
+            self.queues.enqueue_pods(*{each.owner_group for each in (old, new) if each})
         if old and old.holder and old.holder != pod.holder:
             self._holders([old.holder])
             self.queues.enqueue(old.holder)
@@ -105,6 +108,8 @@ class Triggers:
         self._holders([uid])
         self.scheduler.note_reservation(old, new)
         self.queues.enqueue(uid)
+        if (old and old.live) != (new and new.live):
+            self.queues.enqueue_pods(uid)
         for rsvset in {each.set for each in (old, new) if each and each.set}:
             self.sets.queue.enqueue(rsvset)
             self.queues.enqueue(rsvset)
@@ -121,6 +126,8 @@ class Triggers:
             self._holders(members)
         if (old and (old.live, old.queue)) != (new and (new.live, new.queue)):
             self.queues.enqueue(*members)
+        if _span(old) != _span(new):
+            self.queues.enqueue_overstayers(uid)
         if _window(old) != _window(new):
             self.scheduler.enqueue_owners(rule for each in (old, new) if each for rule in each.rules)
         if self.cache.config.preemption_enabled and (old and old.reason) != (new and new.reason):
@@ -202,6 +209,11 @@ class Triggers:
         reservations = self.cache.reservations
         self._holders(uid for uid in reservations.on_node[""] if names_a_class(reservations[uid]))
         self.queues.enqueue_where(names_a_class)
+
+
+def _span(rsvset: ReservationSet | None) -> object:
+    """What of a set bears on the time for which its owners count against their queue."""
+    return rsvset and (rsvset.deleting, rsvset.phase, rsvset.times, rsvset.window_start, rsvset.confirmation)
 
 
 def _window(rsvset: ReservationSet | None) -> object:

@@ -23,6 +23,7 @@ from dibs.model.assumed import AssumedPods, PlacedPods
 from dibs.model.bookings import calendar
 from dibs.model.bookings.store import BookingStore
 from dibs.model.config import Config
+from dibs.model.devices import aliases
 from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
 from dibs.model.indexers import PodStore, ReservationStore, SetStore
@@ -73,6 +74,7 @@ class Cache:
         self.placed: Final = PlacedPods()
         self.adoptable: Final = AdoptionCandidates(self.placed.in_namespace, self.reservations)
         self.last_admitted: Final[dict[str, Placeholder]] = {}  # by reservation: its latest ask or hold
+        self.device_aliases: aliases.Aliases = {}
         self._infos: dict[str, ReservationInfo] = {}
 
         # What the controllers have decided or found out.
@@ -85,6 +87,8 @@ class Cache:
         self.reservations.listeners.append(self._reservation_changed)
         self.sets.listeners.append(self._set_changed)
         self.nodes.listeners.append(self._node_changed)
+        self.queues.listeners.append(self._follow_aliases)
+        self.devices.classes.listeners.append(self._follow_aliases)
         self.runtime_classes.listeners.append(lambda *_: self._outdate(*self._infos))
         for store in (self.jobs, self.stateful_sets):
             store.listeners.append(self._workload_changed)
@@ -116,6 +120,10 @@ class Cache:
         runtime = None if spec.get("overhead") else self.runtime_classes.get(spec.get("runtimeClassName", ""))
         return amounts.total([requests, runtime.overhead]) if runtime else requests
 
+    def in_queue_terms(self, amount: Amounts) -> Amounts:
+        """The amount as it counts against limits, in which a device may have another name."""
+        return aliases.applied(self.device_aliases, amounts.resources(amount))
+
     def signature(self, pod: PendingPod) -> Hashable:
         return signatures.of(pod, self.placed.repelled_keys)
 
@@ -129,7 +137,15 @@ class Cache:
     def follow_set(self, uid: str) -> None:
         """Make the calendar say what is stored of this set."""
         rsvset = self.sets.get(uid)
-        self.calendar.put(uid, calendar.entry_of(rsvset, bool(self.pods.of_set[uid])) if rsvset else None)
+        entry = calendar.entry_of(rsvset, bool(self.pods.of_set[uid])) if rsvset else None
+        self.calendar.put(uid, entry and entry._replace(total=self.in_queue_terms(entry.total)))
+
+    def _follow_aliases(self, *_: object) -> None:
+        limited = {name for queue in self.queues.values() for name in queue.limit}
+        if (current := aliases.of(self.devices.classes.values(), limited)) != self.device_aliases:
+            self.device_aliases = current
+            for uid in list(self.calendar.entries):
+                self.follow_set(uid)
 
     def _parse_pod(self, raw: Json) -> Pod:
         pod = unreadable_pods.parse(raw, self.config.holds_namespace)

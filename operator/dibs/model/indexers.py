@@ -21,6 +21,8 @@ class PodStore(Store[Pod]):
         self.on_node: Index[str, Pod] = Index()
         self.of_holder: Index[str, Pod] = Index()  # holds, bridges and owners
         self.of_set: Index[str, Pod] = Index()  # the owners that still run, by the set that they joined
+        self.with_owner_class: Index[str, Pod] = Index()  # bound ones, by `owner_group`
+        self.lapsed: Index[str, Pod] = Index()  # by node: those of them that the class does not protect
         self.closing: Index[str, Placeholder] = Index()  # by holder: closed bridges and probes
         self.bridges: Index[str, Placeholder] = Index()  # by node
         self.waiting: dict[str, PendingPod] = {}  # the pods that dibs may bind
@@ -70,6 +72,10 @@ class PodStore(Store[Pod]):
             if pod.node and not pod.finished:
                 self.on_node.put(pod.node, pod.uid, pod, present)
                 self._used.pop(pod.node, None)
+                if pod.has_owner_class:
+                    self.with_owner_class.put(pod.owner_group, pod.uid, pod, present)
+                if pod.lapse:
+                    self.lapsed.put(pod.node, pod.uid, pod, present)
                 if pod.membership:
                     self.of_set.put(pod.membership.set, pod.uid, pod, present)
                 if pod.role is Role.BRIDGE and isinstance(pod, Placeholder):

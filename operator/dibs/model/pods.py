@@ -73,7 +73,9 @@ class Pod:
     original_level: str | None = None
     created: float = 0
     grace: int = 30  # terminationGracePeriodSeconds
-    protected: bool = False  # by the class dibs-owner; `priority` and `pending` have the pod's own
+    has_owner_class: bool = False  # dibs-owner; `priority` and `pending` have the pod's own
+    class_queue: str | None = None  # the queue that it got that class from, if that is recorded
+    lapse: str = ""  # a `Lapse`, while dibs has marked it as not protected by that class
     adoption_priority: int = 0
     replaces: tuple[str, ...] = ()  # the uids of the holds whose place it takes, on another node
     holder: str = ""  # the uid of its reservation; of a stand-in, the uid of its pod
@@ -99,6 +101,11 @@ class Pod:
         return "" if self.role else self.holder
 
     @property
+    def owner_group(self) -> str:
+        """The uid of its reservation, which it shares with the other owners there, or else its own."""
+        return self.holder or self.uid
+
+    @property
     def unschedulable(self) -> bool:
         return self.pending is not None and self.pending.reason == "Unschedulable"
 
@@ -122,6 +129,10 @@ class Pod:
     @property
     def requires_reservation(self) -> bool:
         return self.pending is not None and self.pending.affinity is not None
+
+    @property
+    def protected(self) -> bool:
+        return self.has_owner_class and not self.lapse
 
     @property
     def leaving(self) -> bool:
@@ -226,7 +237,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         original_level=annotations.get(names.ORIGINAL_LEVEL),
         created=timestamp(meta.get("creationTimestamp")),
         grace=30 if (grace := spec.get("terminationGracePeriodSeconds")) is None else grace,
-        protected=spec is not raw["spec"],
+        has_owner_class=spec is not raw["spec"],
         pending=_pending(meta, spec, status) if waits else None,
         **own,
     )
@@ -234,6 +245,9 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         pod.requests = shared(None)  # What a closed bridge requests and repels is only for kube-scheduler.
     elif "affinity" in spec:
         pod.repels = _same(terms.required(spec, "podAntiAffinity", namespace, labels))
+    if pod.has_owner_class:
+        pod.class_queue = protection.recorded_queue(annotations)
+        pod.lapse = condition(status, names.PROTECTED, "False").get("reason", "")
     if names.REPLACES in annotations:
         pod.replaces = tuple(annotations[names.REPLACES].split())
     if names.PRE_ALLOCATABLE_PRIORITY in annotations:

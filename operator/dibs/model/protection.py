@@ -1,10 +1,21 @@
 """The class that keeps strangers from preempting an owner, and the pod's own priority behind it."""
 
+from enum import StrEnum
 from typing import NamedTuple
 
 import orjson
 
 from dibs.api import Json, names
+
+
+class Lapse(StrEnum):
+    """Why the class does not protect a bound pod. These are the reasons of its condition."""
+
+    OUTSIDE = "OutsideReservation"
+    DELETED = "ReservationDeleted"
+    ENDED = "ReservationEnded"
+    NOT_PROTECTING = "ProtectionOff"
+    BEYOND = "BeyondReservation"
 
 
 class Priority(NamedTuple):
@@ -36,6 +47,14 @@ def recorded(annotations: Json) -> Priority:
     return Priority() if own.class_name == names.OWNER_CLASS else own
 
 
+def recorded_queue(annotations: Json) -> str | None:
+    """The queue that a pod got the class from. None if release 0.2.0 gave it, which did not record that."""
+    try:
+        return str(orjson.loads(annotations[names.OWN_PRIORITY])["queue"])
+    except (KeyError, ValueError, TypeError):
+        return None
+
+
 def own_spec(raw: Json) -> Json:
     """A pod's spec, with its own priority in place of the protecting one."""
     spec: Json = raw["spec"]
@@ -45,9 +64,9 @@ def own_spec(raw: Json) -> Json:
     return {**spec, **own.fields, "priorityClassName": own.class_name or ""}
 
 
-def protect(spec: Json) -> Json:
+def protect(spec: Json, queue: str) -> Json:
     """The merge patch that protects a pod."""
-    own = orjson.dumps(Priority.of(spec).fields).decode()
+    own = orjson.dumps({**Priority.of(spec).fields, "queue": queue}).decode()
     return {"metadata": {"annotations": {names.OWN_PRIORITY: own}}, "spec": PROTECTED.fields}
 
 

@@ -1,6 +1,6 @@
 """Slim records of reservation queues, and what a queue's place in the tree means."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,8 +12,9 @@ from dibs.model import amounts
 from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import CustomResource, spec_error
 
-# With the uid of a set, the key of the demand of its owners that overstay their window.
-OVERSTAY = "overstay "
+# With the `owner_group` of some pods, the keys of their demands: of those that have no live reservation,
+# and of what they need beyond one.
+OUTSIDE, BEYOND = "outside ", "beyond "
 
 
 @dataclass(slots=True)
@@ -38,26 +39,50 @@ class Queue(CustomResource):
         return self.parent, self.affinity, self.max_priority
 
 
+class Running(NamedTuple):
+    """Pods that count against a queue by themselves, as no live reservation stands for them."""
+
+    pods: tuple[str, ...]  # their uids
+    set: str = ""  # the uid of the set that they joined
+    unplanned: bool = False  # the calendar did not allow for them when it confirmed other windows
+    ordinary: bool = False  # they are like any pod to other teams, so no ancestor of their queue counts them
+
+
 class Admission(NamedTuple):
-    """What a reservation or a set has been admitted with."""
+    """What a reservation, a set or some pods have been admitted with."""
 
     queue: str
     amount: Amounts
     until: float = 0  # when it gives that up; 0 if the calendar counts it
+    running: Running | None = None
+
+    def counts_in(self, queue: str, within: Callable[[str, str], bool]) -> bool:
+        """`within` tells whether one queue is another, or a descendant of it."""
+        return queue == self.queue if self.running and self.running.ordinary else within(self.queue, queue)
 
     def covers(self, queue: str, wants: Amounts) -> bool:
         return self.queue == queue and (wants == self.amount or not amounts.subtract(wants, self.amount))
 
 
+Shortfall = Mapping[tuple[str, str], int]  # by queue and resource: how much of a limit is missing
+
+
 class Admissions:
-    """The outcome of the last admission cycle, by the uid of a reservation or a set."""
+    """The outcome of the last admission cycle, by the uid of a reservation or a set, or the key of pods."""
 
     def __init__(self) -> None:
-        self.granted: Mapping[str, Admission] = {}
-        self.waits: Mapping[str, tuple[str, str]] = {}  # a reason and a message
+        self.replace({}, {}, {})
 
-    def replace(self, granted: Mapping[str, Admission], waits: Mapping[str, tuple[str, str]]) -> None:
-        self.granted, self.waits = granted, waits
+    def replace(
+        self,
+        granted: Mapping[str, Admission],
+        waits: Mapping[str, tuple[str, str]],
+        blocked: Mapping[str, Shortfall],
+    ) -> None:
+        self.granted = granted
+        self.waits = waits  # each has a reason and a message
+        self.blocked = blocked  # the confirmed sets that wait for unplanned pods
+        self.unplanned = [each for each in granted.values() if each.running and each.running.unplanned]
 
 
 class PriorityLimit(NamedTuple):
@@ -118,3 +143,8 @@ def ancestors(queues: Mapping[str, Queue], name: str) -> Ancestors:
         found[name] = queues[name]
         name = queues[name].parent
     return Ancestors([*found.values()], "" if name in found else name, name in found)
+
+
+def is_within(queues: Mapping[str, Queue], name: str, ancestor: str) -> bool:
+    """Whether a queue is this one, or a descendant of it."""
+    return any(queue.name == ancestor for queue in ancestors(queues, name).queues)

@@ -30,6 +30,8 @@ class RoutedPods:
         self._by_reservation: Index[str, RoutedPod] = Index()
 
     def add(self, routing_id: str, reservation: str, pod: Pod, now: float) -> None:
+        if routing_id in self._routed:
+            self._drop(routing_id)
         self._routed[routing_id] = RoutedPod(reservation, pod, now + UNSEEN_SECONDS)
         self._by_reservation.add(reservation, routing_id, self._routed[routing_id])
 

@@ -97,6 +97,13 @@ class Answer(NamedTuple):
     first_free: float = 0
 
 
+class Cut(NamedTuple):
+    """When a reservation or a set ends although its spec says later, and why."""
+
+    end: float
+    message: str
+
+
 def timestamp(seconds: float | None) -> datetime | None:
     """In whole seconds, as the API has them. None for 0."""
     return datetime.fromtimestamp(int(seconds), UTC) if seconds else None

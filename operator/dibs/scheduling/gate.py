@@ -5,16 +5,17 @@ from collections.abc import Collection, Container
 from dibs.api import Json
 from dibs.model import Cache, Node, PendingPod, Placeholder, Pod, Reservation, ReservationInfo
 from dibs.scheduling.bookings import guard, members, until
+from dibs.scheduling.conditions import Cut
 from dibs.scheduling.devices import filter as devices
 from dibs.scheduling.fit.reasons import UnfitReason
-from dibs.scheduling.queues import quota
+from dibs.scheduling.protection import lapses
+from dibs.scheduling.queues import extensions, overflow, quota
 from dibs.scheduling.sets import membership
 
 admitted = quota.admitted
 max_priority = quota.max_priority
 closed_to_owners = membership.closed_to_owners
 in_too_big_gang = membership.in_too_big_gang
-needed_by_set = membership.needed_by_set
 next_window = membership.next_window
 being_replaced = membership.outdated
 siblings_being_packed = membership.siblings_being_packed
@@ -43,6 +44,16 @@ def overflows_into_booked(
     return guard.overflow(cache, info, pod, others)
 
 
+def exceeds_queue_limit(
+    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]
+) -> UnfitReason | None:
+    return overflow.unfit_reason(cache, info, pod, others)
+
+
+def cut_short(cache: Cache, reservation: Reservation) -> Cut | None:
+    return extensions.of_reservation(cache, reservation)
+
+
 def to_come(cache: Cache, pod: Pod) -> str:
     """For the message of a pod that owns no reservation: the set or booking that it waits for."""
     return (
@@ -50,6 +61,11 @@ def to_come(cache: Cache, pod: Pod) -> str:
         or next_window(cache, pod)
         or members.refused_booking(cache, pod)
     )
+
+
+def is_still_needed(cache: Cache, ended: Reservation) -> bool:
+    """Whether a reservation that has ended must outlast its retention time."""
+    return membership.needed_by_set(cache, ended) or lapses.has_protected_owners(cache, ended.uid)
 
 
 def may_preempt(cache: Cache, reservation: Reservation) -> bool:

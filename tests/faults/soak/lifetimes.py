@@ -195,11 +195,11 @@ def node_shrunk(team, name):
     _move(team, name, "status", {"allocatable": {"cpu": "6"}}, {"allocatable": {"cpu": "8"}})
 
 
-def protection(team, name):
+def _protected_owner(team, name, cpus):
     def protected():
         """The webhook fails open while a replica restarts, and the second one then refuses."""
         try:
-            made = team.create(team.owner(name, 8, schedulerName="default-scheduler"))
+            made = team.create(team.owner(name, cpus, schedulerName="default-scheduler"))
         except ApiError as error:
             if error.status != 500:
                 raise
@@ -210,11 +210,28 @@ def protection(team, name):
         team.gone(made)
         return None
 
+    return team.wait(protected, "the webhook protects an owner")
+
+
+def protection(team, name):
     team.reserve(name, 8, allocateOnce=False, annotations={"dibs.dev/protect-owners": "true"})
-    first = team.handed_over(team.wait(protected, "the webhook protects an owner"))
+    first = team.handed_over(_protected_owner(team, name, 8))
     _serves(team, name, first)
     team.dismiss_stranger()
     stranger = team.summon_stranger(priorityClassName=f"p{MIGHTY}")
     team.until(stranger, lambda found: found.refused, "is turned away")
     team.wait(lambda: not any(each.role for each in team.pods()), "no bridge is left")
     assert survivors(team, [first]), team.report(f"{first} is not preempted")
+
+
+def protection_lapses(team, name):
+    """Of two owners that outlast their reservation, one makes way for a stranger of a higher priority."""
+    team.vacate()
+    team.reserve(name, 8, allocateOnce=False, annotations={"dibs.dev/protect-owners": "true"})
+    owners = [team.handed_over(_protected_owner(team, name, 4)) for _ in range(2)]
+    team.dismiss_stranger()
+    stranger = team.summon_stranger(priorityClassName=f"p{IMPORTANT}")
+    team.until(stranger, lambda found: found.refused, "is turned away")
+    team.delete(name, "Reservation")
+    team.until(stranger, lambda found: found.node, "is bound")
+    assert len(left := survivors(team, owners)) == 1, team.report(f"one of {owners} stays, not {left}")

@@ -6,7 +6,6 @@ import pytest
 
 from dibs.api import names
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.pod import routing
 from tests.builders import booking, pod, queue, reservation, reservation_set, task
 from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
 from tests.fake.cluster import ZONE, affinity, expression, thing
@@ -395,16 +394,6 @@ def test_a_new_request_is_answered_while_room_keeps_coming_up_for_those_that_wai
         teams.bookings.calendar.note_freed()
         asyncio.run(teams.bookings.calendar.step())
     assert "new" in teams.cache.sets.of_booking
-
-
-def test_a_pod_that_waits_for_a_window_is_protected_and_any_other_is_not():
-    teams = Teams(1)
-    teams.ask(book("x", 8, 1, 1))
-    teams.add(pod("waits", namespace="a", annotations={names.AFFINITY: "{}"}), pod("free", namespace="a"))
-    assert [routing.protects(teams.cache, teams.cache.pods[each], "") for each in ("waits", "free")] == [
-        True,
-        False,
-    ]
 
 
 def test_a_scheduled_set_gets_the_condition_and_one_without_it_tries_beside_the_confirmed():

@@ -6,7 +6,7 @@ from dibs.api import Json
 from dibs.cli.report.reading import Reading
 from dibs.model.accounting.records import NOTHING, Figures, Key, Usage
 
-COLUMNS = ("reservedHours", "usedHours", "idleHours")
+COLUMNS = ("reservedHours", "usedHours", "idleHours", "outsideHours")
 
 
 def report(reading: Reading, queue: str | None, namespace: str | None) -> Json:
@@ -27,5 +27,5 @@ def report(reading: Reading, queue: str | None, namespace: str | None) -> Json:
 
 
 def _row(key: Key, usage: Usage) -> Json:
-    hours = (seconds / 3600 for seconds in (usage.reserved, usage.used, usage.idle))
+    hours = (seconds / 3600 for seconds in (usage.reserved, usage.used, usage.idle, usage.outside))
     return {**key._asdict(), **dict(zip(COLUMNS, hours, strict=True))}

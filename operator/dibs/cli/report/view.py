@@ -5,7 +5,7 @@ import sys
 
 from rich.text import Text
 
-from dibs.api import Json
+from dibs.api import Json, names
 from dibs.cli import options, output
 from dibs.cli.errors import printable
 from dibs.cli.report.command import Format
@@ -43,17 +43,25 @@ def render(report: Json, marks: str) -> Text:
     legend = (
         f"{marks[0]} used  {marks[1]} idle  A full bar is the most that one row reserved of that resource."
     )
+    legends = [output.text(legend, "dim")]
+    if any(each["outsideHours"] for each in totals):
+        head.append("OUTSIDE")
+        legends.append(
+            output.text(
+                f"OUTSIDE is for pods of the class {names.OWNER_CLASS} that it no longer protects.", "dim"
+            )
+        )
     title = output.text(f"Resource-hours from {days}")
-    return output.paragraphs([title], output.table(head, rows), [output.text(legend, "dim")])
+    return output.paragraphs([title], output.table(head, [row[: len(head)] for row in rows]), legends)
 
 
 def _row(total: Json, most: float, marks: str) -> list[str | Text]:
-    reserved, used, idle = hours = [total[column] for column in COLUMNS]
+    reserved, used, idle, outside = (total[column] for column in COLUMNS)
     resource, scale = total["resource"], 1
     if resource.startswith(IN_BYTES):
         resource, scale = f"{resource} (GiB)", 2**30
     drawn = bar([round(1000 * part / (most or 1)) for part in (used, idle, most - reserved)], marks)
-    stated = [_number(each / scale) for each in hours]
+    stated = [_number(each / scale) for each in (reserved, used, idle)]
     return [
         total["queue"] or "-",
         total["namespace"],
@@ -61,6 +69,7 @@ def _row(total: Json, most: float, marks: str) -> list[str | Text]:
         drawn,
         *stated,
         f"{idle / (reserved or 1):.0%}",
+        _number(outside / scale),
     ]
 
 

@@ -11,6 +11,7 @@ from dibs.model import (
     Booking,
     Cache,
     Node,
+    Pod,
     Reservation,
     ReservationInfo,
     ReservationSet,
@@ -22,6 +23,7 @@ from dibs.model.custom_resource import instant
 from dibs.scheduling import conditions
 from dibs.scheduling.colocation import node_pods
 from dibs.scheduling.fit import resources
+from dibs.scheduling.protection import lapses
 from dibs.scheduling.sets import member_summary
 
 
@@ -50,7 +52,28 @@ def with_bookings(seen: Snapshot, namespace: str | None, now: float) -> Json:
         (each for each in here if each.live or seen.owners(each)), key=attrgetter("namespace", "name")
     )
     found = [_of_booking(seen, each, now) for each in shown]
-    return {**report(seen.cache, namespace), "bookings": found, "onlyNamespace": seen.namespace}
+    lapsed = (pod for node in seen.cache.pods.lapsed for pod in seen.cache.pods.lapsed[node].values())
+    unprotected = sorted(
+        (pod for pod in lapsed if namespace in (None, pod.namespace)), key=attrgetter("title")
+    )
+    return {
+        **report(seen.cache, namespace),
+        "bookings": found,
+        "unprotected": [_of_unprotected(seen.cache, pod) for pod in unprotected],
+        "onlyNamespace": seen.namespace,
+    }
+
+
+def _of_unprotected(cache: Cache, pod: Pod) -> Json:
+    return {
+        "namespace": pod.namespace,
+        "name": pod.name,
+        "node": pod.node,
+        "reason": pod.lapse,
+        "priority": pod.priority,
+        "queue": lapses.queue_of(cache, pod),
+        "requests": amounts.render(cache.devices.with_claims([pod])),
+    }
 
 
 def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:

@@ -94,6 +94,15 @@ def _bookings(bookings: list[Json], now: float, marks: str) -> list[Text]:
     return table(["BOOKING", "STATUS", "RESOURCE", "", "USED", "HELD", "MISSING", "WINDOW"], rows)
 
 
+def _unprotected(listed: list[Json]) -> list[Text]:
+    rows: list[list[str | Text]] = []
+    for pod in listed:
+        requests = ", ".join(f"{name} {rounded(name, value)}" for name, value in pod["requests"].items())
+        title = f"{pod['namespace']}/{pod['name']}"
+        rows.append([title, pod["reason"], pod["node"], pod["queue"] or "-", str(pod["priority"]), requests])
+    return table(["NO LONGER PROTECTED", "REASON", "NODE", "QUEUE", "PRIORITY", "REQUESTS"], rows)
+
+
 def _lending(nodes: list[Json], marks: str) -> list[Text]:
     rows: list[list[str | Text]] = []
     for each in nodes:
@@ -122,6 +131,7 @@ def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
         _sets([each for each in report["sets"] if not (booked and each["booking"])], now, marks),
         table(["RESERVATION", "STATUS", "NODE", "TIME LEFT", *figures, "MISSING"], reservations)
         or ([] if own and booked else none),
+        _unprotected(report.get("unprotected", [])),
         table(["NODE", "STATUS", *figures, "FREE"], nodes),
         _lending(report["lending"], marks),
         [Text("   ").join(Text.assemble((mark, style), f" {meaning}") for mark, meaning, style in legend)],

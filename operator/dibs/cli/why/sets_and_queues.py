@@ -1,11 +1,13 @@
 """The reports of `dibs why` on sets and queues."""
 
+from functools import partial
+
 from dibs.api import Json
 from dibs.cli import bookings
 from dibs.cli.why import owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
 from dibs.model.custom_resource import instant
-from dibs.scheduling.queues import admit, demands
+from dibs.scheduling.queues import admit
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets.member_summary import TaskSummary
 
@@ -42,23 +44,16 @@ def _task(cache: Cache, summary: TaskSummary, seeking: bool) -> Json:
 def of_queue(cache: Cache, queue: Queue, now: float) -> Json:
     found, line = admit.from_scratch(cache, now), queues.ancestors(cache.queues, queue.name)
 
-    def within(name: str) -> bool:
-        return any(each.name == queue.name for each in queues.ancestors(cache.queues, name).queues)
-
-    def title(uid: str) -> str:
-        asker = cache.reservations.get(uid) or cache.sets.get(uid.removeprefix(queues.OVERSTAY))
-        name = f"{asker.KIND.lower()}/{asker.name}" if asker else "a deleted set"
-        return f"owners that overstay {name}" if demands.overstaying(uid) else name
-
+    within = partial(queues.is_within, cache.queues)
     entries = [
         {
-            "name": title(uid),
+            "name": _title(cache, key, admission),
             "queue": admission.queue,
             "admitted": amounts.render(admission.amount),
-            "cause": found.waits[uid][1] if uid in found.waits else "",
+            "cause": found.waits[key][1] if key in found.waits else "",
         }
-        for uid, admission in found.admissions.items()
-        if within(admission.queue)
+        for key, admission in found.admissions.items()
+        if admission.counts_in(queue.name, within)
     ]
     return {
         "queue": queue.name,
@@ -77,3 +72,20 @@ def of_queue(cache: Cache, queue: Queue, now: float) -> Json:
         "admitted": [each for each in entries if each["admitted"]],
         "waiting": [each for each in entries if each["cause"]],
     }
+
+
+def _title(cache: Cache, key: str, admission: queues.Admission) -> str:
+    def named(uid: str, otherwise: str) -> str:
+        asker = cache.reservations.get(uid) or cache.sets.get(uid)
+        return f"{asker.KIND.lower()}/{asker.name}" if asker else otherwise
+
+    if key.startswith(queues.BEYOND):
+        return f"what owners need beyond {named(key.removeprefix(queues.BEYOND), 'a reservation')}"
+    if (running := admission.running) is None:
+        return named(key, "")
+    pods = ", ".join(sorted(cache.pods[uid].title for uid in running.pods))
+    if running.ordinary:
+        return f"pods of the class dibs-owner outside a live reservation: {pods}"
+    if running.unplanned:
+        return f"owners that overstay {named(running.set, 'a deleted set')}: {pods}"
+    return f"owners that have used up {named(key.removeprefix(queues.OUTSIDE), 'a reservation')}: {pods}"

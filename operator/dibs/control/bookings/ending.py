@@ -18,6 +18,7 @@ from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import ending
 from dibs.scheduling.bookings.ending import (
     EndingAction,
+    EvictOverstayers,
     EvictOwners,
     UpdateOwners,
     WarnOwners,
@@ -42,17 +43,20 @@ class EndingController:
     def __post_init__(self) -> None:
         self._warned: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: the end it was told
         self._refused: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: when to try again
+        self.queues.on_blocked.append(self.queue.enqueue)
 
     async def run(self) -> None:
-        await self.queue.run(self.reconcile, [*self.cache.pods.of_set])
+        await self.queue.run(self.reconcile, [*self.cache.pods.of_set, *self.cache.admissions.blocked])
 
     async def reconcile(self, uid: str) -> float:
+        if uid in self.cache.admissions.blocked:
+            await self.queues.run_cycle()
         wait, _ = await loop.run(uid, self.plan, self.execute, self.synced, self.queue)
         self.queues.enqueue_overstayers(uid)
         here = self.cache.pods.of_set[uid]
         if warned := {pod: end for pod, end in self._warned.pop(uid, {}).items() if pod in here}:
             self._warned[uid] = warned
-        if refused := {pod: at for pod, at in self._refused.pop(uid, {}).items() if pod in here}:
+        if refused := self._refused.pop(uid, {}):
             self._refused[uid] = refused
         return min([wait.until, *refused.values()])
 
@@ -62,14 +66,16 @@ class EndingController:
         return ending.next_action(self.cache, uid, self._warned[uid], self._refused[uid], now)
 
     async def execute(self, uid: str, action: EndingAction) -> None:
-        async def evict(each: tuple[Pod, float]) -> None:
-            pod, end = each
-            if not await self.evictor.evict(pod, "window", "WindowEnded", ending.notice(end, self.clock())):
+        async def evict(pod: Pod, message: str) -> None:
+            if not await self.evictor.evict(pod, "window", "WindowEnded", message):
                 self._refused[uid][pod.uid] = self.clock() + RETRY_SECONDS
 
         match action:
             case EvictOwners(ends):
-                await parallelize(evict, ends)
+                await parallelize(lambda each: evict(each[0], ending.notice(each[1], self.clock())), ends)
+            case EvictOverstayers(pods):
+                await parallelize(lambda pod: evict(pod, ending.LIMIT_NEEDED), pods)
+                await self.queues.run_cycle()
             case UpdateOwners(memberships):
                 await parallelize(lambda each: self.binder.update_membership(*each), memberships)
             case WarnOwners(ends):

@@ -2,6 +2,7 @@
 
 import asyncio
 import functools
+import itertools
 import math
 import time
 from collections import Counter
@@ -41,9 +42,11 @@ class QueueController:
         self.queue = WorkQueue(1)
         self._cache, self._statuses, self._synced = cache, statuses, synced
         self._holders, self._sets, self._clock = holders, sets, clock
+        self.on_blocked: list[Callable[[str], None]] = []  # after each cycle, for each set in its `blocked`
         self._demands: dict[str, Demand] = {}
         self._stale: set[str] = set()  # the reservations and sets whose demand may have changed
         self._found: admit.AdmissionCycle | None = None  # None once a demand or a queue has changed
+        self._aliases = cache.device_aliases  # as the demands were read
         self._on_nodes = sum(map(_resources, cache.nodes.values()), Counter[str]())  # nodes, by resource
 
     def enqueue(self, *uids: str) -> None:
@@ -53,19 +56,31 @@ class QueueController:
             asker = cache.reservations.get(uid) or cache.sets.get(uid)
             if uid in self._demands or (asker and (cache.config.queue_required or asker.queue)):
                 self._stale.add(uid)
+                self.enqueue_pods(uid)
                 if isinstance(asker, Reservation) and asker.set in cache.sets:
                     self._stale.add(asker.set)
                 self.queue.enqueue(ALL)
             else:
                 self._stale.discard(uid)
 
+    def enqueue_pods(self, *owner_groups: str) -> None:
+        """Read again what these pods take of a queue by themselves."""
+        pods = self._cache.pods
+        for uid in owner_groups:
+            running = any(not pod.role for pod in pods.of_holder[uid].values()) or pods.with_owner_class[uid]
+            for key in demands.keys_of_pods(uid):
+                if running or key in self._demands:
+                    self._stale.add(key)
+                    self.queue.enqueue(ALL)
+                else:
+                    self._stale.discard(key)  # A standby never reads them.
+
     def enqueue_overstayers(self, rsvset: str) -> None:
-        self._stale.add(queues.OVERSTAY + rsvset)
-        self.queue.enqueue(ALL)
+        self.enqueue_pods(*{pod.holder for pod in self._cache.pods.of_set[rsvset].values()})
 
     async def begin(self) -> None:
         """Run this before any reconcile, or reservations would delete their asks as not admitted."""
-        self._cache.admissions.replace({}, {})
+        self._cache.admissions.replace({}, {}, {})
         self._demands, self._found = {}, None
         self._stale = set(demands.everyone(self._cache))
         await self.run_cycle()
@@ -97,13 +112,15 @@ class QueueController:
     def _publish(self, found: admit.AdmissionCycle) -> None:
         admissions = self._cache.admissions
         granted, waits = admissions.granted, admissions.waits
-        admissions.replace(found.admissions | found.shares, dict(found.waits))
+        admissions.replace(found.admissions | found.shares, dict(found.waits), found.blocked)
         for uid, admission in admissions.granted.items():
             if granted.get(uid) != admission or waits.get(uid) != admissions.waits.get(uid):
                 self._enqueue_asker(uid)
+        for uid, listener in itertools.product(found.blocked, self.on_blocked):
+            listener(uid)
 
     def _enqueue_asker(self, uid: str) -> None:
-        if not demands.overstaying(uid):
+        if not demands.of_pods(uid):
             (self._sets if uid in self._cache.sets else self._holders).enqueue(uid)
 
     async def reconcile(self, _: str) -> float:
@@ -131,6 +148,9 @@ class QueueController:
         self.queue.enqueue(ALL)
         if edited:
             self._found = None
+        if self._aliases != self._cache.device_aliases:
+            self._aliases = self._cache.device_aliases
+            self._stale.update(demands.everyone(self._cache))
 
     def enqueue_within(self, queue: str) -> None:
         @functools.cache

@@ -5,6 +5,7 @@ import logging
 import time
 import uuid
 from collections.abc import Callable
+from functools import partial
 from urllib.parse import quote
 
 from dibs.api import Json, names
@@ -17,6 +18,8 @@ from dibs.model.routed_pods import RoutedPods
 from dibs.scheduling.colocation import limits
 from dibs.scheduling.fit import filters
 from dibs.scheduling.pod import routing
+from dibs.scheduling.pod.routing import Route
+from dibs.scheduling.protection import owner_class
 
 log = logging.getLogger(__name__)
 
@@ -71,34 +74,40 @@ class Router:
         cache, pod = self._cache, self._cache.devices.of_pod(pods.parse(raw))
         if pod.namespace in self._skipped or pod.pending is None:
             return {}
-        if pod.pending.routing_id and pod.scheduler == self._scheduler and filters.declined(cache, pod):
+        routing_id = pod.pending.routing_id
+        routed_before = routing_id and names.ROUTED in pod.labels
+        if routed_before and pod.scheduler == self._scheduler and filters.declined(cache, pod):
             # Called again after another webhook's change, which has made it a pod that dibs declines.
-            back = _patch(pod.pending.routed_from or names.DEFAULT_SCHEDULER, None)
-            return _both(
-                back, protection.unprotect(protection.Priority.of(pod.spec)) if pod.protected else {}
-            )
+            return _both(_patch(pod.pending.routed_from or names.DEFAULT_SCHEDULER, None), _own_class(pod))
         if self._out_of_step():
-            return {}
+            return _own_class(pod) if owner_class.ranked_by_kueue(pod) else {}
         pod = await self._with_ancestors(pod)
-        if cache.config.only_dibs_binds(pod):
-            return self._protect(pod, "")
-        if not (cache.config.is_kube_scheduler(pod.scheduler) and routing.concerns(cache, pod)):
-            return {}
+        names_dibs = cache.config.only_dibs_binds(pod)
+        if not (
+            (names_dibs or cache.config.is_kube_scheduler(pod.scheduler)) and routing.concerns(cache, pod)
+        ):
+            return _own_class(pod)
         await self._fetch_claims(pod)
         pod = await self._with_resource_claims(pod)
-        pod.uid, now = uuid.uuid4().hex, time.time()
-        route = routing.decide(cache, pod, lambda uid: self.routed_pods.ahead_of(pod, uid, now))
+        # At a second call, the pod must not count as being ahead of itself.
+        pod.uid, now = (names_dibs and routing_id) or uuid.uuid4().hex, time.time()
+        others = partial(self.routed_pods.ahead_of, pod, now=now)
+        route = Route(True) if names_dibs else routing.decide(cache, pod, others)
         if route.warning:
             warnings.append(route.warning)
-        if route.reservation and not dry_run:
-            self.routed_pods.add(pod.uid, route.reservation, pod, now)
+        if not route.to_dibs:
+            return _own_class(pod)
+        protector = owner_class.granted_by(cache, pod, others, route.reservation)
+        if (expected_in := route.reservation or (protector and protector.uid)) and not dry_run:
+            self.routed_pods.add(pod.uid, expected_in, pod, now)
+        priority = protection.protect(pod.spec, protector.queue) if protector else _own_class(pod)
+        if names_dibs:
+            return _both(
+                priority, {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector else {}
+            )
         scheduler = pod.spec.get("schedulerName")
         routed = _patch(self._scheduler, pod.uid, None if scheduler == names.DEFAULT_SCHEDULER else scheduler)
-        return _both(routed, self._protect(pod, route.reservation)) if route.to_dibs else {}
-
-    def _protect(self, pod: Pod, reservation: str) -> Json:
-        wanted = not (pod.protected or pod.node) and routing.protects(self._cache, pod, reservation)
-        return protection.protect(pod.spec) if wanted else {}
+        return _both(routed, priority)
 
     def unprotect(self, raw: Json) -> Json:
         """A merge patch for a pod that comes with the owners' class, as the copy of an owner does."""
@@ -143,6 +152,12 @@ class Router:
                     if raw := await self._client.find(kind.path(pod.namespace, name)):
                         (devices.claims if each.shared else devices.templates).assume(raw)
         return devices.of_pod(pod)
+
+
+def _own_class(pod: Pod) -> Json:
+    """Takes back the class of an earlier call, if another webhook has changed the pod since."""
+    own = protection.Priority.of(pod.spec)
+    return protection.unprotect(own) if pod.has_owner_class else {}
 
 
 def _both(one: Json, other: Json) -> Json:

@@ -93,14 +93,28 @@ class Binder:
     def _warn_if_unprotected(self, pod: Pod, reservation: Reservation) -> None:
         if (
             self.cache.config.protects(reservation)
-            and not pod.protected
+            and not pod.has_owner_class
             and pod.priority < names.HIGHEST_PRIORITY
         ):
             message = (
                 f"Reservation {reservation.name} protects its owners, but the webhook did not give this pod "
-                f"the class {names.OWNER_CLASS} when it was created. A higher priority can preempt it"
+                f"the class {names.OWNER_CLASS}, so a higher priority can preempt it. The class is only for "
+                "a pod that fits the reservation's shape, has room there when it is created or requires a "
+                "reservation, and is not ranked by Kueue"
             )
             self.events.record(pod, "Unprotected", message, warning=True)
+
+    async def mark_protection(self, pod: Pod, lapse: str, message: str) -> None:
+        """Without a lapse, the class protects the pod again."""
+        condition = {
+            "type": names.PROTECTED,
+            "status": str(not lapse),
+            "reason": lapse or "InReservation",
+            "message": message,
+            "lastTransitionTime": instant(time.time()),
+        }
+        if await self._patch_status(pod, {}, {"conditions": [condition]}) and lapse:
+            self.events.record(pod, "Unprotected", message, warning=True, once=True)
 
     async def explain(self, pod: Pod, reason: str, message: str) -> None:
         condition = {"type": "PodScheduled", "status": "False", "reason": reason, "message": message}

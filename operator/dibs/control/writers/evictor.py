@@ -1,4 +1,4 @@
-"""The one place where dibs evicts: through the Eviction API, so budgets and grace periods hold."""
+"""The one place where dibs evicts. It uses the Eviction API, so budgets and grace periods hold."""
 
 import asyncio
 import logging
@@ -7,7 +7,7 @@ from collections import deque
 from typing import NamedTuple
 
 from dibs.cluster import kinds
-from dibs.cluster.client import ApiError, Client
+from dibs.cluster.client import ApiError, Client, ignoring
 from dibs.control.metrics import Metrics
 from dibs.control.writers import conflicts
 from dibs.control.writers.events import Events, log_about
@@ -81,6 +81,15 @@ class Evictor:
             log.warning("Cannot evict: %s", refusal, extra={"pod": pod.title})
             return False
         return True
+
+    async def delete(self, pod: Pod, cause: str, reason: str, message: str) -> None:
+        """Preempt as kube-scheduler does, with the grace period and whatever a budget says."""
+        await self._events.write(pod, reason, message)
+        with ignoring(*conflicts.CHANGED_OR_GONE):
+            await self._client.delete(kinds.PODS.path(pod.namespace, pod.name), pod.uid)
+            self._evictions.labels(cause).inc()
+            log_about(pod, reason, message)
+        await conflicts.read_pod_again(self._client, self._cache, pod)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         """kube-scheduler's Event on a victim names only an ask's uid, so add one with the reservation."""

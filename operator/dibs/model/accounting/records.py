@@ -21,18 +21,23 @@ class Usage(NamedTuple):
 
     reserved: float = 0
     used: float = 0
+    outside: float = 0  # what pods of the class dibs-owner request while it does not protect them
 
     @property
     def idle(self) -> float:
         return self.reserved - self.used
 
     def plus(self, other: "Usage", times: float = 1) -> "Usage":
-        return Usage(self.reserved + other.reserved * times, self.used + other.used * times)
+        return Usage(*(own + more * times for own, more in zip(self, other, strict=True)))
 
 
 NOTHING = Usage()
 Figures = dict[Key, Usage]
-Row = tuple[str, str, str, FiniteFloat, FiniteFloat]  # a Key and its Usage
+# A Key and its Usage. The last figure is left out where it is 0.
+Row = (
+    tuple[str, str, str, FiniteFloat, FiniteFloat]
+    | tuple[str, str, str, FiniteFloat, FiniteFloat, FiniteFloat]
+)
 
 
 class Present(BaseModel):
@@ -53,7 +58,7 @@ def day_of(seconds: float) -> date:
 
 
 def rows(some: Mapping[Key, Usage]) -> list[Row]:
-    return [(*key, *usage) for key, usage in sorted(some.items())]
+    return [(*key, *usage) if usage.outside else (*key, *usage[:2]) for key, usage in sorted(some.items())]
 
 
 def figures(stored: Iterable[Row]) -> Figures:

@@ -1,9 +1,11 @@
 """DRA's stores, and what they add to the cache's nodes, waiting pods and reservations."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import replace
 from typing import Any, Final, NamedTuple, TypeVar
 
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
 from dibs.model.devices import held, requests, slices
 from dibs.model.devices.claims import Claim, ClaimStore, ClaimTemplate
 from dibs.model.devices.held import Held, State
@@ -63,6 +65,17 @@ class Devices:
         lacking = requests.amount(unallocated(claims))
         asked = shared({**requests.without_classes(pod.requests), **lacking})
         return replace(pod, requests=asked, pending=replace(pod.pending, resource_claims=claims))
+
+    def with_claims(self, pods: Collection[Pod]) -> Amounts:
+        """What bound pods request, with the devices of their claims. A shared claim counts once."""
+        claims: dict[str, Claim] = {}
+        for pod in pods:
+            node = self._nodes.get(pod.node)
+            # The claim that is made for an extended resource would count that a second time.
+            if not (node and node.serves_by_dra(requests.without_classes(pod.requests))):
+                claims.update(self.claims.of_consumer[pod.uid])
+        devices = requests.amount(group for claim in claims.values() for group in claim.spec.groups)
+        return amounts.resources({**amounts.of(pods), **devices})
 
     def _resolved(self, named: PodClaim) -> PodClaim:
         if claim := self.claims.get(named.key):

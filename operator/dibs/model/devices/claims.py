@@ -142,6 +142,7 @@ class ClaimStore(Store[Claim]):
         super().__init__(lambda raw: parse(raw, holds_namespace))
         self.of_holder: Index[str, Claim] = Index()
         self.having: Index[str, Claim] = Index()  # by allocated device
+        self.of_consumer: Index[str, Claim] = Index()  # by the uid of each pod that it is reserved for
         self.recording: Index[str, Claim] = Index()  # the held claims, by each device of their record
         self.listeners.append(self._reindex)
 
@@ -164,6 +165,8 @@ class ClaimStore(Store[Claim]):
             self.of_holder.put(claim.holder, claim.key, claim, present and bool(claim.holder))
             for device in claim.devices:
                 self.having.put(device, claim.key, claim, present)
+            for consumer in claim.consumers:
+                self.of_consumer.put(consumer["uid"], claim.key, claim, present)
             for held in claim.record.devices if claim.record else ():
                 self.recording.put(held.id, claim.key, claim, present)
 

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
-from dibs.api import Json
+from dibs.api import Json, names
 from dibs.model import amounts
 from dibs.model.classes import version_of
 from dibs.model.devices.requests import OF_CLASS
@@ -23,13 +23,17 @@ class DeviceClass(NamedTuple):
     created: str
     extended: tuple[str, ...]  # the extended resources that it serves
     config: tuple[Json, ...]
+    counts_as: str = (
+        ""  # an extended resource that is the same to a queue, though the class does not serve it
+    )
 
     @classmethod
     def parse(cls, raw: Json) -> "DeviceClass":
         meta, spec = raw["metadata"], raw.get("spec") or {}
         extended = filter(None, (IMPLICIT_RESOURCE + meta["name"], spec.get("extendedResourceName")))
         created, config = meta.get("creationTimestamp", ""), tuple(spec.get("config") or ())
-        return cls(version_of(raw), meta["name"], created, tuple(extended), config)
+        counts_as = (meta.get("annotations") or {}).get(names.COUNTS_AS, "").strip()
+        return cls(version_of(raw), meta["name"], created, tuple(extended), config, counts_as)
 
 
 def serving(classes: Mapping[str, DeviceClass], resource: str) -> DeviceClass | None:

@@ -10,7 +10,7 @@ class Rates:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._shares: dict[str, Share] = {}
-        self._sums: dict[Key, tuple[int, int]] = {}  # in thousandths, so that they come back to exactly 0
+        self._sums: dict[Key, tuple[int, ...]] = {}  # in thousandths, so that they come back to exactly 0
 
     def keys(self) -> set[Key]:
         return set(self._sums)
@@ -31,9 +31,11 @@ class Rates:
         return {key for share, sign in ((old, -1), (new, 1)) if share for key in self._add(share, sign)}
 
     def _add(self, share: Share, sign: int) -> list[Key]:
-        keys = [Key(*share.account, resource) for resource in share.reserved]
+        keys = [Key(*share.account, resource) for resource in {**share.reserved, **share.outside}]
         for key in keys:
-            reserved, used = self._sums.pop(key, (0, 0))
-            if reserved := reserved + sign * share.reserved[key.resource]:
-                self._sums[key] = reserved, used + sign * share.used.get(key.resource, 0)
+            parts = zip(
+                self._sums.pop(key, (0, 0, 0)), (share.reserved, share.used, share.outside), strict=True
+            )
+            if any(sums := tuple(before + sign * part.get(key.resource, 0) for before, part in parts)):
+                self._sums[key] = sums
         return keys

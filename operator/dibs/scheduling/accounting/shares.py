@@ -1,10 +1,11 @@
-"""What one reservation counts for at a moment, and against whom."""
+"""What one reservation, or one pod whose protection has lapsed, counts for at a moment, and against whom."""
 
 from typing import NamedTuple
 
 from dibs.api import Role, names
 from dibs.model import Amounts, Cache, Pod, Reservation, ReservationSet, amounts, pods
 from dibs.model.devices.requests import OF_CLASS
+from dibs.scheduling.protection import lapses
 
 
 class Account(NamedTuple):
@@ -17,6 +18,7 @@ class Share(NamedTuple):
     amount: Amounts  # the most that can be reserved
     reserved: Amounts = {}  # noqa: RUF012
     used: Amounts = {}  # noqa: RUF012
+    outside: Amounts = {}  # noqa: RUF012
 
 
 def account_of(reservation: Reservation) -> Account:
@@ -30,7 +32,10 @@ def account_of_set(rsvset: ReservationSet) -> Account:
 
 
 def of(cache: Cache, uid: str, last: Share | None) -> Share | None:
-    """None if it counts for nothing. `last` is what this returned before."""
+    """For a reservation or a pod. None if it counts for nothing. `last` is what this returned before."""
+    if (pod := cache.pods.get(uid)) and pod.lapse and not pod.finished:
+        account = Account(lapses.queue_of(cache, pod), pod.namespace)
+        return Share(account, {}, outside=cache.devices.with_claims([pod]))
     present = [pod for pod in cache.pods.of_holder[uid].values() if pod.node and not pod.finished]
     if not present:
         return None

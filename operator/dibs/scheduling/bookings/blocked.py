@@ -7,7 +7,7 @@ from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
-from dibs.scheduling.bookings import blockers, clearing, limits, room, until
+from dibs.scheduling.bookings import blockers, clearing, limits, overstayers, room, until
 from dibs.scheduling.bookings.fit import Fit
 from dibs.scheduling.conditions import Reason
 
@@ -24,10 +24,12 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
         room.Room(cache, rsvset.uid, room.stands),
         blockers.highest_victim(cache, rsvset) is not None,
     )
-    late = limits.overstayers(cache, lambda queue: queue == rsvset.queue, now)
-    if late and any(limits.excesses(cache, rsvset.queue, view.in_queue, entry.total, [span])):
-        said = f"Owners that overstay will block it unless they leave, as they count in queue {rsvset.queue}"
-        return Reason.PODS_IN_THE_WAY, f"{said}: {blockers.listed(late, namespace)}"
+    if late := _taking_its_limit(cache, rsvset, view, entry.total, span):
+        said = "Pods that are past their reservation will block it unless they leave"
+        return (
+            Reason.PODS_IN_THE_WAY,
+            f"{said}, as they count in queue {late[0]}: {blockers.listed(late[1], namespace)}",
+        )
     found = _in_the_way(cache, rsvset, view, entry, span, now)
     if found and not _fits_elsewhere(cache, rsvset, view, {pod.node for pod in found}, span, now):
         why = "may not evict them" if evicts else "does not evict"
@@ -38,6 +40,24 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
             Reason.MAY_OVERSTAY,
             "An earlier window on its nodes has atEnd: Keep, so its owners may stay on",
         )
+    return None
+
+
+def _taking_its_limit(
+    cache: Cache, rsvset: ReservationSet, view: room.Room, total: Amounts, span: Span
+) -> tuple[str, list[Pod]] | None:
+    """A queue, and the pods that leave too little of it. Other teams' count once the set waits."""
+    waits = rsvset.uid in cache.admissions.blocked
+    excesses = (
+        limits.excesses(cache, rsvset.queue, view.in_queue, total, [span])
+        if cache.admissions.unplanned
+        else ()
+    )
+    for queue in dict.fromkeys(excess.queue.name for excess in excesses):
+        if pods := [
+            pod for pod in overstayers.in_queue(cache, queue) if waits or overstayers.is_own(rsvset, pod)
+        ]:
+            return queue, pods
     return None
 
 

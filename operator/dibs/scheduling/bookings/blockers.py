@@ -38,7 +38,7 @@ def evictable(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod
     def test(pod: Pod) -> bool:
         if highest is None or pod.priority > highest or pod.role or pod.permanent or victims.shielded(pod):
             return False
-        # Protection lasts for an owner's window. An owner that had none keeps it.
+        # An owner's protection ends with its window, a moment before dibs has marked the pod.
         protected = pod.protected and not (pod.membership and pod.membership.end)
         return not (protected or _has_its_room(cache, pod, now) or any(rule.matches(pod) for rule in rules))
 

@@ -45,11 +45,20 @@ def in_use(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -
     # An owner's annotation has the start in whole seconds.
     if not all((kept := new.schedule.starting_after(each - 1)) and kept.start < each + 1 for each in starts):
         return "Owners run in its window, so that cannot get another start"
-    tasks, counts = {task.name: task for task in new.tasks}, Counter[str]()
-    for member in until.members_in_use(cache, old.uid, moment):
+    if old.once and not new.once and any(old.used_indexes(task.name) for task in old.tasks):
+        return "Owners have used up members, which are not held again, so allocateOnce cannot change"
+    return changed_in_use(cache, new, moment)
+
+
+def changed_in_use(cache: Cache, rsvset: ReservationSet, now: float) -> str:
+    """Why members that have owners are not what the set says. Such a member keeps its size."""
+    tasks, counts = {task.name: task for task in rsvset.tasks}, Counter[str]()
+    for member in until.members_in_use(cache, rsvset.uid, now):
         counts[name := member.slot.task if member.slot else ""] += 1
-        if name not in tasks or amounts.subtract(cache.amount(member), cache.amount(tasks[name].member)):
-            return f"Owners run in members of task {name}, so those cannot become smaller"
+        size, wanted = cache.amount(member), cache.amount(tasks[name].member) if name in tasks else {}
+        if size != wanted:
+            change = "smaller" if amounts.subtract(size, wanted) else "larger"
+            return f"Owners run in members of task {name}, so those cannot become {change}"
     name = next((name for name, count in counts.items() if count > tasks[name].replicas), "")
     return name and f"Owners run in {counts[name]} members of task {name}"
 

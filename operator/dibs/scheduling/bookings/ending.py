@@ -8,7 +8,7 @@ from dibs.model import Cache, Pod, ReservationSet
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.memberships import Membership
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.bookings import until
+from dibs.scheduling.bookings import overstayers, until
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 # Owners are warned this long before the end.
@@ -16,6 +16,7 @@ NOTICE_SECONDS = 600
 # For so long at most, a window that has ended keeps its room until the next one has closed the nodes.
 SUCCESSOR_SECONDS = 5
 POLL_SECONDS = 0.05
+LIMIT_NEEDED = "Its reserved window has ended, and another team has booked the queue's limit that it takes"
 
 
 @dataclass(frozen=True)
@@ -40,7 +41,14 @@ class UpdateOwners:
     memberships: list[tuple[Pod, Membership]]
 
 
-EndingAction = WarnOwners | WithdrawWarnings | EvictOwners | UpdateOwners
+@dataclass(frozen=True)
+class EvictOverstayers:
+    """Other teams' owners have outlasted their windows, and a confirmed set needs a limit that they share."""
+
+    pods: list[Pod]
+
+
+EndingAction = WarnOwners | WithdrawWarnings | EvictOwners | UpdateOwners | EvictOverstayers
 
 
 def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, now: float) -> bool:
@@ -74,8 +82,10 @@ def next_action(
     cache: Cache, uid: str, warned: Mapping[str, float], refused: Container[str], now: float
 ) -> EndingAction | RequeueAt:
     """For the owners of a set, which may be gone. `warned` has the end that each pod was told."""
+    if uid in cache.sets and (in_the_way := overstayers.to_evict(cache, cache.sets[uid], refused)):
+        return EvictOverstayers(in_the_way)
     owners = [pod for pod in cache.pods.of_set[uid].values() if not pod.deleting]
-    times = [until.overstays_from(cache, pod) for pod in owners]
+    times = [end(cache, pod) for pod in owners for end in (until.of_owner, until.overstays_from)]
     ends = [
         (pod, until.of_owner(cache, pod))
         for pod in owners

@@ -1,12 +1,14 @@
 """Keeps a reservation out of the room that is confirmed to others, on a node and in a queue."""
 
-from collections.abc import Callable, Collection, Container, Iterable
+from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from typing import NamedTuple
 
-from dibs.api import Role, names, quantities
-from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationInfo, amounts, queues
+from dibs.api import Role, quantities
+from dibs.model import Amounts, Cache, Node, Pod, Queue, Reservation, ReservationInfo, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.custom_resource import instant
+from dibs.model.queues import Admission
 from dibs.scheduling.bookings import room, until
 from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -28,14 +30,9 @@ def unfit_reason(
 def overflow(cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason | None:
     """Why an owner may not take from its node what it needs beyond its reservation."""
     own = info.reservation
-    booked = names.BOOKING_UID in own.labels
-    if info.node is None or not (booked or info.node.name in cache.calendar.nodes):
+    if info.node is None or info.node.name not in cache.calendar.nodes:
         return None
     more = amounts.subtract(amounts.of([*info.owners, *others, pod]), info.amount)
-    # The calendar keeps other teams off what a booking's owners take, so that must not get round a limit.
-    for queue in queues.ancestors(cache.queues, own.queue).queues if more and booked else ():
-        if limited := [name for name in more if "/" in name and name in queue.limit]:
-            return UnfitReason("booked for fewer devices, which its queue limits", ", ".join(limited))
     if more and (found := beside(cache, own, info.node, lambda other: other.uid != own.uid, more)):
         return found._replace(summary="too small, on a node whose other room is booked")
     return None
@@ -92,24 +89,36 @@ def first_full(
     return None
 
 
-def over_limit(
-    cache: Cache,
-    key: str,
-    queue: str,
-    wants: Amounts,
-    end: float,
-    admitted: Callable[[], list[tuple[str, Use]]],
-) -> str:
-    """Why a queue cannot admit so much until `end`. `admitted` gives all else that is, by queue."""
-    view, now = room.Room(cache, key), cache.calendar.now
-    for each in queues.ancestors(cache.queues, queue).queues:
-        if each.limit and (booked := view.booked_in_queue(each.name, now, end)):
-            held = (use for at, use in admitted() if use.key != key and view.within(at, each.name))
-            if full := first_full(booked, held, each.limit, wants):
-                time, name = full
-                needs, limit = (quantities.show(name, part[name]) for part in (wants, each.limit))
-                return (
-                    f"It needs {name} {needs}, but too much of the limit of {limit} in queue {each.name} is "
-                    f"booked from {instant(time)}, before it would end"
-                )
-    return ""
+class Clash(NamedTuple):
+    """From this time on, confirmed windows leave too little of a queue's limit."""
+
+    time: float
+    queue: Queue
+    resource: str
+    needed: int
+
+    @property
+    def message(self) -> str:
+        name = self.resource
+        needs, limit = quantities.show(name, self.needed), quantities.show(name, self.queue.limit[name])
+        return (
+            f"It needs {name} {needs}, but too much of the limit of {limit} in queue {self.queue.name} is "
+            f"booked from {instant(self.time)}, before it would end"
+        )
+
+
+def clash_with_booked_limit(
+    cache: Cache, key: str, queue: str, wants: Amounts, end: float, admissions: Mapping[str, Admission]
+) -> Clash | None:
+    """The first reason why a queue cannot admit so much until `end`, beside the other `admissions`."""
+    view, now, clashes = room.Room(cache, key), cache.calendar.now, []
+    for limiting in queues.ancestors(cache.queues, queue).queues:
+        if limiting.limit and (booked := view.booked_in_queue(limiting.name, now, end)):
+            held = (
+                Use(0, admission.until, admission.amount, uid)
+                for uid, admission in admissions.items()
+                if admission.until and uid != key and admission.counts_in(limiting.name, view.within)
+            )
+            if full := first_full(booked, held, limiting.limit, wants):
+                clashes.append(Clash(full[0], limiting, full[1], wants[full[1]]))
+    return min(clashes, key=lambda clash: clash.time, default=None)

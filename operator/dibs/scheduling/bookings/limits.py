@@ -6,14 +6,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from dibs.api import names, quantities
-from dibs.model import Amounts, Cache, Pod, Queue, ReservationSet, queues
+from dibs.model import Amounts, Cache, Queue, ReservationSet, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times
-from dibs.scheduling.bookings import blockers, until
+from dibs.scheduling.bookings import blockers, overstayers, until
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.queues import admit, demands
+from dibs.scheduling.queues import admit
 
 Cause = tuple[Reason, str]
 
@@ -118,19 +118,8 @@ def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, total: Amounts
         return f"It needs {name} {needs}, and queue {queue.name} has a limit of {limit}"
     when = "now" if excess.start <= now else f"at {instant(excess.start)}"
     said = f"It needs {name} {needs}, and queue {queue.name} has {taken} of its limit of {limit} taken {when}"
-    late = overstayers(cache, lambda each: queue in queues.ancestors(cache.queues, each).queues, now)
+    late = overstayers.in_queue(cache, queue.name)
     if not late:
         return said
     listed = blockers.listed(late, rsvset.labels.get(names.BOOKING_NAMESPACE, ""))
-    return f"{said}. Owners that overstay their window count until they have left: {listed}"
-
-
-def overstayers(cache: Cache, counts: Callable[[str], bool], now: float) -> list[Pod]:
-    """The owners that overstay their window, in the queues that count."""
-    return [
-        pod
-        for key, each in cache.admissions.granted.items()
-        if demands.overstaying(key) and counts(each.queue)
-        for pod in cache.pods.of_set[key.removeprefix(queues.OVERSTAY)].values()
-        if now >= until.overstays_from(cache, pod)
-    ]
+    return f"{said}. Pods that are past their reservation count until they have left: {listed}"

@@ -94,11 +94,14 @@ class Room:
         """With its descendants."""
         own = self._cache.sets.get(self._own)
         # The extension of a set that has ended takes its overstayers in again.
-        left_out = self._own, queues.OVERSTAY + self._own if own and own.ended else ""
+        taken_in = self._own if own and own.ended else None
         admitted = (
             Use(0, each.until, each.amount, uid)
             for uid, each in self._cache.admissions.granted.items()
-            if each.until > start and uid not in left_out and self.within(each.queue, name)
+            if each.until > start
+            and uid != self._own
+            and not (each.running and each.running.set == taken_in)
+            and each.counts_in(name, self.within)
         )
         return [*self.booked_in_queue(name, start, end), *admitted]
 

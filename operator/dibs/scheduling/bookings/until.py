@@ -77,3 +77,8 @@ def overstays_from(cache: Cache, pod: Pod) -> float:
     if not (joined := pod.membership) or pod.deleting:
         return LATEST
     return of_owner(cache, pod) + (EVICTION_SECONDS if evicts(cache, joined.set, joined.queue) else 0)
+
+
+def is_due_for_eviction(cache: Cache, pod: Pod, now: float) -> bool:
+    """Whether an owner's window has just ended, and dibs has yet to evict it for that."""
+    return of_owner(cache, pod) <= now < overstays_from(cache, pod)

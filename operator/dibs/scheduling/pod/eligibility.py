@@ -34,6 +34,7 @@ def unfit_reason(
         or overflow(info, pod, others)
         or fit.unfit_reason(info.node)
         or _no_room(cache, info, info.node, pod, others)
+        or gate.exceeds_queue_limit(cache, info, pod, others)
         or gate.overflows_into_booked(cache, info, pod, others)
     )
 
@@ -46,7 +47,9 @@ def on_any_node(
         return True
     if gate.closed_to_owners(cache, info.reservation) or unfit_reason is USED:
         return True
-    return unfit_reason in (refusal(info, pod, None), overflow(info, pod, others))
+    if unfit_reason in (refusal(info, pod, None), overflow(info, pod, others)):
+        return True
+    return unfit_reason == gate.exceeds_queue_limit(cache, info, pod, others)
 
 
 def _not_available(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason:

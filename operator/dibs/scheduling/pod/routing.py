@@ -1,8 +1,8 @@
 """Whether a pod that is being created should come to dibs rather than to kube-scheduler."""
 
 import zlib
-from collections.abc import Sequence
-from itertools import chain, islice
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from typing import NamedTuple
 
 from dibs.api import names
@@ -12,7 +12,7 @@ from dibs.scheduling import gate
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import avoiding, filters
 from dibs.scheduling.pod import schedule
-from dibs.scheduling.pod.schedule import Others
+from dibs.scheduling.pod.schedule import Candidate, Classes, Others
 
 # Any reservation with room settles the route, so only this many classes are ranked at a time.
 BATCH = 20
@@ -39,11 +39,9 @@ def decide(cache: Cache, pod: Pod, others: Others) -> Route:
     if cache.refusal:
         return Route(pod.requires_reservation)
     classes = schedule.classes_of(cache, pod)
-    working = (_rotated(members, pod) for members in classes if members[0].reason != Reason.HOLD_REFUSED)
-    while batch := list(islice(working, BATCH)):
-        for info, unfit_reason, _ in schedule.candidates(cache, pod, batch, others=others):
-            if unfit_reason is None or (unfit_reason.transient and _listed(cache, pod)):
-                return Route(True, info.reservation.uid)
+    for info, unfit_reason, _ in candidates(cache, pod, classes, others):
+        if unfit_reason is None or (unfit_reason.transient and _listed(cache, pod)):
+            return Route(True, info.reservation.uid)
     # Left to kube-scheduler, it would preempt owners as a stranger does, and run outside on their room.
     if inside := schedule.preemptible(cache, pod, classes, others=others):
         return Route(True, inside.reservation.uid)
@@ -51,21 +49,17 @@ def decide(cache: Cache, pod: Pod, others: Others) -> Route:
     return Route(pod.requires_reservation or (gated(pod) and _listed(cache, pod)))
 
 
+def candidates(cache: Cache, pod: Pod, classes: Classes, others: Others) -> Iterator[Candidate]:
+    """As the scheduler's, but ranked only within each batch."""
+    working = (_rotated(members, pod) for members in classes if members[0].reason != Reason.HOLD_REFUSED)
+    while batch := list(islice(working, BATCH)):
+        yield from schedule.candidates(cache, pod, batch, others=others)
+
+
 def _rotated(members: Sequence[Reservation], pod: Pod) -> Sequence[Reservation]:
     """In a burst the oldest are all spoken for, so each pod's search begins somewhere else."""
     start = zlib.crc32(pod.uid.encode()) % len(members) if members[0].once else 0
     return [*members[start:], *members[:start]] if start else members
-
-
-def protects(cache: Cache, pod: Pod, reservation: str) -> bool:
-    """Whether a pod gets the owners' class: by the reservation that it will join, or else by any."""
-    if pod.priority >= names.HIGHEST_PRIORITY or pod.ignored:
-        return False
-    classes = [[cache.reservations[reservation]]] if reservation else schedule.classes_of(cache, pod)
-    # One that waits for a window will run in nothing but a reservation, though that has yet to be made.
-    later = cache.sets.scheduled.reservations_of(pod) if pod.requires_reservation and not reservation else ()
-    members = (task.member for uid in later for task in cache.sets[uid].tasks)
-    return any(map(cache.config.protects, chain((each[0] for each in classes), members)))
 
 
 def _listed(cache: Cache, pod: Pod) -> bool:

@@ -82,7 +82,9 @@ def _open(cache: Cache, node: str, priority: int) -> bool:
 
 def _harmless(cache: Cache, node: str, priority: int) -> bool:
     """Enough for an ask that waits already: a gatherer that has closed the node since gives way to it."""
-    return not any(p.priority < priority and protected(cache, p) for p in cache.pods.on_node[node].values())
+    # kube-scheduler must not pick a protected pod, and cannot pick one that has the class of owners.
+    weaker = (pod for pod in cache.pods.on_node[node].values() if pod.priority < priority)
+    return not any(pod.has_owner_class or protected(cache, pod) for pod in weaker)
 
 
 def _divide(

@@ -1,17 +1,17 @@
 """The admission cycle: who goes ahead, in order, within every limit up the tree. It takes nothing away."""
 
 from collections import Counter, defaultdict
-from collections.abc import Container, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from functools import lru_cache, partial
 from operator import attrgetter
 from typing import NamedTuple
 
 from dibs.api import quantities
-from dibs.api.names import QUEUE
+from dibs.api.names import COUNTS_AS, QUEUE
 from dibs.api.reservation_queue import ReservationQueueStatus
 from dibs.model import Amounts, Cache, Queue, amounts, queues
-from dibs.model.bookings.calendar import Use
-from dibs.model.queues import Admission, Ancestors
+from dibs.model.devices import aliases
+from dibs.model.queues import Admission, Ancestors, Shortfall
 from dibs.scheduling import conditions
 from dibs.scheduling.bookings import guard, until
 from dibs.scheduling.conditions import Reason
@@ -29,6 +29,7 @@ class AdmissionCycle(NamedTuple):
     waits: dict[str, Wait]
     admitted: dict[str, Counter[str]]  # by queue, with its descendants
     waiting: dict[str, int]
+    blocked: dict[str, Shortfall]  # by confirmed set: what unplanned pods leave it short of
 
 
 def broken(name: str, line: Ancestors) -> Wait | None:
@@ -55,27 +56,40 @@ def from_scratch(cache: Cache, now: float) -> AdmissionCycle:
 
 def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> AdmissionCycle:
     """Unless `exact`, only the head of a line is told figures that change as others come and go."""
-    found = AdmissionCycle({}, {}, {}, defaultdict(Counter), Counter())
+    found = AdmissionCycle({}, {}, {}, defaultdict(Counter), Counter(), {})
     ancestors = lru_cache(None)(partial(queues.ancestors, cache.queues))
+    unplanned: dict[str, Counter[str]] = defaultdict(Counter)
 
-    def count(queue: str, more: Amounts) -> None:
-        for each in ancestors(queue).queues:
-            admitted = found.admitted[each.name]
-            for name, value in more.items():
-                admitted[name] += value
+    def count(demand: Demand, more: Amounts) -> None:
+        running, line = demand.running, ancestors(demand.queue).queues
+        for queue in line[:1] if running and running.ordinary else line:
+            found.admitted[queue.name].update(more)
+            if running and running.unplanned:
+                unplanned[queue.name].update(more)
 
     in_order = sorted(asked, key=attrgetter("rank"))
     for demand in in_order:
         found.admissions[demand.uid] = admission = _already_admitted(cache.admissions.granted, found, demand)
         if admission.amount:
-            count(demand.queue, admission.amount)
+            count(demand, admission.amount)
     lines = _Lines(found.admitted, exact)
-    overstayed = {demand.queue for demand in in_order if demands.overstaying(demand.uid)}
 
     def must_wait(demand: Demand, more: Amounts) -> Wait | None:
-        if demand.confirmed and demand.queue not in overstayed:
+        line = ancestors(demand.queue)
+        if not demand.confirmed:
+            return lines.wait(demand, line, more) or _booked(cache, found, demand)
+        # The calendar has allowed for all else, and a limit that was lowered since takes nothing away.
+        shortfall = {
+            (queue.name, name): min(excess, unplanned[queue.name][name])
+            for queue in line.queues
+            for name in sorted(more.keys() & queue.limit.keys() & unplanned[queue.name].keys())
+            if (excess := found.admitted[queue.name][name] + more[name] - queue.limit[name]) > 0
+        }
+        if not shortfall:
             return None
-        return lines.wait(demand, ancestors(demand.queue), more) or _booked(cache, found, demand)
+        found.blocked[demand.uid] = shortfall
+        full, name = next(iter(shortfall))
+        return Reason.OVER_LIMIT, lines.figures(demand, more, cache.queues[full], name)
 
     for demand in in_order:
         have, wait = found.admissions[demand.uid].amount, None
@@ -87,7 +101,7 @@ def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> Admiss
                 found.admissions[demand.uid] = Admission(
                     demand.queue, amounts.max_each(have, demand.wants), demand.until
                 )
-                count(demand.queue, more)
+                count(demand, more)
         if demand.members:
             _share_out(found, demand, wait)
     return found
@@ -95,19 +109,13 @@ def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> Admiss
 
 def _booked(cache: Cache, found: AdmissionCycle, demand: Demand) -> Wait | None:
     """Whether it would still be there when its queue's limit is needed for what is confirmed."""
-    if demand.confirmed or not cache.calendar.queues:
+    if not cache.calendar.queues:
         return None
-
-    def admitted() -> list[tuple[str, Use]]:
-        return [
-            (a.queue, Use(0, a.until, a.amount, uid))
-            for uid, a in found.admissions.items()
-            if a.until and a.amount
-        ]
-
     end = demand.until or until.of_set(cache.sets[demand.uid], cache.calendar.now)
-    message = guard.over_limit(cache, demand.uid, demand.queue, demand.wants, end, admitted)
-    return (Reason.OVER_LIMIT, message) if message else None
+    clash = guard.clash_with_booked_limit(
+        cache, demand.uid, demand.queue, demand.wants, end, found.admissions
+    )
+    return (Reason.OVER_LIMIT, clash.message) if clash else None
 
 
 def _already_admitted(before: Mapping[str, Admission], found: AdmissionCycle, demand: Demand) -> Admission:
@@ -122,7 +130,7 @@ def _already_admitted(before: Mapping[str, Admission], found: AdmissionCycle, de
     has = _shared(found, demand) if demand.members else demand.has
     if has != demand.wants and stands(demand.uid, demand.wants):
         has = amounts.max_each(has, demand.wants) if has else demand.wants
-    return Admission(demand.queue, has, demand.until)
+    return Admission(demand.queue, has, demand.until, demand.running)
 
 
 def _shared(found: AdmissionCycle, demand: Demand) -> Amounts:
@@ -175,16 +183,16 @@ class _Lines:
         heads = [(queue, name) for queue, name in full if (queue.name, name) not in self._heads]
         self._heads.update({(queue.name, name): demand.name for queue, name in heads})
         if told := (full if self._exact else heads):
-            return Reason.OVER_LIMIT, self._figures(demand, more, *told[0])
+            return Reason.OVER_LIMIT, self.figures(demand, more, *told[0])
         for queue, name in limits:
             if ahead := self._heads.get((queue.name, name)):
                 if self._exact:
-                    figures = self._figures(demand, more, queue, name)
+                    figures = self.figures(demand, more, queue, name)
                     return Reason.OVER_LIMIT, f"{figures}, but {ahead} comes first"
                 return Reason.OVER_LIMIT, self._behind(demand, limits)
         return None
 
-    def _figures(self, demand: Demand, more: Amounts, queue: Queue, name: str) -> str:
+    def figures(self, demand: Demand, more: Amounts, queue: Queue, name: str) -> str:
         figures = more[name], self._admitted[queue.name][name], queue.limit[name]
         needs, taken, limit = (self._show(name, each) for each in figures)
         said = f"It needs {name} {needs}, and queue {queue.name} has {taken} of its limit of {limit} taken"
@@ -200,11 +208,9 @@ class _Lines:
 
 
 def queue_status(
-    cache: Cache, queue: Queue, found: AdmissionCycle, on_nodes: Container[str], now: float
+    cache: Cache, queue: Queue, found: AdmissionCycle, on_nodes: Collection[str], now: float
 ) -> ReservationQueueStatus:
     """`on_nodes` has the names of the resources that some node has."""
-    unknown = ", ".join(n for n in sorted(queue.limit) if n not in on_nodes and n not in ON_EVERY_NODE)
-    warning = unknown and f"Its limit names {unknown}, which no node has now: check the spelling"
     line = queues.ancestors(cache.queues, queue.name)
     reason, message = broken(queue.name, line) or (Reason.OPEN, "It admits reservations within its limits")
     admitted: Amounts = found.admitted.get(queue.name, {})
@@ -214,8 +220,27 @@ def queue_status(
         observed_generation=queue.generation,
         conditions=[
             conditions.condition(queue, "Ready", reason is Reason.OPEN, reason, message, now),
-            *conditions.warning(queue, {Reason.UNKNOWN_RESOURCE: warning}, now),
+            *conditions.warning(queue, _warnings(cache, queue, on_nodes), now),
         ],
         admitted=amounts.render(admitted),
         usage=amounts.usage(admitted, queue.limit),
     )
+
+
+def _warnings(cache: Cache, queue: Queue, on_nodes: Collection[str]) -> dict[Reason, str]:
+    def is_known(name: str) -> bool:
+        return name in ON_EVERY_NODE or any(
+            alias in on_nodes for alias in cache.device_aliases.get(name, [name])
+        )
+
+    unknown = ", ".join(name for name in sorted(queue.limit) if not is_known(name))
+    unlimited = ", ".join(aliases.unlimited_gpus(cache.device_aliases, queue.limit, on_nodes))
+    return {
+        Reason.UNKNOWN_RESOURCE: unknown
+        and f"Its limit names {unknown}, which no node has now: check the spelling",
+        Reason.UNLIMITED_DEVICES: unlimited
+        and (
+            f"Its limit on GPUs does not cover {unlimited}. Limit that too, or for one limit on both "
+            f"give the DeviceClass the annotation {COUNTS_AS} with the device plugin's resource name"
+        ),
+    }

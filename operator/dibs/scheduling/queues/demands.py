@@ -4,10 +4,9 @@ from typing import NamedTuple
 
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
-from dibs.model.custom_resource import LATEST
-from dibs.model.queues import OVERSTAY
+from dibs.model.queues import BEYOND, OUTSIDE, Admission, Running
 from dibs.scheduling.bookings import until
-from dibs.scheduling.queues import quota
+from dibs.scheduling.queues import quota, running
 from dibs.scheduling.reservation import asks, handover
 from dibs.scheduling.sets import gangs, member_summary, membership
 
@@ -34,11 +33,14 @@ class Demand(NamedTuple):
     remark: str = ""  # why it wants more than its spec says
     until: float = 0  # when it will want nothing more; 0 if the calendar counts it
     confirmed: bool = False  # the calendar has checked the limits for all that it wants
+    running: Running | None = None
 
 
 def of(cache: Cache, uid: str, now: float) -> Demand | None:
-    if overstaying(uid):
-        return _of_overstayers(cache, uid, now)
+    if uid.startswith(OUTSIDE):
+        return _of_pods(uid, running.outside(cache, uid.removeprefix(OUTSIDE), now))
+    if uid.startswith(BEYOND):
+        return _of_pods(uid, running.beyond(cache, uid.removeprefix(BEYOND), now))
     if reservation := cache.reservations.get(uid):
         return _of_reservation(cache, reservation)
     rsvset = cache.sets.get(uid)
@@ -47,23 +49,28 @@ def of(cache: Cache, uid: str, now: float) -> Demand | None:
     return None
 
 
-def overstaying(key: str) -> bool:
-    return key.startswith(OVERSTAY)
+def of_pods(key: str) -> bool:
+    return key.startswith((OUTSIDE, BEYOND))
+
+
+def keys_of_pods(owner_group: str) -> tuple[str, str]:
+    return OUTSIDE + owner_group, BEYOND + owner_group
 
 
 def everyone(cache: Cache) -> list[str]:
     """The keys of all that may have a demand."""
-    return [*cache.reservations.queued, *cache.sets, *(OVERSTAY + uid for uid in cache.pods.of_set)]
+    groups = {*cache.pods.of_holder, *cache.pods.with_owner_class}
+    return [*cache.reservations.queued, *cache.sets, *(key for uid in groups for key in keys_of_pods(uid))]
 
 
-def _of_overstayers(cache: Cache, key: str, now: float) -> Demand | None:
-    """Nobody knows when they will leave."""
-    owners = cache.pods.of_set[key.removeprefix(OVERSTAY)].values()
-    late = [pod for pod in owners if now >= until.overstays_from(cache, pod)]
-    if not (late and (joined := late[0].membership) and joined.queue):
+def _of_pods(key: str, taken: Admission | None) -> Demand | None:
+    """Pods that run have what they want."""
+    if taken is None:
         return None
-    has = amounts.resources(amounts.of(late))
-    return Demand((0, 0, key), key, key, joined.queue, has, has, until=LATEST)
+    amount = taken.amount
+    return Demand(
+        (0, 0, key), key, key, taken.queue, amount, amount, until=taken.until, running=taken.running
+    )
 
 
 def _of_reservation(cache: Cache, reservation: Reservation) -> Demand | None:
@@ -116,4 +123,8 @@ def _has(cache: Cache, reservation: Reservation, whole: Amounts) -> Amounts:
         return {}  # Its template and its queue can still be edited.
     # While a bridge covers pods, the room counts as theirs.
     pods = [*info.holds, *info.owners, *(each for each in info.bridges if not handover.covered(cache, each))]
-    return amounts.min_each(whole, {**amounts.of(pods), "pods": amounts.ONE}) if pods else {}
+    return (
+        amounts.min_each(whole, {**cache.in_queue_terms(amounts.of(pods)), "pods": amounts.ONE})
+        if pods
+        else {}
+    )

@@ -18,7 +18,7 @@ GROUP_WEIGHT = 50
 
 def usage(cache: Cache, reservation: Reservation, count: int = 1) -> amounts.Amounts:
     """How much of a queue's limit so many reservations like this one take."""
-    return amounts.times({**amounts.resources(cache.amount(reservation)), "pods": amounts.ONE}, count)
+    return amounts.times({**cache.in_queue_terms(cache.amount(reservation)), "pods": amounts.ONE}, count)
 
 
 def granted(cache: Cache, asker: CustomResource, wants: amounts.Amounts) -> bool:

@@ -21,8 +21,12 @@ def first_owner(info: ReservationInfo, ctx: Context) -> Pod | None:
 
 def ending(cache: Cache, info: ReservationInfo, ctx: Context) -> PhaseResult | None:
     reservation = info.reservation
+    cut = gate.cut_short(cache, reservation)
     if owner := first_owner(info, ctx):
-        return PhaseResult(Phase.SUCCEEDED, Reason.SUCCEEDED, f"Handed over to pod {owner.title}", owner.node)
+        message = f"Handed over to pod {owner.title}"
+        return PhaseResult(Phase.SUCCEEDED, Reason.SUCCEEDED, message, owner.node, cut=cut)
+    if cut and ctx.now >= cut.end:
+        return PhaseResult(Phase.EXPIRED, Reason.EXTENSION_CUT, cut.message, reservation.node, cut=cut)
     if reservation.deadline is not None and ctx.now >= reservation.deadline:
         message = f"Expired at {instant(reservation.deadline)}"
         return PhaseResult(Phase.EXPIRED, Reason.EXPIRED, message, reservation.node)
@@ -56,8 +60,11 @@ def current(
         found = PhaseResult(Phase.PENDING, *pending, node.name if node else "")
     else:
         return None
-    # A set warns for its members.
-    return found if info.reservation.set else found._replace(capped=asks.capped(cache, info.reservation))
+    if info.reservation.set:  # A set warns for its members.
+        return found
+    return found._replace(
+        capped=asks.capped(cache, info.reservation), cut=gate.cut_short(cache, info.reservation)
+    )
 
 
 def _placed(cache: Cache, info: ReservationInfo, node: Node, ctx: Context) -> PhaseResult:

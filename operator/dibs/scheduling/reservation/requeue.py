@@ -4,8 +4,10 @@ import math
 from collections.abc import Hashable
 
 from dibs.model import Cache, ReservationInfo, pods, terms
+from dibs.model.custom_resource import seconds
 from dibs.scheduling import gate
 from dibs.scheduling.actions import Recheck
+from dibs.scheduling.conditions import WARNING, Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.reservation import asks, job_end, phase
 
@@ -17,7 +19,11 @@ PREEMPTION_SECONDS = 0.5
 
 def next_deadline(cache: Cache, info: ReservationInfo, ctx: Context) -> float:
     reservation, memory = info.reservation, ctx.memory
-    times = [reservation.deadline or 0, job_end.due(cache, reservation)]
+    times = [
+        reservation.deadline or 0,
+        seconds(reservation.status.expires_at),
+        job_end.due(cache, reservation),
+    ]
     times += [memory.retry_at, memory.ask_at, memory.nomination_due, *memory.unevictable.values()]
     times += [bridge_due(cache, reservation.uid, ctx), *(a.created + phase.ANSWER_SECONDS for a in info.asks)]
     if info.closes_node:
@@ -45,6 +51,8 @@ def recheck(cache: Cache, info: ReservationInfo, ctx: Context, makes_room: bool)
         return Recheck((SECONDS, _key(cache, info, ctx)), SECONDS)
     if info.shortfall and (reservation.gathers or makes_room):
         return Recheck(_key(cache, info, ctx), SCAN_SECONDS)
+    if reservation.condition(WARNING).reason == Reason.EXTENSION_CUT:  # for a booking to go
+        return Recheck(reservation.uid, SCAN_SECONDS)
     return None
 
 

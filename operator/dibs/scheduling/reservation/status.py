@@ -6,7 +6,7 @@ from dibs.api.reservation import Phase, ReservationStatus
 from dibs.model import Pod, ReservationInfo, amounts
 from dibs.model.custom_resource import ENDED
 from dibs.scheduling import conditions
-from dibs.scheduling.conditions import Reason
+from dibs.scheduling.conditions import Cut, Reason
 
 
 class PhaseResult(NamedTuple):
@@ -16,13 +16,14 @@ class PhaseResult(NamedTuple):
     node: str = ""
     nominated: str = ""
     capped: str = ""  # a warning, if its queue does not allow its priority
+    cut: Cut | None = None
 
 
 def render(
     info: ReservationInfo, result: PhaseResult, now: float, owners: list[Pod] | None = None
 ) -> ReservationStatus:
     reservation = info.reservation
-    phase, reason, message, node, nominated, capped = result
+    phase, reason, message, node, nominated, capped, cut = result
     owners = sorted(info.owners if owners is None else owners, key=lambda pod: pod.uid)
     reserved = amounts.resources(info.amount)
     allocated = {name: value for name, value in amounts.of(owners).items() if name in reserved}
@@ -30,7 +31,8 @@ def render(
     placed = (True, "Scheduled", f"Placed on {node}") if node else (False, reason, message)
     # A set warns for its members.
     fraction = "" if reservation.set or phase in ENDED else reservation.fraction
-    warnings = {Reason.FRACTION: fraction, Reason.PRIORITY_CAPPED: capped}
+    warnings = {Reason.EXTENSION_CUT: cut.message if cut and phase not in ENDED else ""}
+    warnings |= {Reason.FRACTION: fraction, Reason.PRIORITY_CAPPED: capped}
     warnings[Reason.CLAIM_CHANGED] = "" if phase in ENDED else info.devices.warning
     return ReservationStatus.of(
         observed_generation=reservation.generation,
@@ -49,5 +51,5 @@ def render(
         current_owners=[pod.reference for pod in owners],
         nominations=phase == Phase.AVAILABLE and [pod.reference for pod in info.nominees],
         usage=amounts.usage(allocated, reserved),
-        expires_at=conditions.timestamp(reservation.deadline),
+        expires_at=conditions.timestamp(cut.end if cut else reservation.deadline),
     )

@@ -36,6 +36,6 @@ def retain(cache: Cache, uid: str, ctx: Context) -> Action:
     if ctx.now < (due := reservation.ended_at + ctx.retention):
         status = conditions.acknowledged(reservation)
         return UpdateStatus(reservation, status) if status else RequeueAt(min(until, due))
-    if gate.needed_by_set(cache, reservation):
+    if gate.is_still_needed(cache, reservation):
         return RequeueAt(until, actions.Recheck(uid, requeue.SECONDS))
     return actions.DeleteReservation(reservation)

@@ -12,9 +12,9 @@ from dibs.model.sets import Task
 from dibs.scheduling import backoff, conditions
 from dibs.scheduling.actions import Recheck, RequeueAt
 from dibs.scheduling.bookings import answers, clearing, ending
-from dibs.scheduling.conditions import Reason
+from dibs.scheduling.conditions import Cut, Reason
 from dibs.scheduling.context import Context
-from dibs.scheduling.queues import quota
+from dibs.scheduling.queues import extensions, quota
 from dibs.scheduling.reservation import job_end, requeue
 from dibs.scheduling.sets import gang_placement, gangs, member_summary
 from dibs.scheduling.sets import status as set_status
@@ -74,6 +74,8 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
         window = rsvset.status.current_window if rsvset.phase == Phase.SUCCEEDED else None
         last = max(rsvset.ended_at, seconds(window.end) if window else 0)
         due = math.inf if rsvset.booking else last + ctx.retention
+        if now >= due and any(pod.protected for pod in cache.pods.of_set[uid].values()):
+            return RequeueAt(recheck=Recheck(uid, requeue.SCAN_SECONDS))
         if now >= due:
             return DeleteAll([rsvset])
         return UpdateSetStatus(rsvset, seen) if (seen := conditions.acknowledged(rsvset)) else RequeueAt(due)
@@ -82,8 +84,11 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
     if _gives_way_to_answers(cache, rsvset, now):
         return RequeueAt(now + ANSWERS_SECONDS / 10)
     summary = member_summary.of(cache, rsvset, now)
-    if (result := _ending(cache, summary, now) or _phase(cache, summary, ctx)) is None:
+    cut = extensions.of_set(cache, rsvset, now)
+    result = _ending(cache, summary, now) or _cut_short(summary, cut, now) or _phase(cache, summary, ctx)
+    if result is None:
         return RequeueAt()
+    result = result._replace(cut=cut)
     answer = answers.of_set(cache, rsvset)
     if answer and answer.confirmed and result.phase in (Phase.EXPIRED, Phase.FAILED):
         answer = answer._replace(message=answers.OVER)
@@ -113,7 +118,7 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
         rsvset.replicas if rsvset.confirmed_nodes else rsvset.min_available
     )
     until = min(_next_deadline(summary, result, ctx), job_end.due(cache, rsvset), count_at)
-    return RequeueAt(until, Recheck(uid, requeue.SCAN_SECONDS) if short else None)
+    return RequeueAt(until, Recheck(uid, requeue.SCAN_SECONDS) if short or cut else None)
 
 
 def _gives_way_to_answers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
@@ -141,6 +146,18 @@ def _ending(cache: Cache, summary: MemberSummary, now: float) -> SetPhase | None
             Reason.NODE_DELETED, f"The only node of {failed} of its members was deleted", Phase.FAILED
         )
     return None
+
+
+def _cut_short(summary: MemberSummary, cut: Cut | None, now: float) -> SetPhase | None:
+    """A set whose extension has run into a booked limit ends, or if it has a schedule gives up its window."""
+    rsvset, window = summary.rsvset, summary.window
+    if window and rsvset.reason == Reason.EXTENSION_CUT and summary.recorded.retry_at:
+        return SetPhase(Reason.EXTENSION_CUT, rsvset.message, retry_at=window.end)
+    if cut is None or now < cut.end or summary.between_windows:
+        return None
+    if window:
+        return SetPhase(Reason.EXTENSION_CUT, cut.message, retry_at=window.end)
+    return SetPhase(Reason.EXTENSION_CUT, cut.message, Phase.EXPIRED)
 
 
 def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | None:
@@ -241,7 +258,7 @@ def _give_up(cache: Cache, summary: MemberSummary, since: float, now: float) -> 
 
 def _next_deadline(summary: MemberSummary, result: SetPhase, ctx: Context) -> float:
     rsvset, now = summary.rsvset, ctx.now
-    times = [rsvset.deadline or 0, result.retry_at, ctx.memory.retry_at]
+    times = [rsvset.deadline or 0, result.retry_at, ctx.memory.retry_at, result.cut.end if result.cut else 0]
     if result.since:
         times.append(result.since + rsvset.timeout)
     if result.idle_since:

@@ -12,7 +12,7 @@ from dibs.model import sets
 from dibs.model.custom_resource import ENDED, instant
 from dibs.model.schedules import Window
 from dibs.scheduling import conditions
-from dibs.scheduling.conditions import CONFIRMED, Answer, Reason
+from dibs.scheduling.conditions import CONFIRMED, Answer, Cut, Reason
 from dibs.scheduling.sets.member_summary import COUNTS, MemberSummary
 
 
@@ -28,6 +28,7 @@ class SetPhase(NamedTuple):
     too_big: bool = False
     domain: dict[str, str] | None = None
     idle_since: float = 0
+    cut: Cut | None = None
 
 
 def progress(summary: MemberSummary) -> str:
@@ -49,10 +50,11 @@ def expires_first(rsvset: sets.ReservationSet, now: float) -> str:
     return f"It expires at {ends}, before its next window starts at {starts}"
 
 
-def _warnings(summary: MemberSummary, now: float) -> dict[Reason, str]:
+def _warnings(summary: MemberSummary, cut: Cut | None, now: float) -> dict[Reason, str]:
     rsvset = summary.rsvset
     fractions = (f"Task {task.name}: {task.member.fraction}" for task in rsvset.tasks if task.member.fraction)
     return {
+        Reason.EXTENSION_CUT: cut.message if cut else "",
         Reason.EXPIRES_FIRST: expires_first(rsvset, now),
         Reason.FRACTION: next(fractions, ""),
         Reason.PRIORITY_CAPPED: summary.capped,
@@ -83,6 +85,9 @@ def render(
     cause = result.reason, result.message
     assembly = ("Assembled", "Its members may take owners") if result.assembled else cause
     schedule = None if result.phase in ENDED else rsvset.schedule
+    cut, window = result.cut, summary.window
+    if cut and window:
+        window = window._replace(end=min(window.end, cut.end))
     in_use = None if rsvset.once else 0 if over else summary.in_use
     return ReservationSetStatus.of(
         {**totals, "in_use": in_use, "min_available": rsvset.min_available},
@@ -92,7 +97,7 @@ def render(
         conditions=[
             conditions.condition(rsvset, "Assembled", result.assembled, *assembly, now),
             conditions.condition(rsvset, "Ready", result.reason is Reason.AVAILABLE, *cause, now),
-            *conditions.warning(rsvset, {} if over else _warnings(summary, now), now),
+            *conditions.warning(rsvset, {} if over else _warnings(summary, cut, now), now),
             *_confirmed(rsvset, answer, now),
         ],
         tasks=tasks,
@@ -103,10 +108,10 @@ def render(
         may_preempt=result.may_preempt,
         too_big=result.too_big,
         topology_domain=result.domain,
-        current_window=rsvset.status.current_window if rsvset.spec_error else _window(summary.window),
+        current_window=rsvset.status.current_window if rsvset.spec_error else _window(window),
         started=summary.window is not None and now >= summary.window.start,
         next_window=schedule and _window(schedule.starting_after(now), rsvset.deadline),
-        expires_at=conditions.timestamp(rsvset.deadline),
+        expires_at=conditions.timestamp(cut.end if cut and not window else rsvset.deadline),
         idle_since=conditions.timestamp(result.idle_since),
         first_free_at=schedule and first_free,
     )

@@ -1,0 +1,38 @@
+"""Cuts an extension short where it would take a part of a queue's limit that is booked.
+
+An object's status shows the end that it was granted, so a later end in its spec is an extension.
+"""
+
+from dibs.model import Cache, Reservation, ReservationSet
+from dibs.model.custom_resource import LATEST, instant, seconds
+from dibs.scheduling.bookings import guard, until
+from dibs.scheduling.conditions import Cut
+
+# It ends so long before the limit is booked, to have given that up by then.
+MARGIN_SECONDS = 2
+
+
+def of_reservation(cache: Cache, reservation: Reservation) -> Cut | None:
+    granted = seconds(reservation.status.expires_at) or LATEST
+    return _cut(cache, reservation.uid, granted, reservation.deadline or LATEST)
+
+
+def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Cut | None:
+    """The calendar decides on the edits of what it has confirmed."""
+    if rsvset.uid in cache.calendar.entries or rsvset.spec_error:
+        return None
+    window = rsvset.status.current_window
+    granted = min(
+        seconds(rsvset.status.expires_at) or LATEST, seconds(window.end if window else None) or LATEST
+    )
+    return _cut(cache, rsvset.uid, granted, until.of_set(rsvset, now))
+
+
+def _cut(cache: Cache, uid: str, granted: float, asked: float) -> Cut | None:
+    admissions = cache.admissions.granted
+    if int(asked) <= granted or not ((own := admissions.get(uid)) and own.amount):
+        return None
+    if (clash := guard.clash_with_booked_limit(cache, uid, own.queue, own.amount, asked, admissions)) is None:
+        return None
+    end = max(granted, int(clash.time) - MARGIN_SECONDS)
+    return Cut(end, f"Its extension holds only until {instant(end)}. {clash.message}")
