@@ -50,7 +50,7 @@ class ReservationQueueSpec(Model):
     namespaces: list[Namespace] | None = Field(None, max_length=1000)
     """The namespaces whose Bookings count against this queue. A namespace may be in only one queue."""
     max_duration: Duration | None = None
-    """The longest window, and the longest lead time, that is confirmed here and in its descendants."""
+    """The longest window that is confirmed here and in its descendants, with its lead time beyond 5m."""
     max_advance: Duration | None = None
     """How far ahead a window may start to be confirmed, here and in its descendants."""
     at_end: Literal["Keep", "Evict"] | None = None
@@ -66,9 +66,9 @@ class ReservationQueueStatus(Model):
     """The metadata.generation that this status is about."""
     conditions: Conditions = None
     """Ready is False if a parent is missing or the parents form a cycle.
-    Warning is there only while the limit names a resource that no node has."""
+    Warning is there only while the limit names a resource that no node has, or covers only some GPUs."""
     admitted: Amounts | None = None
-    """What this queue and its descendants hold or are asking for."""
+    """What this queue and its descendants hold or are asking for, and what their pods take besides."""
     usage: str | None = None
     """That and the limit in short, such as "nvidia.com/gpu 8/16"."""
     max_priority: int | None = None

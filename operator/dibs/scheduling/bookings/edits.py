@@ -6,6 +6,7 @@ from dibs.model import Cache, ReservationSet, amounts
 from dibs.model.custom_resource import LATEST
 from dibs.scheduling.bookings import confirm, until
 from dibs.scheduling.conditions import Reason
+from dibs.scheduling.sets import member_summary
 
 QUEUE_FAULTS = (Reason.QUEUE_MISSING, Reason.PARENT_MISSING, Reason.CYCLE)
 
@@ -45,7 +46,7 @@ def in_use(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -
     # An owner's annotation has the start in whole seconds.
     if not all((kept := new.schedule.starting_after(each - 1)) and kept.start < each + 1 for each in starts):
         return "Owners run in its window, so that cannot get another start"
-    if old.once and not new.once and any(old.used_indexes(task.name) for task in old.tasks):
+    if old.once and not new.once and member_summary.of(cache, old, now).count("used"):
         return "Owners have used up members, which are not held again, so allocateOnce cannot change"
     return changed_in_use(cache, new, moment)
 

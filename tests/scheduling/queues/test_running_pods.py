@@ -1,0 +1,203 @@
+"""A queue's limit, where pods take more than was reserved, or for longer."""
+
+import pytest
+
+from dibs.api import names
+from dibs.model.custom_resource import seconds
+from dibs.sandbox.nodes import devices
+from tests.builders import (
+    GPU_CLASS,
+    booking,
+    claim_template,
+    claiming,
+    pod,
+    reservation,
+    reservation_set,
+    resource_claim,
+    task,
+)
+from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
+from tests.fake.cluster import START, budget
+from tests.harness.facts import OF_CLASS
+
+IN_A = {names.QUEUE: "a"}
+
+
+def joins(teams, name, requests):
+    teams.add(pod(name, requests, namespace="a", schedulerName="dibs", annotations={names.AFFINITY: "{}"}))
+    teams.settle()
+    return bool(teams.cache.pods[name].reservation)
+
+
+def taken(teams, queue="a", resource=GPU):
+    return teams.admit().admitted[queue][resource] / 1000
+
+
+@pytest.mark.parametrize("once", [False, True])
+def test_what_owners_need_beyond_their_members_is_within_the_limit(once):
+    teams = Teams(1, limit={"cpu": "1"})
+    teams.ask(booking("x", task("work", 3, {"cpu": "1m"}), namespace="a", allocateOnce=once))
+    assert [joins(teams, name, {"cpu": "400m"}) for name in "pqr"] == [True, True, False]
+    assert "left in queue a" in teams.scheduler.result("r").message
+    assert 0.8 <= taken(teams, resource="cpu") <= 1
+    assert teams.ask(booking("y", task("work", 1, {"cpu": "500m"}), namespace="a"))[1] == "OverLimit"
+
+
+def test_owners_that_come_at_once_do_not_each_get_the_rest_of_the_limit():
+    teams = Teams(2, limit={"cpu": "1"})
+    teams.ask(book("x", 16, 0, 1))
+    for name in "pq":
+        requests = {GPU: 8, "cpu": "600m"}
+        teams.add(
+            pod(name, requests, namespace="a", schedulerName="dibs", annotations={names.AFFINITY: "{}"})
+        )
+    teams.scheduler.decide()
+    assert len(teams.cache.assumed.holder_of) == 1
+
+
+def test_an_owner_gets_nothing_of_a_limit_that_is_booked_before_its_window_ends():
+    teams = Teams(1, limit={"cpu": "1"})
+    teams.ask(book("x", 8, 0, 2))
+    teams.ask(booking("y", task("work", 1, {"cpu": 1}), namespace="a", schedule=window(1, 1)))
+    assert not joins(teams, "owner", {GPU: 8, "cpu": "100m"})
+
+
+def overstaying_under_a_shared_limit(*owners):
+    teams = Teams(3)
+    teams.patch("all", spec={"limit": {GPU: 16}})
+    teams.add(book("x", 16, 0, 1), book("next", 8, 2, 1, "b", lead="30m"))
+    teams.settle()
+    for name in owners:
+        teams.join(name, labels={"app": name})
+    return teams
+
+
+def test_no_more_overstayers_go_than_another_teams_window_needs():
+    teams = overstaying_under_a_shared_limit("p", "q")
+    teams.reach(1.4)
+    assert teams.leaving() == [] and taken(teams, "all") == 16
+    teams.reach(1.5)
+    assert len(teams.leaving()) == 1 and teams.record("next").ready and taken(teams, "all") == 16
+
+
+def test_a_window_waits_for_overstayers_that_budgets_keep_and_says_so():
+    teams = overstaying_under_a_shared_limit("p", "q")
+    for name in "pq":
+        teams.add(budget(name, 0) | {"metadata": {"name": f"budget-{name}", "namespace": "a"}})
+    teams.reach(1.5)
+    assert teams.record("next").reason == "OverLimit" and taken(teams, "all") == 16
+    assert teams.says("next", "Blocked").endswith("queue all: pods of other namespaces")
+    teams.delete("budget-q")
+    teams.settle(6)
+    assert teams.leaving() == ["q"] and teams.record("next").ready
+
+
+HOLDERS = {
+    "reservation": (reservation("r", {GPU: 8}, labels=IN_A, ttl="1h"), {"ttl": "0s"}),
+    "set": (reservation_set("r", gpus(8), labels=IN_A, ttl="1h"), {"ttl": "9h"}),
+    "scheduled set": (
+        reservation_set("r", gpus(8), labels=IN_A, schedule=window(0, 1)),
+        {"schedule": {"duration": "9h"}},
+    ),
+}
+
+
+def extended_into_a_booking(kind):
+    teams, (manifest, extension) = Teams(2, limit={GPU: 8}), HOLDERS[kind]
+    teams.add(manifest)
+    teams.settle()
+    assert teams.ask(book("x", 8, 2, 1))[0] == "True"
+    teams.patch("r", spec=extension)
+    teams.settle()
+    return teams, lambda: teams.cache.reservations.get("r") or teams.cache.sets["r"]
+
+
+@pytest.mark.parametrize("kind", HOLDERS)
+def test_an_extension_ends_where_the_limit_is_booked(kind):
+    teams, extended = extended_into_a_booking(kind)
+    status = extended().status
+    assert seconds(status.expires_at or status.current_window.end) == START + 2 * HOUR - 2
+    assert extended().condition("Warning").reason == "ExtensionCutShort"
+    teams.restart()
+    teams.reach(1.9)
+    assert extended().ready
+    teams.reach(2)
+    assert extended().reason == "ExtensionCutShort" and teams.record("x").ready and taken(teams) == 8
+
+
+@pytest.mark.parametrize("kind", HOLDERS)
+def test_an_extension_is_granted_once_the_booking_has_gone(kind):
+    teams, extended = extended_into_a_booking(kind)
+    teams.delete("x")
+    teams.settle()
+    teams.reach(3)
+    assert extended().ready and not extended().condition("Warning").reason
+
+
+def test_a_lower_limit_cuts_nothing_short():
+    teams = Teams(2, limit={GPU: 16})
+    teams.add(reservation("r", {GPU: 8}, labels=IN_A, ttl="9h"))
+    teams.ask(book("x", 8, 2, 1))
+    teams.patch("a", spec={"limit": {GPU: 8}})
+    teams.reach(2)
+    assert teams.cache.reservations["r"].ready and teams.record("x").ready
+
+
+@pytest.mark.parametrize(
+    ("manifest", "answer"),
+    [
+        (book("x", 2, 0, 2, each=2, allocateOnce=False), ("True", "EditRefused")),
+        (
+            reservation_set("x", gpus(2, 2), labels=IN_A, schedule=window(0, 2), allocateOnce=False),
+            ("False", "InUse"),
+        ),
+    ],
+)
+def test_a_member_in_use_is_not_confirmed_at_a_larger_size(manifest, answer):
+    teams = Teams(1)
+    teams.ask(manifest)
+    assert teams.join("owner", count=2, labels={"app": "app"})
+    teams.patch("x", spec={"tasks": [gpus(8)]})
+    assert teams.answer("x") == answer and "cannot become larger" in teams.says("x")
+    teams.delete("owner")
+    teams.settle(31)
+    assert teams.answer("x") == ("True", "Confirmed")
+
+
+def test_members_that_were_used_up_do_not_become_reusable():
+    teams = Teams(2)
+    teams.ask(book("x", 16, 0, 2))
+    teams.join("owner")
+    teams.patch("x", spec={"allocateOnce": False})
+    assert teams.answer("x") == ("True", "EditRefused")
+
+
+def with_dra(limit, **class_fields):
+    teams = Teams(1, limit=limit)
+    device_class = devices.device_class()
+    for part, fields in class_fields.items():
+        device_class[part] |= fields
+    teams.add(device_class, claim_template("one", namespace="a"))
+    teams.add({**devices.resource_slice("n1", 2), "metadata": {"name": "slice"}})
+    teams.cache.devices.templates.listed = True
+    return teams
+
+
+@pytest.mark.parametrize("limited", [GPU, GPU_CLASS + OF_CLASS])
+@pytest.mark.parametrize(
+    "link", [{"spec": {"extendedResourceName": GPU}}, {"metadata": {"annotations": {names.COUNTS_AS: GPU}}}]
+)
+def test_a_limit_on_either_name_of_a_device_covers_both(limited, link):
+    teams = with_dra({limited: 8}, **link)
+    assert teams.ask(book("plugin", 8, 1, 1))[0] == "True"
+    by_claim = task("work", 1, {}, template=claiming("one"))
+    assert teams.ask(booking("dra", by_claim, namespace="a", schedule=window(1, 1)))[1] == "OverLimit"
+
+
+def test_the_claimed_devices_of_an_overstayer_count():
+    teams = with_dra({GPU_CLASS + OF_CLASS: 1})
+    teams.ask(book("x", 8, 0, 1))
+    teams.join("owner")
+    teams.add(resource_claim("claim", namespace="a") | {"status": {"reservedFor": [{"uid": "owner"}]}})
+    teams.reach(2)
+    assert taken(teams, resource=GPU_CLASS + OF_CLASS) == 1
