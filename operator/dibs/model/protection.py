@@ -14,7 +14,6 @@ class Lapse(StrEnum):
     OUTSIDE = "OutsideReservation"
     DELETED = "ReservationDeleted"
     ENDED = "ReservationEnded"
-    NOT_PROTECTING = "ProtectionOff"
     BEYOND = "BeyondReservation"
 
 

@@ -8,6 +8,7 @@ from tests.builders import booking, pod, task
 from tests.harness.booking_teams import GPU, soon
 from tests.harness.expect import S, condition
 from tests.harness.waiting import until
+from tests.harness.webhooks import patch, webhook
 
 pytestmark = pytest.mark.slow
 
@@ -84,6 +85,22 @@ def test_a_pod_that_kueue_would_rank_by_the_class_does_not_get_it(teams, fields,
     open_booking(teams)
     made = teams.apply("vision", gpu_pod("plain", **fields))
     assert (class_of(made), made["spec"]["schedulerName"]) == (expected, "dibs")
+
+
+def test_the_class_is_taken_back_when_kueues_webhook_gates_the_pod_afterwards(kube, teams):
+    def gate(request):
+        if request["namespace"] == "vision":
+            return patch(
+                {"op": "add", "path": "/spec/schedulingGates", "value": [{"name": f"{KUEUE}admission"}]}
+            )
+        return None
+
+    teams.set_up(1, "vision")
+    open_booking(teams)
+    with webhook(kube, gate, mutating=True) as seen:
+        made = teams.apply("vision", gpu_pod("plain"))
+    assert [class_of(each["object"]) for each in seen if each["namespace"] == "vision"] == ["dibs-owner"]
+    assert (class_of(made), made["spec"]["priority"], made["spec"]["schedulerName"]) == (None, 0, "dibs")
 
 
 def test_a_pod_whose_annotation_is_removed_has_its_own_priority_and_is_shown(kube, expect, teams, terminal):

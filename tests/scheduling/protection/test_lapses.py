@@ -71,13 +71,16 @@ def test_only_as_many_owners_as_are_reserved_are_protected():
     assert not lapse(teams, "second")
 
 
-def test_turning_protection_off_ends_it():
-    teams = Teams(1)
-    teams.add(reservation("r", {GPU: 8}, annotations=PROTECTS, allocateOnce=False))
-    teams.add(with_class("owner", labels={"app": "app"}))
-    assert not lapse(teams, "owner")
-    teams.patch("r", metadata={"annotations": {names.PROTECT_OWNERS: "false"}})
-    assert lapse(teams, "owner") == "ProtectionOff"
+@pytest.mark.parametrize(("wanted", "evicted"), [(2, ["second"]), (4, [])])
+def test_an_owner_beyond_its_reservation_goes_only_for_room_that_is_not_reserved(wanted, evicted):
+    teams = Teams(2)
+    teams.ask(book("x", 6, 0, 1, each=6, allocateOnce=False))
+    for name in ("first", "second"):
+        teams.add(with_class(name, 4))
+        teams.settle()
+    teams.add(outside("elsewhere", "n2", priority=1))
+    on_n1 = {"nodeSelector": {names.HOSTNAME: "n1"}} if not evicted else {}
+    assert arrives(teams, "new", 10, wanted, **on_n1) == evicted
 
 
 @pytest.mark.parametrize(("labels", "later"), [({}, ""), ({names.QUEUE: "a"}, "ReservationEnded")])

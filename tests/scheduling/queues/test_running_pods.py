@@ -23,8 +23,10 @@ from tests.harness.facts import OF_CLASS
 IN_A = {names.QUEUE: "a"}
 
 
-def joins(teams, name, requests):
-    teams.add(pod(name, requests, namespace="a", schedulerName="dibs", annotations={names.AFFINITY: "{}"}))
+def joins(teams, name, requests, **spec):
+    teams.add(
+        pod(name, requests, namespace="a", schedulerName="dibs", annotations={names.AFFINITY: "{}"}, **spec)
+    )
     teams.settle()
     return bool(teams.cache.pods[name].reservation)
 
@@ -60,6 +62,14 @@ def test_an_owner_gets_nothing_of_a_limit_that_is_booked_before_its_window_ends(
     teams.ask(book("x", 8, 0, 2))
     teams.ask(booking("y", task("work", 1, {"cpu": 1}), namespace="a", schedule=window(1, 1)))
     assert not joins(teams, "owner", {GPU: 8, "cpu": "100m"})
+
+
+def test_an_owner_that_preempts_inside_gets_no_more_than_the_limit():
+    teams = Teams(1, limit={"cpu": "1"}, preemption_enabled=True)
+    teams.ask(booking("x", task("work", 1, {"cpu": "100m"}), namespace="a", allocateOnce=False))
+    assert joins(teams, "weak", {"cpu": "100m"})
+    assert not joins(teams, "strong", {"cpu": 3}, priority=10)
+    assert teams.leaving() == [] and teams.own_pods() == []
 
 
 def overstaying_under_a_shared_limit(*owners):

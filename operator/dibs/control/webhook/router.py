@@ -91,6 +91,7 @@ class Router:
         pod = await self._with_resource_claims(pod)
         # At a second call, the pod must not count as being ahead of itself.
         pod.uid, now = (names_dibs and routing_id) or uuid.uuid4().hex, time.time()
+        cache.calendar.now = now  # On a standby, nothing else sets that clock.
         others = partial(self.routed_pods.ahead_of, pod, now=now)
         route = Route(True) if names_dibs else routing.decide(cache, pod, others)
         if route.warning:

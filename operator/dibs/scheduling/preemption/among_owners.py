@@ -47,7 +47,11 @@ def victims_for(
         return not eligibility.overflow(info.emptied(), pod, fixed + rest)
 
     def fits(rest: list[Pod]) -> bool:
-        return within(rest) and not resources.shortage(node, outside + fixed + rest, pod.requests)
+        return within(rest) and not (
+            resources.shortage(node, outside + fixed + rest, pod.requests)
+            or gate.exceeds_queue_limit(cache, info.emptied(), pod, fixed + rest)
+            or gate.overflows_into_booked(cache, info.emptied(), pod, fixed + rest)
+        )
 
     # Under Restricted nobody is evicted for a resource that comes from the node.
     test = fits if reservation.restricted is None else within

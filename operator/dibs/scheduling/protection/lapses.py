@@ -15,7 +15,6 @@ CAUSES: dict[str, str] = {
     Lapse.OUTSIDE: "runs outside any reservation",
     Lapse.DELETED: "has outlasted a reservation or booking that was deleted",
     Lapse.ENDED: "has outlasted its reservation or window",
-    Lapse.NOT_PROTECTING: "is in a reservation that does not protect its owners",
     Lapse.BEYOND: "needs more than its reservation has left for protected owners",
 }
 
@@ -53,10 +52,10 @@ def _lapse(cache: Cache, reservation: Reservation | None, pod: Pod, now: float) 
         return Lapse.OUTSIDE
     if reservation is None or reservation.deleting:
         return Lapse(pod.lapse) if pod.lapse == Lapse.ENDED else _without_reservation(cache, pod, now)
-    if reservation.phase in (Phase.EXPIRED, Phase.FAILED) or now >= protection_end(cache, reservation, pod):
-        return Lapse.ENDED
-    # An annotation that cannot be read must not cost the owners their protection.
-    return None if cache.config.protects(reservation) or reservation.spec_error else Lapse.NOT_PROTECTING
+    over = reservation.phase in (Phase.EXPIRED, Phase.FAILED) or now >= protection_end(
+        cache, reservation, pod
+    )
+    return Lapse.ENDED if over else None
 
 
 def _without_reservation(cache: Cache, pod: Pod, now: float) -> Lapse:

@@ -9,8 +9,8 @@ from collections import defaultdict
 from collections.abc import Container, Iterator, Mapping
 from typing import NamedTuple
 
-from dibs.api import Role
-from dibs.model import Cache, Node, PendingPod, Pod
+from dibs.api import Purpose, Role
+from dibs.model import Amounts, Cache, Node, PendingPod, Pod, amounts
 from dibs.scheduling.fit import filters, resources, volumes
 from dibs.scheduling.preemption import victims
 
@@ -50,7 +50,7 @@ def next_preemption(cache: Cache, guarded: Container[str], now: float) -> Preemp
             hopeless.add(cache.signature(pod))
             continue
         if victim := next((victim for victim in best.victims if victim.lapse), None):
-            return Preemption(victim, pod)
+            return None if _changes_hands(cache, best.node) else Preemption(victim, pod)
         planned[best.node].append(pod)
         doomed.update(victim.uid for victim in best.victims)
         if sum(map(len, planned.values())) >= MOST_PLANNED:
@@ -112,10 +112,29 @@ def _reachable(cache: Cache, pod: PendingPod) -> Mapping[str, bool]:
 
 
 def _staying(cache: Cache, pod: Pod, node: Node) -> list[Pod]:
-    """What counts against the pod there once those that are leaving have left. A bridge keeps room too."""
+    """What counts against the pod there once those that are leaving have left."""
     nominees = (other for other in cache.pods.nominated[node.name].values() if other.priority >= pod.priority)
-    here = cache.pods.on_node[node.name].values()
-    return [*(other for other in here if other.role or not other.deleting), *nominees]
+    closing = (bridge for bridge in cache.pods.bridges[node.name].values() if bridge.closes_node)
+    return [*(other for other in resources.occupants(cache, node) if not other.deleting), *closing, *nominees]
+
+
+def _changes_hands(cache: Cache, node: str) -> bool:
+    """Whether some of the node's room only looks free, for the moment of a handover or a swap."""
+    return any(
+        bridge.purpose in (Purpose.HANDOVER, Purpose.SWAP) for bridge in cache.pods.bridges[node].values()
+    )
+
+
+def _held_again(cache: Cache, node: Node, staying: list[Pod]) -> Amounts:
+    """What live reservations take back of the room of their lapsed owners, beside the pods that stay."""
+    holders = {owner.holder for owner in cache.pods.lapsed[node.name].values()} & cache.reservations.keys()
+    return amounts.total(
+        amounts.subtract(
+            cache.info(uid).amount, amounts.of(other for other in staying if other.holder == uid)
+        )
+        for uid in holders
+        if cache.reservations[uid].live
+    )
 
 
 def _yields(other: Pod, pod: Pod) -> bool:
@@ -132,7 +151,8 @@ def _victims(
         fixed = [*planned, *(other for other in here if other.uid not in movable)]
 
         def fits(rest: list[Pod], fixed: list[Pod] = fixed) -> bool:
-            return not resources.shortage(node, fixed + rest, pod.requests)
+            used = amounts.total([amounts.load(fixed + rest), _held_again(cache, node, fixed + rest)])
+            return not resources.shortage_beside(node, used, pod.requests)
 
         if (chosen := victims.choose(movable.values(), pod.priority, fits)) is not None:
             return chosen

@@ -16,7 +16,7 @@ def unfit_reason(
 ) -> UnfitReason | None:
     """Why the pod may not join beside the `others` that are on their way in, if so."""
     reservation, now = info.reservation, cache.calendar.now
-    if (wanted := running.beyond(cache, reservation.uid, now, [*others, pod])) is None:
+    if (wanted := running.beyond(cache, reservation.uid, now, [*info.owners, *others, pod])) is None:
         return None
     view, requested = room.Room(cache), cache.in_queue_terms(pod.requests)
     for queue in queues.ancestors(cache.queues, reservation.queue).queues:

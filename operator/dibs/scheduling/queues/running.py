@@ -68,13 +68,12 @@ def _used_up_until(cache: Cache, reservation: Reservation, pods: list[Pod], now:
     return 0 if rsvset.uid in cache.calendar.entries else end
 
 
-def beyond(cache: Cache, uid: str, now: float, coming: Collection[Pod] = ()) -> Admission | None:
-    """What a reservation's owners, with those that are `coming`, need beyond its amount."""
+def beyond(cache: Cache, uid: str, now: float, owners: list[Pod] | None = None) -> Admission | None:
+    """What a reservation's owners need beyond its amount: the present ones, or these."""
     reservation = cache.reservations.get(uid)
     if not (reservation and reservation.queue):
         return None
-    owners = cache.info(uid).owners
-    if not (excess := _excess(cache, reservation, [*owners, *coming])):
+    if not (excess := _excess(cache, reservation, cache.info(uid).owners if owners is None else owners)):
         return None
     if reservation.live:
         return Admission(reservation.queue, excess, until.span(cache, reservation)[1])
@@ -93,6 +92,7 @@ def _excess(cache: Cache, reservation: Reservation, owners: list[Pod]) -> Amount
 
 def all_beyond(cache: Cache, now: float) -> Iterator[tuple[str, Admission]]:
     """By reservation, with the owners that are being bound, which no admission cycle has seen yet."""
-    for uid in {*cache.pods.of_holder, *cache.assumed.by_holder}:
-        if admission := beyond(cache, uid, now, cache.assumed.by_holder[uid].values()):
+    for uid in {*cache.pods.of_holder, *cache.assumed.by_holder} & cache.reservations.keys():
+        owners = [*cache.info(uid).owners, *cache.assumed.by_holder[uid].values()]
+        if admission := beyond(cache, uid, now, owners):
             yield uid, admission
