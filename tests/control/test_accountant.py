@@ -167,6 +167,40 @@ async def test_a_damaged_record_is_named_and_then_replaced(cluster):
     assert await hours(cluster) == {15: 4}
 
 
+@pytest.mark.parametrize("with_present", [True, False])
+def test_deleted_records_are_made_again_with_the_days_of_earlier_leaders(cluster, monkeypatch, with_present):
+    monkeypatch.setattr(accountant, "EXISTS_SECONDS", 0, raising=False)
+    server = cluster.server
+
+    async def lose_and_restart():
+        async with leading(cluster) as leader:
+            cluster.now += 2 * DAY_SECONDS
+            cluster.reserve("more", {"cpu": 1})
+            await rest()
+            await leader.flush()
+        before, server.writes = dict(server.objects), []
+        async with leading(cluster):
+            assert (len(before), server.writes) == (3, [])
+            server.objects = {} if with_present else {PRESENT: before[PRESENT]}
+            await rest()
+            assert server.objects == before
+            assert len(server.writes) == 2 + with_present
+        async with leading(cluster):
+            assert await hours(cluster) == {15: 64, 16: 96, 17: 32}
+
+    asyncio.run(lose_and_restart())
+
+
+@in_loop
+async def test_a_leader_that_stops_just_after_a_deletion_stores_the_record_first(cluster):
+    async with leading(cluster) as leader:
+        await leader.flush()
+        cluster.now += HOUR
+        cluster.server.objects.clear()
+        await leader.flush()
+    assert await hours(cluster) == {15: 4}
+
+
 @in_loop
 async def test_the_metrics_name_the_queue_and_the_namespace(cluster):
     lost = {"type": "Confirmed", "status": "False", "reason": "CapacityLost"}

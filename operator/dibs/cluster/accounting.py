@@ -4,20 +4,22 @@ Day records are read only for the days before the present record's. So a write o
 counts, and a leader that is killed after writing a day leaves nothing counted twice.
 """
 
-from dataclasses import dataclass
+import zlib
+from dataclasses import dataclass, field
 from datetime import date
 from typing import TypeVar
 
 from pydantic import ValidationError
 
-from dibs.api import names
+from dibs.api import Json, names
 from dibs.api.annotations import describe
 from dibs.cluster import kinds
-from dibs.cluster.client import Client, ignoring
+from dibs.cluster.client import ApiError, Client, ignoring
 from dibs.model.accounting.records import KEPT_DAYS, Day, Present
 
 R = TypeVar("R", Day, Present)
 PRESENT = "dibs-accounting"
+DAYS = tuple(f"{PRESENT}-{number}" for number in range(KEPT_DAYS))
 ENTRY = "record.json"
 
 
@@ -27,13 +29,15 @@ class Unreadable(Exception):
 
 def name_of(day: date) -> str:
     """Each day takes the place of the one that is 90 days older."""
-    return f"{PRESENT}-{(day - date(1970, 1, 1)).days % KEPT_DAYS}"
+    return DAYS[(day - date(1970, 1, 1)).days % KEPT_DAYS]
 
 
 @dataclass
 class Archive:
     client: Client
     namespace: str
+    # By name: each record as it was last read or written, compressed.
+    copies: dict[str, bytes] = field(default_factory=dict)
 
     async def present(self) -> Present | None:
         return await self._read(PRESENT, Present)
@@ -49,17 +53,41 @@ class Archive:
         await self._write(PRESENT, text := present.model_dump_json())
         return len(text)
 
+    async def restore(self, name: str) -> bool:
+        """Make the record again if it is gone and there is a copy, and return whether that was so."""
+        if await self._fetch(name) is not None or name not in self.copies:
+            return False
+        text = zlib.decompress(self.copies[name]).decode()
+        with ignoring(409):
+            await self.client.create(kinds.CONFIG_MAPS.path(self.namespace), _manifest(name, text))
+        return True
+
+    async def _fetch(self, name: str) -> str | None:
+        if (config_map := await self.client.find(kinds.CONFIG_MAPS.path(self.namespace, name))) is None:
+            return None
+        text: str = config_map.get("data", {}).get(ENTRY, "")
+        if name not in self.copies:
+            self.copies[name] = zlib.compress(text.encode())
+        return text
+
     async def _read(self, name: str, model: type[R]) -> R | None:
-        if (found := await self.client.find(kinds.CONFIG_MAPS.path(self.namespace, name))) is None:
+        if (text := await self._fetch(name)) is None:
             return None
         try:
-            return model.model_validate_json(found.get("data", {}).get(ENTRY, ""))
+            return model.model_validate_json(text)
         except ValidationError as error:
             raise Unreadable(f"ConfigMap {self.namespace}/{name} cannot be read: {describe(error)}") from None
 
     async def _write(self, name: str, text: str) -> None:
-        body = {"metadata": {"name": name, "labels": names.MADE_BY_DIBS}, "data": {ENTRY: text}}
-        with ignoring(404):
+        body = _manifest(name, text)
+        try:
             await self.client.call("PUT", kinds.CONFIG_MAPS.path(self.namespace, name), body)
-            return
-        await self.client.create(kinds.CONFIG_MAPS.path(self.namespace), body)
+        except ApiError as error:
+            if error.code != 404:
+                raise
+            await self.client.create(kinds.CONFIG_MAPS.path(self.namespace), body)
+        self.copies[name] = zlib.compress(text.encode())
+
+
+def _manifest(name: str, text: str) -> Json:
+    return {"metadata": {"name": name, "labels": names.MADE_BY_DIBS}, "data": {ENTRY: text}}

@@ -4,8 +4,9 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable
+from itertools import cycle
 
-from dibs.cluster.accounting import Archive, Unreadable
+from dibs.cluster.accounting import DAYS, PRESENT, Archive, Unreadable
 from dibs.cluster.client import ApiError
 from dibs.cluster.pacing import paced
 from dibs.model import Cache, Node, Pod, Reservation
@@ -22,6 +23,9 @@ log = logging.getLogger(__name__)
 PAUSE_SECONDS = 2
 BYTES_PER_SECOND = 20_000
 LONGEST_RETRY_SECONDS = 60
+# How often the leader checks that the present record exists, and how many days' records it checks with it.
+EXISTS_SECONDS = 5
+DAYS_A_CHECK = 10
 
 
 class Accountant:
@@ -47,13 +51,19 @@ class Accountant:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._enter_changes())
                 group.create_task(self._keep_saving())
+                group.create_task(self._keep_restoring())
         finally:
             self._ledger, self._leading = Ledger(None), False
             self._changed_at.clear()
             self._unsaved.clear()
+            self._archive.copies.clear()  # Another leader may write newer records.
 
     async def flush(self) -> bool:
-        """Store what has changed, if anything, and return whether all is stored."""
+        """Store what has changed or was deleted, if anything, and return whether all is stored."""
+        restored = await self._restore([PRESENT])
+        return await self._save() and restored
+
+    async def _save(self) -> bool:
         async with self._saving:
             if not self._unsaved.is_set():
                 return True
@@ -88,7 +98,43 @@ class Accountant:
         while await self._unsaved.wait():
             pause = backoff.delay(failures, PAUSE_SECONDS, LONGEST_RETRY_SECONDS)
             await asyncio.sleep(max(pause, self._size / BYTES_PER_SECOND))
-            failures = 0 if await self.flush() else failures + 1
+            failures = 0 if await self._save() else failures + 1
+
+    async def _keep_restoring(self) -> None:
+        while not await self._copy_days():
+            await asyncio.sleep(LONGEST_RETRY_SECONDS)
+        for first in cycle(range(0, len(DAYS), DAYS_A_CHECK)):
+            await asyncio.sleep(EXISTS_SECONDS)
+            await self._restore([PRESENT, *DAYS[first : first + DAYS_A_CHECK]])
+
+    async def _copy_days(self) -> bool:
+        """Read the days that earlier leaders have stored, and return whether that has worked."""
+        try:
+            for name in DAYS:
+                await self._restore_one(name)
+        except ApiError as error:
+            log.warning("Cannot read the accounting records: %s", error)
+            return False
+        return True
+
+    async def _restore(self, records: Iterable[str]) -> bool:
+        """Make again those of the known records that were deleted, and return whether that has worked."""
+        try:
+            for name in records:
+                if name in self._archive.copies and await self._restore_one(name):
+                    for other in list(self._archive.copies):  # They are seldom deleted alone.
+                        await self._restore_one(other)
+                    break
+        except ApiError as error:
+            log.warning("Cannot check or restore the accounting records: %s", error)
+            return False
+        return True
+
+    async def _restore_one(self, name: str) -> bool:
+        async with self._saving:
+            if restored := await self._archive.restore(name):
+                log.warning("The ConfigMap %s was deleted, and is made again", name)
+            return restored
 
     def _note(self, holders: Iterable[str]) -> None:
         for uid in filter(None, holders) if self._leading else ():
