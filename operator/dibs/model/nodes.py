@@ -14,6 +14,9 @@ from dibs.model.pods import condition, shared, timestamp
 CORDONED, NOT_READY, BEING_REMOVED = "cordoned", "not ready", "being removed"
 # With these, Karpenter and cluster-autoscaler mark a node that they are draining.
 REMOVAL_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler")
+CONTROL_PLANE_ROLES = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
+# Kubernetes puts such taints on any node that is cordoned, not Ready or under pressure.
+CONDITION_TAINTS = "node.kubernetes.io/"
 
 
 @dataclass(slots=True, frozen=True)
@@ -37,6 +40,15 @@ class Node:
 
     def serves_by_dra(self, requests: Amounts) -> bool:
         return not self.by_dra.keys().isdisjoint(requests)
+
+    @property
+    def is_control_plane(self) -> bool:
+        """Whether it has that role and a taint that keeps pods off. Without one, it is a worker too."""
+        keys = [taint["key"] for taint in self.taints]
+        return any(role in self.labels or role in keys for role in CONTROL_PLANE_ROLES) and any(
+            taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(CONDITION_TAINTS)
+            for taint in self.taints
+        )
 
     @property
     def takes_holds(self) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from dibs.api import Json
-from dibs.model import pods
+from dibs.model import pods, steering
 from dibs.model.pods import Pod, Reference
 
 # These may stand between a pod and a custom workload, such as a JobSet or a LeaderWorkerSet.
@@ -16,11 +16,20 @@ MOST_ANCESTORS = 4
 class DaemonSet(NamedTuple):
     version: int
     pod: Pod  # its template, with the DaemonSet's own name and uid
+    complete: bool  # its controller has seen this spec, and had a pod for every node that should have one
+    has_pods: bool
 
     @classmethod
     def parse(cls, raw: Json) -> "DaemonSet":
-        pod = pods.parse_template(raw["metadata"], raw["spec"]["template"]["spec"])
-        return cls(pod.version, pod)
+        meta, template, status = raw["metadata"], raw["spec"]["template"], raw.get("status") or {}
+        itself = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": meta["name"], "uid": meta["uid"]}
+        as_pod = {**meta, "ownerReferences": [{**itself, "controller": True}], "annotations": None}
+        pod = pods.parse_template(as_pod, template["spec"])
+        if node := template["spec"].get("nodeName"):
+            pod = steering.pinned(pod, node)
+        observed = status.get("observedGeneration", 0) >= meta.get("generation", 1)
+        existing, desired = status.get("currentNumberScheduled", 0), status.get("desiredNumberScheduled", 0)
+        return cls(pod.version, pod, observed and existing >= desired and not pod.deleting, existing > 0)
 
 
 class Workload(NamedTuple):

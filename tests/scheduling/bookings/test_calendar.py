@@ -10,6 +10,7 @@ from dibs.scheduling.pod import routing
 from tests.builders import booking, pod, queue, reservation, reservation_set, task
 from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
 from tests.fake.cluster import ZONE, affinity, expression, thing
+from tests.fake.daemons import daemon_pod, daemon_set
 
 YES, NO_ROOM, OVER_LIMIT = ("True", "Confirmed"), ("False", "NoRoom"), ("False", "OverLimit")
 EDIT_REFUSED, LOST = ("True", "EditRefused"), ("False", "CapacityLost")
@@ -96,9 +97,7 @@ def test_daemon_sets_count_and_a_new_one_can_cost_a_confirmation():
     teams = Teams(1)
     whole = booking("whole", task(requests={"cpu": 4}), namespace="a", schedule=window(1, 1))
     assert teams.ask(whole) == YES
-    teams.add(
-        thing("DaemonSet", "agent", {"namespace": "batch"}, spec={"template": pod("x", {"cpu": "100m"})})
-    )
+    teams.add(daemon_set({"cpu": "100m"}), daemon_pod("n1", {"cpu": "100m"}))
     assert teams.answer("whole") == LOST and "too little cpu" in teams.says("whole")
 
 

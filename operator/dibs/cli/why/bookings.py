@@ -4,13 +4,14 @@ from dibs.api import Json
 from dibs.cli import bookings
 from dibs.cli.connection import Connection
 from dibs.cli.snapshot import Snapshot
-from dibs.cli.why import owner_rules, reports, sets_and_queues
+from dibs.cli.why import daemon_sets, owner_rules, reports, sets_and_queues
 from dibs.cluster import kinds
 from dibs.cluster.client import ignoring
 from dibs.model import Booking, Cache, Pod, amounts
 from dibs.model.custom_resource import instant
 from dibs.model.sets import Task
 from dibs.scheduling import conditions
+from dibs.scheduling.conditions import Reason
 from dibs.scheduling.sets.member_summary import COUNTS
 
 EVENTS = 5
@@ -37,6 +38,7 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     unbound = (pod for pod in cache.pods.values() if not (pod.node or pod.deleting or pod.finished))
     tasks, rsvset = bookings.tasks(booking), cache.sets.of_booking.get(booking.uid)
     waiting = [(pod, own) for pod in unbound if (own := bookings.owned(tasks, pod))]
+    has_its_room = booking.condition(conditions.CONFIRMED).reason in (Reason.CONFIRMED, Reason.AUTOSCALED)
     return {
         "booking": f"{booking.namespace}/{booking.name}",
         "phase": booking.phase or "",
@@ -57,6 +59,7 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
             {"pod": pod.title, "cause": _objection(booking, own, pod, now) or _condition(pod)}
             for pod, own in sorted(waiting, key=lambda each: each[0].title)
         ],
+        "daemonSets": daemon_sets.in_the_way(cache, tasks) if booking.live and not has_its_room else [],
         "set": sets_and_queues.of_set(cache, rsvset, now) if rsvset else None,
     }
 

@@ -9,7 +9,7 @@ from dibs.model.custom_resource import instant
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.devices import filter as devices
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import daemon_sets, filters, resources
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import schedule
 from dibs.scheduling.pod.schedule import Outcome
@@ -200,6 +200,7 @@ def nodes(cache: Cache, info: ReservationInfo) -> list[Json]:
     for name, node in sorted(cache.nodes.items()):
         staying = resources.occupants(cache, node, without=info.holds)
         unfit_reason = node_filter.unfit(node) or resources.shortage(node, staying, info.amount)
+        unfit_reason = unfit_reason or daemon_sets.unfit_reason(cache, node, info.reservation, info.amount)
         unfit_reason = unfit_reason or devices.too_few_free(cache, node, info.amount) or UnfitReason("")
         groups.setdefault(unfit_reason.summary, []).append((name, unfit_reason))
     return [

@@ -2,7 +2,7 @@
 
 from dibs.api import Json
 from dibs.cli import bookings
-from dibs.cli.why import owner_rules, reports
+from dibs.cli.why import daemon_sets, owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
 from dibs.model.custom_resource import instant
 from dibs.scheduling.queues import admit, demands
@@ -24,6 +24,7 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
         **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow", "firstFreeAt")},
         "expiresAt": instant(rsvset.deadline) if rsvset.deadline else None,
         "tasks": [_task(cache, each, seeking) for each in summary.tasks],
+        "daemonSets": daemon_sets.in_the_way(cache, rsvset.tasks) if seeking and not rsvset.ready else [],
     }
 
 

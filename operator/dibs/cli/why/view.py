@@ -121,6 +121,20 @@ def _task(task: Json) -> list[Text]:
     ) + _nodes(task.get("nodes", []))
 
 
+def _daemon_sets(report: Json) -> list[Text]:
+    return capped(
+        ["DAEMONSET", "TAKES", "ON"],
+        [
+            [
+                d["daemonSet"],
+                _amounts(d["requests"]),
+                _examples([{"name": n, "detail": ""} for n in d["nodes"]]),
+            ]
+            for d in report["daemonSets"]
+        ],
+    )
+
+
 def of_set(report: Json) -> Text:
     def span(key: str) -> str | None:
         return report[key] and "{start} to {end}".format_map(report[key])
@@ -139,6 +153,7 @@ def of_set(report: Json) -> Text:
             ("Expires", report["expiresAt"] or "never"),
         ),
         *map(_task, report["tasks"]),
+        _daemon_sets(report),
     )
 
 
@@ -165,6 +180,7 @@ def of_booking(report: Json) -> Text:
             ("Set", rsvset and rsvset["set"]),
         ),
         *map(_task, (rsvset or report)["tasks"]),
+        _daemon_sets(report),
         *_owners(report),
         table(
             ["EVENT", "TIME", "MESSAGE"],

@@ -18,11 +18,11 @@ from dibs.model import (
     ReservationSet,
     Volume,
     VolumeClaim,
+    daemon_pods,
 )
 from dibs.model.bookings.calendar import Entry
 from dibs.model.custom_resource import LATEST
 from dibs.model.store import latest
-from dibs.model.workloads import DaemonSet
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Triggers:
         cache.calendar.listeners.append(self._entry_changed)
         cache.queues.listeners.append(self._queue_changed)
         cache.nodes.listeners.append(self._node_changed)
-        cache.daemon_sets.listeners.append(self._daemon_set_changed)
+        daemon_pods.of(cache).listeners.append(self._daemons_changed)
         cache.volume_claims.listeners.append(self._claim_changed)
         cache.volumes.listeners.append(self._volume_changed)
         cache.reservations.listeners.append(self._reservation_changed)
@@ -104,10 +104,9 @@ class Triggers:
         if _for_bookings(old) != _for_bookings(new):
             (self.calendar.note_freed if new and not new.unavailable else self.calendar.note_lost)()
 
-    def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
-        if (old and (old.pod.requests, old.pod.spec)) != (new and (new.pod.requests, new.pod.spec)):
-            self.calendar.enqueue([*self.cache.calendar.entries])
-            self.calendar.note_freed()
+    def _daemons_changed(self, nodes: list[str]) -> None:
+        self._recheck(*nodes)
+        self.calendar.note_freed()
 
     def _claim_changed(self, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
         if new and (new.volume, new.selected_node) != (old and (old.volume, old.selected_node)):

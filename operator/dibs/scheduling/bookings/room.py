@@ -3,9 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-import orjson
-
-from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
+from dibs.model import Amounts, Cache, Node, Reservation, amounts, daemon_pods, pods, queues
 from dibs.model.bookings.calendar import Entry, Use
 from dibs.scheduling.bookings import until
 from dibs.scheduling.fit import daemon_sets
@@ -29,10 +27,9 @@ def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:
     return fewest or 0
 
 
-def daemons_key(cache: Cache) -> bytes:
-    """Differs whenever what DaemonSets leave of a node may."""
-    daemons = (each.pod for each in cache.daemon_sets.values())
-    return orjson.dumps([(pod.uid, pod.deleting, pod.spec, str(pod.requests)) for pod in daemons])
+def daemons_key(cache: Cache) -> int:
+    """Differs whenever what DaemonSets leave of a node may, unless the node or a pod for it has changed."""
+    return daemon_pods.of(cache).revision
 
 
 def rooms(cache: Cache) -> Mapping[str, Amounts]:

@@ -1,6 +1,5 @@
 """The nodes that suit a task, and how many of its members each takes beside what is booked there."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
@@ -9,12 +8,12 @@ from typing import NamedTuple
 
 import orjson
 
-from dibs.model import Amounts, Cache, Node, PendingPod, Reservation, terms
+from dibs.model import Amounts, Cache, Node, PendingPod, Reservation, amounts, terms
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.sets import Task
 from dibs.scheduling.bookings import room
-from dibs.scheduling.fit import filters, volumes
+from dibs.scheduling.fit import control_plane, filters, volumes
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
 
@@ -101,18 +100,32 @@ class Sites:
         return room.how_many(site.room, calendar.peak(uses), self.needs) if len(uses) > 1 else fewest
 
     def why_none(self) -> str:
-        cache, pod, rooms = self._cache, owner(self._cache, self.task.member), room.rooms(self._cache)
+        cache, member = self._cache, self.task.member
+        pod, rooms = owner(cache, member), room.rooms(cache)
 
         for name in self.needs:
-            if rooms and not any(room.how_many(each, {}, {name: 1}) for each in rooms.values()):
+            if rooms and not any(room.how_many(n.capacity, {}, {name: 1}) for n in cache.nodes.values()):
                 return f"no node has any {name}"
 
-        def cause(node: Node) -> str:
-            small = (n for n, v in self.needs.items() if not room.how_many(rooms[node.name], {}, {n: v}))
-            if name := next(small, ""):
-                return f"on a node with too little {name}, less its DaemonSets"
-            unfit_reason = filters.by_node(pod, node) or volumes.out_of_reach(cache, pod, node)
-            return unfit_reason.summary if unfit_reason else ""
+        def lacking(whole: Amounts) -> str:
+            return next(
+                (n for n, value in self.needs.items() if not room.how_many(whole, {}, {n: value})), ""
+            )
 
-        causes = Counter(map(cause, islice(cache.nodes.values(), 500)))
+        causes: set[str] = set()
+        taken: dict[str, int] = {}  # by resource: the most that DaemonSets take of a node that would do
+        for node in islice(cache.nodes.values(), 500):
+            if name := lacking(node.capacity):
+                causes.add(f"on a node with too little {name}")
+            elif unfit_reason := (
+                control_plane.unfit_reason(cache, member, node)
+                or filters.by_node(pod, node)
+                or volumes.out_of_reach(cache, pod, node)
+            ):
+                causes.add(unfit_reason.summary)
+            elif name := lacking(rooms[node.name]):
+                taken[name] = max(taken.get(name, 0), node.capacity[name] - rooms[node.name].get(name, 0))
+        for name, value in taken.items():
+            share = amounts.describe({name: value})
+            causes.add(f"on a node with too little {name}, as DaemonSets take {share} of it")
         return f"it would be {', or '.join(sorted(causes))}" if causes else "the cluster has no nodes"

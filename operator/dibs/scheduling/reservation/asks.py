@@ -8,7 +8,7 @@ from dibs.api import Json, Role, names
 from dibs.model import Cache, Node, PendingPlaceholder, PendingPod, Reservation, amounts, pods, steering
 from dibs.model.reservations import BLANK_POD
 from dibs.scheduling import gate
-from dibs.scheduling.fit import avoiding, daemon_sets, filters
+from dibs.scheduling.fit import avoiding, control_plane, daemon_sets, filters
 from dibs.scheduling.fit.pod_affinity import PodAffinity
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.fit.spread import Placed
@@ -60,15 +60,17 @@ def _own_priority(cache: Cache, reservation: Reservation) -> int:
 
 def expected_owner(cache: Cache, reservation: Reservation) -> PendingPod:
     """The template, with what its RuntimeClass adds, and steered by its queue and its set."""
-    return gate.steer(cache, reservation, _with_runtime_class(cache, reservation.template))
+    return gate.steer(cache, reservation, _template(cache, reservation))
 
 
-def _with_runtime_class(cache: Cache, pod: PendingPod) -> PendingPod:
+def _template(cache: Cache, reservation: Reservation) -> PendingPod:
+    """The template with what its RuntimeClass adds, kept off the control-plane nodes that it may not have."""
+    pod = reservation.template
     if runtime := cache.runtime_classes.get(pod.spec.get("runtimeClassName", "")):
         selector = {**(pod.spec.get("nodeSelector") or {}), **runtime.node_selector}
         tolerations = [*(pod.spec.get("tolerations") or ()), *runtime.tolerations]
         pod = steering.respecified(pod, nodeSelector=selector, tolerations=tolerations)
-    return pod
+    return control_plane.steer(cache, reservation, pod)
 
 
 def as_admitted(cache: Cache, reservation: Reservation) -> PendingPod:
@@ -80,7 +82,7 @@ def admitted_template(cache: Cache, reservation: Reservation) -> PendingPod:
 
     Until there is one, those of ExtendedResourceToleration, unless a dry run has shown that it is off.
     """
-    owner, last = _with_runtime_class(cache, reservation.template), cache.last_admitted.get(reservation.uid)
+    owner, last = _template(cache, reservation), cache.last_admitted.get(reservation.uid)
     if last and reservation.matches_template(last):
         return steering.respecified(owner, tolerations=list(last.tolerations))
     extended = [
@@ -103,6 +105,8 @@ class NodeFilter:
 
     def unfit(self, node: Node) -> UnfitReason | None:
         """Why the reservation's owner could not use this node, or the reservation may not have it."""
+        if barred := control_plane.unfit_reason(self._cache, self._reservation, node):
+            return barred
         # The anti-affinity of a hold from release 0.1.0 does not select an ask's encoded labels.
         found = self.filter.unfit_reason(node) or self._beside_holds.repelled(node)
         return found or gate.booked(self._cache, self._reservation, node, self._own)
@@ -113,7 +117,7 @@ class NodeFilter:
         return (
             self.unfit(node)
             or avoiding.unlisted(node, amount)
-            or daemon_sets.unfit_reason(self._cache, node, self._reservation.uid, amount)
+            or daemon_sets.unfit_reason(self._cache, node, self._reservation, amount)
         )
 
     @cached_property

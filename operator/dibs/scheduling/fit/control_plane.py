@@ -1,0 +1,41 @@
+"""Keeps a Booking's members off the control plane, unless their queue names the node's group."""
+
+from collections.abc import Mapping
+
+from dibs.api import names, selectors
+from dibs.api.selectors import Requirement
+from dibs.model import Cache, Node, PendingPod, Reservation, queues, steering, terms
+from dibs.scheduling.fit.reasons import UnfitReason
+
+NOT_NAMED = UnfitReason("on a control-plane node, whose node group its queue does not name")
+
+
+def unfit_reason(cache: Cache, reservation: Reservation, node: Node) -> UnfitReason | None:
+    if names.BOOKING_UID not in reservation.labels or not node.is_control_plane:
+        return None
+    rules = queues.ancestors(cache.queues, reservation.queue).affinity.get("nodeGroupAffinity") or {}
+    named = [*(rules.get(terms.REQUIRED) or ()), *(rules.get(terms.PREFERRED) or ())]
+    return None if node.labels.get(cache.config.node_group_label) in named else NOT_NAMED
+
+
+def barred_nodes(cache: Cache, reservation: Reservation) -> list[str]:
+    """The control-plane nodes that the reservation may not have."""
+    if names.BOOKING_UID not in reservation.labels:
+        return []
+    nodes: Mapping[str, Node] = cache.scans.of(
+        "control plane", lambda node: node if node.is_control_plane else None, at_once=True
+    )
+    return sorted(name for name, node in nodes.items() if unfit_reason(cache, reservation, node))
+
+
+def steer(cache: Cache, reservation: Reservation, pod: PendingPod) -> PendingPod:
+    """The pod, kept off the barred nodes that it tolerates. Karpenter ignores a pod that names a node."""
+
+    def tolerates(node: Node) -> bool:
+        # Admission may add a toleration for each extended resource that the pod requests.
+        taints = (taint for taint in node.taints if taint["key"] not in pod.requests)
+        return not selectors.untolerated(taints, pod.spec.get("tolerations") or ())
+
+    reachable = [name for name in barred_nodes(cache, reservation) if tolerates(cache.nodes[name])]
+    elsewhere = [Requirement("metadata.name", "NotIn", (name,)).raw() for name in reachable]
+    return steering.narrowed(pod, [{"matchFields": elsewhere}]) if elsewhere else pod
