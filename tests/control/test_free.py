@@ -7,6 +7,7 @@ from contextlib import suppress
 
 import pytest
 
+from dibs.cluster.client import ApiError, Client
 from dibs.control.bookings import free as publisher
 from dibs.model import schedules
 from dibs.model.bookings.calendar import Entry
@@ -99,6 +100,8 @@ class ConfigMap:
         self.reads.put_nowait(path)
         return {"data": self.data}
 
+    find = get
+
     async def patch(self, path, body):
         self.data, self.writes = body["data"], self.writes + 1
 
@@ -121,6 +124,43 @@ def test_a_new_leader_writes_nothing_and_constant_changes_are_written_at_a_bound
 
     assert [asyncio.run(lead(0)), asyncio.run(lead(0))] == [1, 1]
     assert 2 < asyncio.run(lead(100)) <= publisher.WRITES_A_MINUTE + 2
+
+
+class Public(Client):
+    """The namespace kube-public, with objects by name."""
+
+    def __init__(self, **objects):
+        self.objects, self.written = objects, asyncio.Queue()
+
+    async def call(self, method, path, body=None, *_, **__):
+        name = body["metadata"]["name"] if method == "POST" else path.rpartition("/")[2]
+        if method != "POST" and name not in self.objects:
+            raise ApiError(404, "not found")
+        if body:
+            self.objects[name] = {**self.objects.get(name, {}), **body}
+            self.written.put_nowait(self.objects[name])
+        return self.objects[name]
+
+
+def test_a_deleted_config_map_is_made_again_as_a_part_of_the_release(monkeypatch):
+    monkeypatch.setattr(publisher, "REST_SECONDS", 0)
+    monkeypatch.setattr(publisher, "EXISTS_SECONDS", 0.01, raising=False)
+    labels, release = {"app.kubernetes.io/managed-by": "Helm"}, {"meta.helm.sh/release-name": "mine"}
+    role = {"metadata": {"labels": {**labels, "helm.sh/chart": "dibs-1"}, "annotations": release}}
+
+    async def delete():
+        client, synced = Public(**{"dibs-calendar": {}, "dibs-calendar-writer": role}), asyncio.Event()
+        synced.set()
+        task = asyncio.create_task(publisher.FreePublisher(client, cluster_of(1).cache, synced).run())
+        await client.written.get()
+        del client.objects["dibs-calendar"]
+        made = await asyncio.wait_for(client.written.get(), 10)
+        task.cancel()
+        return made
+
+    made = asyncio.run(delete())
+    assert made["metadata"] == {"name": "dibs-calendar", "labels": labels, "annotations": release}
+    assert Outlook.model_validate_json(*made["data"].values()).capacity[GPU] == 8000
 
 
 def test_10000_bookings_on_5000_nodes_neither_stall_the_loop_nor_make_it_large_or_too_hopeful():

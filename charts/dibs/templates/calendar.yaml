@@ -14,6 +14,39 @@ rules:
     resources: [configmaps]
     resourceNames: [dibs-calendar]
     verbs: [get, patch]
+  # To make it again if it is deleted, with the marks of the release that this Role has.
+  - apiGroups: [""]
+    resources: [configmaps]
+    verbs: [create]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles]
+    resourceNames: [dibs-calendar-writer]
+    verbs: [get]
+---
+# A Role cannot limit `create` to a name, and kubeadm trusts the ConfigMap cluster-info in this namespace.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "dibs.metadata" (list . "dibs-calendar") }}
+spec:
+  matchConstraints:
+    namespaceSelector:
+      matchLabels: {kubernetes.io/metadata.name: kube-public}
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], resources: [configmaps], operations: [CREATE]}
+  matchConditions:
+    - name: the-operator
+      expression: request.userInfo.username == 'system:serviceaccount:{{ .Release.Namespace }}:dibs'
+  validations:
+    - expression: object.metadata.name == 'dibs-calendar'
+      message: dibs may create only the ConfigMap dibs-calendar in kube-public
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "dibs.metadata" (list . "dibs-calendar") }}
+spec:
+  policyName: dibs-calendar
+  validationActions: [Deny]
 ---
 {{ include "dibs.binding" (list . "Role" "dibs-calendar-writer" "dibs" "kube-public") }}
 ---

@@ -8,11 +8,11 @@ import time
 from aiolimiter import AsyncLimiter
 from pydantic import ValidationError
 
-from dibs.api import names
+from dibs.api import Json, names
 from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.pacing import Pace, paced
-from dibs.model import Cache
+from dibs.model import Cache, Pod, daemon_pods
 from dibs.model.bookings.outlook import KEY, Outlook
 from dibs.scheduling.bookings import free, room
 from dibs.scheduling.fit import daemon_sets
@@ -20,7 +20,18 @@ from dibs.scheduling.fit import daemon_sets
 log = logging.getLogger(__name__)
 
 PATH = kinds.CONFIG_MAPS.path(names.PUBLIC_NAMESPACE, names.CALENDAR)
+# The chart makes this Role with the ConfigMap, so it shows which release both belong to.
+ROLE_PATH = (
+    f"/apis/rbac.authorization.k8s.io/v1/namespaces/{names.PUBLIC_NAMESPACE}/roles/dibs-calendar-writer"
+)
+# Those that no upgrade changes. Helm's server-side apply would conflict with dibs over any other.
+RELEASE_KEYS = {
+    "labels": ("app.kubernetes.io/name", "app.kubernetes.io/instance", "app.kubernetes.io/managed-by"),
+    "annotations": ("meta.helm.sh/release-name", "meta.helm.sh/release-namespace"),
+}
 WRITES_A_MINUTE = 12
+# How often it checks that the ConfigMap exists.
+EXISTS_SECONDS = 5
 # It looks again this often even if nothing has changed, as someone may have emptied the ConfigMap.
 RECHECK_SECONDS = 60
 # After adding up it rests for this long, or for so many times as long as that took.
@@ -49,12 +60,17 @@ class FreePublisher:
         self._changed = asyncio.Event()
         self._writes = AsyncLimiter(WRITES_A_MINUTE)
         self._complaint = ""
-        for store in (cache.sets, cache.reservations, cache.nodes, cache.daemon_sets):
+        for store in (cache.sets, cache.reservations, cache.nodes):
             store.listeners.append(self._note)
+        daemon_pods.of(cache).listeners.append(lambda _: self._changed.set())
+        cache.pods.listeners.append(self._pod_changed)
 
     def _note(self, old: object, new: object) -> None:
         if old != new:
             self._changed.set()
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        self._note(*((pod.node, pod.requests) if pod and pod.permanent else None for pod in (old, new)))
 
     async def run(self) -> None:
         while True:
@@ -71,17 +87,40 @@ class FreePublisher:
             await asyncio.sleep(max(rest, REST_SECONDS))
             with contextlib.suppress(TimeoutError):
                 async with asyncio.timeout(RECHECK_SECONDS):
+                    await self._wait_for_change_or_deletion()
+
+    async def _wait_for_change_or_deletion(self) -> None:
+        while not self._changed.is_set():
+            try:
+                async with asyncio.timeout(EXISTS_SECONDS):
                     await self._changed.wait()
+            except TimeoutError:
+                with contextlib.suppress(ApiError):
+                    if await self._client.find(PATH) is None:
+                        return
 
     async def _publish(self, exact: Outlook) -> None:
-        stored, data = None, (await self._client.get(PATH)).get("data") or {}
+        config_map = await self._client.find(PATH)
+        stored, data = None, (config_map or {}).get("data") or {}
         with contextlib.suppress(ValidationError):
             stored = Outlook.model_validate_json(data.get(KEY, ""))
         if wanted := free.to_publish(stored, exact):
-            await self._client.patch(PATH, {"data": {KEY: wanted.model_dump_json(exclude_none=True)}})
+            body = {"data": {KEY: wanted.model_dump_json(exclude_none=True)}}
+            await (self._create(body) if config_map is None else self._client.patch(PATH, body))
             # Afterwards, so that what is written is never older than the wait.
             await self._writes.acquire()
         self._complaint = ""
+
+    async def _create(self, body: Json) -> None:
+        """Make the ConfigMap again as a part of the release, so that Helm still upgrades and removes it."""
+        role = (await self._client.get(ROLE_PATH))["metadata"]
+        metadata = {
+            part: {key: value for key, value in (role.get(part) or {}).items() if key in keys}
+            for part, keys in RELEASE_KEYS.items()
+        }
+        manifest = {"metadata": {"name": names.CALENDAR, **metadata}, **body}
+        await self._client.create(kinds.CONFIG_MAPS.path(names.PUBLIC_NAMESPACE), manifest)
+        log.warning("The ConfigMap %s was deleted, and is made again", names.CALENDAR)
 
     def _complain(self, error: Exception) -> None:
         if str(error) != self._complaint:
