@@ -70,10 +70,16 @@ def test_the_table_adds_the_days_up_and_scales_the_bars_by_resource(capsys):
     ]
 
 
+def test_the_table_has_a_column_for_unprotected_pods_where_there_were_some(capsys):
+    head, row = printed(capsys, None, {A: Usage(0, 0, 8 * HOUR)}).splitlines()[2:4]
+    assert (head.split()[-1], row.split()[-1]) == ("OUTSIDE", "8.0")
+
+
 @pytest.mark.parametrize("only", [{"queue": ""}, {"namespace": "team-b"}])
 def test_json_is_exact_and_has_only_what_was_asked_for(capsys, only):
-    found = json.loads(printed(capsys, Format.JSON, {A: Usage(1, 1), B: Usage(0.5, 0.125)}, **only))
+    found = json.loads(printed(capsys, Format.JSON, {A: Usage(1, 1), B: Usage(0.5, 0.125, 2)}, **only))
     row = {**B._asdict(), "reservedHours": 0.5 / HOUR, "usedHours": 0.125 / HOUR, "idleHours": 0.375 / HOUR}
+    row["outsideHours"] = 2 / HOUR
     assert (found["totals"], found["days"]) == ([row], [{"day": "2027-03-09", **row}])
 
 
@@ -81,7 +87,7 @@ def test_names_stay_text(capsys):
     odd = {Key("=1+1", '[red]"a",\x1b[2J', "\t@x"): Usage(HOUR, 0), Key("007", " -a", "cpu"): Usage(HOUR, 0)}
     assert '=1+1    [red]"a",\\x1b[2J   \\t@x' in printed(capsys, None, odd)
     assert list(csv.reader(printed(capsys, Format.CSV, odd).splitlines(), quoting=csv.QUOTE_NONNUMERIC)) == [
-        ["day", "queue", "namespace", "resource", "reservedHours", "usedHours", "idleHours"],
-        ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1],
-        ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1],
+        ["day", "queue", "namespace", "resource", "reservedHours", "usedHours", "idleHours", "outsideHours"],
+        ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1, 0],
+        ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1, 0],
     ]

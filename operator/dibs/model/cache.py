@@ -23,6 +23,7 @@ from dibs.model.assumed import AssumedPods, PlacedPods
 from dibs.model.bookings import calendar
 from dibs.model.bookings.store import BookingStore
 from dibs.model.config import Config
+from dibs.model.daemon_pods import DaemonPods
 from dibs.model.devices import aliases
 from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
@@ -71,6 +72,7 @@ class Cache:
         self.matcher: Final = Matcher()
         self.equivalent: Final = equivalence.Classes(self._signature_of)
         self.scans: Final = NodeScans(self.nodes, scan_batch)
+        self.daemon_pods: Final = DaemonPods(self.pods, self.daemon_sets, self.nodes, self.scans)
         self.placed: Final = PlacedPods()
         self.adoptable: Final = AdoptionCandidates(self.placed.in_namespace, self.reservations)
         self.last_admitted: Final[dict[str, Placeholder]] = {}  # by reservation: its latest ask or hold

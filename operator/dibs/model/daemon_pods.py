@@ -12,11 +12,11 @@ from dataclasses import replace
 from dibs.api import selectors
 from dibs.model import terms
 from dibs.model.amounts import Amounts
-from dibs.model.cache import Cache
 from dibs.model.index import Index
+from dibs.model.node_scans import NodeScans
 from dibs.model.nodes import Node
 from dibs.model.pods import Pod
-from dibs.model.store import changes, latest
+from dibs.model.store import Store, changes, latest
 from dibs.model.workloads import DaemonSet
 
 
@@ -38,24 +38,22 @@ def _held_back(pod: Pod) -> bool:
 
 
 class DaemonPods:
-    """Follows the cache's pods and DaemonSets. DaemonSets go by their namespace/name."""
+    """DaemonSets go by their namespace/name."""
 
-    def __init__(self, cache: Cache) -> None:
+    def __init__(
+        self, pods: Store[Pod], daemon_sets: Store[DaemonSet], nodes: Store[Node], scans: NodeScans
+    ) -> None:
         self.unbound: Index[str, Pod] = Index()  # by the node that each is meant for
         self.revision = 0  # counts the changes of templates that concern a node
         # Called with the nodes whose share for DaemonSets may have changed, other than by a binding.
         self.listeners: list[Callable[[list[str]], None]] = []
-        self._cache = cache
+        self._daemon_sets, self._nodes, self._scans = daemon_sets, nodes, scans
         self._expected: dict[str, Pod] = {}  # by DaemonSet: the pod that a new node would get
         self._on_node: Index[tuple[str, str], None] = Index()  # by DaemonSet and node: its pods
         # By DaemonSet: how many of its bound pods have which requests.
         self._sizes: dict[str, Counter[frozenset[tuple[str, int]]]] = defaultdict(Counter)
-        for pod in cache.pods.values():
-            self._index(pod, True)
-        for name in cache.daemon_sets:
-            self._update_expected(name)
-        cache.pods.listeners.append(self)
-        cache.daemon_sets.listeners.append(self._daemon_set_changed)
+        pods.listeners.append(self._pod_changed)
+        daemon_sets.listeners.append(self._daemon_set_changed)
 
     def expected_on(self, node: Node) -> Iterator[Pod]:
         """The pods that the controller is about to create for the node."""
@@ -64,8 +62,7 @@ class DaemonPods:
     def has_bound_pod(self, daemon_set: str) -> bool:
         return daemon_set in self._sizes
 
-    def __call__(self, old: Pod | None, new: Pod | None) -> None:
-        """Take in a change of a pod."""
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod, present in changes(old, new):
             self._index(pod, present)
         for name in {daemon_set_of(pod) for pod in (old, new) if pod and pod.permanent} - {""}:
@@ -79,7 +76,7 @@ class DaemonPods:
     def _index(self, pod: Pod, present: bool) -> None:
         if not (pod.permanent and (name := daemon_set_of(pod)) and (node := _target_node(pod))):
             return
-        self._cache.scans.touch(node)
+        self._scans.touch(node)
         if not (pod.finished and pod.deleting):  # The controller waits with the successor of a failed pod.
             self._on_node.put((name, node), pod.uid, None, present)
         if pod.finished:
@@ -103,14 +100,14 @@ class DaemonPods:
         else:
             del self._expected[name]
         versions = [pod for pod in (old, new) if pod]
-        nodes = self._cache.nodes.values()
+        nodes = self._nodes.values()
         if concerned := [node.name for node in nodes if any(self._lacks(node, name, p) for p in versions)]:
             self.revision += 1
             self._notify(concerned)
 
     def _next_pod(self, name: str) -> Pod | None:
         """The template, at the size of the pods that run: an edit may ask for more than admission allows."""
-        daemon_set = self._cache.daemon_sets.get(name)
+        daemon_set = self._daemon_sets.get(name)
         if daemon_set is None or not daemon_set.complete:
             return None
         if self.has_bound_pod(name):
@@ -132,9 +129,3 @@ class DaemonPods:
     def _notify(self, nodes: list[str]) -> None:
         for listener in self.listeners:
             listener(nodes)
-
-
-def of(cache: Cache) -> DaemonPods:
-    """The cache's one `DaemonPods`, which is made when it is first asked for."""
-    following = (listener for listener in cache.pods.listeners if isinstance(listener, DaemonPods))
-    return next(following, None) or DaemonPods(cache)

@@ -7,6 +7,7 @@ from dibs.model import Cache, Node, PendingPod, Placeholder, Pod, Reservation, R
 from dibs.scheduling.bookings import guard, members, until
 from dibs.scheduling.conditions import Cut
 from dibs.scheduling.devices import filter as devices
+from dibs.scheduling.fit import control_plane
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import extensions, overflow, quota
@@ -97,4 +98,6 @@ def steer(cache: Cache, reservation: Reservation, pod: PendingPod) -> PendingPod
 
 def steering_rules(cache: Cache, reservation: Reservation) -> Json:
     """What `steer` goes by. When it changes, an ask that waits is made anew."""
-    return quota.affinity(cache, reservation) | membership.domain(cache, reservation)
+    barred = control_plane.barred_nodes(cache, reservation)
+    rules = quota.affinity(cache, reservation) | membership.domain(cache, reservation)
+    return rules | {"barred nodes": barred} if barred else rules

@@ -12,6 +12,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.sets import Task
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
+from dibs.scheduling.protection import lapses
 from dibs.scheduling.sets.member_summary import COUNTS
 
 EVENTS = 5
@@ -145,8 +146,15 @@ def _waits(found: list[Json]) -> str:
 
 def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
     """With as much as the user sees."""
-    if seen.namespace:
-        return of_own_pod(seen, raw, now, exists)
+    cache, pod = seen.cache, seen.cache.pods.parse(raw)
+    report = (of_own_pod if seen.namespace else _of_any_pod)(seen, raw, now, exists)
+    if pod.lapse and not pod.finished:
+        queue = lapses.queue_of(cache, pod)
+        report["message"] += f". {lapses.message(pod, pod.lapse)}" + (queue and f". Its queue is {queue}")
+    return report | {"unprotected": pod.lapse}
+
+
+def _of_any_pod(seen: Snapshot, raw: Json, now: float, exists: bool) -> Json:
     cache, pod = seen.cache, seen.cache.pods.parse(raw)
     report = (reports.of_pod if exists else reports.of_future_pod)(cache, raw, seen.sees_volumes)
     rsvset = cache.sets.get(pod.membership.set) if pod.membership else None

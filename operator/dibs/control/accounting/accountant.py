@@ -33,7 +33,7 @@ class Accountant:
         self._cache, self._archive = cache, archive
         self._ledger = Ledger(None)
         self._leading = False
-        self._changed_at: dict[str, float] = {}  # by reservation
+        self._changed_at: dict[str, float] = {}  # by reservation, or by pod whose protection has lapsed
         self._changed, self._unsaved, self._saving = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._size = 0
         cache.pods.listeners.append(self._pod_changed)
@@ -82,7 +82,10 @@ class Accountant:
     async def _enter_changes(self) -> None:
         ledger, rates, at = self._ledger, Rates(self._cache), time.time()
         # Only the whole sum can be compared with what the last leader has stored.
-        async for uid in paced(self._cache.pods.of_holder):
+        pods = self._cache.pods
+        async for uid in paced(
+            [*pods.of_holder, *(uid for node in pods.lapsed for uid in pods.lapsed[node])]
+        ):
             _update(rates, uid)
         if sum(ledger.set_rate(key, rates.of(key), at) for key in rates.keys() | ledger.rates.keys()):
             self._unsaved.set()
@@ -144,6 +147,8 @@ class Accountant:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if (old and old.holder) or (new and new.holder):
             self._note(pod.holder for pod, _ in changes(old, new))
+        if (old and old.lapse) or (new and new.lapse):
+            self._note([latest(old, new).uid])
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         self._note([latest(old, new).uid])

@@ -12,7 +12,7 @@ from dibs.api import Json, names
 from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.pacing import Pace, paced
-from dibs.model import Cache, Pod, daemon_pods
+from dibs.model import Cache, Pod
 from dibs.model.bookings.outlook import KEY, Outlook
 from dibs.scheduling.bookings import free, room
 from dibs.scheduling.fit import daemon_sets
@@ -62,7 +62,7 @@ class FreePublisher:
         self._complaint = ""
         for store in (cache.sets, cache.reservations, cache.nodes):
             store.listeners.append(self._note)
-        daemon_pods.of(cache).listeners.append(lambda _: self._changed.set())
+        cache.daemon_pods.listeners.append(lambda _: self._changed.set())
         cache.pods.listeners.append(self._pod_changed)
 
     def _note(self, old: object, new: object) -> None:

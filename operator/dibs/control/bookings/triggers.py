@@ -18,7 +18,6 @@ from dibs.model import (
     ReservationSet,
     Volume,
     VolumeClaim,
-    daemon_pods,
 )
 from dibs.model.bookings.calendar import Entry
 from dibs.model.custom_resource import LATEST
@@ -42,7 +41,7 @@ class Triggers:
         cache.calendar.listeners.append(self._entry_changed)
         cache.queues.listeners.append(self._queue_changed)
         cache.nodes.listeners.append(self._node_changed)
-        daemon_pods.of(cache).listeners.append(self._daemons_changed)
+        cache.daemon_pods.listeners.append(self._daemons_changed)
         cache.volume_claims.listeners.append(self._claim_changed)
         cache.volumes.listeners.append(self._volume_changed)
         cache.reservations.listeners.append(self._reservation_changed)

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from dibs.model import Amounts, Cache, Node, Reservation, amounts, daemon_pods, pods, queues
+from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
 from dibs.model.bookings.calendar import Entry, Use
 from dibs.scheduling.bookings import until
 from dibs.scheduling.fit import daemon_sets
@@ -29,7 +29,7 @@ def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:
 
 def daemons_key(cache: Cache) -> int:
     """Differs whenever what DaemonSets leave of a node may, unless the node or a pod for it has changed."""
-    return daemon_pods.of(cache).revision
+    return cache.daemon_pods.revision
 
 
 def rooms(cache: Cache) -> Mapping[str, Amounts]:

@@ -21,12 +21,12 @@ def _needs_only_room(cache: Cache, pod: Pod, node: Node) -> bool:
         return False
     if not _has_rules_beyond_its_node(pod):
         return True
-    return not pod.unschedulable and daemon_pods.of(cache).has_bound_pod(daemon_pods.daemon_set_of(pod))
+    return not pod.unschedulable and cache.daemon_pods.has_bound_pod(daemon_pods.daemon_set_of(pod))
 
 
 def _coming(cache: Cache, node: Node, occupants: list[Pod]) -> list[Pod]:
     """The daemon pods that are not bound yet, and that fit beside `occupants` or are preempting there."""
-    daemons, coming = daemon_pods.of(cache), list[Pod]()
+    daemons, coming = cache.daemon_pods, list[Pod]()
     for pod in (*daemons.unbound[node.name].values(), *daemons.expected_on(node)):
         if pod.nominated == node.name and not pod.deleting:
             staying = [other for other in occupants if other.permanent]
