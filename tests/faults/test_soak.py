@@ -112,6 +112,14 @@ def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, r
     def cut():
         proxy.cut()
 
+    def outranking():
+        return {each for each in kube.audit.untidy() if each.startswith("outranks")}
+
+    def await_ranks():
+        """The cluster is never quiet, so each pod that outranks others now must only cease to."""
+        first = outranking()
+        until(lambda: not first or not first & outranking(), lambda: f"none of {first} lasts", 60)
+
     def enough():
         told = all(soak.counts[f"stories: {story.__name__}"] for story in WEIGHTS)
         return told and soak.counts["handovers"] >= HANDOVERS
@@ -139,6 +147,7 @@ def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, r
                     proxy.calls.clear()
                     for namespace in ("default", "dibs-holds"):
                         kube.api.call("DELETE", kube.path("Event", namespace=namespace))
+                    await_ranks()
                     broken = kube.audit.violations(quiet=False)
         finally:
             soak.over.set()

@@ -70,6 +70,17 @@ class Stream:
         ]
         self.send(facts.Pod, self._pods[name])
 
+    def mark_unprotected(self, name):
+        self._pods[name]["status"]["conditions"] = [{"type": "dibs.dev/Protected", "status": "False"}]
+        self.send(facts.Pod, self._pods[name])
+
+    def refuse(self, name):
+        self._pods[name]["status"]["conditions"] = [{"type": "PodScheduled", "status": "False"}]
+        self.send(facts.Pod, self._pods[name])
+
+    def outranking(self):
+        return [each for each in self.ledger.untidy() if each.startswith("outranks")]
+
     def delete(self, name):
         self.send(facts.Pod, self._pods.pop(name), gone=True)
 
@@ -220,3 +231,17 @@ def test_a_share_that_was_bridged_in_a_resize_can_be_stolen(stream):
     stream.schedule("stranger", 2, "a")
 
     assert stream.findings() == ["stolen: stranger took the room of ['r']"]
+
+
+@pytest.mark.parametrize("of", [None, "r"])
+def test_the_owners_class_beyond_what_is_reserved_must_be_marked_and_must_then_yield(of):
+    stream = Stream()
+    stream.reservation("r", 1, "a")
+    stream.pod("big", 3, "a", of=of, priorityClassName="dibs-owner", priority=10**9)
+    assert len(stream.outranking()) == 1
+    stream.mark_unprotected("big")
+    for name, priority in (("equal", 0), ("urgent", 1)):
+        assert not stream.outranking()
+        stream.pod(name, 2, priority=priority)
+        stream.refuse(name)
+    assert stream.outranking() == ["outranks: urgent waits for ['big'], of lower priority"]
