@@ -62,6 +62,10 @@ spec:
       expression: >-
         variables.specs.map(spec, request.kind.kind == 'Reservation' || spec.?replicas.orValue(null) != null
           ? 0 : spec.tasks.map(task, int(task.replicas)).sum())
+    # The size of a Booking's spec. Less the space after each comma, this text is as long as its JSON.
+    - name: bytes
+      expression: >-
+        variables.specs.map(spec, request.kind.kind == 'Booking' ? size('%s'.format([spec]).replace(', ', ',')) : 0)
     - name: times
       expression: >-
         variables.specs.map(spec,
@@ -94,6 +98,9 @@ spec:
     - expression: variables.members[0] <= 10000 || (oldObject != null && variables.members[0] <= variables.members[1])
       messageExpression: >-
         'the tasks have ' + string(variables.members[0]) + ' members in all, and the limit is 10000'
+    - expression: variables.bytes[0] <= 65536 || (oldObject != null && variables.bytes[0] <= variables.bytes[1])
+      messageExpression: >-
+        'the spec takes ' + string((variables.bytes[0] + 1023) / 1024) + ' KiB, and the limit for a Booking is 64 KiB'
     - expression: size(variables.newFractions) == 0
       messageExpression: >-
         'a template asks for ' + variables.newFractions[0]

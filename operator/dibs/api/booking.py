@@ -69,7 +69,13 @@ class Confirmation(Model):
     nodes: dict[str, dict[str, int]] | None = None
     """By task and node: how many members go there. Absent if only a queue's limits have decided."""
     limits: dict[str, dict[str, int]] | None = None
-    """For a recurring schedule, by queue: the limit when it was confirmed. A lower one takes nothing away."""
+    """For a recurring schedule, by queue or quota: the limit at the yes. A lower one takes nothing away."""
+    until: float | None = None
+    """For a recurring schedule under a maxAdvance: the end of the last window that is claimed."""
+    lapsed: str = ""
+    """If no claimed window is left: the reason why the next is not confirmed. `lost` has the message."""
+    size: int = 0
+    """What the set counts against the bytes of its Booking's namespace."""
     lost: str = ""
     """Why it no longer fits, if so."""
     generation: int = 0

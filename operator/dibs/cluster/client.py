@@ -25,6 +25,8 @@ MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
 PAGE = 250  # A page is decoded in one go, which blocks the event loop.
+# A larger page is asked for again in smaller ones, as decoded JSON can take 40 times its bytes.
+PAGE_BYTES = 4 * 2**20
 ATTEMPTS = 5
 UNREACHABLE = 0
 
@@ -56,6 +58,10 @@ class ApiError(Exception):
         if self.reason is None or not self.transient:
             return not self.transient
         return self.code == 429 or (self.reason in ("", "InternalError") and not self.ambiguous)
+
+
+class ReplyTooLarge(Exception):
+    """The reply has more bytes than the caller takes."""
 
 
 @contextlib.contextmanager
@@ -119,8 +125,16 @@ class Client:
 
     async def pages(self, path: str, **query: str) -> AsyncIterator[Json]:
         more: dict[str, str] = {}
+        limit, fitted = PAGE, 0
         while True:
-            page = await self.get(path, limit=str(PAGE), **query, **more)
+            asked, most = {"limit": str(limit), **query, **more}, PAGE_BYTES if limit > 1 else math.inf
+            try:
+                page = await self.call("GET", path, query=asked, timeout=60, most_bytes=most)
+            except ReplyTooLarge:
+                limit, fitted = max(limit // 4, 1), 0
+                continue
+            if (fitted := fitted + 1) % 4 == 0:
+                limit = min(2 * limit, PAGE)
             yield page
             if not (token := page["metadata"].get("continue")):
                 return
@@ -147,6 +161,7 @@ class Client:
         query: Mapping[str, str] | None = None,
         timeout: float = 15,
         attempts: int = ATTEMPTS,
+        most_bytes: float = math.inf,
     ) -> Json:
         attempt, renewed = 0, False
         if method == "PUT" and isinstance(body, dict):
@@ -159,7 +174,7 @@ class Client:
             patience = aiohttp.ClientTimeout(limit)
             try:
                 async with self._open(method, path, token, body, kind, query, patience) as reply:
-                    return decoding.decode(await reply.read())
+                    return decoding.decode(await _read(reply, most_bytes))
             except ApiError as error:
                 if error.code == 401 and self._plugin and not renewed:
                     renewed = True
@@ -228,6 +243,15 @@ class Client:
             self._on_error(method, UNREACHABLE)
             cause = str(error) or "timed out"
             raise ApiError(UNREACHABLE, f"no answer from {self.configuration.host}: {cause}") from error
+
+
+async def _read(reply: aiohttp.ClientResponse, most_bytes: float) -> bytes:
+    chunks, size = [], 0
+    async for chunk in reply.content.iter_any():
+        if (size := size + len(chunk)) > most_bytes:
+            raise ReplyTooLarge
+        chunks.append(chunk)
+    return b"".join(chunks)
 
 
 async def _refusal(reply: aiohttp.ClientResponse) -> ApiError:

@@ -31,11 +31,15 @@ class WorkQueue:
 
     def __init__(self, workers: int, observe_seconds: Callable[[float], None] = lambda _: None) -> None:
         self.busy: set[str] = set()
+        # If keys have groups, the groups take turns among the keys that are equally urgent.
+        self.group_of: Callable[[str], str] | None = None
         self._workers = workers
         self._observe_seconds = observe_seconds
         self._tasks: asyncio.TaskGroup | None = None
-        self._queue: asyncio.PriorityQueue[tuple[int, int, str]] = asyncio.PriorityQueue()
+        self._queue: asyncio.PriorityQueue[tuple[int, int, int, str]] = asyncio.PriorityQueue()
         self._order = itertools.count()
+        self._turns: dict[tuple[int, str], int] = {}  # by urgency and group: the turn of its last key
+        self._turn = {URGENT: 0, ORDINARY: 0}  # by urgency: the turn that is being served
         self._due: dict[str, int] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
@@ -48,7 +52,15 @@ class WorkQueue:
         if self._tasks and urgency < self._due.get(key, math.inf):
             self._due[key] = urgency
             if key not in self.busy:
-                self._queue.put_nowait((urgency, next(self._order), key))
+                self._queue.put_nowait((urgency, self._next_turn(key, urgency), next(self._order), key))
+
+    def _next_turn(self, key: str, urgency: int) -> int:
+        """A group that has no key in the queue goes before those that have."""
+        if self.group_of is None:
+            return 0
+        group = urgency, self.group_of(key)
+        self._turns[group] = max(self._turns.get(group, -1) + 1, self._turn[urgency] - 1)
+        return self._turns[group]
 
     async def run_if_queued(self, reconcile: Reconcile, key: str) -> None:
         """Reconcile an enqueued key at once. While all workers are busy, it stays in the queue."""
@@ -88,7 +100,10 @@ class WorkQueue:
 
     async def _work(self, reconcile: Reconcile) -> None:
         while True:
-            *_, key = await self._queue.get()
+            urgency, turn, _, key = await self._queue.get()
+            self._turn[urgency] = max(self._turn[urgency], turn)
+            if self._queue.empty():
+                self._turns.clear()
             if self._claim(key):
                 await self._process(reconcile, key)
                 await asyncio.sleep(0)

@@ -2,8 +2,9 @@
 
 import re
 from bisect import bisect_right
+from calendar import monthrange
 from collections.abc import Iterator
-from datetime import date, datetime, time, timedelta
+from datetime import MAXYEAR, date, datetime, time, timedelta
 from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
@@ -16,7 +17,9 @@ NAMED = {
 RANGES = ((0, 59), (0, 23), (1, 31), (1, 12), (0, 6))
 EVERY = re.compile(r"[*?](/0*1)?")
 # From one 29 February to the next can take eight years.
-LONGEST_GAP_DAYS = 8 * 366
+LONGEST_GAP_YEARS = 8
+# Nothing starts from this time on, as `datetime` soon ends.
+END_OF_TIME = datetime(MAXYEAR, 1, 1, tzinfo=ZoneInfo("UTC")).timestamp()
 
 
 class Cron(NamedTuple):
@@ -27,21 +30,45 @@ class Cron(NamedTuple):
     weekdays: frozenset[int]
     either: bool  # day of month and day of week are both restricted, so one of them is enough
 
-    def dates_from(self, first: date) -> Iterator[date]:
-        for day in (first + timedelta(days) for days in range(LONGEST_GAP_DAYS)):
-            matches = day.day in self.days, day.isoweekday() % 7 in self.weekdays
-            if day.month in self.months and (any(matches) if self.either else all(matches)):
-                yield day
+    @property
+    def starts_a_day(self) -> int:
+        return len(self.minutes) * len(self.hours)
+
+    def matches(self, day: int, weekday: int) -> bool:
+        """Whether this day of one of the cron's months has starts. Sunday is 0."""
+        if self.either:
+            return day in self.days or weekday in self.weekdays
+        return day in self.days and weekday in self.weekdays
+
+    def dates_from(self, first: date, last_year: int = MAXYEAR - 1) -> Iterator[date]:
+        for year in range(first.year, last_year + 1):
+            for month in sorted(self.months):
+                if (year, month) >= (first.year, first.month):
+                    weekday, length = monthrange(year, month)
+                    for day in range(
+                        first.day if (year, month) == (first.year, first.month) else 1, length + 1
+                    ):
+                        if self.matches(day, (weekday + day) % 7):
+                            yield date(year, month, day)
+
+    def starts_after(self, moment: float, zone: ZoneInfo) -> Iterator[float]:
+        if moment < END_OF_TIME:
+            for day in self.dates_from(datetime.fromtimestamp(moment, zone).date()):
+                starts = _starts(self, day, zone)
+                yield from starts[bisect_right(starts, moment) :]
 
     def after(self, moment: float, zone: ZoneInfo) -> float:
-        days = self.dates_from(datetime.fromtimestamp(moment, zone).date())
-        starts = (_starts(self, day, zone) for day in days)
-        return next(each[bisect_right(each, moment)] for each in starts if each[-1] > moment)
+        """The next start, or 0 if there is none."""
+        return next(self.starts_after(moment, zone), 0)
 
 
 @lru_cache(maxsize=256)
 def _starts(cron: Cron, day: date, zone: ZoneInfo) -> list[float]:
     """A start that the clocks skip comes at the change. Only an hourly one comes twice in a repeated hour."""
+    midnight = datetime.combine(day, time(), zone)
+    if midnight.utcoffset() == datetime.combine(day, time(23, 59, fold=1), zone).utcoffset():
+        begins, minutes = midnight.timestamp(), sorted(cron.minutes)
+        return [begins + 3600 * hour + 60 * minute for hour in sorted(cron.hours) for minute in minutes]
     passes = (0, 1) if len(cron.hours) == 24 else (0,)
     found = set()
     for hour in cron.hours:
@@ -69,6 +96,7 @@ def _values(field: str, lowest: int, highest: int) -> frozenset[int]:
     return frozenset(found)
 
 
+@lru_cache(maxsize=1024)
 def parse(text: str) -> Cron:
     text = text.strip().casefold()
     fields = CRON_MACROS.get(text, text).split()
@@ -77,6 +105,6 @@ def parse(text: str) -> Cron:
     )
     either = not any(EVERY.fullmatch(item) for field in (fields[2], fields[4]) for item in field.split(","))
     cron = Cron(minutes, hours, days, months, frozenset(day % 7 for day in weekdays), either)
-    if not any(cron.dates_from(date(2000, 1, 1))):
+    if not any(cron.dates_from(date(2000, 1, 1), 2000 + LONGEST_GAP_YEARS)):
         raise ValueError(f"the month {fields[3]} has no day {fields[2]}")
     return cron

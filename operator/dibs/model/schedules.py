@@ -2,8 +2,10 @@
 
 import math
 from bisect import bisect_left, bisect_right
-from dataclasses import dataclass
-from functools import lru_cache
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property, lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -15,7 +17,9 @@ from dibs.model.custom_resource import LATEST, seconds
 
 DAY = 24 * 3600
 # Beyond so many windows, the calendar takes a recurring set to need its room without a break.
-MOST_WINDOWS = 2000
+MOST_WINDOWS = 3000
+# Where a window or a lead time lasts longer than so many days, no two days count as alike.
+LONGEST_REACH_DAYS = 10
 
 Span = tuple[float, float]  # from the beginning of a lead time until just before the end of a window
 
@@ -46,6 +50,48 @@ class Schedule:
         window = self.pending(now)
         return window if window and now >= window.start - self.lead else None
 
+    def last_start(self, first: float, moment: float) -> float:
+        """The last start up to `moment`, by bisection. `first` is one that is no later."""
+        while (following := self.starting_after(first)) and following.start <= moment:
+            middle = (following.start + moment) / 2
+            probe = self.starting_after(middle)
+            first, moment = (
+                (probe.start, moment) if probe and probe.start <= moment else (following.start, middle)
+            )
+        return first
+
+    @cached_property
+    def rhythm(self) -> "Rhythm | None":
+        if not (self.cron and self.zone):
+            return None
+        dates = self.cron._replace(minutes=frozenset(), hours=frozenset())
+        return Rhythm(dates, self.zone, int(max(self.duration, self.lead) // DAY) + 2)
+
+
+class Rhythm(NamedTuple):
+    """All of a recurring schedule that can make one day differ from another."""
+
+    dates: Cron
+    zone: ZoneInfo
+    reach: int  # from how many days away a start can matter
+
+
+@lru_cache(maxsize=256)
+def kinds_of_days(rhythm: Rhythm, first: int, count: int) -> Sequence[Hashable]:
+    """A value for each of these days since 1970. On days with equal values, a schedule has the same spans."""
+    dates, zone, reach = rhythm
+    if reach > LONGEST_REACH_DAYS or not reach < first < cron.END_OF_TIME // DAY - count - reach:
+        return range(count)
+    local = (
+        datetime.fromtimestamp(day * DAY, zone) for day in range(first - reach, first + count + reach + 1)
+    )
+    marks = [
+        (day.month in dates.months and dates.matches(day.day, day.isoweekday() % 7), day.utcoffset())
+        for day in local
+    ]
+    numbers: dict[Hashable, int] = {}
+    return [numbers.setdefault(tuple(marks[day : day + 2 * reach + 2]), day) for day in range(count)]
+
 
 @dataclass(frozen=True)
 class Times:
@@ -67,6 +113,10 @@ class Times:
         end = min(schedule.starts_at + schedule.duration, self.deadline or LATEST)
         return (start, end) if start < end else None
 
+    def cut(self, end: float | None) -> "Times":
+        """The same times, up to `end` at most."""
+        return replace(self, deadline=min(end, self.deadline or LATEST)) if end else self
+
     def window(self, now: float) -> Window | None:
         """The earliest window that has not ended, as far as the set lives to see it."""
         found, last = self.schedule.pending(now), self.deadline or LATEST
@@ -78,27 +128,37 @@ class Times:
         if start >= end:
             return []
         if self.recurs:
-            whole = _spans(self.schedule, start // DAY * DAY, min(math.ceil(end / DAY) * DAY, LATEST))
+            cached = _short_spans if end - start <= DAY else _long_spans
+            whole = cached(self.schedule, start // DAY * DAY, min(math.ceil(end / DAY) * DAY, LATEST))
         else:
             whole = [*filter(None, [self.only])]
-        first, last = (
-            bisect_right(whole, start, key=itemgetter(1)),
-            bisect_left(whole, end, key=itemgetter(0)),
-        )
-        return [(max(begins, start), min(ends, end)) for begins, ends in whole[first:last]]
+        return clipped(whole, start, end)
 
 
-@lru_cache(maxsize=4096)
+def clipped(spans: Sequence[Span], start: float, end: float) -> list[Span]:
+    """The parts of the spans, which are in order and apart, that lie between these times."""
+    first, last = bisect_right(spans, start, key=itemgetter(1)), bisect_left(spans, end, key=itemgetter(0))
+    return [(max(begins, start), min(ends, end)) for begins, ends in spans[first:last]]
+
+
 def _spans(schedule: Schedule, start: float, end: float) -> list[Span]:
-    found: list[Span] = []
-    window, count = schedule.pending(start), 0
-    while window and (begins := window.start - schedule.lead) < end:
-        if found and begins <= found[-1][1]:
-            begins = found.pop()[0]
-        count += 1
-        found.append((begins, window.end if count < MOST_WINDOWS else LATEST))
-        window = schedule.starting_after(window.start) if count < MOST_WINDOWS else None
-    return found
+    spans: list[Span] = []
+    cron, zone, duration, lead = schedule.cron, schedule.zone, schedule.duration, schedule.lead
+    for count, opens in enumerate(
+        cron.starts_after(max(start - duration, 0), zone) if cron and zone else (), 1
+    ):
+        if (begins := opens - lead) >= end:
+            break
+        if spans and begins <= spans[-1][1]:
+            begins = spans.pop()[0]
+        spans.append((begins, ends := opens + duration if count < MOST_WINDOWS else LATEST))
+        if ends >= end:
+            break
+    return spans
+
+
+# The spans of many days take much more memory, so fewer are kept.
+_short_spans, _long_spans = lru_cache(maxsize=2048)(_spans), lru_cache(maxsize=64)(_spans)
 
 
 def parse(raw: Json) -> Schedule:

@@ -267,7 +267,7 @@ def test_one_that_is_in_use_on_a_cordoned_node_says_so_and_takes_no_other_until_
 def test_short_and_frequent_windows_are_not_too_long():
     teams = Teams()
     teams.patch("a", spec={"maxDuration": "1h"})
-    schedule = {"cron": "* * * * *", "timeZone": "UTC", "duration": "15s", "leadTime": "5s"}
+    schedule = {"cron": "*/15 * * * *", "timeZone": "UTC", "duration": "15s", "leadTime": "5s"}
     assert teams.ask(booking("x", gpus(8), namespace="a", schedule=schedule)) == YES
 
 

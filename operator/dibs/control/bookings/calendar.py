@@ -1,33 +1,46 @@
 """Gives the calendar's answers, one at a time, and stores each yes before it gives the next."""
 
 import asyncio
-import heapq
+import contextlib
 import logging
+import math
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
+from enum import IntEnum
 
+from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
+from dibs.control.bookings.line import Line
 from dibs.control.bookings.writer import ConfirmationWriter
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue
 from dibs.model import Cache
+from dibs.model.bookings import calendar, records
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Span, Times
 from dibs.scheduling.bookings import calendar_plan
-from dibs.scheduling.bookings.calendar_plan import Confirm, Refuse
+from dibs.scheduling.bookings.calendar_plan import CalendarAction, Confirm, Fetch, Refuse
+from dibs.scheduling.bookings.limits import No
 from dibs.scheduling.conditions import Reason
 
 log = logging.getLogger(__name__)
 
 ALL = "calendar"  # the only key of its work queue
-# The order of its work: what is confirmed, oldest first; requests, as they came; figures that may be stale.
-CONFIRMED, REQUEST, REFRESH = range(3)
-# How often it looks again at what the passing of time can change. A recurring set's horizon moves on.
-WAITING_SECONDS = 30
+# How soon it tries again what is lost, or what has met an error.
+RETRY_SECONDS = 30
+# How often the horizon of a recurring set moves on.
 HORIZON_SECONDS = 3600
-FULL = (Reason.NO_ROOM, Reason.OVER_LIMIT)
+# Before work that is not urgent, the event loop gets so many times as long as the last decision took.
+REST_FACTOR = 2
 
-Rank = tuple[float, ...]
+
+class Work(IntEnum):
+    """The calendar's work, in the order in which it is done."""
+
+    CONFIRMED = 1  # what is confirmed or lost, oldest first
+    REQUEST = 2  # requests, and what time alone brings up. Namespaces take turns
+    REFRESH = 3  # refusals whose firstFreeAt may be stale
 
 
 class CalendarController:
@@ -41,25 +54,31 @@ class CalendarController:
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.queue = WorkQueue(1)
-        self._writer = ConfirmationWriter(client, cache)
+        self._client, self._writer = client, ConfirmationWriter(client, cache)
         self._cache, self._synced, self._queues = cache, synced, queues
-        self._answered, self._clock = answered, clock
+        self._answered, self.clock = answered, clock
         self._leading = False
-        self._due: dict[str, Rank] = {}
-        self._order: list[tuple[Rank, str]] = []
+        self._lines = {work: Line() for work in Work}
+        self._repeat: tuple[Work, str] | None = None  # the turn whose write has failed
         self._came: dict[str, tuple[float, int]] = {}  # by request: its place in the line
-        self._freed: tuple[float, float] | None = None  # a span around all room that has come up
-        self._round = 0  # how often it has. Those who wait for it come before later requests
-        self._stale = False  # whether the figures in refusals may be
-        self._waiting_at = self._horizon_at = 0.0
+        self._round = 0  # counts releases of room, so that refused requests are retried before newer ones
+        # Changes add up here between two decisions, which bounds the passes over all refusals.
+        self._freed: Span | None = None  # around all room that has come up
+        self._taken: Span | None = None  # around all room that has gone
+        self._changed: dict[str, set[str] | None] = {}  # by namespace, or "": the reasons to retry, or all
+        self._retry_at = self._lost_at = self._horizon_at = math.inf
+        self._arrival = asyncio.Event()
+        self._last_work = Work.REQUEST
+        self._spent = 0.0  # on the last decision
 
     def begin(self) -> None:
-        cache, now = self._cache, self._clock()
-        self._leading, self._due, self._order, self._came = True, {}, [], {}
-        self._waiting_at, self._horizon_at = now + WAITING_SECONDS, now + HORIZON_SECONDS
+        cache, now = self._cache, self.clock()
+        self._leading, self._lines, self._came = True, {work: Line() for work in Work}, {}
+        self._repeat, self._lost_at, self._horizon_at = None, now + RETRY_SECONDS, now + HORIZON_SECONDS
         cache.calendar.refusals.clear()
         cache.calendar.leading_since = now
-        self.enqueue([*cache.sets, *cache.bookings])
+        self.recheck(cache.sets)
+        self.enqueue(cache.bookings)
 
     async def run(self) -> None:
         self.begin()
@@ -68,123 +87,210 @@ class CalendarController:
         finally:
             self._leading = self._cache.calendar.answering = False
 
-    def enqueue(self, uids: Iterable[str], kind: int = REQUEST) -> None:
-        for uid in uids if self._leading else ():
-            if (rank := self._rank(uid, kind)) is None:
-                self._came.pop(uid, None)
-                if self._cache.calendar.refusals.pop(uid, None):
-                    self._answered(uid)
-            elif uid not in self._due or rank < self._due[uid]:
-                self._push(uid, rank)
-                self.queue.enqueue(ALL)
+    def recheck(self, uids: Iterable[str]) -> None:
+        """Decide on these sets again. Those that are confirmed go before any request."""
+        self.enqueue(uids, Work.CONFIRMED)
 
-    def _push(self, uid: str, rank: Rank) -> None:
-        self._due[uid] = rank
-        heapq.heappush(self._order, (rank, uid))
-
-    def _rank(self, uid: str, kind: int) -> Rank | None:
-        """None if there is nothing to decide."""
+    def enqueue(self, uids: Iterable[str], work: Work = Work.REQUEST) -> None:
         cache = self._cache
-        rsvset, booking = cache.sets.get(uid), cache.bookings.get(uid)
-        if rsvset and rsvset.live and rsvset.confirmation:
-            return CONFIRMED, rsvset.confirmation.since
-        if booking and calendar_plan.asks_for_more(cache, booking):
-            came = self._clock() if uid in cache.sets.of_booking else booking.created, booking.version
-        elif rsvset and rsvset.live and rsvset.schedule and not rsvset.booking:
-            came = rsvset.created, rsvset.version
-        else:
-            return None
-        return kind, self._round, *self._came.setdefault(uid, came)
+        for uid in uids if self._leading else ():
+            rsvset, booking = cache.sets.get(uid), cache.bookings.get(uid)
+            if rsvset and rsvset.live and (stored := rsvset.confirmation):
+                if work is Work.CONFIRMED:
+                    self._push(work, uid, "", (stored.since,))
+                else:
+                    self._push(work, uid, calendar.namespace_of(rsvset), (self._round, self.clock()))
+                continue
+            if booking and calendar_plan.asks_for_more(cache, booking):
+                came = self.clock() if uid in cache.sets.of_booking else booking.created, booking.version
+            elif rsvset and rsvset.live and rsvset.schedule and not rsvset.booking:
+                came = rsvset.created, rsvset.version
+            else:
+                self._came.pop(uid, None)
+                if cache.calendar.refusals.pop(uid, None):
+                    self._answered(uid)
+                continue
+            rank = self._round, *self._came.setdefault(uid, came)
+            self._push(max(work, Work.REQUEST), uid, booking.namespace if booking else "", rank)
+
+    def _push(self, work: Work, uid: str, namespace: str, rank: tuple[float, ...]) -> None:
+        self._lines[work].push(uid, namespace, rank)
+        self._wake()
+
+    def _wake(self) -> None:
+        self._arrival.set()
+        self.queue.enqueue(ALL)
 
     def note_freed(self, start: float = 0, end: float = LATEST) -> None:
         """Room may have come up between these times."""
-        self._round += self._freed is None
-        before = self._freed or (start, end)
-        self._freed = min(before[0], start), max(before[1], end)
-        self.queue.enqueue(ALL)
+        self._round += self._freed is None and not self._changed
+        self._freed = _around(self._freed, start, end)
+        self._wake()
 
-    def note_lost(self) -> None:
-        """There is less room than there was."""
-        self._stale = True
-        self.queue.enqueue(ALL)
+    def note_taken(self, start: float = 0, end: float = LATEST) -> None:
+        """There is less room between these times than there was."""
+        self._taken = _around(self._taken, start, end)
+        self._wake()
+
+    def note_changed(self, namespace: str = "", reasons: Collection[str] | None = None) -> None:
+        """Retry the refusals with these reasons, or with any, in one namespace or in all."""
+        if self._leading:
+            self._round += self._freed is None and not self._changed
+            known = self._changed.get(namespace, set())
+            self._changed[namespace] = None if known is None or reasons is None else {*known, *reasons}
+            self._wake()
 
     async def reconcile(self, _: str) -> float:
         while True:
             await self._synced.wait()
             await self._queues.run_cycle()
-            began = time.monotonic()
-            if (rank := await self.step()) is None:
-                return min(self._waiting_at, self._horizon_at)
-            # Refreshing takes a third of the time at most.
-            await asyncio.sleep(2 * (time.monotonic() - began) if rank[0] == REFRESH else 0)
+            if await self.step() is None:
+                lost_at = self._lost_at if self._cache.calendar.lost else math.inf
+                return min(self._retry_at, lost_at, self._horizon_at)
+            await self._rest()
 
-    async def step(self) -> Rank | None:
+    async def _rest(self) -> None:
+        """Leave time for the rest of dibs, unless someone waits who has not had many turns."""
+        await asyncio.sleep(0)
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(REST_FACTOR * self._spent):
+                while not self._lines[Work.CONFIRMED] and self._lines[Work.REQUEST].only_busy:
+                    self._arrival.clear()
+                    await self._arrival.wait()
+
+    async def step(self) -> Work | None:
         """Decide on the first in line. If a write fails, that one stays first, as the write may yet land."""
-        cache, now = self._cache, self._clock()
+        cache, now = self._cache, self.clock()
         cache.calendar.now = now
         self._look_again(now)
-        first = self._first()
-        cache.calendar.answering = first is not None and first[0] == REQUEST
-        if first is None:
+        turn, self._repeat = self._repeat or self._next_turn(), None
+        cache.calendar.answering = turn is not None and turn[0] is Work.REQUEST
+        if turn is None:
             return None
-        rank, uid = heapq.heappop(self._order)
-        del self._due[uid]
+        work, uid = turn
+        self._last_work = work
         before = cache.calendar.refusals.get(uid)
         try:
-            await self._execute(uid, calendar_plan.next_action(cache, uid, now))
+            await self._execute(uid, await self._plan(work, uid, now))
         except ApiError as error:
             if not error.refused:
-                self._push(uid, (CONFIRMED, 0))
+                self._repeat = turn
                 raise
-            self._refuse(uid, Reason.SET_REFUSED, f"The API server refused its ReservationSet: {error}")
+            self._fail(uid, No(Reason.SET_REFUSED, f"The API server refused its ReservationSet: {error}"))
         except Exception as error:  # One bad object must not stall the rest.
             log.exception("The calendar cannot decide", extra={"uid": uid})
-            self._refuse(uid, Reason.INVALID_SPEC, f"spec cannot be read: {error!r}")
-        if cache.calendar.refusals.get(uid) != before:
+            self._fail(uid, calendar_plan.internal_error(repr(error)))
+        if refusal := cache.calendar.refusals.get(uid):
+            self._retry_at = min(self._retry_at, refusal.retry_at)
+        if (refusal and refusal[:4]) != (before and before[:4]):
             self._answered(uid)
-        return rank
+        rsvset = cache.sets.get(uid)
+        if work is Work.CONFIRMED and rsvset and rsvset.confirmation and rsvset.confirmation.until:
+            self.enqueue([uid])
+        return work
 
-    def _first(self) -> Rank | None:
-        while self._order and self._due.get(self._order[0][1]) != self._order[0][0]:
-            heapq.heappop(self._order)
-        return self._order[0][0] if self._order else None
+    def _next_turn(self) -> tuple[Work, str] | None:
+        return next(((work, uid) for work, line in self._lines.items() if (uid := line.pop())), None)
+
+    async def _plan(self, work: Work, uid: str, now: float) -> CalendarAction:
+        cache, began = self._cache, time.monotonic()
+        action = calendar_plan.next_action(cache, uid, now)
+        if isinstance(action, Fetch):
+            raw = await self._client.find(kinds.BOOKINGS.path(action.booking.namespace, action.booking.name))
+            if raw is None or raw["metadata"]["uid"] != uid:
+                return None
+            cache.bookings.assume(raw)
+            await self._queues.run_cycle()
+            action = (
+                calendar_plan.of_booking(cache, records.parse(raw), now) if uid in cache.bookings else None
+            )
+        elif action is None and work is not Work.CONFIRMED:
+            action = calendar_plan.extension(cache, uid, now)
+        self._spent = time.monotonic() - began
+        return action
 
     def _look_again(self, now: float) -> None:
-        calendar, refusals = self._cache.calendar, self._cache.calendar.refusals
-        # Requests that came before the room did go first, or a busy cluster would keep them waiting for ever.
-        if (freed := self._freed) and ((first := self._first()) is None or first >= (REQUEST, self._round)):
-            self._freed, self._stale = None, True
-            self.enqueue([*calendar.lost, *(uid for uid in refusals if self._wants(uid, *freed))])
-        if now >= self._waiting_at:
-            self._waiting_at = now + WAITING_SECONDS
-            self.enqueue([*calendar.lost, *(uid for uid, no in refusals.items() if no.reason not in FULL)])
-            self.enqueue([uid for uid in refusals if self._wants(uid, 0, now)], REFRESH)
+        """Enqueue the decisions whose inputs have changed."""
+        cache, refusals = self._cache, self._cache.calendar.refusals
+        freed, changed, self._freed, self._changed = self._freed, self._changed, None, {}
+        if freed or "" in changed:
+            self._lost_at = now
+        # A request gets a turn in between, or room that keeps coming up would keep all of them waiting.
+        if now >= self._lost_at and not (self._last_work is Work.CONFIRMED and self._lines[Work.REQUEST]):
+            self._lost_at = now + RETRY_SECONDS
+            self.recheck([*cache.calendar.lost])
+        for namespace, reasons in changed.items():
+            uids = self._askers_in(namespace) if namespace else refusals
+            self.enqueue(
+                [u for u in uids if u in refusals and (not reasons or refusals[u].reason in reasons)]
+            )
+        if freed:
+            contested = [(uid, no) for uid, no in refusals.items() if no.contested]
+            self.enqueue([uid for uid, _ in contested if self._wants(uid, *freed)])
+            self.enqueue(
+                [uid for uid, no in contested if self._may_fit_sooner(uid, no, *freed)], Work.REFRESH
+            )
+        if now >= self._retry_at:
+            self._retry_at = min(
+                (no.retry_at for no in refusals.values() if no.retry_at > now), default=math.inf
+            )
+            self._round += 1
+            self.enqueue([uid for uid, no in refusals.items() if no.retry_at <= now])
         if now >= self._horizon_at:
             self._horizon_at = now + HORIZON_SECONDS
-            self.enqueue([uid for uid, entry in calendar.entries.items() if entry.times.recurs])
-        if self._stale and not self._due:
-            self._stale = False
-            self.enqueue([uid for uid, no in refusals.items() if no.reason in FULL], REFRESH)
+            self.enqueue([uid for uid, entry in cache.calendar.entries.items() if entry.times.recurs])
+        if self._taken and not any(self._lines.values()):
+            taken, self._taken = self._taken, None
+            self.enqueue(
+                [uid for uid, no in refusals.items() if self._was_offered(uid, no, *taken)], Work.REFRESH
+            )
+
+    def _askers_in(self, namespace: str) -> list[str]:
+        bookings, sets = self._cache.bookings.in_namespace[namespace], self._cache.sets.of_booking
+        return [*bookings, *(sets[uid].uid for uid in bookings if uid in sets)]
+
+    def _times(self, uid: str) -> Times | None:
+        asker = self._cache.bookings.get(uid) or self._cache.sets.get(uid)
+        return asker.times if asker else None
 
     def _wants(self, uid: str, start: float, end: float) -> bool:
-        asker = self._cache.bookings.get(uid) or self._cache.sets.get(uid)
-        return not (asker and asker.times) or asker.times.recurs or bool(asker.times.spans(start, end))
+        times = self._times(uid)
+        span = times.only if times and not times.recurs else None
+        return span is None or (span[0] < end and start < span[1])
 
-    def _refuse(self, uid: str, reason: Reason, message: str) -> None:
+    def _may_fit_sooner(self, uid: str, no: Refusal, start: float, end: float) -> bool:
+        """Whether room between these times lies after the refused window, and before the end of the offer."""
+        times = self._times(uid)
+        if not (times and (span := times.only)) or times.recurs:
+            return False
+        return span[1] <= start < (no.first_free or LATEST) + times.schedule.duration
+
+    def _was_offered(self, uid: str, no: Refusal, start: float, end: float) -> bool:
+        """Whether the refusal's firstFreeAt counts on room between these times."""
+        if not (no.first_free and (times := self._times(uid))):
+            return False
+        last = LATEST if times.recurs else no.first_free + times.schedule.duration
+        return start < last and no.first_free - times.schedule.lead < end
+
+    def _fail(self, uid: str, no: No) -> None:
+        no = no._replace(retry_at=self.clock() + RETRY_SECONDS)
         if booking := self._cache.bookings.get(uid):
-            self._cache.calendar.refusals[uid] = Refusal(booking.revision, reason, message)
+            self._cache.calendar.refusals[uid] = Refusal(booking.revision, *no)
         elif rsvset := self._cache.sets.get(uid):
-            self._cache.calendar.refusals[uid] = Refusal(rsvset.calendar_digest, reason, message)
+            self._cache.calendar.refusals[uid] = Refusal(rsvset.calendar_digest, *no)
 
-    async def _execute(self, uid: str, action: Confirm | Refuse | None) -> None:
+    async def _execute(self, uid: str, action: CalendarAction) -> None:
         refusals = self._cache.calendar.refusals
         if isinstance(action, Refuse):
             if action.withdraw:
                 await self._writer.annotate(action.withdraw, None)
             refusals[uid] = action.refusal
             return
-        if action:
+        if isinstance(action, Confirm):
             await self._writer.confirm(action)
-            self._stale = True
             self._came.pop(uid, None)
         refusals.pop(uid, None)
+
+
+def _around(span: Span | None, start: float, end: float) -> Span:
+    return (min(span[0], start), max(span[1], end)) if span else (start, end)

@@ -19,10 +19,15 @@ from dibs.model import (
     Volume,
     VolumeClaim,
 )
+from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Entry
 from dibs.model.custom_resource import LATEST
+from dibs.model.devices.claims import ClaimTemplate
+from dibs.model.resource_quotas import ResourceQuota
+from dibs.model.schedules import Span
 from dibs.model.store import latest
 from dibs.model.workloads import DaemonSet
+from dibs.scheduling.conditions import Reason
 
 
 @dataclass
@@ -47,21 +52,48 @@ class Triggers:
         cache.volumes.listeners.append(self._volume_changed)
         cache.reservations.listeners.append(self._reservation_changed)
         cache.pods.listeners.append(self._pod_changed)
+        cache.resource_quotas.listeners.append(self._quota_changed)
+        cache.devices.templates.listeners.append(self._claim_template_changed)
+        cache.priority_classes.listeners.append(self._priority_class_changed)
+        cache.runtime_classes.listeners.append(lambda *_: self.calendar.note_changed())
+        cache.storage_classes.listeners.append(lambda *_: self.calendar.note_changed("", [Reason.NO_ROOM]))
 
     def _booking_changed(self, old: Booking | None, new: Booking | None) -> None:
         uid = latest(old, new).uid
         self.bookings.queue.enqueue(uid)
-        if (old and (old.revision, old.spec_error, old.live)) != (
-            new and (new.revision, new.spec_error, new.live)
-        ):
+        if _asked(old) != _asked(new):
             self.calendar.enqueue([uid])
+            if old:
+                self.calendar.note_changed(old.namespace, [Reason.TOO_MANY])
+
+    def _quota_changed(self, old: ResourceQuota | None, new: ResourceQuota | None) -> None:
+        if old and old.limit != (new and new.limit):
+            self.calendar.note_changed(old.namespace, [Reason.OVER_QUOTA])
+
+    def _claim_template_changed(self, old: ClaimTemplate | None, new: ClaimTemplate | None) -> None:
+        if new and new.spec != (old and old.spec):
+            self.calendar.note_changed(new.key.partition("/")[0])
+            self._retry_sets()
+
+    def _priority_class_changed(self, old: object, new: object) -> None:
+        if old is None:
+            self.calendar.note_changed("", [Reason.INVALID_SPEC])
+
+    def _retry_sets(self) -> None:
+        """Retry the refused sets that have no Booking, and so can name objects of any namespace."""
+        sets = self.cache.sets
+        self.calendar.enqueue(
+            [uid for uid in self.cache.calendar.refusals if uid in sets and not sets[uid].booking]
+        )
 
     def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         rsvset = latest(old, new)
         if rsvset.booking:
             self.bookings.queue.enqueue(rsvset.booking)
         if _for_calendar(old) != _for_calendar(new):
-            self.calendar.enqueue([rsvset.uid, rsvset.booking])
+            (self.calendar.recheck if old else self.calendar.enqueue)([rsvset.uid, rsvset.booking])
+        if old and old.booking and _size(old) > _size(new):
+            self.calendar.note_changed(calendar.namespace_of(old), [Reason.TOO_MANY])
         if self.cache.pods.of_set[rsvset.uid]:
             self.endings.enqueue(rsvset.uid)
         if (
@@ -73,23 +105,25 @@ class Triggers:
 
     def _entry_changed(self, key: str, old: Entry | None, new: Entry | None) -> None:
         self.queues.note_queue(edited=True)
-        if old:
-            self.calendar.note_freed(*((not old.times.recurs and old.times.only) or (0, LATEST)))
+        if old and not (new and new._replace(times=new.times.cut(old.times.deadline)) == old):
+            self.calendar.note_freed(*_around(old))
+        if new:
+            self.calendar.note_taken(*_around(new))
         if new is None and (rsvset := self.cache.sets.get(key)) and rsvset.booking:
             self.bookings.queue.enqueue(rsvset.booking)
         if old and new and (old.on_nodes, old.lost) != (new.on_nodes, new.lost):
             self._recheck(*new.on_nodes)  # It may have taken the nodes of newer ones.
 
     def _recheck(self, *nodes: str) -> None:
-        self.calendar.enqueue({uid for node in nodes for uid in self.cache.calendar.nodes.get(node, ())})
+        self.calendar.recheck({uid for node in nodes for uid in self.cache.calendar.nodes.get(node, ())})
 
     def _queue_changed(self, old: Queue | None, new: Queue | None) -> None:
         if old and new and old.generation == new.generation:
             return
         cache = self.cache
-        self.calendar.note_freed()
+        self.calendar.note_changed()
         if (old and (old.parent, old.affinity)) != (new and (new.parent, new.affinity)):
-            self.calendar.enqueue([*cache.calendar.entries])
+            self.calendar.recheck([*cache.calendar.entries])
         if (old and (old.parent, old.evicts)) != (new and (new.parent, new.evicts)):
             for uid in cache.pods.of_set:
                 self.endings.enqueue(uid)
@@ -102,12 +136,19 @@ class Triggers:
         if old != new:
             self._recheck(latest(old, new).name)
         if _for_bookings(old) != _for_bookings(new):
-            (self.calendar.note_freed if new and not new.unavailable else self.calendar.note_lost)()
+            if new and not new.unavailable:
+                self._note_more_room()
+            self.calendar.note_taken()
+
+    def _note_more_room(self) -> None:
+        """Nodes have more room, which may also help a request that would not have fitted on empty ones."""
+        self.calendar.note_freed()
+        self.calendar.note_changed("", [Reason.NO_ROOM])
 
     def _daemon_set_changed(self, old: DaemonSet | None, new: DaemonSet | None) -> None:
         if (old and (old.pod.requests, old.pod.spec)) != (new and (new.pod.requests, new.pod.spec)):
-            self.calendar.enqueue([*self.cache.calendar.entries])
-            self.calendar.note_freed()
+            self.calendar.recheck([*self.cache.calendar.entries])
+            self._note_more_room()
 
     def _claim_changed(self, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
         if new and (new.volume, new.selected_node) != (old and (old.volume, old.selected_node)):
@@ -118,7 +159,8 @@ class Triggers:
             self._recheck_mounting(new.claim)
 
     def _recheck_mounting(self, claim: str) -> None:
-        self.calendar.enqueue([*self.cache.sets.by_claim[claim]])
+        self.calendar.recheck([*self.cache.sets.by_claim[claim]])
+        self.calendar.note_changed(claim.partition("/")[0], [Reason.NO_ROOM])
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if old and old.live and _keeps(old) != _keeps(new) and (old.node or old.queue):
@@ -134,7 +176,7 @@ class Triggers:
                 self.endings.enqueue(joined.set)
                 self.queues.enqueue_overstayers(joined.set)
                 if gone:
-                    self.calendar.note_freed()
+                    self._owner_left(joined.set, joined.end)
             if (rsvset := cache.sets.get(joined.set)) and rsvset.idle_timeout:
                 self.sets.enqueue(joined.set)
         if isinstance(pod, Placeholder):
@@ -145,6 +187,28 @@ class Triggers:
             pod.permanent and pod.node and (old and old.node and old.requests) != (not gone and pod.requests)
         ):
             self._recheck(pod.node)
+            if gone:
+                self._note_more_room()
+
+    def _owner_left(self, uid: str, end: float) -> None:
+        """An owner that overstays has counted for all later times, and any other until its window's end."""
+        rsvset, entry = self.cache.sets.get(uid), self.cache.calendar.entries.get(uid)
+        within = entry and self.calendar.clock() < end
+        self.calendar.note_freed(0, end if within else LATEST)
+        if rsvset:  # The owner may have stood against an edit.
+            self.calendar.enqueue(self.cache.calendar.refusals.keys() & {uid, rsvset.booking})
+
+
+def _asked(booking: Booking | None) -> object:
+    return booking and (booking.revision, booking.spec_error, booking.internal_error, booking.live)
+
+
+def _size(rsvset: ReservationSet | None) -> float:
+    return rsvset.confirmation.size if rsvset and rsvset.confirmation else -1
+
+
+def _around(entry: Entry) -> Span:
+    return (not entry.times.recurs and entry.times.only) or (0, entry.times.deadline or LATEST)
 
 
 def _for_calendar(rsvset: ReservationSet | None) -> object:

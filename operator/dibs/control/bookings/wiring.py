@@ -8,7 +8,7 @@ from dibs.control.bookings.calendar import CalendarController
 from dibs.control.bookings.ending import EndingController
 from dibs.control.bookings.triggers import Triggers
 from dibs.control.controllers.reservation_set import SetController
-from dibs.control.workqueue import WorkQueue
+from dibs.control.workqueue import URGENT, WorkQueue
 from dibs.control.writers.binder import Binder
 from dibs.control.writers.evictor import Evictor
 
@@ -23,9 +23,11 @@ class Bookings:
     ) -> None:
         client, cache, events, synced, clock = sets.client, sets.cache, sets.events, sets.synced, sets.clock
         bookings, endings = work_queue("bookings", 4), work_queue("windows", 4)
+        cache.bookings.frugal = True
+        bookings.group_of = lambda uid: cache.bookings[uid].namespace if uid in cache.bookings else ""
 
         def answered(uid: str) -> None:
-            (bookings if uid in cache.bookings else sets.queue).enqueue(uid)
+            (bookings if uid in cache.bookings else sets.queue).enqueue(uid, URGENT)
 
         self.calendar = CalendarController(client, cache, synced, sets.queues, answered, clock)
         self.bookings = BookingController(

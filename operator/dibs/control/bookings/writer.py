@@ -22,14 +22,14 @@ class ConfirmationWriter:
         text, stored = orjson.dumps(action.confirmation.as_json()).decode(), cache.sets.get(wanted.uid)
         # In an open window, an assumed entry would count against the set's own members too.
         is_open = cache.reservations.members[wanted.uid] or (stored and stored.window_start)
-        entry = calendar.entry(wanted, action.confirmation, times) if times and not is_open else None
+        assumed = not (is_open or action.confirmation.lapsed)
+        entry = calendar.entry(wanted, action.confirmation, times) if times and assumed else None
         with cache.calendar.assuming(entry):
             if action.booking is None:
                 await self.annotate(wanted, text)
                 return
             manifest = action.booking.manifest_in(wanted.queue)
-            annotations = {**manifest["metadata"]["annotations"], names.CONFIRMATION: text}
-            manifest["metadata"] = {**manifest["metadata"], "annotations": annotations}
+            manifest["metadata"]["annotations"][names.CONFIRMATION] = text
             await (self._replace(stored, manifest) if stored else self._create(manifest))
 
     async def annotate(self, rsvset: ReservationSet, text: str | None) -> None:

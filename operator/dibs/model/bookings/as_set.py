@@ -76,7 +76,11 @@ def _tasks(spec: Json, namespace: str) -> list[Json]:
         metadata = template.get("metadata", {})
         _own(f"{what}: its template", metadata.get("namespace"), namespace)
         for kind in ("podAffinity", "podAntiAffinity"):
-            for term in terms.required(template.get("spec", {}), kind, namespace, {}):
+            try:
+                required = terms.required(template.get("spec", {}), kind, namespace, {})
+            except (AttributeError, KeyError, TypeError):  # The API server does not check this part.
+                raise ValueError(f"{what}: its template has no valid {kind}") from None
+            for term in required:
                 by_label = ["of a namespaceSelector"] if term.namespace_selector is not None else []
                 for named in (*term.namespaces, *by_label):
                     _own(f"{what}: its {kind}", named, namespace)

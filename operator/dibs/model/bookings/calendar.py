@@ -1,25 +1,30 @@
 """The calendar: what is confirmed on each node and in each queue, and when. It follows the stored sets."""
 
+import math
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from operator import itemgetter
 from typing import NamedTuple
 
+from dibs.api import names
 from dibs.api.booking import Confirmation
 from dibs.api.reservation import Phase
-from dibs.model import amounts, pods
+from dibs.model import amounts, bounds, pods, schedules
 from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import seconds
-from dibs.model.schedules import DAY, Span, Times
+from dibs.model.schedules import DAY, Span, Times, clipped
 from dibs.model.sets import ReservationSet
 
 ASSUMED = "assumed"
 # For something that never ends, one year of a recurring schedule stands for all.
 YEAR = 366 * DAY
+# In a namespace's timeline, the size of the members' specs is an amount of this name.
+MEMBER_BYTES = "member bytes"
 
 
 class Use(NamedTuple):
@@ -40,6 +45,8 @@ class Entry(NamedTuple):
     total: Amounts
     on_nodes: Mapping[str, Amounts]
     lost: bool = False  # it no longer fits. Its room is kept from later requests, in case nodes come back
+    namespace: str = ""  # of its Booking
+    member_bytes: int = 0
 
 
 class Refusal(NamedTuple):
@@ -49,6 +56,8 @@ class Refusal(NamedTuple):
     reason: str
     message: str
     first_free: float = 0
+    retry_at: float = math.inf  # when time alone may change the answer
+    contested: bool = False  # whether room that others give up may change the answer
 
 
 class Timeline:
@@ -122,6 +131,7 @@ class Calendar:
         self.entries: dict[str, Entry] = {}  # by the uid of the set
         self.nodes = Timelines()
         self.queues = Timelines()  # without the descendants
+        self.namespaces = Timelines()  # only Bookings
         self.lost: set[str] = set()
         # Called with the key, the old entry and the new one.
         self.listeners: list[Callable[[str, Entry | None, Entry | None], None]] = []
@@ -151,12 +161,16 @@ class Calendar:
         if old:
             del self.entries[key]
             self.queues.remove(old.queue, key, old.times)
+            self.namespaces.remove(old.namespace, key, old.times)
             for node in old.on_nodes:
                 self.nodes.remove(node, key, old.times)
         if entry:
             self.entries[key] = entry
             self.queues.add({entry.queue: entry.total}, key, entry.times)
             self.nodes.add(entry.on_nodes, key, entry.times)
+            if entry.namespace:
+                amount = {**entry.total, MEMBER_BYTES: entry.member_bytes}
+                self.namespaces.add({entry.namespace: amount}, key, entry.times)
 
     def stands(self, key: str) -> bool:
         return key in self.entries and not self.entries[key].lost
@@ -166,7 +180,7 @@ def entry_of(rsvset: ReservationSet, in_use: bool) -> Entry | None:
     """A set whose members were all used keeps its room for as long as it is `in_use` by their owners."""
     stored, times = rsvset.confirmation, rsvset.times
     occupies = rsvset.live or (in_use and rsvset.phase == Phase.SUCCEEDED and not rsvset.deleting)
-    if not (stored and times and occupies and stored.digest == rsvset.calendar_digest):
+    if not (stored and times and occupies and stored.digest == rsvset.calendar_digest) or stored.lapsed:
         return None
     if rsvset.reason == "Idle":  # It has given up one of its windows.
         times = replace(times, after=seconds(rsvset.status.retry_at))
@@ -179,7 +193,25 @@ def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
         for node, count in counts.items():
             here = amounts.times(stored.shapes.get(task, {}), count)
             on_nodes[node] = pods.shared(amounts.total([on_nodes.get(node, {}), here]))
-    return Entry(rsvset.queue, stored.since, times, total(rsvset, stored), on_nodes, bool(stored.lost))
+    return Entry(
+        queue=rsvset.queue,
+        since=stored.since,
+        times=times.cut(stored.until),
+        total=total(rsvset, stored),
+        on_nodes=on_nodes,
+        lost=bool(stored.lost),
+        namespace=namespace_of(rsvset),
+        member_bytes=member_bytes(rsvset),
+    )
+
+
+def namespace_of(rsvset: ReservationSet) -> str:
+    """The namespace of the set's Booking, if it has one."""
+    return rsvset.labels.get(names.BOOKING_NAMESPACE, "") if rsvset.booking else ""
+
+
+def member_bytes(rsvset: ReservationSet) -> int:
+    return sum(task.replicas * bounds.size(task.manifest) for task in rsvset.tasks)
 
 
 def total(rsvset: ReservationSet, stored: Confirmation) -> Amounts:
@@ -189,13 +221,60 @@ def total(rsvset: ReservationSet, stored: Confirmation) -> Amounts:
 
 def during(uses: Collection[Use], spans: Sequence[Span]) -> list[Use]:
     """The parts of these uses that lie within the spans, which are in order and apart."""
-    found = []
+    parts, ends = [], [span[1] for span in spans]
     for use in uses:
-        for start, end in spans[bisect_right(spans, use.start, key=itemgetter(1)) :]:
+        for place in range(bisect_right(ends, use.start), len(spans)):
+            start, end = spans[place]
             if start >= use.end:
                 break
-            found.append(Use(max(use.start, start), min(use.end, end), use.amount, use.key))
-    return found
+            inside = start <= use.start and use.end <= end
+            parts.append(
+                use if inside else Use(max(use.start, start), min(use.end, end), use.amount, use.key)
+            )
+    return parts
+
+
+def telling_days(timelines: Collection[Timeline], spans: Sequence[Span]) -> Iterator[Sequence[Span]]:
+    """The spans in groups, without the days on which these timelines can be no fuller than on an earlier one.
+
+    Recurring windows repeat from day to day, and all else only ends, until something new begins.
+    """
+    start, end = spans[0][0], spans[-1][1]
+    recurring = [times for timeline in timelines for times, _ in timeline.recurring.values()]
+    if not recurring or end - start <= DAY:
+        yield spans
+        return
+    beginnings = [times.after for times in recurring]
+    beginnings += (use.start for timeline in timelines for use in timeline.once if start < use.start < end)
+    new_days, by_day = {int(time // DAY) for time in beginnings}, _by_day(tuple(spans))
+    rhythms = filter(None, {times.schedule.rhythm for times in recurring})
+    first = int(start // DAY)
+    kinds = [*zip(*(schedules.kinds_of_days(r, first, len(by_day)) for r in rhythms), strict=True)]
+    seen: set[Hashable] = set()
+    for day, (pattern, within) in enumerate(by_day, first):
+        if day in new_days:
+            seen.clear()
+        elif (kind := (pattern, kinds[day - first])) in seen:
+            continue
+        else:
+            seen.add(kind)
+        if within:
+            yield within
+    late = {day + more for day in new_days for more in (0, 1) if day + more >= first + len(by_day)}
+    for day in sorted(late):
+        if within := clipped(spans, day * DAY, (day + 1) * DAY):
+            yield within
+
+
+@lru_cache(maxsize=4)
+def _by_day(spans: tuple[Span, ...]) -> list[tuple[int, list[Span]]]:
+    """For each day of the first year: a number that is equal on days that look alike, and its spans."""
+    start, patterns, days = spans[0][0], dict[Hashable, int](), []
+    for midnight in range(int(start // DAY * DAY), math.ceil(min(spans[-1][1], start + YEAR)), DAY):
+        within = clipped(spans, midnight, midnight + DAY)
+        pattern = tuple((begins - midnight, ends - midnight) for begins, ends in within)
+        days.append((patterns.setdefault(pattern, len(patterns)), within))
+    return days
 
 
 def peak(uses: Sequence[Use]) -> Amounts:
@@ -210,6 +289,14 @@ def peak(uses: Sequence[Use]) -> Amounts:
             if now > most.get(name, 0):
                 most[name] = now
     return most
+
+
+def peak_during(
+    timelines: Collection[Timeline], between: Callable[[float, float], list[Use]], spans: Sequence[Span]
+) -> Amounts:
+    """The most that is taken in the spans. `between` gives uses of these timelines, and what is held now."""
+    days = telling_days(timelines, spans)
+    return peak([use for within in days for use in during(between(within[0][0], within[-1][1]), within)])
 
 
 def steps(uses: Sequence[Use]) -> Iterator[tuple[float, Amounts]]:

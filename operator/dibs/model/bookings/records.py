@@ -1,15 +1,24 @@
 """Slim records of bookings."""
 
-from dataclasses import dataclass, field
+import logging
+from dataclasses import dataclass
+
+import orjson
 
 from dibs.api import Json, names
 from dibs.api.booking import BookingStatus
-from dibs.model import owner_matcher, reservations, schedules, sets
+from dibs.model import bounds, owner_matcher, reservations, schedules, sets
 from dibs.model.bookings import as_set
 from dibs.model.custom_resource import CustomResource, seconds, spec_error
 from dibs.model.owner_matcher import Rule
 from dibs.model.schedules import Times
 from dibs.model.sets import ReservationSet
+
+log = logging.getLogger(__name__)
+
+# Larger owner rules are not kept. They only serve to tell a waiting pod of a Booking that was refused.
+RULES_BYTES = 2**10
+ERROR_LENGTH = 1000
 
 
 @dataclass(slots=True)
@@ -17,12 +26,14 @@ class Booking(CustomResource):
     KIND = "Booking"
 
     status: BookingStatus
-    manifest: Json = field(default_factory=dict)  # of its set, without a queue
-    revision: str = ""  # a digest of that
+    source: bytes = b""  # the manifest of its set as JSON, without a queue. The operator may drop it
+    size: int = 0  # of its spec and of the annotations that its set gets, as JSON
+    revision: str = ""  # a digest of the manifest
     times: Times | None = None
     replicas: int = 0
     rules: tuple[Rule, ...] = ()
     spec_error: str = ""
+    internal_error: str = ""  # what dibs has raised on it, through no fault of the spec
 
     @property
     def refused(self) -> bool:
@@ -35,9 +46,9 @@ class Booking(CustomResource):
         return as_set.name(self.namespace, self.name, self.uid)
 
     def manifest_in(self, queue: str) -> Json:
-        metadata = self.manifest["metadata"]
-        labels = {**metadata["labels"], names.QUEUE: queue}
-        return {**self.manifest, "metadata": {**metadata, "labels": labels}}
+        manifest: Json = orjson.loads(self.source)
+        manifest["metadata"]["labels"][names.QUEUE] = queue
+        return manifest
 
     def wanted(self, queue: str, uid: str = "") -> ReservationSet:
         """The set that it asks for. `uid` is that of the set that it has."""
@@ -48,14 +59,25 @@ class Booking(CustomResource):
 
 def parse(raw: Json) -> Booking:
     booking = Booking.begin(raw, BookingStatus)
+    booking.labels, booking.job = {}, ""  # Its labels mean nothing, and its set has the Job.
     try:
-        booking.replicas = sum(sets.replicas_of(raw["spec"], task) for task in raw["spec"]["tasks"])
-        booking.manifest = as_set.manifest(raw, booking.created)
-        booking.revision = reservations.digest_of(booking.manifest)
-        spec = booking.manifest["spec"]
-        booking.times = Times(schedules.parse(spec["schedule"]), seconds(as_set.expiry(spec)) or None)
-        entries = (entry for part in (spec, *spec["tasks"]) for entry in part.get("owners", ()))
-        booking.rules = tuple(map(owner_matcher.parse, entries))
+        _read(booking, raw)
+    except ValueError as error:
+        booking.spec_error = spec_error(error)[:ERROR_LENGTH]
     except Exception as error:
-        booking.spec_error = spec_error(error)
+        log.exception("Cannot read a Booking", extra={"uid": booking.uid})
+        booking.internal_error = repr(error)[:ERROR_LENGTH]
     return booking
+
+
+def _read(booking: Booking, raw: Json) -> None:
+    booking.replicas = sum(sets.replicas_of(raw["spec"], task) for task in raw["spec"]["tasks"])
+    manifest = as_set.manifest(raw, booking.created)
+    spec, annotations = manifest["spec"], manifest["metadata"]["annotations"]
+    booking.revision = reservations.digest_of(manifest)
+    booking.size = bounds.size(raw["spec"]) + sum(map(len, annotations.values()))
+    booking.source = bytes(memoryview(orjson.dumps(manifest)))  # The copy is without orjson's spare buffer.
+    booking.times = Times(schedules.parse(spec["schedule"]), seconds(as_set.expiry(spec)) or None)
+    owners = [entry for part in (spec, *spec["tasks"]) for entry in part.get("owners", ())]
+    if bounds.size(owners) <= RULES_BYTES:
+        booking.rules = tuple(map(owner_matcher.parse, owners))

@@ -16,12 +16,16 @@ def of_set(cache: Cache, rsvset: ReservationSet) -> Answer | None:
     stored = rsvset.confirmation
     if not (stored and stored.digest == rsvset.calendar_digest):
         return _no(cache.calendar.refusals.get(rsvset.uid), rsvset.calendar_digest)
+    if stored.lapsed:
+        return Answer(False, stored.lapsed, f"None of its coming windows is booked yet. {stored.lost}")
     if stored.lost:
         return Answer(False, Reason.CAPACITY_LOST, f"It was confirmed, but no longer fits. {stored.lost}")
     if rsvset.ended and rsvset.uid not in cache.calendar.entries:
         return Answer(True, Reason.AUTOSCALED if stored.nodes is None else Reason.CONFIRMED, OVER)
     recurs = rsvset.schedule and rsvset.schedule.cron
     what = f"its windows, which are checked {HORIZON_DAYS} days ahead" if recurs else "its window"
+    if stored.until:
+        what = f"its windows until {instant(stored.until)}, and later ones are asked for as maxAdvance allows"
     evicts = ". Owners are evicted at the end" if until.evicts(cache, rsvset.uid, rsvset.queue) else ""
     if stored.nodes is None:
         said = (

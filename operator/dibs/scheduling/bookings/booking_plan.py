@@ -110,13 +110,14 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
     last = window or (times and not times.recurs and times.window(times.schedule.starts_at))
     shown = last and {"start": instant(last.start), "end": instant(last.end)}
+    booked = calendar.total(rsvset, stored) if rsvset and stored and not stored.lapsed else {}
     return BookingStatus.of(
         fields,
         observed_generation=booking.generation,
         conditions=[conditions.condition(booking, CONFIRMED, *answer[:3], now), *said],
         queue=isinstance(queue, str) and queue,
         confirmed_generation=generation,
-        booked=rsvset and stored and amounts.render(_without_pods(calendar.total(rsvset, stored))),
+        booked=amounts.render(_without_pods(booked)),
         missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
         window=shown or booking.status.window,
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),

@@ -4,14 +4,15 @@ from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from functools import partial
 
 from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
 from dibs.model.bookings import calendar
-from dibs.model.custom_resource import instant
-from dibs.model.schedules import DAY, Span, Times
+from dibs.model.custom_resource import LATEST, instant
+from dibs.model.schedules import DAY, Span, Times, clipped
 from dibs.scheduling.bookings import first_free, limits, room, sites, until
 from dibs.scheduling.bookings.fit import Fit, Nodes, Short
+from dibs.scheduling.bookings.limits import Limits, No
 from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import filters, volumes
@@ -20,12 +21,8 @@ from dibs.scheduling.reservation import asks, moving
 
 # So far ahead the windows of a recurring schedule are checked, at the least.
 HORIZON_DAYS = 30
-
-
-class No(NamedTuple):
-    reason: Reason
-    message: str
-    free_at: float = 0
+# A request whose window has begun is tried again when another window ends, or else after this long.
+BEGUN_SECONDS = 3600
 
 
 def spans_of(cache: Cache, times: Times, now: float) -> list[Span]:
@@ -39,35 +36,77 @@ def spans_of(cache: Cache, times: Times, now: float) -> list[Span]:
     return times.spans(now, max(max(window.start, now) + HORIZON_DAYS * DAY, furthest))
 
 
-def decide(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes | No | None:
-    """None is a yes without nodes, where an autoscaler backs the queue."""
+def claim_end(cache: Cache, rsvset: ReservationSet, now: float) -> float | None:
+    """The end of the last window that a recurring set may claim now. None if it may claim them all."""
+    times, advance = rsvset.times, limits.max_advance(cache, rsvset.queue)
+    if not (times and times.recurs and advance and (window := times.window(now))):
+        return None
+    last = times.schedule.last_start(window.start, now + advance[0])
+    following = times.schedule.starting_after(last)
+    ends = following is None or following.start >= (times.deadline or LATEST)
+    return None if ends else min(last + times.schedule.duration, LATEST)
+
+
+def decide(
+    cache: Cache, rsvset: ReservationSet, now: float, end: float | None = None, claimed: float = 0
+) -> Nodes | No | None:
+    """The answer for the windows up to `end`. None is a yes without nodes, in an autoscaled queue.
+
+    The windows up to `claimed` are confirmed already, so no limit applies to those.
+    """
     if cause := unusable(cache, rsvset):
         return No(*cause)
-    times, entry = rsvset.times, cache.calendar.entries.get(rsvset.uid)
-    if times and entry and entry.times.schedule == times.schedule:
-        times = replace(times, after=entry.times.after)  # A window that it has given up stays so.
-    if not (times and (spans := spans_of(cache, times, now))):
+    whole, entry = rsvset.times, cache.calendar.entries.get(rsvset.uid)
+    if whole and entry and entry.times.schedule == whole.schedule:
+        whole = replace(whole, after=entry.times.after)  # A window that it has given up stays so.
+    if not (whole and (window := whole.window(now))):
         return No(Reason.EXPIRED, "It has no window left")
-    if cause := limits.out_of_bounds(cache, rsvset, times, spans, now):
-        return No(*cause)
-    view, needs = Room(cache, rsvset.uid), total(cache, rsvset)
+    if no := limits.window_too_long(cache, rsvset, whole, window):
+        return no
+    if not (spans := spans_of(cache, whole, now)):
+        return No(Reason.EXPIRED, "It has no window left")
+    no = limits.run_too_long(cache, rsvset, whole, spans, now)
+    if no := no or limits.too_far_ahead(cache, rsvset, window, now):
+        return no
+    if claimed and end:  # What is added is checked even if it lies beyond the horizon.
+        spans += whole.spans(max(claimed, spans[-1][1]), end)
+    if not (spans := clipped(spans, now, end or LATEST)):
+        return No(Reason.EXPIRED, "It has no window left", retry_at=window.end)
+    view = Room(cache, rsvset.uid)
+    bounds, added = Limits(cache, rsvset, total(cache, rsvset), view), clipped(spans, claimed, LATEST)
+    excess = next(bounds.telling_excesses(added), None) if added else None
+    if excess and excess.hopeless:
+        return No(excess.reason, limits.explain(cache, rsvset, excess, now))
     fit = None if queues.ancestors(cache.queues, rsvset.queue).autoscaled else Fit(cache, rsvset, view, now)
-    if excess := next(limits.excesses(cache, rsvset.queue, view.in_queue, needs, spans), None):
-        no = No(Reason.OVER_LIMIT, limits.explain(cache, rsvset, excess, needs, now))
+    if excess:
+        no = No(excess.reason, limits.explain(cache, rsvset, excess, now))
     elif fit is None:
         return None
     elif isinstance(found := place(cache, rsvset, fit, spans, now), str):
         no = No(Reason.NO_ROOM, found)
     else:
         return found
+    if fit and any(task.slots < task.task.replicas for task in fit.tasks):
+        return no  # Not even empty nodes would do.
 
     def fits(later: Sequence[Span]) -> bool:
-        over = any(limits.excesses(cache, rsvset.queue, view.in_queue, needs, later))
+        over = any(bounds.telling_excesses(later))
         return not (over or (fit and isinstance(fit.place(later, {}, {}), Short)))
 
-    if times.recurs:
-        return no._replace(free_at=_first_free_window(cache, rsvset, times, spans, fits))
-    return no._replace(free_at=first_free.find(cache, rsvset, times.schedule, needs, view, fit, now))
+    if whole.recurs:
+        free_at = 0 if claimed else _first_free_window(cache, rsvset, whole, spans, fits)
+    else:
+        free_at = first_free.find(cache, whole.schedule, bounds, view, fit, now)
+    return no._replace(free_at=free_at, retry_at=_next_chance(cache, spans[0], now), contested=True)
+
+
+def _next_chance(cache: Cache, first: Span, now: float) -> float:
+    """When time alone may let a request fit whose first span is this, as what is in its way has passed."""
+    if now < first[0]:
+        return first[0]
+    soon = min(now + BEGUN_SECONDS, first[1])
+    uses = (use for timeline in cache.calendar.queues.values() for use in timeline.between(now, soon))
+    return min([soon, *(use.end for use in uses)])
 
 
 def _first_free_window(
@@ -78,11 +117,14 @@ def _first_free_window(
     fits: Callable[[Sequence[Span]], bool],
 ) -> float:
     """The start of the first window from which all of a recurring schedule fit. 0 if there is none."""
-    if not (clashing := bisect_left(range(len(spans)), True, key=lambda first: fits(spans[first:]))):
+    clashing = len(spans)
+    if fits(spans[-1:]):
+        clashing = bisect_left(range(len(spans)), True, key=lambda first: fits(spans[first:]))
+    if not clashing:
         return 0
     # The last few may fit only because the horizon ends there, so the check moves on with its beginning.
     after = until.of_set(rsvset, spans[clashing - 1][0])
-    window, later = times.window(after), spans_of(cache, times, after)
+    window, later = times.window(after), spans_of(cache, times.cut(claim_end(cache, rsvset, after)), after)
     return window.start if window and later and fits(later) else 0
 
 
@@ -114,7 +156,9 @@ def place(cache: Cache, rsvset: ReservationSet, fit: Fit, spans: Sequence[Span],
     def fails(count: int) -> bool:
         return isinstance(fit.place(spans[: count + 1], fixed, before), Short)
 
-    first = min(bisect_left(range(len(spans)), True, key=fails), len(spans) - 1)
+    # Most clashes come early, and a few spans are much cheaper to check than all.
+    most = next((count for count in (0, 1, 8, 64) if count < len(spans) and fails(count)), len(spans) - 1)
+    first = bisect_left(range(most), True, key=fails)
     short = fit.place(spans[: first + 1], fixed, before)
     ends = instant(until.of_set(rsvset, spans[first][0]))
     return f"{fit.explain(short if isinstance(short, Short) else found)}, by its window that ends at {ends}"
@@ -150,7 +194,8 @@ def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view
                 return False
     rooms = room.rooms(cache)
     for name, amount in entry.on_nodes.items() if entry else ():
-        taken = calendar.peak(calendar.during(view.booked(name, spans[0][0], spans[-1][1]), spans))
+        timelines = [*filter(None, [cache.calendar.nodes.get(name)])]
+        taken = calendar.peak_during(timelines, partial(view.booked, name), spans)
         if not room.how_many(rooms[name], taken, amount):
             return False
     return entry is not None

@@ -1,44 +1,41 @@
-"""The first start at which a set that does not fit would: within its queue's limits, and on nodes."""
+"""The first start at which a set that does not fit would: within its limits, and on nodes."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from operator import itemgetter
 
-from dibs.model import Amounts, Cache, ReservationSet
+from dibs.model import Cache
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import YEAR, Use
+from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY, Schedule
-from dibs.scheduling.bookings import limits
 from dibs.scheduling.bookings.fit import Fit, Short
+from dibs.scheduling.bookings.limits import Limits
 from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.bookings.sites import Site, Sites
 
 # It looks a short way ahead first, as the answer is mostly near.
 STRIDES = (DAY / 4, 8 * DAY, 60 * DAY, YEAR)
 MOST_TRIES = 100
+# The search ends where it would have gone through about so many recurring windows, but not within 8 days.
+MOST_WINDOWS_SEARCHED, LEAST_REACH = 20_000, 8 * DAY
 SAMPLE_STEP = 64
 # Windows begin and end on whole seconds.
 INSTANT = 0.001
 _START = itemgetter(0)
 
 
-def find(
-    cache: Cache,
-    rsvset: ReservationSet,
-    schedule: Schedule,
-    total: Amounts,
-    view: Room,
-    fit: Fit | None,
-    now: float,
-) -> float:
+def find(cache: Cache, schedule: Schedule, limits: Limits, view: Room, fit: Fit | None, now: float) -> float:
     """0 if none is found. Without `fit`, only the limits count."""
     length, start = schedule.lead + schedule.duration, max(schedule.starts_at - schedule.lead, now)
-    asked, last = start, start + YEAR
+    if (reach := _reach(cache)) < min(length, YEAR):
+        return 0
+    asked, last = start, min(start + reach, LATEST - length)
     on_nodes_at = 0.0
     for _ in range(MOST_TRIES):
         spans = [(start, start + length)]
-        later = _within_limits(cache, rsvset.queue, total, view, start, length)
+        later = _within_limits(limits, start, length, last)
         if later == start and fit and not (fit.simple and on_nodes_at == start):
             later = _on_nodes(fit, start, length, last)
             on_nodes_at = later or 0
@@ -54,20 +51,28 @@ def find(
     return 0
 
 
-def _within_limits(
-    cache: Cache, queue: str, total: Amounts, view: Room, start: float, length: float
-) -> float | None:
-    """The first time from `start` at which the limits leave room for so long."""
+def _reach(cache: Cache) -> float:
+    """How far ahead to search."""
+    windows_a_day = sum(
+        times.schedule.cron.starts_a_day
+        for timeline in cache.calendar.queues.values()
+        for times, _ in timeline.recurring.values()
+        if times.schedule.cron
+    )
+    return min(max(MOST_WINDOWS_SEARCHED / (windows_a_day or 1) * DAY, LEAST_REACH), YEAR)
+
+
+def _within_limits(limits: Limits, start: float, length: float, last: float) -> float | None:
+    """The first time from `start` to `last` at which the limits leave room for so long."""
     for stride in (0, *STRIDES):
-        last = start + stride
-        found = limits.excesses(cache, queue, view.in_queue, total, [(start, last + length)])
-        for excess in sorted(found, key=_START):
-            if total[excess.resource] > excess.queue.limit[excess.resource]:
-                return None
+        end = min(start + stride, last)
+        for excess in sorted(limits.excesses([(start, end + length)]), key=_START):
             if excess.start < start + length:
                 start = max(start, excess.end)
-        if start <= last:
+        if start <= end:
             return start
+        if end == last:
+            break
     return None
 
 
@@ -83,6 +88,8 @@ def _on_nodes(fit: Fit, start: float, length: float, last: float) -> float | Non
                 end = min(start + stride, last)
                 if (found := _sweep(sites, among, fit.view, start, length, end)) is not None:
                     break
+                if end == last:
+                    return None
                 start = end
             else:
                 return None

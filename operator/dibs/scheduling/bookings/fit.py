@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -36,6 +37,7 @@ class Fit:
         self._cache, self._shared = cache, shared_topology(cache, rsvset)
         self._stuck = blockers.stuck(cache, rsvset, now)
         self._spans: Sequence[Span] = ()
+        self._peaks: dict[str, Amounts] = {}  # in those spans, by node that has recurring windows
         # By task: the other tasks that anti-affinity keeps out of its domains, each with the node label.
         self._apart: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for one, other in permutations(rsvset.tasks, 2):
@@ -51,7 +53,7 @@ class Fit:
 
     def place(self, spans: Sequence[Span], fixed: Nodes, preferred: Nodes) -> Nodes | Short:
         """Nodes that have room in all of these spans. The members in `fixed` stay where they are."""
-        self._spans = spans
+        self._spans, self._peaks = spans, {}
         ranked = [self._ranked(each, preferred.get(each.task.name, {})) for each in self.tasks]
         if self.simple and ranked and (fit := sum(ranked[0].values())) < self.tasks[0].task.replicas:
             return Short(self.tasks[0], fit)
@@ -75,9 +77,14 @@ class Fit:
         return tuple(self._cache.nodes[name].labels.get(key) for key in self._shared)
 
     def _uses(self, name: str) -> list[Use]:
-        spans = self._spans
-        uses = self.view.on_node(name, spans[0][0], spans[-1][1])
-        return calendar.during(uses, spans) if len(spans) > 1 else uses
+        """Enough of what is taken on the node in the spans to tell the most that is."""
+        spans, timeline = self._spans, self._cache.calendar.nodes.get(name)
+        if not (timeline and timeline.recurring):
+            uses = self.view.on_node(name, spans[0][0], spans[-1][1])
+            return calendar.during(uses, spans) if len(spans) > 1 else uses
+        if name not in self._peaks:
+            self._peaks[name] = calendar.peak_during([timeline], partial(self.view.on_node, name), spans)
+        return [Use(spans[0][0], spans[-1][1], self._peaks[name], "")] if self._peaks[name] else []
 
     def _ranked(self, sites: Sites, preferred: Mapping[str, int]) -> dict[str, int]:
         """By node, the slots. Nodes that are partly booked come first, which leaves whole ones for others."""

@@ -1,21 +1,49 @@
-"""What a set's queue and its ancestors allow the calendar to confirm."""
+"""What a set's queue, that queue's ancestors and a Booking's namespace allow the calendar to confirm."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import pairwise
 from typing import NamedTuple
 
-from dibs.api import names, quantities
-from dibs.model import Amounts, Cache, Pod, Queue, ReservationSet, queues
+from dibs.api import limits, names, quantities
+from dibs.model import Amounts, Cache, Pod, Queue, ReservationSet, amounts, bounds, queues
 from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Use
+from dibs.model.bookings.calendar import MEMBER_BYTES, Timeline, Use
 from dibs.model.custom_resource import instant
-from dibs.model.schedules import Span, Times
+from dibs.model.schedules import Span, Times, Window
 from dibs.scheduling.bookings import blockers, until
+from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import admit, demands
 
 Cause = tuple[Reason, str]
+# So much of a lead time, which is the default one, does not count against maxDuration.
+FREE_LEAD_SECONDS = 300
+
+
+class No(NamedTuple):
+    """The fields of a `Refusal`, but for what was asked."""
+
+    reason: Reason
+    message: str
+    free_at: float = 0
+    retry_at: float = math.inf
+    contested: bool = False
+
+
+class NamespaceLimit(NamedTuple):
+    """A bound on what the Bookings of a namespace hold at one time."""
+
+    name: str
+    limit: Amounts
+
+
+MEMBERS = NamespaceLimit(
+    "the members of a namespace",
+    {"pods": limits.NAMESPACE_MEMBERS * amounts.ONE, MEMBER_BYTES: limits.NAMESPACE_MEMBERS_BYTES},
+)
 
 
 class Excess(NamedTuple):
@@ -23,9 +51,23 @@ class Excess(NamedTuple):
 
     start: float
     end: float
-    queue: Queue
+    queue: Queue | NamespaceLimit
     resource: str
     taken: int
+    needed: int
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether the limit is too low even if nothing else is taken."""
+        return self.needed > self.queue.limit[self.resource]
+
+    @property
+    def reason(self) -> Reason:
+        if isinstance(self.queue, Queue):
+            return Reason.OVER_LIMIT
+        if self.queue is MEMBERS:
+            return Reason.TOO_LARGE if self.hopeless else Reason.TOO_MANY
+        return Reason.OVER_QUOTA
 
 
 def queue_of(cache: Cache, namespace: str) -> str | Cause:
@@ -48,28 +90,54 @@ def unusable(cache: Cache, rsvset: ReservationSet) -> Cause | None:
     return admit.broken(rsvset.queue, line)
 
 
-def out_of_bounds(
+def max_advance(cache: Cache, queue: str) -> tuple[float, str] | None:
+    """The shortest maxAdvance of the queue and its ancestors, and the queue that sets it."""
+    line = queues.ancestors(cache.queues, queue).queues
+    return min(((q.max_advance, q.name) for q in line if q.max_advance is not None), default=None)
+
+
+def too_far_ahead(cache: Cache, rsvset: ReservationSet, window: Window, now: float) -> No | None:
+    if not (advance := max_advance(cache, rsvset.queue)) or window.start - now <= advance[0]:
+        return None
+    what, due = "Its next window" if rsvset.times and rsvset.times.recurs else "It", window.start - advance[0]
+    message = (
+        f"{what} starts more than {_show(advance[0])} ahead, the maxAdvance of queue {advance[1]}, "
+        f"so it is checked from {instant(due)}"
+    )
+    return No(Reason.TOO_FAR_AHEAD, message, retry_at=due)
+
+
+def window_too_long(cache: Cache, rsvset: ReservationSet, times: Times, window: Window) -> No | None:
+    """The cheap part of `run_too_long`, for one window."""
+    lead = max(times.schedule.lead - FREE_LEAD_SECONDS, 0)
+    return _too_long(cache, rsvset, window.end - window.start + lead, lead > 0)
+
+
+def run_too_long(
     cache: Cache, rsvset: ReservationSet, times: Times, spans: Sequence[Span], now: float
-) -> Cause | None:
-    schedule, window = times.schedule, times.window(now)
-    # Windows that run into each other count as one. The last span may stand for all that lie beyond it.
+) -> No | None:
+    """Windows that run into each other count as one, and so does all the time since an owner joined."""
+    if all(queue.max_duration is None for queue in queues.ancestors(cache.queues, rsvset.queue).queues):
+        return None
+    # The last span may stand for all that lie beyond it.
     runs = [*spans[:-1], (spans[-1][0], min(spans[-1][1], until.of_set(rsvset, spans[-1][0])))]
-    longest = max(window.end - window.start if window else 0, *(e - s - schedule.lead for s, e in runs))
-    for pod in until.in_window(cache, rsvset.uid, now) if runs[0][0] <= now else ():
+    longest = max(end - start for start, end in runs) - min(times.schedule.lead, FREE_LEAD_SECONDS)
+    with_lead = times.schedule.lead > FREE_LEAD_SECONDS
+    for pod in until.in_window(cache, rsvset.uid, now):
         if pod.membership and pod.membership.end:
-            longest = max(longest, runs[0][1] - pod.membership.start)
+            joined = pod.bound_at + FREE_LEAD_SECONDS if pod.bound_at and rsvset.booking else math.inf
+            if (length := runs[0][1] - min(pod.membership.start, joined)) > longest:
+                longest, with_lead = length, joined < pod.membership.start
+    no = _too_long(cache, rsvset, longest, with_lead)
+    return no and no._replace(retry_at=runs[0][1])
+
+
+def _too_long(cache: Cache, rsvset: ReservationSet, length: float, with_lead: bool) -> No | None:
     for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
-        if (most := queue.max_duration) is not None and max(longest, schedule.lead) > most:
-            what = "lead time" if longest <= most else "window"
-            return (
-                Reason.TOO_LONG,
-                f"Its {what} is longer than {_show(most)}, the maxDuration of queue {queue.name}",
-            )
-        if (most := queue.max_advance) is not None and window and window.start - now > most:
-            return Reason.TOO_FAR_AHEAD, (
-                f"It starts more than {_show(most)} ahead, the maxAdvance of queue {queue.name}, "
-                f"so it is checked from {instant(window.start - most)}"
-            )
+        if (most := queue.max_duration) is not None and length > most:
+            what = f"window, with its lead time beyond {_show(FREE_LEAD_SECONDS)}," if with_lead else "window"
+            said = f"Its {what} is longer than {_show(most)}, the maxDuration of queue {queue.name}"
+            return No(Reason.TOO_LONG, said)
     return None
 
 
@@ -86,15 +154,71 @@ def excesses(
     total: Amounts,
     spans: Sequence[Span],
 ) -> Iterator[Excess]:
-    for each in queues.ancestors(cache.queues, queue).queues:
-        if not (limited := [name for name in sorted(total) if name in each.limit]):
-            continue
-        uses = taken_in(each.name, spans[0][0], spans[-1][1])
-        for name in limited:
-            left = each.limit[name] - total[name]
-            if sum(use.amount.get(name, 0) for use in uses) > left:
-                for start, end, taken in _above(left, name, uses, spans):
-                    yield Excess(start, end, each, name, taken)
+    for ancestor in queues.ancestors(cache.queues, queue).queues:
+        yield from _excesses(ancestor, partial(taken_in, ancestor.name), total, spans)
+
+
+def _excesses(
+    bound: Queue | NamespaceLimit,
+    between: Callable[[float, float], list[Use]],
+    total: Amounts,
+    spans: Sequence[Span],
+) -> Iterator[Excess]:
+    limited = [name for name in sorted(total) if name in bound.limit]
+    uses = between(spans[0][0], spans[-1][1]) if limited else []
+    for name in limited:
+        left = bound.limit[name] - total[name]
+        if sum(use.amount.get(name, 0) for use in uses) > left:
+            for start, end, taken in _above(left, name, uses, spans):
+                yield Excess(start, end, bound, name, taken, total[name])
+
+
+class Limits:
+    """All the limits on one set, while the cache stays as it is."""
+
+    def __init__(
+        self, cache: Cache, rsvset: ReservationSet, total: Amounts, view: Room, booked_only: bool = False
+    ) -> None:
+        self._total = {**total, MEMBER_BYTES: calendar.member_bytes(rsvset)}
+        self._checks: list[tuple[Queue | NamespaceLimit, Callable[[float, float], list[Use]], list[Timeline]]]
+        self._checks, in_queue = [], view.booked_in_queue if booked_only else view.in_queue
+        for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
+            if not queue.limit.keys().isdisjoint(total):
+                within = [line for at, line in cache.calendar.queues.items() if view.within(at, queue.name)]
+                self._checks.append((queue, partial(in_queue, queue.name), within))
+        namespace = calendar.namespace_of(rsvset)
+        own = [*filter(None, [cache.calendar.namespaces.get(namespace)])]
+        for bound in of_namespace(cache, namespace):
+            if not _holds_all_at_once(bound, own, self._total):
+                self._checks.append((bound, partial(view.in_namespace, namespace), own))
+
+    def excesses(self, spans: Sequence[Span]) -> Iterator[Excess]:
+        for bound, between, _ in self._checks:
+            yield from _excesses(bound, between, self._total, spans)
+
+    def telling_excesses(self, spans: Sequence[Span]) -> Iterator[Excess]:
+        """Those of `excesses` that do not only repeat an earlier day's. What can never fit comes first."""
+        for bound, _, _ in self._checks:
+            yield from _excesses(bound, lambda *_: [], self._total, spans)
+        for bound, between, timelines in self._checks:
+            for within in calendar.telling_days(timelines, spans):
+                yield from _excesses(bound, between, self._total, within)
+
+
+def of_namespace(cache: Cache, namespace: str) -> list[NamespaceLimit]:
+    quotas = sorted(cache.resource_quotas.in_namespace[namespace].items())
+    stated = [NamespaceLimit(f"ResourceQuota {name}", quota.limit) for name, quota in quotas]
+    return [*stated, MEMBERS] if namespace else []
+
+
+def _holds_all_at_once(bound: NamespaceLimit, timelines: list[Timeline], total: Amounts) -> bool:
+    """Whether the limit is out of reach, whatever the times. That is much cheaper to tell."""
+    taken = [use.amount for timeline in timelines for use in timeline.once]
+    taken += (amount for timeline in timelines for _, amount in timeline.recurring.values())
+    limited = bound.limit.keys() & total.keys()
+    return all(
+        total[name] + sum(part.get(name, 0) for part in taken) <= bound.limit[name] for name in limited
+    )
 
 
 def _above(
@@ -111,13 +235,22 @@ def _above(
             yield start, end, taken
 
 
-def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, total: Amounts, now: float) -> str:
+def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, now: float) -> str:
     name, queue = excess.resource, excess.queue
-    needs, limit, taken = (quantities.show(name, n) for n in (total[name], queue.limit[name], excess.taken))
-    if total[name] > queue.limit[name]:
-        return f"It needs {name} {needs}, and queue {queue.name} has a limit of {limit}"
     when = "now" if excess.start <= now else f"at {instant(excess.start)}"
-    said = f"It needs {name} {needs}, and queue {queue.name} has {taken} of its limit of {limit} taken {when}"
+    if name == MEMBER_BYTES:
+        whose = "Its members" if excess.hopeless else f"The members that its namespace has {when}"
+        return bounds.too_large(whose, excess.needed + excess.taken, queue.limit[name])
+    needs, limit, taken = (quantities.show(name, n) for n in (excess.needed, queue.limit[name], excess.taken))
+    if queue is MEMBERS:
+        others = "" if excess.hopeless else f"its namespace has {taken} more {when}, "
+        return f"It has {needs} members, {others}and a namespace may have {limit} at one time"
+    title = f"queue {queue.name}" if isinstance(queue, Queue) else queue.name
+    if excess.hopeless:
+        return f"It needs {name} {needs}, and {title} has a limit of {limit}"
+    if not isinstance(queue, Queue):
+        return f"It needs {name} {needs}, and other Bookings hold {taken} of the {limit} in {title} {when}"
+    said = f"It needs {name} {needs}, and {title} has {taken} of its limit of {limit} taken {when}"
     late = overstayers(cache, lambda each: queue in queues.ancestors(cache.queues, each).queues, now)
     if not late:
         return said

@@ -106,6 +106,10 @@ class Room:
         within = (each for at, each in self._cache.calendar.queues.items() if self.within(at, name))
         return self._counted([use for each in within for use in each.between(start, end)])
 
+    def in_namespace(self, name: str, start: float, end: float) -> list[Use]:
+        timeline = self._cache.calendar.namespaces.get(name)
+        return self._counted(timeline.between(start, end)) if timeline else []
+
     def within(self, queue: str, ancestor: str) -> bool:
         return ancestor in self._lines.get(queue, ())
 

@@ -1,0 +1,64 @@
+"""The operator's memory beside the largest Bookings that the limits allow, from many namespaces."""
+
+import asyncio
+import time
+
+from benchmarks import cluster, usage
+from benchmarks.figures import Figure, Result
+from benchmarks.neighbours import HOUR, Teams, booking
+from dibs.api import Json, limits
+from dibs.model import bounds
+from dibs.model.custom_resource import instant
+
+NAMESPACES = 20
+CHART_LIMIT_MIB = 1024
+# What dibs adds to a Booking's spec in its set.
+MARGIN_BYTES = 512
+
+
+def _largest(namespace: str, name: str) -> Json:
+    """Its spec is filled with tiny objects that dibs has to keep, which take the most memory for their bytes."""
+    tomorrow = {"startsAt": instant(time.time() + 24 * HOUR), "duration": "1h"}
+    tolerations: list[Json] = []
+    manifest = booking(namespace, name, tomorrow, {"cpu": "1m"}, tolerations=tolerations)
+    room = limits.BOOKING_BYTES - MARGIN_BYTES - bounds.size(manifest["spec"])
+    tolerations += [{"key": "ab"}] * (room // len('{"key":"ab"},'))
+    return manifest
+
+
+async def _one_run(quick: bool) -> Result:
+    count, namespaces = limits.NAMESPACE_BYTES // limits.BOOKING_BYTES, range(2 if quick else NAMESPACES)
+    async with cluster.start(4) as live:
+        teams, operator = Teams(live), live.sandbox.operator
+        await asyncio.to_thread(operator.start)
+        figures = [Figure("RSS with no Booking", usage.peak_mib(operator.pid), "MiB")]
+
+        def note(when: str) -> None:
+            figures.append(
+                Figure(f"Peak RSS {when}", usage.peak_mib(operator.pid), "MiB", "under", CHART_LIMIT_MIB)
+            )
+
+        async with teams.watching():
+            for prefix, queue, reason in (
+                ("no-queue", {}, "NoQueue"),
+                ("queue", {"maxDuration": "48h"}, "Confirmed"),
+            ):
+                for namespace in (names := [f"{prefix}-{number}" for number in namespaces]):
+                    await teams.add(namespace, **queue)
+                manifests = [_largest(name, f"{name}-{number}") for name in names for number in range(count)]
+                for manifest in manifests:
+                    await teams.create(manifest)
+                await teams.wait_for(manifests, reason)
+                note("with confirmed ones too" if queue else "beside those with no queue")
+            await teams.create(surplus := _largest(names[0], "surplus"))
+            await teams.wait_for([surplus], "TooMany")
+            await asyncio.to_thread(operator.stop)
+            await asyncio.to_thread(operator.start)
+            await teams.create(surplus := _largest(names[0], "surplus-after-restart"))
+            await teams.wait_for([surplus], "TooMany")
+            note("after a restart")
+    return Result(figures)
+
+
+async def run(quick: bool, runs: int) -> list[Result]:
+    return [await _one_run(quick) for _ in range(runs)]
