@@ -5,30 +5,30 @@ import time
 
 from benchmarks import cluster, usage
 from benchmarks.figures import Figure, Result
-from benchmarks.neighbours import HOUR, Teams, booking
+from benchmarks.neighbours import Teams, booking
 from dibs.api import Json, limits
 from dibs.model import bounds
 from dibs.model.custom_resource import instant
 
 NAMESPACES = 20
 CHART_LIMIT_MIB = 1024
-# What dibs adds to a Booking's spec in its set.
-MARGIN_BYTES = 512
+# What dibs adds to a Booking's spec in its set and in each member.
+MARGIN_BYTES = 1024
+REPLICAS = limits.NAMESPACE_MEMBERS_BYTES // limits.NAMESPACE_BYTES
 
 
 def _largest(namespace: str, name: str) -> Json:
-    """Its spec is filled with tiny objects that dibs has to keep, which take the most memory for their bytes."""
-    tomorrow = {"startsAt": instant(time.time() + 24 * HOUR), "duration": "1h"}
-    tolerations: list[Json] = []
-    manifest = booking(namespace, name, tomorrow, {"cpu": "1m"}, tolerations=tolerations)
+    """A Booking for now, filled with empty objects, which take much memory for their bytes."""
+    now = {"startsAt": instant(time.time()), "duration": "1h"}
+    manifest = booking(namespace, name, now, {"cpu": "1m"}, REPLICAS)
     room = limits.BOOKING_BYTES - MARGIN_BYTES - bounds.size(manifest["spec"])
-    tolerations += [{"key": "ab"}] * (room // len('{"key":"ab"},'))
+    manifest["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["env"] = [{}] * (room // len("{},"))
     return manifest
 
 
 async def _one_run(quick: bool) -> Result:
     count, namespaces = limits.NAMESPACE_BYTES // limits.BOOKING_BYTES, range(2 if quick else NAMESPACES)
-    async with cluster.start(4) as live:
+    async with cluster.start(8) as live:
         teams, operator = Teams(live), live.sandbox.operator
         await asyncio.to_thread(operator.start)
         figures = [Figure("RSS with no Booking", usage.peak_mib(operator.pid), "MiB")]

@@ -14,6 +14,7 @@ BOOKING_BYTES = 64 * 2**10  # of a Booking's spec, as JSON
 WINDOWS_A_DAY = 96  # of a Booking's schedule
 NAMESPACE_BOOKINGS = 500  # that are live
 NAMESPACE_BYTES = 2**20  # of the specs of a namespace's Bookings together
+NAMESPACE_WINDOWS_A_DAY = 2400  # of a namespace's confirmed schedules together
 NAMESPACE_MEMBERS = 2000  # that a namespace's Bookings have at one time
 NAMESPACE_MEMBERS_BYTES = 2 * 2**20  # of those members' specs together
 # kube-scheduler counts in 64 bits, and takes an amount that overflows for one that fits.

@@ -18,7 +18,7 @@ from dibs.model.custom_resource import LATEST, seconds
 DAY = 24 * 3600
 # Beyond so many windows, the calendar takes a recurring set to need its room without a break.
 MOST_WINDOWS = 3000
-# Where a window or a lead time lasts longer than so many days, no two days count as alike.
+# A schedule has no rhythm if its window or lead time reaches across more days than this.
 LONGEST_REACH_DAYS = 10
 
 Span = tuple[float, float]  # from the beginning of a lead time until just before the end of a window
@@ -62,10 +62,11 @@ class Schedule:
 
     @cached_property
     def rhythm(self) -> "Rhythm | None":
-        if not (self.cron and self.zone):
+        reach = int(max(self.duration, self.lead) // DAY) + 2
+        if not (self.cron and self.zone) or reach > LONGEST_REACH_DAYS:
             return None
         dates = self.cron._replace(minutes=frozenset(), hours=frozenset())
-        return Rhythm(dates, self.zone, int(max(self.duration, self.lead) // DAY) + 2)
+        return Rhythm(dates, self.zone, reach)
 
 
 class Rhythm(NamedTuple):
@@ -80,7 +81,7 @@ class Rhythm(NamedTuple):
 def kinds_of_days(rhythm: Rhythm, first: int, count: int) -> Sequence[Hashable]:
     """A value for each of these days since 1970. On days with equal values, a schedule has the same spans."""
     dates, zone, reach = rhythm
-    if reach > LONGEST_REACH_DAYS or not reach < first < cron.END_OF_TIME // DAY - count - reach:
+    if not reach < first < cron.END_OF_TIME // DAY - count - reach:
         return range(count)
     local = (
         datetime.fromtimestamp(day * DAY, zone) for day in range(first - reach, first + count + reach + 1)

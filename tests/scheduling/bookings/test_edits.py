@@ -85,8 +85,8 @@ def test_moving_the_start_along_does_not_keep_an_owner_beyond_max_duration():
 def test_lead_time_cannot_be_turned_into_a_window_above_max_duration():
     teams = Teams(1)
     teams.patch("a", spec={"maxDuration": "4h"})
-    assert teams.ask(book("x", 8, 10, 4, lead="4h")) == YES
-    teams.patch("x", spec={"schedule": window(6, 8)})
+    assert teams.ask(book("x", 8, 10, 4, lead="5m")) == YES
+    teams.patch("x", spec={"schedule": {"startsAt": at(10 - 5 / 60), "duration": "4h5m", "leadTime": "0s"}})
     assert teams.answer("x") == EDIT_REFUSED
 
 

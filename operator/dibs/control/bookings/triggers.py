@@ -92,7 +92,7 @@ class Triggers:
             self.bookings.queue.enqueue(rsvset.booking)
         if _for_calendar(old) != _for_calendar(new):
             (self.calendar.recheck if old else self.calendar.enqueue)([rsvset.uid, rsvset.booking])
-        if old and old.booking and _size(old) > _size(new):
+        if old and old.booking and _for_namespace(old) != _for_namespace(new):
             self.calendar.note_changed(calendar.namespace_of(old), [Reason.TOO_MANY])
         if self.cache.pods.of_set[rsvset.uid]:
             self.endings.enqueue(rsvset.uid)
@@ -203,8 +203,8 @@ def _asked(booking: Booking | None) -> object:
     return booking and (booking.revision, booking.spec_error, booking.internal_error, booking.live)
 
 
-def _size(rsvset: ReservationSet | None) -> float:
-    return rsvset.confirmation.size if rsvset and rsvset.confirmation else -1
+def _for_namespace(rsvset: ReservationSet | None) -> object:
+    return rsvset and (rsvset.live, rsvset.schedule, rsvset.confirmation and rsvset.confirmation.size)
 
 
 def _around(entry: Entry) -> Span:

@@ -246,15 +246,16 @@ def telling_days(timelines: Collection[Timeline], spans: Sequence[Span]) -> Iter
         return
     beginnings = [times.after for times in recurring]
     beginnings += (use.start for timeline in timelines for use in timeline.once if start < use.start < end)
+    beginnings += (s[0] for times in recurring if not times.schedule.rhythm for s in times.spans(start, end))
     new_days, by_day = {int(time // DAY) for time in beginnings}, _by_day(tuple(spans))
     rhythms = filter(None, {times.schedule.rhythm for times in recurring})
     first = int(start // DAY)
-    kinds = [*zip(*(schedules.kinds_of_days(r, first, len(by_day)) for r in rhythms), strict=True)]
+    kinds = [schedules.kinds_of_days(rhythm, first, len(by_day)) for rhythm in rhythms]
     seen: set[Hashable] = set()
     for day, (pattern, within) in enumerate(by_day, first):
         if day in new_days:
             seen.clear()
-        elif (kind := (pattern, kinds[day - first])) in seen:
+        elif (kind := (pattern, *(of_rhythm[day - first] for of_rhythm in kinds))) in seen:
             continue
         else:
             seen.add(kind)
@@ -289,6 +290,19 @@ def peak(uses: Sequence[Use]) -> Amounts:
             if now > most.get(name, 0):
                 most[name] = now
     return most
+
+
+def all_at_once(
+    timelines: Collection[Timeline], between: Callable[[float, float], list[Use]], spans: Sequence[Span]
+) -> Amounts:
+    """A cheap upper bound on `peak_during`: the sum of all that may be there, whatever its times."""
+    start, end = spans[0][0], spans[-1][1]
+    uses = {
+        use.key: use.amount for line in timelines for use in line.once if use.start < end and start < use.end
+    }
+    uses |= {key: amount for line in timelines for key, (_, amount) in line.recurring.items()}
+    held = (use.amount for use in between(start, start + 1) if not use.start)
+    return amounts.total([*uses.values(), *held])
 
 
 def peak_during(

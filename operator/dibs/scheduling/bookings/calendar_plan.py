@@ -91,7 +91,7 @@ def _answer_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Fet
     if not (rsvset and stored):
         if not isinstance(queue, str):
             return No(*queue)
-        if no := sizes.too_frequent(booking) or sizes.beyond_limits(cache, booking, booking.size):
+        if no := sizes.too_frequent(cache, booking) or sizes.beyond_limits(cache, booking, booking.size):
             return no
     if not booking.source:
         return Fetch(booking)
@@ -108,7 +108,7 @@ def _answer_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Fet
         if no_larger and edits.needs_no_more(cache, rsvset, wanted, now):
             kept = stored.model_copy(update={**asked, "digest": wanted.calendar_digest})
             return Confirm(wanted, kept, booking)
-        if no := sizes.too_frequent(booking):
+        if no := sizes.too_frequent(cache, booking):
             return no
     if not isinstance(queue, str):
         return No(*queue)

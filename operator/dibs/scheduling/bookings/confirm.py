@@ -195,7 +195,8 @@ def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view
     rooms = room.rooms(cache)
     for name, amount in entry.on_nodes.items() if entry else ():
         timelines = [*filter(None, [cache.calendar.nodes.get(name)])]
-        taken = calendar.peak_during(timelines, partial(view.booked, name), spans)
-        if not room.how_many(rooms[name], taken, amount):
+        bounds = calendar.all_at_once, calendar.peak_during  # The cheap one mostly settles it.
+        taken = (bound(timelines, partial(view.booked, name), spans) for bound in bounds)
+        if not any(room.how_many(rooms[name], most, amount) for most in taken):
             return False
     return entry is not None

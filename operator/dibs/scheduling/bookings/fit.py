@@ -19,6 +19,8 @@ Nodes = dict[str, dict[str, int]]  # by task and node: how many members
 Domain = tuple[str | None, ...]
 # Like kube-scheduler, it compares only so many more nodes than it needs.
 SAMPLE = 100
+# On a node with more recurring schedules, their times are looked at only if their sum leaves too little room.
+FEW_SCHEDULES = 8
 
 
 class Short(NamedTuple):
@@ -83,7 +85,11 @@ class Fit:
             uses = self.view.on_node(name, spans[0][0], spans[-1][1])
             return calendar.during(uses, spans) if len(spans) > 1 else uses
         if name not in self._peaks:
-            self._peaks[name] = calendar.peak_during([timeline], partial(self.view.on_node, name), spans)
+            asked = [timeline], partial(self.view.on_node, name), spans
+            most = calendar.all_at_once(*asked) if len(timeline.recurring) > FEW_SCHEDULES else None
+            whole = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in self.tasks)
+            ample = most and room.how_many(room.rooms(self._cache)[name], most, whole)
+            self._peaks[name] = most if most and ample else calendar.peak_during(*asked)
         return [Use(spans[0][0], spans[-1][1], self._peaks[name], "")] if self._peaks[name] else []
 
     def _ranked(self, sites: Sites, preferred: Mapping[str, int]) -> dict[str, int]:

@@ -173,6 +173,10 @@ def _excesses(
                 yield Excess(start, end, bound, name, taken, total[name])
 
 
+# A limit, what is taken of it between two times, and the timelines that this comes from.
+_Check = tuple[Queue | NamespaceLimit, Callable[[float, float], list[Use]], list[Timeline]]
+
+
 class Limits:
     """All the limits on one set, while the cache stays as it is."""
 
@@ -180,8 +184,8 @@ class Limits:
         self, cache: Cache, rsvset: ReservationSet, total: Amounts, view: Room, booked_only: bool = False
     ) -> None:
         self._total = {**total, MEMBER_BYTES: calendar.member_bytes(rsvset)}
-        self._checks: list[tuple[Queue | NamespaceLimit, Callable[[float, float], list[Use]], list[Timeline]]]
-        self._checks, in_queue = [], view.booked_in_queue if booked_only else view.in_queue
+        self._checks: list[_Check] = []
+        in_queue = view.booked_in_queue if booked_only else view.in_queue
         for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
             if not queue.limit.keys().isdisjoint(total):
                 within = [line for at, line in cache.calendar.queues.items() if view.within(at, queue.name)]
@@ -189,18 +193,26 @@ class Limits:
         namespace = calendar.namespace_of(rsvset)
         own = [*filter(None, [cache.calendar.namespaces.get(namespace)])]
         for bound in of_namespace(cache, namespace):
-            if not _holds_all_at_once(bound, own, self._total):
-                self._checks.append((bound, partial(view.in_namespace, namespace), own))
+            self._checks.append((bound, partial(view.in_namespace, namespace), own))
 
     def excesses(self, spans: Sequence[Span]) -> Iterator[Excess]:
-        for bound, between, _ in self._checks:
+        for bound, between, _ in self._within_reach(spans):
             yield from _excesses(bound, between, self._total, spans)
+
+    def _within_reach(self, spans: Sequence[Span]) -> Iterator[_Check]:
+        """Without the limits that recurring windows would not reach even if they all came at once."""
+        for bound, between, timelines in self._checks:
+            if any(timeline.recurring for timeline in timelines):
+                most = amounts.total([self._total, calendar.all_at_once(timelines, between, spans)])
+                if all(most.get(name, 0) <= limit for name, limit in bound.limit.items()):
+                    continue
+            yield bound, between, timelines
 
     def telling_excesses(self, spans: Sequence[Span]) -> Iterator[Excess]:
         """Those of `excesses` that do not only repeat an earlier day's. What can never fit comes first."""
         for bound, _, _ in self._checks:
             yield from _excesses(bound, lambda *_: [], self._total, spans)
-        for bound, between, timelines in self._checks:
+        for bound, between, timelines in self._within_reach(spans):
             for within in calendar.telling_days(timelines, spans):
                 yield from _excesses(bound, between, self._total, within)
 
@@ -209,16 +221,6 @@ def of_namespace(cache: Cache, namespace: str) -> list[NamespaceLimit]:
     quotas = sorted(cache.resource_quotas.in_namespace[namespace].items())
     stated = [NamespaceLimit(f"ResourceQuota {name}", quota.limit) for name, quota in quotas]
     return [*stated, MEMBERS] if namespace else []
-
-
-def _holds_all_at_once(bound: NamespaceLimit, timelines: list[Timeline], total: Amounts) -> bool:
-    """Whether the limit is out of reach, whatever the times. That is much cheaper to tell."""
-    taken = [use.amount for timeline in timelines for use in timeline.once]
-    taken += (amount for timeline in timelines for _, amount in timeline.recurring.values())
-    limited = bound.limit.keys() & total.keys()
-    return all(
-        total[name] + sum(part.get(name, 0) for part in taken) <= bound.limit[name] for name in limited
-    )
 
 
 def _above(

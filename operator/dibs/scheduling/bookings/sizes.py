@@ -2,6 +2,7 @@
 
 from dibs.api import limits
 from dibs.model import Booking, Cache, ReservationSet, bounds
+from dibs.model.schedules import Times
 from dibs.scheduling.bookings.limits import No
 from dibs.scheduling.conditions import Reason
 
@@ -11,12 +12,24 @@ def of_set(rsvset: ReservationSet) -> int:
     return sum(bounds.size(task.manifest["spec"]) for task in rsvset.tasks if task.manifest)
 
 
-def too_frequent(booking: Booking) -> No | None:
-    cron = booking.times.schedule.cron if booking.times else None
-    if cron is None or cron.starts_a_day <= limits.WINDOWS_A_DAY:
+def _windows_a_day(times: Times | None) -> int:
+    return times.schedule.cron.starts_a_day if times and times.schedule.cron else 0
+
+
+def too_frequent(cache: Cache, booking: Booking) -> No | None:
+    if not (own := _windows_a_day(booking.times)):
         return None
-    said = f"Its schedule has {cron.starts_a_day} windows a day, and the limit is {limits.WINDOWS_A_DAY}"
-    return No(Reason.TOO_FREQUENT, said)
+    if own > limits.WINDOWS_A_DAY:
+        said = f"Its schedule has {own} windows a day, and the limit is {limits.WINDOWS_A_DAY}"
+        return No(Reason.TOO_FREQUENT, said)
+    others = (cache.sets.of_booking.get(uid) for uid in cache.bookings.in_namespace[booking.namespace])
+    live = (rsvset for rsvset in others if rsvset and rsvset.live and rsvset.booking != booking.uid)
+    if (
+        together := own + sum(_windows_a_day(rsvset.times) for rsvset in live)
+    ) <= limits.NAMESPACE_WINDOWS_A_DAY:
+        return None
+    said = f"The Bookings of its namespace would have {together} windows a day"
+    return No(Reason.TOO_MANY, f"{said}, and the limit is {limits.NAMESPACE_WINDOWS_A_DAY}")
 
 
 def beyond_limits(cache: Cache, booking: Booking, size: int) -> No | None:
