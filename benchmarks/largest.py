@@ -13,16 +13,19 @@ from dibs.model.custom_resource import instant
 NAMESPACES = 20
 CHART_LIMIT_MIB = 1024
 # What dibs adds to a Booking's spec in its set and in each member.
-MARGIN_BYTES = 1024
+MARGIN_BYTES = 2048
 REPLICAS = limits.NAMESPACE_MEMBERS_BYTES // limits.NAMESPACE_BYTES
+FILLER = {"a": {"a": {"a": {"a": {"a": {"a": {"a": {"a": 0}}}}}}}}
 
 
 def _largest(namespace: str, name: str) -> Json:
-    """A Booking for now, filled with empty objects, which take much memory for their bytes."""
+    """A Booking for now, filled with tiny nested objects, which take much memory for their bytes."""
     now = {"startsAt": instant(time.time()), "duration": "1h"}
     manifest = booking(namespace, name, now, {"cpu": "1m"}, REPLICAS)
-    room = limits.BOOKING_BYTES - MARGIN_BYTES - bounds.size(manifest["spec"])
-    manifest["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["env"] = [{}] * (room // len("{},"))
+    room = limits.BOOKING_BYTES - MARGIN_BYTES - bounds.weight(manifest["spec"])
+    manifest["spec"]["tasks"][0]["template"]["spec"]["containers"][0]["env"] = [FILLER] * (
+        room // bounds.weight([FILLER])
+    )
     return manifest
 
 

@@ -10,13 +10,15 @@ DEPTH = 64  # of a spec
 SPEC_BYTES = 512 * 2**10  # of a Reservation's spec, as JSON
 MEMBERS = 10_000  # of a set
 MEMBERS_BYTES = 256 * 2**20  # of their specs together
-BOOKING_BYTES = 64 * 2**10  # of a Booking's spec, as JSON
+# The sizes of Bookings are their bytes as JSON, and so many more for each value, as a value costs memory.
+VALUE_BYTES = 16
+BOOKING_BYTES = 64 * 2**10  # of a Booking's spec
 WINDOWS_A_DAY = 96  # of a Booking's schedule
 NAMESPACE_BOOKINGS = 500  # that are live
 NAMESPACE_BYTES = 2**20  # of the specs of a namespace's Bookings together
 NAMESPACE_WINDOWS_A_DAY = 2400  # of a namespace's confirmed schedules together
 NAMESPACE_MEMBERS = 2000  # that a namespace's Bookings have at one time
-NAMESPACE_MEMBERS_BYTES = 2 * 2**20  # of those members' specs together
+NAMESPACE_MEMBERS_BYTES = 3 * 2**20  # of those members' specs together
 # kube-scheduler counts in 64 bits, and takes an amount that overflows for one that fits.
 MOST_CPU, MOST_OF_OTHERS = "1M", "1Pi"
 

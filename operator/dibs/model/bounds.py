@@ -9,6 +9,12 @@ def size(value: object) -> int:
     return len(orjson.dumps(value))
 
 
+def weight(value: object) -> int:
+    """The size as JSON, with a surcharge for each value, which a comma or an opening bracket comes before."""
+    text = orjson.dumps(value)
+    return len(text) + limits.VALUE_BYTES * sum(map(text.count, b",[{"))
+
+
 def read(stored: Json) -> tuple[Json, str]:
     """The spec without nulls and without what passes a limit, and which limit that is, if any."""
     shallow = limits.shallow(stored)
@@ -23,8 +29,8 @@ def read(stored: Json) -> tuple[Json, str]:
     return spec, spec_error
 
 
-def too_large(what: str, found: int, most: int = limits.SPEC_BYTES) -> str:
+def too_large(what: str, found: int, most: int = limits.SPEC_BYTES, form: str = " as JSON") -> str:
     if found <= most:
         return ""
     unit, scale = ("MiB", 2**20) if most >= 2**20 else ("KiB", 2**10)
-    return f"{what} would take {-(-found // scale)} {unit} as JSON, and the limit is {most // scale} {unit}"
+    return f"{what} would take {-(-found // scale)} {unit}{form}, and the limit is {most // scale} {unit}"

@@ -211,7 +211,7 @@ def namespace_of(rsvset: ReservationSet) -> str:
 
 
 def member_bytes(rsvset: ReservationSet) -> int:
-    return sum(task.replicas * bounds.size(task.manifest) for task in rsvset.tasks)
+    return sum(task.replicas * bounds.weight(task.manifest) for task in rsvset.tasks)
 
 
 def total(rsvset: ReservationSet, stored: Confirmation) -> Amounts:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import orjson
 
-from dibs.api import Json, names
+from dibs.api import Json, limits, names
 from dibs.api.booking import BookingStatus
 from dibs.model import bounds, owner_matcher, reservations, schedules, sets
 from dibs.model.bookings import as_set
@@ -27,7 +27,7 @@ class Booking(CustomResource):
 
     status: BookingStatus
     source: bytes = b""  # the manifest of its set as JSON, without a queue. The operator may drop it
-    size: int = 0  # of its spec and of the annotations that its set gets, as JSON
+    size: int = 0  # of its spec and of the annotations that its set gets, by `bounds.weight`
     revision: str = ""  # a digest of the manifest
     times: Times | None = None
     replicas: int = 0
@@ -75,7 +75,7 @@ def _read(booking: Booking, raw: Json) -> None:
     manifest = as_set.manifest(raw, booking.created)
     spec, annotations = manifest["spec"], manifest["metadata"]["annotations"]
     booking.revision = reservations.digest_of(manifest)
-    booking.size = bounds.size(raw["spec"]) + sum(map(len, annotations.values()))
+    booking.size = bounds.weight(limits.shallow(raw["spec"])) + sum(map(len, annotations.values()))
     booking.source = bytes(memoryview(orjson.dumps(manifest)))  # The copy is without orjson's spare buffer.
     booking.times = Times(schedules.parse(spec["schedule"]), seconds(as_set.expiry(spec)) or None)
     owners = [entry for part in (spec, *spec["tasks"]) for entry in part.get("owners", ())]

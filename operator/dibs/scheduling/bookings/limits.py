@@ -242,7 +242,7 @@ def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, now: float) ->
     when = "now" if excess.start <= now else f"at {instant(excess.start)}"
     if name == MEMBER_BYTES:
         whose = "Its members" if excess.hopeless else f"The members that its namespace has {when}"
-        return bounds.too_large(whose, excess.needed + excess.taken, queue.limit[name])
+        return bounds.too_large(whose, excess.needed + excess.taken, queue.limit[name], "")
     needs, limit, taken = (quantities.show(name, n) for n in (excess.needed, queue.limit[name], excess.taken))
     if queue is MEMBERS:
         others = "" if excess.hopeless else f"its namespace has {taken} more {when}, "

@@ -9,7 +9,7 @@ from dibs.scheduling.conditions import Reason
 
 def of_set(rsvset: ReservationSet) -> int:
     """The size of a Booking's set. It can be larger than the Booking, as each task has all the owners."""
-    return sum(bounds.size(task.manifest["spec"]) for task in rsvset.tasks if task.manifest)
+    return sum(bounds.weight(task.manifest["spec"]) for task in rsvset.tasks if task.manifest)
 
 
 def _windows_a_day(times: Times | None) -> int:
@@ -34,7 +34,7 @@ def too_frequent(cache: Cache, booking: Booking) -> No | None:
 
 def beyond_limits(cache: Cache, booking: Booking, size: int) -> No | None:
     """Why the Booking may not have this size. Those that have sets count first, and then the older."""
-    if message := bounds.too_large("Its spec", size, limits.BOOKING_BYTES):
+    if message := bounds.too_large("Its spec", size, limits.BOOKING_BYTES, ""):
         return No(Reason.TOO_LARGE, message)
     count, together, sets, own = 1, size, cache.sets.of_booking, (booking.created, booking.name)
     for uid, other in cache.bookings.in_namespace[booking.namespace].items():
@@ -51,5 +51,5 @@ def beyond_limits(cache: Cache, booking: Booking, size: int) -> No | None:
             return No(Reason.TOO_MANY, f"{said}: delete those that are not needed")
     if together <= limits.NAMESPACE_BYTES:
         return None
-    said = f"The Bookings of its namespace would take more than {limits.NAMESPACE_BYTES // 2**20} MiB as JSON"
+    said = f"The Bookings of its namespace would take more than {limits.NAMESPACE_BYTES // 2**20} MiB"
     return No(Reason.TOO_MANY, f"{said}, which is the limit: delete those that have ended or are not needed")
