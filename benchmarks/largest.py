@@ -4,7 +4,7 @@ import asyncio
 import time
 
 from benchmarks import cluster, usage
-from benchmarks.figures import Figure, Result
+from benchmarks.figures import Figure, Result, progress
 from benchmarks.neighbours import Teams, booking
 from dibs.api import Json, limits
 from dibs.model import bounds
@@ -32,11 +32,12 @@ def _largest(namespace: str, name: str) -> Json:
 async def _one_run(quick: bool) -> Result:
     count, namespaces = limits.NAMESPACE_BYTES // limits.BOOKING_BYTES, range(2 if quick else NAMESPACES)
     async with cluster.start(8) as live:
-        teams, operator = Teams(live), live.sandbox.operator
+        teams, operator, began = Teams(live), live.sandbox.operator, time.monotonic()
         await asyncio.to_thread(operator.start)
         figures = [Figure("RSS with no Booking", usage.peak_mib(operator.pid), "MiB")]
 
         def note(when: str) -> None:
+            progress(f"{usage.peak_mib(operator.pid):.0f} MiB {when}, at {time.monotonic() - began:.0f} s")
             figures.append(
                 Figure(f"Peak RSS {when}", usage.peak_mib(operator.pid), "MiB", "under", CHART_LIMIT_MIB)
             )
