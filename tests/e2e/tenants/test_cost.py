@@ -111,6 +111,7 @@ def test_another_team_passes_a_flood_of_which_the_surplus_is_refused(kube, teams
         item for item in theirs if condition(item, "Confirmed")["lastProbeTime"] < instant(since)
     ]
     assert len(answered_before) < 50 and last["reason"] == "TooMany"
+    kube.api.call("DELETE", kube.path("Booking", namespace="vision"))  # One by one, the cleaner is slow.
 
 
 def test_a_long_lead_time_counts_against_max_duration(kube, teams):

@@ -180,7 +180,7 @@ class CalendarController:
         except Exception as error:  # One bad object must not stall the rest.
             log.exception("The calendar cannot decide", extra={"uid": uid})
             self._fail(uid, calendar_plan.internal_error(repr(error)))
-        if refusal := cache.calendar.refusals.get(uid):
+        if (refusal := cache.calendar.refusals.get(uid)) and refusal.retry_at > now:
             self._retry_at = min(self._retry_at, refusal.retry_at)
         if (refusal and refusal[:4]) != (before and before[:4]):
             self._answered(uid)
