@@ -34,7 +34,7 @@ def _largest(namespace: str, name: str) -> Json:
 
 async def _one_run(quick: bool) -> Result:
     count, namespaces = limits.NAMESPACE_BYTES // limits.BOOKING_BYTES, range(2 if quick else NAMESPACES)
-    async with cluster.start(4) as live:
+    async with cluster.start(8) as live:
         teams, operator, began = Teams(live), live.sandbox.operator, time.monotonic()
         await asyncio.to_thread(operator.start)
         figures = [Figure("RSS with no Booking", usage.peak_mib(operator.pid), "MiB")]
