@@ -106,6 +106,8 @@ def test_a_pod_outside_counts_against_its_own_queue_and_costs_other_teams_nothin
     assert lapse(teams, "sly") == "OutsideReservation"
     assert teams.ask(book("own", 8, 1, 1)) == ("False", "OverLimit")
     assert teams.ask(book("other", 8, 0, 1, "b"))[0] == "True" and teams.record("other").ready
+    teams.delete("sly")
+    assert teams.answer("own")[0] == "True"
 
 
 @pytest.mark.parametrize(

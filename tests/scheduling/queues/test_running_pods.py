@@ -170,7 +170,6 @@ def test_a_member_in_use_is_not_confirmed_at_a_larger_size(manifest, answer):
     teams.patch("x", spec={"tasks": [gpus(8)]})
     assert teams.answer("x") == answer and "cannot become larger" in teams.says("x")
     teams.delete("owner")
-    teams.settle(31)
     assert teams.answer("x") == ("True", "Confirmed")
 
 

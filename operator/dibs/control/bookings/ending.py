@@ -43,7 +43,6 @@ class EndingController:
     def __post_init__(self) -> None:
         self._warned: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: the end it was told
         self._refused: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: when to try again
-        self.queues.on_blocked.append(self.queue.enqueue)
 
     async def run(self) -> None:
         await self.queue.run(self.reconcile, [*self.cache.pods.of_set, *self.cache.admissions.blocked])

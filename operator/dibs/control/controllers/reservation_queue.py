@@ -29,6 +29,10 @@ def _resources(node: Node | None) -> Counter[str]:
     return Counter(name for name, amount in node.capacity.items() if amount or name in lent)
 
 
+def _has_shrunk(old: queues.Admission, new: queues.Admission | None) -> bool:
+    return new is None or new.until < old.until or not new.covers(old.queue, old.amount)
+
+
 class QueueController:
     def __init__(
         self,
@@ -42,7 +46,9 @@ class QueueController:
         self.queue = WorkQueue(1)
         self._cache, self._statuses, self._synced = cache, statuses, synced
         self._holders, self._sets, self._clock = holders, sets, clock
-        self.on_blocked: list[Callable[[str], None]] = []  # after each cycle, for each set in its `blocked`
+        # After a cycle: called with each set in its `blocked`, and called if pods take less of a queue.
+        self.on_blocked: list[Callable[[str], None]] = []
+        self.on_released: list[Callable[[], None]] = []
         self._demands: dict[str, Demand] = {}
         self._stale: set[str] = set()  # the reservations and sets whose demand may have changed
         self._found: admit.AdmissionCycle | None = None  # None once a demand or a queue has changed
@@ -118,6 +124,12 @@ class QueueController:
                 self._enqueue_asker(uid)
         for uid, listener in itertools.product(found.blocked, self.on_blocked):
             listener(uid)
+        if any(
+            demands.of_pods(key) and _has_shrunk(was, admissions.granted.get(key))
+            for key, was in granted.items()
+        ):
+            for released in self.on_released:
+                released()
 
     def _enqueue_asker(self, uid: str) -> None:
         if not demands.of_pods(uid):

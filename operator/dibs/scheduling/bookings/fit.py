@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
+from functools import partial
 from itertools import permutations
 from typing import NamedTuple
 
@@ -18,6 +19,8 @@ Nodes = dict[str, dict[str, int]]  # by task and node: how many members
 Domain = tuple[str | None, ...]
 # Like kube-scheduler, it compares only so many more nodes than it needs.
 SAMPLE = 100
+# On a node with more recurring schedules, their times are looked at only if their sum leaves too little room.
+FEW_SCHEDULES = 8
 
 
 class Short(NamedTuple):
@@ -36,6 +39,7 @@ class Fit:
         self._cache, self._shared = cache, shared_topology(cache, rsvset)
         self._stuck = blockers.stuck(cache, rsvset, now)
         self._spans: Sequence[Span] = ()
+        self._peaks: dict[str, Amounts] = {}  # in those spans, by node that has recurring windows
         # By task: the other tasks that anti-affinity keeps out of its domains, each with the node label.
         self._apart: dict[str, set[tuple[str, str]]] = defaultdict(set)
         for one, other in permutations(rsvset.tasks, 2):
@@ -51,7 +55,7 @@ class Fit:
 
     def place(self, spans: Sequence[Span], fixed: Nodes, preferred: Nodes) -> Nodes | Short:
         """Nodes that have room in all of these spans. The members in `fixed` stay where they are."""
-        self._spans = spans
+        self._spans, self._peaks = spans, {}
         ranked = [self._ranked(each, preferred.get(each.task.name, {})) for each in self.tasks]
         if self.simple and ranked and (fit := sum(ranked[0].values())) < self.tasks[0].task.replicas:
             return Short(self.tasks[0], fit)
@@ -75,9 +79,18 @@ class Fit:
         return tuple(self._cache.nodes[name].labels.get(key) for key in self._shared)
 
     def _uses(self, name: str) -> list[Use]:
-        spans = self._spans
-        uses = self.view.on_node(name, spans[0][0], spans[-1][1])
-        return calendar.during(uses, spans) if len(spans) > 1 else uses
+        """Enough of what is taken on the node in the spans to tell the most that is."""
+        spans, timeline = self._spans, self._cache.calendar.nodes.get(name)
+        if not (timeline and timeline.recurring):
+            uses = self.view.on_node(name, spans[0][0], spans[-1][1])
+            return calendar.during(uses, spans) if len(spans) > 1 else uses
+        if name not in self._peaks:
+            asked = [timeline], partial(self.view.on_node, name), spans
+            most = calendar.all_at_once(*asked) if len(timeline.recurring) > FEW_SCHEDULES else None
+            whole = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in self.tasks)
+            ample = most and room.how_many(room.rooms(self._cache)[name], most, whole)
+            self._peaks[name] = most if most and ample else calendar.peak_during(*asked)
+        return [Use(spans[0][0], spans[-1][1], self._peaks[name], "")] if self._peaks[name] else []
 
     def _ranked(self, sites: Sites, preferred: Mapping[str, int]) -> dict[str, int]:
         """By node, the slots. Nodes that are partly booked come first, which leaves whole ones for others."""
@@ -157,4 +170,7 @@ class Fit:
         scarcest = min(slots, key=lambda resource: (slots[resource], "/" not in resource, resource))
         lacking = sites.needs[scarcest] * (sites.task.replicas - short.fit)
         said = f"short of {amounts.describe({scarcest: lacking})}"
+        sampled = ((self._cache.nodes[site.name].capacity, site.room) for site in sites.in_order[:SAMPLE])
+        if share := max(whole.get(scarcest, 0) - left.get(scarcest, 0) for whole, left in sampled):
+            said += f", as DaemonSets take up to {amounts.describe({scarcest: share})} of a node"
         return f"{said}, on nodes that differ in {', '.join(sites.most)} as it asks" if sites.most else said
