@@ -48,7 +48,7 @@ async def _one_run(quick: bool) -> Result:
         async with teams.watching():
             for prefix, queue, reason in (
                 ("no-queue", {}, "NoQueue"),
-                ("queue", {"maxDuration": "48h"}, "Confirmed"),
+                ("queue", {"autoscaled": True}, "Autoscaled"),
             ):
                 for namespace in (names := [f"{prefix}-{number}" for number in namespaces]):
                     await teams.add(namespace, **queue)
