@@ -56,6 +56,7 @@ class ReservationSet(CustomResource):
     calendar_digest: str = ""  # of all that the calendar checks
     confirmation: Confirmation | None = None  # after an edit, it is about another digest for a moment
     spec_error: str = ""  # why the spec cannot be used, until it is mended
+    internal_error: str = ""  # what dibs has raised on it, through no fault of the spec
 
     @property
     def booking(self) -> str:
@@ -135,6 +136,7 @@ def parse(raw: Json) -> ReservationSet:
         _read(found, raw["spec"], annotations)
     except Exception as error:
         found.spec_error = spec_error(error)
+        found.internal_error = "" if isinstance(error, ValueError) else repr(error)
         # A member whose task is missing would be deleted.
         blank, spec = Reservation.begin({**raw, "status": {}}, ReservationStatus), raw["spec"]
         empty = (Task(task["name"], replicas_of(spec, task), {}, blank, "") for task in spec["tasks"])

@@ -7,7 +7,7 @@ import random
 import pytest
 
 from dibs.api import limits, names
-from dibs.model import schedules
+from dibs.model import schedules, sets
 from dibs.model.bookings import as_set, calendar, records
 from dibs.model.schedules import DAY, Times
 from dibs.scheduling.bookings import calendar_plan, confirm
@@ -73,7 +73,7 @@ def test_the_schedules_of_a_namespace_have_a_limit_together(monkeypatch):
     assert teams.answer("at-30") == YES
 
 
-@pytest.mark.parametrize(("module", "function"), [(confirm, "decide"), (as_set, "manifest")])
+@pytest.mark.parametrize(("module", "function"), [(confirm, "decide"), (as_set, "manifest"), (sets, "_read")])
 def test_an_error_in_dibs_is_not_blamed_on_the_spec(monkeypatch, module, function):
     teams = Teams()
     monkeypatch.setattr(module, function, lambda *_: 1 / 0)

@@ -93,6 +93,14 @@ def test_between_windows_that_are_further_apart_than_max_advance_nothing_is_clai
     assert teams.answer("fridays") == YES
 
 
+def test_a_window_that_is_not_claimed_holds_nothing():
+    teams = daily_for_two_days()
+    teams.add(quota({f"requests.{GPU}": "0"}))
+    for hours in (33, 50):
+        teams.reach(hours)
+    assert teams.answer("daily") == OVER_QUOTA and teams.own_pods() == []
+
+
 def test_a_confirmation_from_before_max_advance_bounded_claims_is_kept():
     teams = daily_for_two_days()
     uid = teams.cache.sets.of_booking["daily"].uid

@@ -44,7 +44,9 @@ async def add_up(cache: Cache, now: float) -> Outlook:
         if (node := cache.nodes.get(name)) and not node.unavailable:
             # Not `on_node`, which looks at what all the nodes hold in one go.
             held = view.beyond_booked(name, [use for _, use in room.held(cache, node)], tally.start)
-            tally.add_node(daemon_sets.room(cache, node), view.booked(name, tally.start, tally.end) + held)
+            tally.add_node(whole := daemon_sets.room(cache, node))
+            async for start, end in paced(tally.parts(cache.calendar.nodes.get(name))):
+                tally.add_free(whole, view.booked(name, start, end) + held, start, end)
     async for entry in paced(cache.calendar.entries.values()):
         tally.add_entry(entry)
     steps, pace = [], Pace()

@@ -129,6 +129,8 @@ def _first_free_window(
 
 
 def unusable(cache: Cache, rsvset: ReservationSet) -> limits.Cause | None:
+    if rsvset.internal_error:
+        return Reason.INTERNAL_ERROR, f"dibs has failed on this: {rsvset.internal_error}"
     missing = (asks.missing_class(cache, task.member) for task in rsvset.tasks)
     if error := rsvset.spec_error or next(filter(None, missing), ""):
         return Reason.INVALID_SPEC, error

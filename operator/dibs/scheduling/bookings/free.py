@@ -3,11 +3,12 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from operator import add
 
 from dibs.model import Amounts, Cache, Node
 from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Entry, Use
+from dibs.model.bookings.calendar import Entry, Timeline, Use
 from dibs.model.bookings.outlook import HOUR, Outlook, Step
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY
@@ -19,6 +20,7 @@ ENDLESS = 3650 * DAY
 # These bound its size. After so many steps there is one an hour at most.
 EXACT_STEPS = 500
 MOST_RESOURCES = 12
+WINDOWS_AT_ONCE = 200
 
 
 def resources(cache: Cache) -> list[str]:
@@ -47,21 +49,36 @@ class Tally:
         self._changes: dict[int, list[int]] = defaultdict(lambda: [0] * len(names))
         self._goes_on = False  # whether anything changes after the end
 
-    def add_node(self, room: Amounts, uses: Sequence[Use]) -> None:
+    def add_node(self, room: Amounts) -> None:
+        for name in self._names:
+            self._capacity[name] += room.get(name, 0)
+
+    def parts(self, timeline: Timeline | None) -> Iterator[tuple[int, int]]:
+        """The times in which to add a node up, each with so few recurring windows that it takes no time."""
+        crons = (times.schedule.cron for times, _ in timeline.recurring.values()) if timeline else ()
+        windows_a_day = sum(cron.starts_a_day for cron in crons if cron)
+        step = max(WINDOWS_AT_ONCE * DAY // windows_a_day, HOUR) if windows_a_day else AHEAD
+        return pairwise([*range(self.start, self.end, step), self.end])
+
+    def add_free(self, room: Amounts, uses: Sequence[Use], start: int, end: int) -> None:
+        """Add what these uses leave of a node in one of the `parts`."""
         whole = [room.get(name, 0) for name in self._names]
-        for name, value in zip(self._names, whole, strict=True):
-            self._capacity[name] += value
         before = [0] * len(whole)
         for time, taken in [(0, {}), *calendar.steps([self._in_seconds(use) for use in uses])]:
-            if time >= self.end:
-                self._goes_on |= time < self.start + ENDLESS
+            if time >= end:
+                self._goes_on |= end == self.end and time < self.start + ENDLESS
                 break
             free = [
                 max(value - taken.get(name, 0), 0) for name, value in zip(self._names, whole, strict=True)
             ]
-            change = self._changes[max(int(time), self.start)]
-            change[:] = (so_far + new - old for so_far, new, old in zip(change, free, before, strict=True))
+            self._change(max(int(time), start), before, free)
             before = free
+        if end < self.end:
+            self._change(end, before, [0] * len(whole))
+
+    def _change(self, time: int, before: list[int], after: list[int]) -> None:
+        change = self._changes[time]
+        change[:] = (so_far + new - old for so_far, new, old in zip(change, after, before, strict=True))
 
     def add_entry(self, entry: Entry) -> None:
         """Only to note what lies beyond the end."""

@@ -111,6 +111,7 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
         if stale:
             return UpdateMembers(stale[:BATCH], each.task, summary.window_start)
     paused = rsvset.spec_error or summary.between_windows or result.retry_at or ctx.backing_off
+    paused = paused or result.reason is Reason.NOT_CONFIRMED
     if admitted and not paused and (missing := summary.missing(cache, BATCH)):
         return CreateMembers(missing)
     # Whether it can assemble depends on every node.
@@ -171,6 +172,8 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
         return SetPhase(
             Reason.SCHEDULED, set_status.expires_first(rsvset, now) or f"Holds nothing until {begins}"
         )
+    if rsvset.booking and rsvset.confirmation and rsvset.confirmation.lapsed and not summary.live:
+        return SetPhase(Reason.NOT_CONFIRMED, "Holds nothing, as this window is not confirmed")
     idle_since = ending.idle_since(cache, summary, assembled, now)
     if given_up := _idle(summary, idle_since, now):
         return given_up
