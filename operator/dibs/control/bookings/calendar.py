@@ -33,10 +33,6 @@ RETRY_SECONDS = 30
 HORIZON_SECONDS = 3600
 # Before work that is not urgent, the event loop gets so many times as long as the last decision took.
 REST_FACTOR = 2
-# Such work also waits this long after an urgent decision, so that its answer gets written first.
-ANSWER_SECONDS = 0.05
-# For this long after another namespace has passed the busy ones, their writes count as time spent too.
-SHARING_SECONDS = 2
 
 
 class Work(IntEnum):
@@ -145,30 +141,20 @@ class CalendarController:
             self._wake()
 
     async def reconcile(self, _: str) -> float:
-        sharing_until = 0.0
         while True:
             await self._synced.wait()
             await self._queues.run_cycle()
-            urgent, began = self._urgent, time.monotonic()
             if await self.step() is None:
                 lost_at = self._lost_at if self._cache.calendar.lost else math.inf
                 return min(self._retry_at, lost_at, self._horizon_at)
-            if self._lines[Work.REQUEST].passed_over:
-                sharing_until = began + SHARING_SECONDS
-            spent = time.monotonic() - began if began < sharing_until else self._spent
-            await self._rest(max(REST_FACTOR * spent, ANSWER_SECONDS if urgent else 0))
+            await self._rest()
 
-    @property
-    def _urgent(self) -> bool:
-        """Whether something waits that is confirmed, or whose namespace has not had many turns."""
-        return bool(self._lines[Work.CONFIRMED]) or not self._lines[Work.REQUEST].only_busy
-
-    async def _rest(self, seconds: float) -> None:
-        """Leave time for the rest of dibs, until something urgent comes."""
+    async def _rest(self) -> None:
+        """Leave time for the rest of dibs, unless someone waits who has not had many turns."""
         await asyncio.sleep(0)
         with contextlib.suppress(TimeoutError):
-            async with asyncio.timeout(seconds):
-                while not self._urgent:
+            async with asyncio.timeout(REST_FACTOR * self._spent):
+                while not self._lines[Work.CONFIRMED] and self._lines[Work.REQUEST].only_busy:
                     self._arrival.clear()
                     await self._arrival.wait()
 
@@ -185,9 +171,7 @@ class CalendarController:
         self._last_work = work
         before = cache.calendar.refusals.get(uid)
         try:
-            if isinstance(action := await self._plan(work, uid, now), Confirm):
-                self._lines[work].note_yes()
-            await self._execute(uid, action)
+            await self._execute(uid, await self._plan(work, uid, now))
         except ApiError as error:
             if not error.refused:
                 self._repeat = turn

@@ -6,8 +6,6 @@ from dataclasses import dataclass, field
 Rank = tuple[float, ...]
 # Since it last had nothing in line, a namespace gets so many turns by rank alone. After those it is busy.
 FREE_TURNS = 8
-# A yes costs several writes, so it counts as this many turns.
-TURNS_FOR_A_YES = 4
 # Busy namespaces get one turn in so many even while others wait.
 BUSY_SHARE = 8
 
@@ -29,8 +27,7 @@ class Line:
     def __init__(self) -> None:
         self._lanes: dict[str, _Lane] = {}
         self._waiting: set[str] = set()
-        self.passed_over = 0  # how many turns in a row the busy namespaces have waited through
-        self._last = _Lane()
+        self._passed_over = 0  # how many turns in a row the busy namespaces have not had
         self._turns = 0
 
     def __len__(self) -> int:
@@ -47,22 +44,18 @@ class Line:
         """Whether none but busy namespaces wait."""
         return all(lane.busy for lane in self._lanes.values() if lane.order)
 
-    def note_yes(self) -> None:
-        """The last turn has ended in a write."""
-        self._last.turns += TURNS_FOR_A_YES - 1
-
     def pop(self) -> str | None:
         self._lanes = {namespace: lane for namespace, lane in self._lanes.items() if lane.order}
         busy = [lane for lane in self._lanes.values() if lane.busy]
         others = [lane for lane in self._lanes.values() if not lane.busy]
-        if busy and (not others or self.passed_over >= BUSY_SHARE - 1):
-            lane, self.passed_over = min(busy, key=lambda lane: lane.last_turn), 0
+        if busy and (not others or self._passed_over >= BUSY_SHARE - 1):
+            lane, self._passed_over = min(busy, key=lambda lane: lane.last_turn), 0
         elif others:
             lane = min(others, key=lambda lane: lane.order[0])
-            self.passed_over = self.passed_over + 1 if busy else 0
+            self._passed_over += bool(busy)
         else:
             return None
-        self._turns, self._last = self._turns + 1, lane
+        self._turns += 1
         lane.turns, lane.last_turn = lane.turns + 1, self._turns
         _, uid = heapq.heappop(lane.order)
         self._waiting.remove(uid)
