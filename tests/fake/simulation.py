@@ -175,7 +175,7 @@ class Simulation(FakeCluster):
             yield uid, self.sets.plan(uid)
         for uid in dict.fromkeys([*cache.bookings, *cache.sets.of_booking]):
             yield uid, self.bookings.bookings.plan(uid)
-        for uid in [*cache.pods.of_set, *cache.admissions.blocked]:
+        for uid in [*cache.pods.of_set, *cache.admissions.to_free]:
             yield uid, self.bookings.endings.plan(uid)
         for key in [*cache.pods.with_owner_class, PREEMPT]:
             yield key, self.protection.plan(key)

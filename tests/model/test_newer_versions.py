@@ -4,7 +4,7 @@ import pytest
 
 from dibs.api import selectors
 from dibs.model import amounts, containers
-from dibs.scheduling.fit import filters
+from dibs.scheduling.fit import node_rules
 from tests.builders import owner
 from tests.fake.cluster import FakeCluster, node
 
@@ -57,9 +57,9 @@ def test_a_pod_needs_a_node_that_declares_its_features():
     newer = node("newer")
     newer["status"]["declaredFeatures"] = ["UserNamespacesHostNetworkSupport"]
     cache = FakeCluster(node("older"), newer, owner("o", hostNetwork=True, hostUsers=False)).cache
-    assert [name for name, each in cache.nodes.items() if not filters.by_node(cache.pods["o"], each)] == [
-        "newer"
-    ]
+    assert [
+        name for name, each in cache.nodes.items() if not node_rules.unfit_reason(cache.pods["o"], each)
+    ] == ["newer"]
 
 
 def test_a_pod_of_a_scheduling_group_is_declined():

@@ -106,11 +106,9 @@ rules:
   - apiGroups: [""]
     resources: [pods/eviction]
     verbs: [create]
-  {{- if .Values.preemption.enabled }}
   - apiGroups: [policy]
     resources: [poddisruptionbudgets]
     verbs: [list, watch]
-  {{- end }}
   {{- if or $lends $reclaims }}
   - apiGroups: [metrics.k8s.io]
     resources: [nodes, pods]

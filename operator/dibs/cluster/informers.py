@@ -169,9 +169,8 @@ class Informers:
             kinds.STATEFUL_SETS: cache.stateful_sets,
             kinds.JOBS: cache.jobs,
             kinds.RESOURCE_QUOTAS: cache.resource_quotas,
+            kinds.BUDGETS: cache.budgets,
         }
-        if cache.config.preemption_enabled:
-            stores[kinds.BUDGETS] = cache.budgets
         self.cache = cache
         self._client = client
         self.synced = asyncio.Event()

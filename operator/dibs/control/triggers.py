@@ -213,7 +213,8 @@ class Triggers:
 
 def _span(rsvset: ReservationSet | None) -> object:
     """What of a set bears on the time for which its owners count against their queue."""
-    return rsvset and (rsvset.deleting, rsvset.phase, rsvset.times, rsvset.window_start, rsvset.confirmation)
+    ends = rsvset and (rsvset.times, rsvset.deadline, rsvset.status.expires_at)
+    return rsvset and (rsvset.deleting, rsvset.phase, rsvset.confirmation, ends)
 
 
 def _window(rsvset: ReservationSet | None) -> object:

@@ -72,7 +72,7 @@ class Pod:
     level: str = ""
     original_level: str | None = None
     created: float = 0
-    grace: int = 30  # terminationGracePeriodSeconds
+    grace: int = 30  # terminationGracePeriodSeconds, or what its deletion has given it
     has_owner_class: bool = False  # dibs-owner; `priority` and `pending` have the pod's own
     class_queue: str | None = None  # the queue that it got that class from, if that is recorded
     lapse: str = ""  # a `Lapse`, while dibs has marked it as not protected by that class
@@ -214,6 +214,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     namespace, name = sys.intern(meta.get("namespace") or "default"), meta.get("name") or ""
     controllers = _same(_controllers(meta.get("ownerReferences") or [], labels))
     waits = not spec.get("nodeName") or names.AFFINITY in annotations or names.EXACT_MATCH in annotations
+    grace = meta.get("deletionGracePeriodSeconds", spec.get("terminationGracePeriodSeconds"))
     kind: type[Pod] = PendingPod if waits else Pod
     own = {}
     if namespace == holds_namespace and labels.get(names.ROLE) in list(Role) and names.HOLDER in labels:
@@ -236,7 +237,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         level=annotations.get(names.LEVEL, ""),
         original_level=annotations.get(names.ORIGINAL_LEVEL),
         created=timestamp(meta.get("creationTimestamp")),
-        grace=30 if (grace := spec.get("terminationGracePeriodSeconds")) is None else grace,
+        grace=30 if grace is None else grace,
         has_owner_class=spec is not raw["spec"],
         pending=_pending(meta, spec, status) if waits else None,
         **own,

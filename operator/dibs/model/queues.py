@@ -1,6 +1,6 @@
 """Slim records of reservation queues, and what a queue's place in the tree means."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Set
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -40,10 +40,10 @@ class Queue(CustomResource):
 
 
 class Running(NamedTuple):
-    """Pods that count against a queue by themselves, as no live reservation stands for them."""
+    """Pods that count against a queue by themselves: beyond their reservation, or with none that is live."""
 
     pods: tuple[str, ...]  # their uids
-    set: str = ""  # the uid of the set that they joined
+    asker: str = ""  # the uid of the set, or else of the reservation, that they joined
     unplanned: bool = False  # the calendar did not allow for them when it confirmed other windows
     ordinary: bool = False  # they are like any pod to other teams, so no ancestor of their queue counts them
 
@@ -71,18 +71,36 @@ class Admissions:
     """The outcome of the last admission cycle, by the uid of a reservation or a set, or the key of pods."""
 
     def __init__(self) -> None:
-        self.replace({}, {}, {})
+        self.replace({}, {}, {}, {})
+        self.unread: Set[str] = frozenset()  # the keys whose demands may have changed since
+        self.unevictable: set[str] = set()  # the overstayers whose eviction for a limit was refused
 
     def replace(
         self,
         granted: Mapping[str, Admission],
         waits: Mapping[str, tuple[str, str]],
-        blocked: Mapping[str, Shortfall],
+        admitted: Mapping[str, Amounts],
+        to_free: Mapping[str, Shortfall],
     ) -> None:
         self.granted = granted
         self.waits = waits  # each has a reason and a message
-        self.blocked = blocked  # the confirmed sets that wait for unplanned pods
-        self.unplanned = [each for each in granted.values() if each.running and each.running.unplanned]
+        self.admitted = admitted  # by queue, with its descendants
+        self.to_free = to_free  # by confirmed set: what other teams' overstayers must give up for it
+        self.unplanned = unplanned(granted)
+        self._planned: dict[str, dict[str, Admission]] = {}
+        for key, admission in granted.items():
+            if admission.running and not admission.running.unplanned:
+                self._planned.setdefault(admission.running.asker, {})[key] = admission
+
+    def of_owners(self, asker: str) -> Mapping[str, Admission]:
+        """By key: what the owners of a reservation or a set take by themselves, for as long as that lasts."""
+        return self._planned.get(asker, {})
+
+
+def unplanned(admissions: Mapping[str, Admission]) -> list[Admission]:
+    return [
+        admission for admission in admissions.values() if admission.running and admission.running.unplanned
+    ]
 
 
 class PriorityLimit(NamedTuple):

@@ -110,6 +110,23 @@ def test_a_pod_outside_counts_against_its_own_queue_and_costs_other_teams_nothin
     assert teams.answer("own")[0] == "True"
 
 
+def test_a_pod_outside_keeps_out_no_window_of_another_namespace_in_its_queue():
+    teams = Teams(2)
+    teams.patch("b", spec={"namespaces": []})
+    teams.patch("a", spec={"namespaces": ["a", "b"], "limit": {GPU: 8}})
+    teams.ask(book("theirs", 8, 1, 1, "b"))
+    teams.add(outside("sly"))
+    teams.reach(1)
+    assert teams.record("theirs").ready and teams.leaving() == []
+
+
+def test_an_owner_that_is_a_little_larger_than_its_used_up_member_keeps_what_was_booked():
+    teams = Teams(1)
+    teams.ask(book("x", 7, 0, 5, each=7))
+    teams.add(with_class("owner"))
+    assert lapse(teams, "owner") == "BeyondReservation" and arrives(teams, "new", 10) == []
+
+
 @pytest.mark.parametrize(
     ("priority", "spec", "evicted"),
     [

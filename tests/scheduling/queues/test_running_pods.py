@@ -16,7 +16,7 @@ from tests.builders import (
     resource_claim,
     task,
 )
-from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
+from tests.fake.bookings import GPU, HOUR, Teams, book, cron, gpus, window
 from tests.fake.cluster import START, budget
 from tests.harness.facts import OF_CLASS
 
@@ -90,16 +90,119 @@ def test_no_more_overstayers_go_than_another_teams_window_needs():
     assert len(teams.leaving()) == 1 and teams.record("next").ready and taken(teams, "all") == 16
 
 
-def test_a_window_waits_for_overstayers_that_budgets_keep_and_says_so():
+def guard(teams, name):
+    teams.add(budget(name, 0) | {"metadata": {"name": f"budget-{name}", "namespace": "a"}})
+
+
+def test_a_window_starts_beside_overstayers_that_budgets_keep_and_evicts_one_once_it_can():
     teams = overstaying_under_a_shared_limit("p", "q")
-    for name in "pq":
-        teams.add(budget(name, 0) | {"metadata": {"name": f"budget-{name}", "namespace": "a"}})
+    guard(teams, "p")
+    guard(teams, "q")
     teams.reach(1.5)
-    assert teams.record("next").reason == "OverLimit" and taken(teams, "all") == 16
-    assert teams.says("next", "Blocked").endswith("queue all: pods of other namespaces")
+    assert teams.record("next").ready and teams.leaving() == []
     teams.delete("budget-q")
     teams.settle(6)
-    assert teams.leaving() == ["q"] and teams.record("next").ready
+    assert teams.leaving() == ["q"] and taken(teams, "all") == 16
+
+
+@pytest.mark.parametrize("kept", "pq")
+@pytest.mark.parametrize("shielded", [False, True])
+def test_an_overstayer_with_a_budget_or_a_shield_is_spared_if_another_will_do(kept, shielded):
+    teams = overstaying_under_a_shared_limit("p", "q")
+    if shielded:
+        teams.patch(kept, metadata={"labels": {names.DISABLE_PREEMPTIBLE: "true"}})
+    else:
+        guard(teams, kept)
+    teams.reach(1.5)
+    assert teams.leaving() == sorted({"p", "q"} - {kept}) and teams.record("next").ready
+
+
+def test_a_new_leader_evicts_nobody_for_a_window_that_is_held_already():
+    teams = overstaying_under_a_shared_limit("p", "q")
+    teams.patch("all", spec={"limit": {GPU: 24}})
+    teams.reach(1.5)
+    teams.patch("all", spec={"limit": {GPU: 16}})
+    teams.restart()
+    teams.reach(1.6)
+    assert teams.record("next").ready and teams.leaving() == []
+
+
+@pytest.mark.parametrize("grace", [30, 10**7])
+def test_an_owner_that_puts_off_its_eviction_keeps_its_teams_next_window_waiting(grace):
+    teams = Teams(2, limit={GPU: 8})
+    teams.add(book("x", 8, 0, 1, at_end="Evict"), book("y", 8, 1, 9))
+    teams.settle()
+    teams.join("p", labels={"app": "p"}, terminationGracePeriodSeconds=grace)
+    if grace == 30:
+        guard(teams, "p")
+    for hours in (1, 1.01, 2):
+        teams.reach(hours)
+    assert teams.record("y").reason == "OverLimit" and taken(teams) == 8
+    teams.delete("p")
+    teams.settle()
+    assert teams.record("y").ready
+
+
+def test_an_owner_that_runs_on_into_the_next_window_keeps_its_slot():
+    teams = Teams(3, limit={GPU: 8})
+    teams.patch("all", spec={"limit": {GPU: 16}})
+    teams.ask(cron("x", "0 * * * *", "1h"))
+    assert teams.join("first")
+    teams.reach(1.1)
+    assert not teams.join("second") and taken(teams) == 8
+    assert teams.ask(book("theirs", 8, 1.5, 1, "b"))[0] == "True"
+    teams.reach(1.5)
+    assert teams.leaving() == [] and teams.record("theirs").ready
+    teams.delete("first")
+    teams.settle()
+    assert teams.cache.pods["second"].reservation
+
+
+@pytest.mark.parametrize("once", [False, True])
+def test_a_bookings_extension_needs_the_limit_for_what_its_owners_take_beyond_it(once):
+    teams = Teams(2)
+    teams.patch("all", spec={"limit": {"cpu": "2"}})
+    teams.ask(book("x", 8, 0, 1, allocateOnce=once))
+    teams.ask(booking("y", task("work", 1, {"cpu": 1}), namespace="b", schedule=window(2, 1)))
+    assert joins(teams, "p", {GPU: 8, "cpu": 2})
+    for duration, reason in (("2h", "Confirmed"), ("3h", "EditRefused")):
+        teams.patch("x", spec={"schedule": {"duration": duration}})
+        assert teams.answer("x") == ("True", reason)
+
+
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("team", ["a", "b"])
+def test_a_window_that_opens_as_another_ends_sees_its_overstayers(once, team):
+    teams = Teams(2)
+    teams.patch("all", spec={"limit": {GPU: "8"}})
+    teams.ask(booking("x", gpus(8), namespace="a", schedule=window(0, 1), allocateOnce=once))
+    assert teams.ask(book("y", 8, 1, 1, team))[0] == "True"
+    assert teams.join("p")
+    teams.reach(1)
+    assert taken(teams, "all") == 8
+    assert teams.leaving() == (["p"] if team == "b" else [])
+
+
+def test_an_extension_that_was_refused_stays_so_at_the_windows_end():
+    teams = Teams(2)
+    teams.patch("all", spec={"limit": {"cpu": "2"}})
+    teams.ask(book("x", 8, 0, 1))
+    teams.ask(booking("y", task("work", 1, {"cpu": "1900m"}), namespace="b", schedule=window(1, 1)))
+    assert joins(teams, "p", {GPU: 8, "cpu": "1900m"})
+    teams.patch("x", spec={"schedule": {"duration": "5h"}})
+    teams.reach(1)
+    assert teams.leaving() == ["p"]
+
+
+def test_a_reservations_extension_needs_it_too():
+    teams = Teams(2, limit={"cpu": "2"})
+    teams.add(reservation("r", {GPU: 8}, labels=IN_A, ttl="1h", allocateOnce=False))
+    teams.ask(booking("y", task("work", 1, {"cpu": 2}), namespace="a", schedule=window(2, 1)))
+    assert joins(teams, "p", {GPU: 8, "cpu": 2}, labels={"app": "app"})
+    teams.patch("r", spec={"ttl": "9h"})
+    teams.settle()
+    teams.reach(2)
+    assert teams.phase("r")[1] == "ExtensionCutShort" and taken(teams, resource="cpu") == 2
 
 
 HOLDERS = {

@@ -166,8 +166,8 @@ spec:
                     90s, 1h30m, or 168h for 7 days'
                   rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
                     .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
-                description: The longest window, and the longest lead time, that is confirmed here and
-                  in its descendants.
+                description: The longest window that is confirmed here and in its descendants, with its
+                  lead time beyond 5m.
                 nullable: true
               maxAdvance:
                 maxLength: 64
@@ -238,7 +238,8 @@ spec:
                   type: object
                 type: array
                 description: Ready is False if a parent is missing or the parents form a cycle. Warning
-                  is there only while the limit names a resource that no node has.
+                  is there only while the limit names a resource that no node has, or covers only some
+                  GPUs.
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
@@ -257,7 +258,8 @@ spec:
                   pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                   x-kubernetes-preserve-unknown-fields: true
                 type: object
-                description: What this queue and its descendants hold or are asking for.
+                description: What this queue and its descendants hold or are asking for, and what their
+                  pods take besides.
               usage:
                 type: string
                 description: That and the limit in short, such as "nvidia.com/gpu 8/16".

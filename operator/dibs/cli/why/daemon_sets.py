@@ -6,7 +6,7 @@ from dibs.api import Json
 from dibs.model import Amounts, Cache, amounts, daemon_pods
 from dibs.model.sets import Task
 from dibs.scheduling.bookings import room, sites
-from dibs.scheduling.fit import daemon_sets, filters
+from dibs.scheduling.fit import daemon_sets, node_rules
 
 
 def in_the_way(cache: Cache, tasks: list[Task]) -> list[Json]:
@@ -15,7 +15,7 @@ def in_the_way(cache: Cache, tasks: list[Task]) -> list[Json]:
     for task in tasks:
         owner, needs = sites.owner(cache, task.member), room.shape(cache, task.member)
         for node in cache.nodes.values():
-            if filters.by_node(owner, node):
+            if node_rules.unfit_reason(owner, node):
                 continue
             left, without = daemon_sets.room(cache, node), room.how_many(node.capacity, {}, needs)
             scarce = {

@@ -88,5 +88,5 @@ def _title(cache: Cache, key: str, admission: queues.Admission) -> str:
     if running.ordinary:
         return f"pods of the class dibs-owner outside a live reservation: {pods}"
     if running.unplanned:
-        return f"owners that overstay {named(running.set, 'a deleted set')}: {pods}"
+        return f"owners that overstay {named(running.asker, 'a deleted set')}: {pods}"
     return f"owners that have used up {named(key.removeprefix(queues.OUTSIDE), 'a reservation')}: {pods}"

@@ -45,10 +45,10 @@ class EndingController:
         self._refused: dict[str, dict[str, float]] = defaultdict(dict)  # by set and pod: when to try again
 
     async def run(self) -> None:
-        await self.queue.run(self.reconcile, [*self.cache.pods.of_set, *self.cache.admissions.blocked])
+        await self.queue.run(self.reconcile, [*self.cache.pods.of_set, *self.cache.admissions.to_free])
 
     async def reconcile(self, uid: str) -> float:
-        if uid in self.cache.admissions.blocked:
+        if uid in self.cache.admissions.to_free:
             await self.queues.run_cycle()
         wait, _ = await loop.run(uid, self.plan, self.execute, self.synced, self.queue)
         self.queues.enqueue_overstayers(uid)
@@ -74,6 +74,8 @@ class EndingController:
                 await parallelize(lambda each: evict(each[0], ending.notice(each[1], self.clock())), ends)
             case EvictOverstayers(pods):
                 await parallelize(lambda pod: evict(pod, ending.LIMIT_NEEDED), pods)
+                for refused in self._refused[uid].keys() & {pod.uid for pod in pods}:
+                    self.queues.note_unevictable(refused)
                 await self.queues.run_cycle()
             case UpdateOwners(memberships):
                 await parallelize(lambda each: self.binder.update_membership(*each), memberships)

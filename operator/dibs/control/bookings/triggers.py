@@ -55,7 +55,7 @@ class Triggers:
         cache.devices.templates.listeners.append(self._claim_template_changed)
         cache.devices.classes.listeners.append(lambda *_: self.calendar.note_changed())
         self.queues.on_released.append(self.calendar.note_freed)
-        self.queues.on_blocked.append(self.endings.enqueue)
+        self.queues.on_overstayers.append(self.endings.enqueue)
         cache.priority_classes.listeners.append(self._priority_class_changed)
         cache.runtime_classes.listeners.append(lambda *_: self.calendar.note_changed())
         cache.storage_classes.listeners.append(lambda *_: self.calendar.note_changed("", [Reason.NO_ROOM]))
@@ -177,7 +177,7 @@ class Triggers:
                 self.endings.enqueue(joined.set)
                 if gone:
                     self._owner_left(joined.set, joined.end)
-            if (rsvset := cache.sets.get(joined.set)) and rsvset.idle_timeout:
+            if (rsvset := cache.sets.get(joined.set)) and (rsvset.idle_timeout or (gone and _recurs(rsvset))):
                 self.sets.enqueue(joined.set)
         if isinstance(pod, Placeholder):
             if old is None and pod.purpose is Purpose.GATHERING and pod.node in cache.calendar.nodes:
@@ -226,3 +226,7 @@ def _for_bookings(node: Node | None) -> object:
 
 def _keeps(reservation: Reservation | None) -> object:
     return reservation and (reservation.live, reservation.node, reservation.deadline, reservation.digest)
+
+
+def _recurs(rsvset: ReservationSet) -> bool:
+    return rsvset.times is not None and rsvset.times.recurs

@@ -46,10 +46,11 @@ class QueueController:
         self.queue = WorkQueue(1)
         self._cache, self._statuses, self._synced = cache, statuses, synced
         self._holders, self._sets, self._clock = holders, sets, clock
-        # After a cycle: called with each set in its `blocked`, and called if pods take less of a queue.
-        self.on_blocked: list[Callable[[str], None]] = []
+        # After a cycle: called with each set in its `to_free`, and called if pods take less of a queue.
+        self.on_overstayers: list[Callable[[str], None]] = []
         self.on_released: list[Callable[[], None]] = []
         self._demands: dict[str, Demand] = {}
+        self._window_opened = False  # a confirmed set's demand is new since the last cycle
         self._stale: set[str] = set()  # the reservations and sets whose demand may have changed
         self._found: admit.AdmissionCycle | None = None  # None once a demand or a queue has changed
         self._aliases = cache.device_aliases  # as the demands were read
@@ -86,9 +87,9 @@ class QueueController:
 
     async def begin(self) -> None:
         """Run this before any reconcile, or reservations would delete their asks as not admitted."""
-        self._cache.admissions.replace({}, {}, {})
+        self._cache.admissions.replace({}, {}, {}, {})
         self._demands, self._found = {}, None
-        self._stale = set(demands.everyone(self._cache))
+        self._cache.admissions.unread = self._stale = set(demands.everyone(self._cache))
         await self.run_cycle()
 
     async def run_cycle(self) -> admit.AdmissionCycle:
@@ -101,6 +102,8 @@ class QueueController:
         # From here on nothing else runs, so the decision is about one moment.
         for uid in list(self._stale):
             self._read(uid)
+        if self._window_opened:
+            self._read_ended_windows()
         if self._found is None:
             self._cache.calendar.now = self._clock()
             self._found = admit.decide(self._cache, self._demands.values())
@@ -110,19 +113,27 @@ class QueueController:
     def _read(self, uid: str) -> None:
         self._stale.discard(uid)
         demand = demands.of(self._cache, uid, self._clock())
-        if demand != self._demands.pop(uid, None):
+        if demand != (before := self._demands.pop(uid, None)):
             self._found = None
         if demand:
             self._demands[uid] = demand
+            self._window_opened |= demand.confirmed and (before is None or before.wants != demand.wants)
+
+    def _read_ended_windows(self) -> None:
+        """A window that opens as another ends must see its overstayers, whichever timer fires first."""
+        for key in demands.of_ended_windows(self._cache, self._clock()):
+            self._read(key)
+        self._window_opened = False
 
     def _publish(self, found: admit.AdmissionCycle) -> None:
         admissions = self._cache.admissions
         granted, waits = admissions.granted, admissions.waits
-        admissions.replace(found.admissions | found.shares, dict(found.waits), found.blocked)
+        admissions.replace(found.admissions | found.shares, dict(found.waits), found.admitted, found.to_free)
+        admissions.unevictable = {uid for uid in admissions.unevictable if uid in self._cache.pods}
         for uid, admission in admissions.granted.items():
             if granted.get(uid) != admission or waits.get(uid) != admissions.waits.get(uid):
                 self._enqueue_asker(uid)
-        for uid, listener in itertools.product(found.blocked, self.on_blocked):
+        for uid, listener in itertools.product(found.to_free, self.on_overstayers):
             listener(uid)
         if any(
             demands.of_pods(key) and _has_shrunk(was, admissions.granted.get(key))
@@ -148,6 +159,12 @@ class QueueController:
         await parallelize(lambda pair: self._statuses.write(*pair), changed)
         await asyncio.sleep(min(spent / TIME_SHARE, 1))
         return math.inf
+
+    def note_unevictable(self, overstayer: str) -> None:
+        """No confirmed set waits for this pod any longer."""
+        if overstayer not in self._cache.admissions.unevictable:
+            self._cache.admissions.unevictable.add(overstayer)
+            self.note_queue(edited=True)
 
     def note_node(self, old: Node | None, new: Node | None) -> None:
         before = set(self._on_nodes)

@@ -46,16 +46,13 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
 def _taking_its_limit(
     cache: Cache, rsvset: ReservationSet, view: room.Room, total: Amounts, span: Span
 ) -> tuple[str, list[Pod]] | None:
-    """A queue, and the pods that leave too little of it. Other teams' count once the set waits."""
-    waits = rsvset.uid in cache.admissions.blocked
-    excesses = (
-        limits.excesses(cache, rsvset.queue, view.in_queue, total, [span])
-        if cache.admissions.unplanned
-        else ()
-    )
+    """A queue, and the pods of the set's own team that leave too little of it."""
+    if not cache.admissions.unplanned:
+        return None
+    excesses = limits.excesses(cache, rsvset.queue, view.in_queue, total, [span])
     for queue in dict.fromkeys(excess.queue.name for excess in excesses):
         if pods := [
-            pod for pod in overstayers.in_queue(cache, queue) if waits or overstayers.is_own(rsvset, pod)
+            pod for pod in overstayers.pods_in(cache, queue) if overstayers.is_own(cache, rsvset, pod)
         ]:
             return queue, pods
     return None

@@ -15,8 +15,8 @@ from dibs.scheduling.bookings.fit import Fit, Nodes, Short
 from dibs.scheduling.bookings.limits import Limits, No
 from dibs.scheduling.bookings.room import Room
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import filters, volumes
-from dibs.scheduling.queues import quota
+from dibs.scheduling.fit import node_rules, volumes
+from dibs.scheduling.queues import quota, running
 from dibs.scheduling.reservation import asks, moving
 
 # So far ahead the windows of a recurring schedule are checked, at the least.
@@ -73,7 +73,10 @@ def decide(
     if not (spans := clipped(spans, now, end or LATEST)):
         return No(Reason.EXPIRED, "It has no window left", retry_at=window.end)
     view = Room(cache, rsvset.uid)
-    bounds, added = Limits(cache, rsvset, total(cache, rsvset), view), clipped(spans, claimed, LATEST)
+    needs = amounts.total(
+        [total(cache, rsvset), {} if claimed else running.beyond_members(cache, rsvset.uid)]
+    )
+    bounds, added = Limits(cache, rsvset, needs, view), clipped(spans, claimed, LATEST)
     excess = next(bounds.telling_excesses(added), None) if added else None
     if excess and excess.hopeless:
         return No(excess.reason, limits.explain(cache, rsvset, excess, now))
@@ -192,7 +195,7 @@ def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view
     for task in rsvset.tasks:
         pod = sites.owner(cache, task.member)
         for node in map(cache.nodes.get, nodes.get(task.name, ())):
-            if node is None or filters.by_node(pod, node) or volumes.out_of_reach(cache, pod, node):
+            if node is None or node_rules.unfit_reason(pod, node) or volumes.out_of_reach(cache, pod, node):
                 return False
     rooms = room.rooms(cache)
     for name, amount in entry.on_nodes.items() if entry else ():

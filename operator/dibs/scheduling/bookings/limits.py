@@ -253,7 +253,7 @@ def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, now: float) ->
     if not isinstance(queue, Queue):
         return f"It needs {name} {needs}, and other Bookings hold {taken} of the {limit} in {title} {when}"
     said = f"It needs {name} {needs}, and {title} has {taken} of its limit of {limit} taken {when}"
-    late = overstayers.in_queue(cache, queue.name)
+    late = overstayers.pods_in(cache, queue.name)
     if not late:
         return said
     listed = blockers.listed(late, rsvset.labels.get(names.BOOKING_NAMESPACE, ""))

@@ -1,56 +1,119 @@
-"""Pods that take a queue's limit although the calendar did not allow for them, and which must make way."""
+"""Pods that take a queue's limit although the calendar did not allow for them, when a confirmed set needs it.
 
-from collections.abc import Container, Iterator
+A set waits for its own team's pods. It evicts other teams' overstayers, and starts without those that stay.
+"""
+
+from collections.abc import Container, Iterable, Mapping
 from functools import partial
+from typing import NamedTuple
 
 from dibs.api import names
-from dibs.model import Cache, Pod, ReservationSet, queues
+from dibs.model import Amounts, Cache, Pod, ReservationSet, queues
 from dibs.model.custom_resource import LATEST
-from dibs.model.queues import Admission
+from dibs.model.queues import Admission, Shortfall
 from dibs.scheduling.preemption import victims
+from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import running
 
 
-def in_queue(cache: Cache, queue: str) -> list[Pod]:
-    """Those that count against this queue."""
-    return [pod for admission in _counted_in(cache, queue) for pod in _pods(cache, admission)]
+class Verdict(NamedTuple):
+    waits_for: tuple[str, str] | None  # a queue and a resource
+    to_free: Shortfall
 
 
-def is_own(rsvset: ReservationSet, pod: Pod) -> bool:
-    """Whether the pod is the set's own team's, which a set waits for and does not evict."""
-    same_namespace = rsvset.labels.get(names.BOOKING_NAMESPACE, pod.namespace) == pod.namespace
-    return not pod.membership or (pod.membership.queue == rsvset.queue and same_namespace)
+def in_queue(cache: Cache, queue: str, unplanned: Iterable[Admission]) -> dict[str, bool]:
+    """The uids of the pods that count against this queue, each with whether it overstays a window."""
+    within = partial(queues.is_within, cache.queues)
+    return {
+        uid: admission.until == LATEST and not admission.running.ordinary
+        for admission in unplanned
+        if admission.running and admission.counts_in(queue, within)
+        for uid in admission.running.pods
+        if uid in cache.pods
+    }
+
+
+def pods_in(cache: Cache, queue: str) -> list[Pod]:
+    return [cache.pods[uid] for uid in in_queue(cache, queue, cache.admissions.unplanned)]
+
+
+def is_own(cache: Cache, rsvset: ReservationSet, pod: Pod) -> bool:
+    """Whether the pod is of the set's own team: a Booking's namespace, or any other set's queue."""
+    if rsvset.booking:
+        return pod.namespace == rsvset.labels.get(names.BOOKING_NAMESPACE)
+    return lapses.queue_of(cache, pod) == rsvset.queue
+
+
+def _evictable(cache: Cache, rsvset: ReservationSet, pods: Mapping[str, bool]) -> list[Pod]:
+    overstaying = (cache.pods[uid] for uid, overstays in pods.items() if overstays)
+    return [pod for pod in overstaying if not (pod.deleting or is_own(cache, rsvset, pod))]
+
+
+def judge(
+    cache: Cache,
+    rsvset: ReservationSet,
+    more: Amounts,
+    admitted: Mapping[str, Amounts],
+    unplanned: list[Admission],
+) -> Verdict:
+    """For a confirmed set that wants `more` than it has. One that has all only retries refused evictions."""
+    waits_for, to_free, refused = None, {}, cache.admissions.unevictable
+    for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
+        taken = admitted.get(queue.name, {})
+        for name, limit in sorted(queue.limit.items()):
+            if (excess := taken.get(name, 0) + more.get(name, 0) - limit) <= 0:
+                continue
+            here = in_queue(cache, queue.name, unplanned)
+            others = [cache.pods[uid] for uid in here if not is_own(cache, rsvset, cache.pods[uid])]
+            movable = [pod for pod in _evictable(cache, rsvset, here) if name in more or pod.uid in refused]
+            of_all, of_others, of_movable, of_untried = (
+                running.amount(cache, pods).get(name, 0)
+                for pods in (
+                    [cache.pods[uid] for uid in here],
+                    others,
+                    movable,
+                    [p for p in movable if p.uid not in refused],
+                )
+            )
+            # Whatever else passes the limit was confirmed before it was lowered, which takes nothing away.
+            if name in more and of_all > of_others and excess > of_others:
+                return Verdict((queue.name, name), {})
+            if of_movable:
+                to_free[queue.name, name] = min(excess, of_movable)
+            if of_untried:
+                waits_for = waits_for or (queue.name, name)
+    return Verdict(waits_for, to_free)
 
 
 def to_evict(cache: Cache, rsvset: ReservationSet, refused: Container[str]) -> list[Pod]:
-    """The fewest of other teams' overstayers that leave a confirmed set its limits. None if all would not."""
-    shortfall = cache.admissions.blocked.get(rsvset.uid, {})
-    movable: dict[str, dict[str, Pod]] = {}
-    for queue, _ in shortfall:
-        overstaying = (each for each in _counted_in(cache, queue) if each.until == LATEST)
-        pods = (pod for admission in overstaying for pod in _pods(cache, admission))
-        movable[queue] = {
+    """The fewest overstayers that free what the set needs, shielded ones last, or else one that can go."""
+    to_free, admissions = cache.admissions.to_free.get(rsvset.uid, {}), cache.admissions
+    movable = {
+        queue: {
             pod.uid: pod
-            for pod in pods
-            if pod.membership and pod.membership.end and not is_own(rsvset, pod) and pod.uid not in refused
+            for pod in _evictable(cache, rsvset, in_queue(cache, queue, admissions.unplanned))
+            if pod.uid not in refused
+            and (rsvset.uid in admissions.waits or pod.uid in admissions.unevictable)
         }
+        for queue, _ in to_free
+    }
 
-    def enough_go(staying: list[Pod]) -> bool:
+    def frees_enough(spared: Container[str], staying: list[Pod]) -> bool:
         kept = {pod.uid for pod in staying}
-        for (queue, name), missing in shortfall.items():
-            going = [pod for uid, pod in movable[queue].items() if uid not in kept]
+        for (queue, name), missing in to_free.items():
+            going = [pod for uid, pod in movable[queue].items() if uid not in kept and uid not in spared]
             if running.amount(cache, going).get(name, 0) < missing:
                 return False
         return True
 
     everyone = {uid: pod for pods in movable.values() for uid, pod in pods.items()}
-    return victims.choose(everyone.values(), 2**31, enough_go) or []
-
-
-def _counted_in(cache: Cache, queue: str) -> Iterator[Admission]:
-    within = partial(queues.is_within, cache.queues)
-    return (admission for admission in cache.admissions.unplanned if admission.counts_in(queue, within))
-
-
-def _pods(cache: Cache, admission: Admission) -> Iterator[Pod]:
-    return filter(None, map(cache.pods.get, admission.running.pods if admission.running else ()))
+    for spared in ({uid for uid, pod in everyone.items() if victims.shielded(pod)}, set()):
+        among = [pod for uid, pod in everyone.items() if uid not in spared]
+        if (chosen := victims.choose(among, 2**31, partial(frees_enough, spared))) is not None:
+            return chosen
+    return [
+        pod
+        for (queue, name) in to_free
+        for pod in movable[queue].values()
+        if running.amount(cache, [pod]).get(name)
+    ][:1]

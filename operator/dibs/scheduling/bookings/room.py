@@ -92,12 +92,14 @@ class Room:
         own = self._cache.sets.get(self._own)
         # The extension of a set that has ended takes its overstayers in again.
         taken_in = self._own if own and own.ended else None
+        counted_in_own = self._cache.admissions.of_owners(self._own)
         admitted = (
             Use(0, each.until, each.amount, uid)
             for uid, each in self._cache.admissions.granted.items()
             if each.until > start
             and uid != self._own
-            and not (each.running and each.running.set == taken_in)
+            and uid not in counted_in_own
+            and not (each.running and each.running.asker == taken_in)
             and each.counts_in(name, self.within)
         )
         return [*self.booked_in_queue(name, start, end), *admitted]

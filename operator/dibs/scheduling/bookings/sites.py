@@ -13,7 +13,7 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.sets import Task
 from dibs.scheduling.bookings import room
-from dibs.scheduling.fit import control_plane, filters, volumes
+from dibs.scheduling.fit import control_plane, node_rules, volumes
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
 
@@ -43,7 +43,7 @@ def of(cache: Cache, member: Reservation) -> Mapping[str, Site]:
             wasteful = any("/" in name and name not in needs for name in whole)
             alike[id(whole)] = wasteful, room.how_many(whole, {}, needs)
         wasteful, slots = alike[id(whole)]
-        if not slots or filters.by_node(pod, node):
+        if not slots or node_rules.unfit_reason(pod, node):
             return None
         used = cache.pods.used(node.name) if cache.pods.on_node[node.name] else None
         busy = used is not None and not room.how_many(node.capacity, used, needs)
@@ -119,7 +119,7 @@ class Sites:
                 causes.add(f"on a node with too little {name}")
             elif unfit_reason := (
                 control_plane.unfit_reason(cache, member, node)
-                or filters.by_node(pod, node)
+                or node_rules.unfit_reason(pod, node)
                 or volumes.out_of_reach(cache, pod, node)
             ):
                 causes.add(unfit_reason.summary)

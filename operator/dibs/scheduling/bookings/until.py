@@ -8,6 +8,8 @@ from dibs.model.schedules import MOST_WINDOWS, Span, Times, Window
 
 # An owner that is to be evicted overstays only once that has had this long to happen.
 EVICTION_SECONDS = 15
+# A pod that is told to stop counts as gone if its grace period is no longer than this.
+BRIEF_GRACE_SECONDS = 300
 
 
 @lru_cache(maxsize=1024)
@@ -82,3 +84,11 @@ def overstays_from(cache: Cache, pod: Pod) -> float:
 def is_due_for_eviction(cache: Cache, pod: Pod, now: float) -> bool:
     """Whether an owner's window has just ended, and dibs has yet to evict it for that."""
     return of_owner(cache, pod) <= now < overstays_from(cache, pod)
+
+
+def is_as_good_as_gone(cache: Cache, pod: Pod, now: float) -> bool:
+    """Whether a pod stops within minutes: it is terminating, or no budget can keep it from its eviction."""
+    if pod.finished or pod.grace > BRIEF_GRACE_SECONDS:
+        return pod.finished
+    guarded = (budget.covers(pod) for budget in cache.budgets.near([pod]))
+    return pod.deleting or (is_due_for_eviction(cache, pod, now) and not any(guarded))

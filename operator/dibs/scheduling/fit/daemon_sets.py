@@ -2,7 +2,7 @@
 
 from dibs.api import names
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, daemon_pods, terms
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import node_rules, resources
 from dibs.scheduling.fit.reasons import UnfitReason
 
 
@@ -17,7 +17,7 @@ def _needs_only_room(cache: Cache, pod: Pod, node: Node) -> bool:
     """Whether kube-scheduler can be expected to bind the daemon pod, if the node has room."""
     if pod.deleting or pod.spec.get("schedulingGates") or not cache.config.is_kube_scheduler(pod.scheduler):
         return False
-    if filters.by_node(pod, node):
+    if node_rules.unfit_reason(pod, node):
         return False
     if not _has_rules_beyond_its_node(pod):
         return True

@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Iterable
 
-from dibs.api import limits, names, selectors
-from dibs.model import Cache, Node, Pod, amounts, terms
+from dibs.api import limits, names
+from dibs.model import Cache, Node, Pod, amounts
 from dibs.scheduling import gate
-from dibs.scheduling.fit import pod_affinity, volumes
+from dibs.scheduling.fit import node_rules, pod_affinity, volumes
 from dibs.scheduling.fit.pod_affinity import PodAffinity
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.fit.spread import Placed, Spread
@@ -24,20 +24,6 @@ def declined(cache: Cache, pod: Pod) -> str:
     return volumes.unsupported(cache, pod) or gate.claims_declined(cache, pod)
 
 
-def by_node(pod: Pod, node: Node) -> UnfitReason | None:
-    """What can be told from the node alone."""
-    if node.unavailable:
-        return UnfitReason(f"on a node that is {node.unavailable}")
-    if taint := selectors.untolerated(node.taints, pod.spec.get("tolerations") or ()):
-        return UnfitReason("on a node with an untolerated taint", taint)
-    if not terms.selects_node(pod.spec, node.name, node.labels):
-        return UnfitReason("on a node that the pod's node selector or affinity rules out")
-    for feature in pod.pending.features if pod.pending else ():
-        if feature not in node.features:
-            return UnfitReason("on a node that does not declare a feature", feature)
-    return None
-
-
 class Filter:
     """Everything but amounts, for one pod and any number of nodes, for as long as the cache does not change.
 
@@ -51,7 +37,7 @@ class Filter:
 
     def unfit_reason(self, node: Node) -> UnfitReason | None:
         return (
-            by_node(self._pod, node)
+            node_rules.unfit_reason(self._pod, node)
             or _ports(self._cache, self._pod, node, self._own)
             or self._neighbours.unfit_reason(node)
             or self.spread.unfit_reason(node)

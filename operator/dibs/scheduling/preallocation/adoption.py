@@ -9,7 +9,7 @@ from dibs.model.index import Index
 from dibs.scheduling import gate
 from dibs.scheduling.actions import Adopt
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import node_rules, resources
 from dibs.scheduling.pod import eligibility
 from dibs.scheduling.reservation import asks, placement
 
@@ -70,7 +70,7 @@ def where_it_fits(cache: Cache, info: ReservationInfo, ctx: Context) -> Adopt | 
     owner = asks.as_admitted(cache, info.reservation)
 
     def ask(node: Node) -> list[Pod] | None:
-        pods = [] if filters.by_node(owner, node) else choose(cache, info, node)
+        pods = [] if node_rules.unfit_reason(owner, node) else choose(cache, info, node)
         return pods if pods and fits(cache, info, node, pods) else None
 
     def rank(pods: list[Pod]) -> tuple[int, int, int, str]:
@@ -123,4 +123,6 @@ def _fitting(cache: Cache, info: ReservationInfo, choices: Iterable[list[Pod]]) 
     """The choices whose node the template and the queue allow, and has room for the rest."""
     owner = asks.as_admitted(cache, info.reservation)
     placed = ((pods, cache.nodes[pods[0].node]) for pods in choices if pods)
-    return [pods for pods, n in placed if not filters.by_node(owner, n) and fits(cache, info, n, pods)]
+    return [
+        pods for pods, n in placed if not node_rules.unfit_reason(owner, n) and fits(cache, info, n, pods)
+    ]

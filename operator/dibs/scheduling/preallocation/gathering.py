@@ -10,7 +10,7 @@ from dibs.scheduling import gate
 from dibs.scheduling.actions import Action, Adopt, Create, ReleaseBridge
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import node_rules, resources
 from dibs.scheduling.preallocation import adoption
 from dibs.scheduling.reservation import asks, handover
 from dibs.scheduling.reservation.status import PhaseResult
@@ -48,7 +48,7 @@ def _options(cache: Cache, info: ReservationInfo) -> Iterable[Option]:
     owner = asks.as_admitted(cache, info.reservation)
 
     def ask(node: Node) -> Option | None:
-        if _closed(cache, node) or node.serves_by_dra(info.amount) or filters.by_node(owner, node):
+        if _closed(cache, node) or node.serves_by_dra(info.amount) or node_rules.unfit_reason(owner, node):
             return None
         adopted = adoption.choose(cache, info, node)
         needs = amounts.left_of(info.shortfall, amounts.of(adopted))
@@ -81,7 +81,7 @@ def _hopeless(cache: Cache, info: ReservationInfo, node: Node, needs: Amounts) -
     """Whether the room can never come free there, or would be of no use."""
     reservation = info.reservation
     owner = asks.as_admitted(cache, reservation)
-    unfit = filters.by_node(owner, node) if info.owners else asks.unfit(cache, reservation, node)
+    unfit = node_rules.unfit_reason(owner, node) if info.owners else asks.unfit(cache, reservation, node)
     return bool(unfit) or _never_free(cache, node, needs, [])
 
 

@@ -26,7 +26,7 @@ from dibs.scheduling import gate
 from dibs.scheduling.actions import Action, Create, Delete, Evict, ReleaseBridge, RequeueAt
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import filters, resources, volumes
+from dibs.scheduling.fit import node_rules, resources, volumes
 from dibs.scheduling.preallocation import gathering
 from dibs.scheduling.preemption import victims
 from dibs.scheduling.reservation import asks, handover
@@ -122,7 +122,7 @@ def _promising(cache: Cache, info: ReservationInfo) -> Mapping[str, bool]:
     priority, owner = asks.priority(cache, info.reservation), asks.as_admitted(cache, info.reservation)
 
     def ask(node: Node) -> bool | None:
-        if resources.lacking(info.amount, node.allocatable) or filters.by_node(owner, node):
+        if resources.lacking(info.amount, node.allocatable) or node_rules.unfit_reason(owner, node):
             return None
         fixed, movable = _divide(cache, node, priority)
         stronger = [pod for pod in movable if pod.priority >= priority]

@@ -6,12 +6,14 @@ can preempt by itself.
 """
 
 from collections import defaultdict
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
+from itertools import islice
 from typing import NamedTuple
 
 from dibs.api import Purpose, Role
 from dibs.model import Amounts, Cache, Node, PendingPod, Pod, amounts
-from dibs.scheduling.fit import filters, resources, volumes
+from dibs.model.protection import Lapse
+from dibs.scheduling.fit import filters, node_rules, resources, volumes
 from dibs.scheduling.preemption import victims
 
 # A pod waits so long before anyone is evicted for it, as kube-scheduler or dibs may be about to place it.
@@ -85,25 +87,37 @@ def _options(
     planned: Mapping[str, list[Pod]],
     doomed: Container[str],
     guarded: Container[str],
-) -> Iterator[Option]:
-    """A sample of the nodes where kube-scheduler needs no help, and one of the nodes with lapsed pods."""
-    fit, reachable = filters.Filter(cache, pod, {pod.uid}), _reachable(cache, pod)
-    for with_lapsed in (False, True):
-        count = 0
-        for name in (name for name in reachable if bool(cache.pods.lapsed[name]) == with_lapsed):
-            node = cache.nodes[name]
-            chosen = _victims(cache, pod, node, planned.get(name, []), doomed, guarded)
-            if chosen is not None and not fit.unfit_reason(node):
-                yield Option(name, chosen)
-                if (count := count + 1) == SAMPLE:
-                    break
+) -> list[Option]:
+    """A sample of the nodes with lapsed pods. Only if one of those would do, a sample of the others."""
+    fit = filters.Filter(cache, pod, {pod.uid})
+
+    def sample(names: Iterable[str]) -> list[Option]:
+        nodes = (node for node in map(cache.nodes.get, names) if node and not _out_of_reach(pod, node))
+        chosen = (
+            (node, _victims(cache, pod, node, planned.get(node.name, []), doomed, guarded)) for node in nodes
+        )
+        usable = (
+            Option(node.name, going)
+            for node, going in chosen
+            if going is not None and not fit.unfit_reason(node)
+        )
+        return list(islice(usable, SAMPLE))
+
+    options = sample(cache.pods.lapsed)
+    return options and options + sample(
+        name for name in _reachable(cache, pod) if not cache.pods.lapsed[name]
+    )
+
+
+def _out_of_reach(pod: Pod, node: Node) -> bool:
+    return bool(node_rules.unfit_reason(pod, node) or node.serves_by_dra(pod.requests))
 
 
 def _reachable(cache: Cache, pod: PendingPod) -> Mapping[str, bool]:
     """The nodes on which the pod would fit if all of a lower priority were gone."""
 
     def ask(node: Node) -> bool | None:
-        if filters.by_node(pod, node) or node.serves_by_dra(pod.requests):
+        if _out_of_reach(pod, node):
             return None
         stronger = [other for other in _staying(cache, pod, node) if not _yields(other, pod)]
         return None if resources.shortage(node, stronger, pod.requests) else True
@@ -125,15 +139,15 @@ def _changes_hands(cache: Cache, node: str) -> bool:
     )
 
 
-def _held_again(cache: Cache, node: Node, staying: list[Pod]) -> Amounts:
-    """What live reservations take back of the room of their lapsed owners, beside the pods that stay."""
-    holders = {owner.holder for owner in cache.pods.lapsed[node.name].values()} & cache.reservations.keys()
+def _still_reserved(cache: Cache, node: Node, staying: list[Pod]) -> Amounts:
+    """What stays reserved of the room of owners beyond their reservations, if only these pods stay."""
+    holders = {pod.holder for pod in cache.pods.lapsed[node.name].values() if pod.lapse == Lapse.BEYOND}
     return amounts.total(
         amounts.subtract(
             cache.info(uid).amount, amounts.of(other for other in staying if other.holder == uid)
         )
         for uid in holders
-        if cache.reservations[uid].live
+        if uid in cache.reservations
     )
 
 
@@ -151,7 +165,7 @@ def _victims(
         fixed = [*planned, *(other for other in here if other.uid not in movable)]
 
         def fits(rest: list[Pod], fixed: list[Pod] = fixed) -> bool:
-            used = amounts.total([amounts.load(fixed + rest), _held_again(cache, node, fixed + rest)])
+            used = amounts.total([amounts.load(fixed + rest), _still_reserved(cache, node, fixed + rest)])
             return not resources.shortage_beside(node, used, pod.requests)
 
         if (chosen := victims.choose(movable.values(), pod.priority, fits)) is not None:

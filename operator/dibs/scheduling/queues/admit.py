@@ -13,7 +13,7 @@ from dibs.model import Amounts, Cache, Queue, amounts, queues
 from dibs.model.devices import aliases
 from dibs.model.queues import Admission, Ancestors, Shortfall
 from dibs.scheduling import conditions
-from dibs.scheduling.bookings import guard, until
+from dibs.scheduling.bookings import guard, overstayers, until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import demands
 from dibs.scheduling.queues.demands import Demand
@@ -29,7 +29,7 @@ class AdmissionCycle(NamedTuple):
     waits: dict[str, Wait]
     admitted: dict[str, Counter[str]]  # by queue, with its descendants
     waiting: dict[str, int]
-    blocked: dict[str, Shortfall]  # by confirmed set: what unplanned pods leave it short of
+    to_free: dict[str, Shortfall]  # by confirmed set: what other teams' overstayers must give up for it
 
 
 def broken(name: str, line: Ancestors) -> Wait | None:
@@ -58,50 +58,44 @@ def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> Admiss
     """Unless `exact`, only the head of a line is told figures that change as others come and go."""
     found = AdmissionCycle({}, {}, {}, defaultdict(Counter), Counter(), {})
     ancestors = lru_cache(None)(partial(queues.ancestors, cache.queues))
-    unplanned: dict[str, Counter[str]] = defaultdict(Counter)
 
     def count(demand: Demand, more: Amounts) -> None:
-        running, line = demand.running, ancestors(demand.queue).queues
-        for queue in line[:1] if running and running.ordinary else line:
+        line = ancestors(demand.queue).queues
+        for queue in line[:1] if demand.running and demand.running.ordinary else line:
             found.admitted[queue.name].update(more)
-            if running and running.unplanned:
-                unplanned[queue.name].update(more)
 
     in_order = sorted(asked, key=attrgetter("rank"))
     for demand in in_order:
         found.admissions[demand.uid] = admission = _already_admitted(cache.admissions.granted, found, demand)
         if admission.amount:
             count(demand, admission.amount)
-    lines = _Lines(found.admitted, exact)
+    lines, unplanned = _Lines(found.admitted, exact), queues.unplanned(found.admissions)
 
-    def must_wait(demand: Demand, more: Amounts) -> Wait | None:
-        line = ancestors(demand.queue)
-        if not demand.confirmed:
-            return lines.wait(demand, line, more) or _booked(cache, found, demand)
-        # The calendar has allowed for all else, and a limit that was lowered since takes nothing away.
-        shortfall = {
-            (queue.name, name): min(excess, unplanned[queue.name][name])
-            for queue in line.queues
-            for name in sorted(more.keys() & queue.limit.keys() & unplanned[queue.name].keys())
-            if (excess := found.admitted[queue.name][name] + more[name] - queue.limit[name]) > 0
-        }
-        if not shortfall:
+    def wait_of_confirmed(demand: Demand, more: Amounts) -> Wait | None:
+        """The calendar has allowed for everything but unplanned pods."""
+        if not (unplanned and (rsvset := cache.sets.get(demand.uid))):
             return None
-        found.blocked[demand.uid] = shortfall
-        full, name = next(iter(shortfall))
-        return Reason.OVER_LIMIT, lines.figures(demand, more, cache.queues[full], name)
+        waits_for, to_free = overstayers.judge(cache, rsvset, more, found.admitted, unplanned)
+        if to_free:
+            found.to_free[demand.uid] = to_free
+        if waits_for is None:
+            return None
+        return Reason.OVER_LIMIT, lines.figures(demand, more, cache.queues[waits_for[0]], waits_for[1])
 
     for demand in in_order:
         have, wait = found.admissions[demand.uid].amount, None
-        if have != demand.wants and (more := amounts.subtract(demand.wants, have) if have else demand.wants):
-            if wait := must_wait(demand, more):
-                found.waits[demand.uid] = wait
-                found.waiting[demand.queue] += 1
-            else:
-                found.admissions[demand.uid] = Admission(
-                    demand.queue, amounts.max_each(have, demand.wants), demand.until
-                )
-                count(demand, more)
+        more = {} if have == demand.wants else amounts.subtract(demand.wants, have) if have else demand.wants
+        if demand.confirmed:
+            wait = wait_of_confirmed(demand, more)
+        elif more:
+            wait = lines.wait(demand, ancestors(demand.queue), more) or _booked(cache, found, demand)
+        if wait:
+            found.waits[demand.uid] = wait
+            found.waiting[demand.queue] += 1
+        elif more:
+            admitted = amounts.max_each(have, demand.wants)
+            found.admissions[demand.uid] = Admission(demand.queue, admitted, demand.until)
+            count(demand, more)
         if demand.members:
             _share_out(found, demand, wait)
     return found

@@ -63,6 +63,17 @@ def everyone(cache: Cache) -> list[str]:
     return [*cache.reservations.queued, *cache.sets, *(key for uid in groups for key in keys_of_pods(uid))]
 
 
+def of_ended_windows(cache: Cache, now: float) -> set[str]:
+    """The keys of the sets that have owners past their window, and the keys of those owners."""
+    return {
+        key
+        for uid in cache.pods.of_set
+        for pod in cache.pods.of_set[uid].values()
+        if pod.membership and 0 < pod.membership.end <= now
+        for key in (uid, *keys_of_pods(pod.owner_group))
+    }
+
+
 def _of_pods(key: str, taken: Admission | None) -> Demand | None:
     """Pods that run have what they want."""
     if taken is None:

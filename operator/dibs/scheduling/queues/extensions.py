@@ -3,7 +3,7 @@
 An object's status shows the end that it was granted, so a later end in its spec is an extension.
 """
 
-from dibs.model import Cache, Reservation, ReservationSet
+from dibs.model import Cache, Reservation, ReservationSet, amounts
 from dibs.model.custom_resource import LATEST, instant, seconds
 from dibs.scheduling.bookings import guard, until
 from dibs.scheduling.conditions import Cut
@@ -32,7 +32,10 @@ def _cut(cache: Cache, uid: str, granted: float, asked: float) -> Cut | None:
     admissions = cache.admissions.granted
     if int(asked) <= granted or not ((own := admissions.get(uid)) and own.amount):
         return None
-    if (clash := guard.clash_with_booked_limit(cache, uid, own.queue, own.amount, asked, admissions)) is None:
+    of_owners = cache.admissions.of_owners(uid)
+    wants = amounts.total(admission.amount for admission in (own, *of_owners.values()))
+    others = {key: admission for key, admission in admissions.items() if key not in of_owners}
+    if (clash := guard.clash_with_booked_limit(cache, uid, own.queue, wants, asked, others)) is None:
         return None
     end = max(granted, int(clash.time) - MARGIN_SECONDS)
     return Cut(end, f"Its extension holds only until {instant(end)}. {clash.message}")

@@ -1,11 +1,12 @@
 """Keeps what an owner needs beyond its reservation within the limits of that reservation's queue."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 
 from dibs.api import names, quantities
-from dibs.model import Cache, Pod, ReservationInfo, queues
+from dibs.model import Amounts, Cache, Pod, Queue, ReservationInfo, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
+from dibs.model.queues import Admission
 from dibs.scheduling.bookings import room
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.queues import running
@@ -24,20 +25,37 @@ def unfit_reason(
             continue
         if names.BOOKING_UID in reservation.labels and (devices := [name for name in limited if "/" in name]):
             return UnfitReason("booked for fewer devices, which its queue limits", ", ".join(devices))
-        uses = [
-            use
-            for use in view.in_queue(queue.name, now, wanted.until)
-            if not use.key.startswith(queues.BEYOND)
-        ]
-        uses += (
-            Use(0, other.until, other.amount, uid)
-            for uid, other in running.all_beyond(cache, now)
-            if uid != reservation.uid and view.within(other.queue, queue.name)
-        )
-        taken = calendar.peak(calendar.during(uses, [(now, wanted.until)]))
+        changed = running.newly_beyond(cache, now)
+        left = _left(cache, view, queue, {**changed, queues.BEYOND + reservation.uid: None}, wanted, limited)
         for name in limited:
-            if wanted.amount[name] > (left := max(queue.limit[name] - taken.get(name, 0), 0)):
-                more, spare = quantities.show(name, wanted.amount[name]), quantities.show(name, left)
+            if wanted.amount[name] > left.get(name, 0):
+                more, spare = (quantities.show(name, part.get(name, 0)) for part in (wanted.amount, left))
                 detail = f"{name}: {more} more than is reserved, and {spare} left in queue {queue.name}"
-                return UnfitReason("too small, in a queue whose limit is taken", detail, left)
+                return UnfitReason("too small, in a queue whose limit is taken", detail, left.get(name, 0))
     return None
+
+
+def _left(
+    cache: Cache,
+    view: room.Room,
+    queue: Queue,
+    changed: Mapping[str, Admission | None],
+    wanted: Admission,
+    limited: list[str],
+) -> Amounts:
+    """What is left of the queue's limit until `wanted` ends, or at least enough of what is `limited`."""
+    now = cache.calendar.now
+    uses = [
+        Use(0, admission.until, admission.amount, key)
+        for key, admission in changed.items()
+        if admission and view.within(admission.queue, queue.name)
+    ]
+    # The sum of everything is cheap, and mostly leaves enough.
+    everything = (use.amount for use in (*uses, *view.booked_in_queue(queue.name, now, wanted.until)))
+    left = amounts.subtract(
+        queue.limit, amounts.total([cache.admissions.admitted.get(queue.name, {}), *everything])
+    )
+    if all(wanted.amount[name] <= left.get(name, 0) for name in limited):
+        return left
+    uses += (use for use in view.in_queue(queue.name, now, wanted.until) if use.key not in changed)
+    return amounts.subtract(queue.limit, calendar.peak(calendar.during(uses, [(now, wanted.until)])))

@@ -1,28 +1,30 @@
 """What running pods take of a queue's limit, besides the reservations and sets that it has admitted."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection
 
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.custom_resource import LATEST
-from dibs.model.queues import Admission, Running
+from dibs.model.queues import BEYOND, Admission, Running
 from dibs.scheduling.bookings import until
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import quota
 
 
 def outside(cache: Cache, owner_group: str, now: float) -> Admission | None:
-    """For the owners of a reservation that is not live, or for a pod of the class dibs-owner that has none.
+    """For the owners of a reservation that is over, or for a pod of the class dibs-owner that has none.
 
     An owner counts if it had a window or has that class. Any other is an ordinary pod.
     """
     reservation = cache.reservations.get(owner_group)
-    if (reservation and reservation.live) or not (pods := _counted(cache, owner_group, now)):
+    if reservation and _stands_for_owners(cache, reservation, now):
+        return None
+    if not (pods := _counted(cache, owner_group, now)):
         return None
     if not (queue := lapses.queue_of(cache, pods[0])):
         return None
     joined = pods[0].membership
-    running = Running(tuple(pod.uid for pod in pods), joined.set if joined else "", unplanned=True)
+    running = Running(tuple(pod.uid for pod in pods), joined.set if joined else owner_group, unplanned=True)
     requested = amount(cache, pods)
     if reservation and (end := _used_up_until(cache, reservation, pods, now)) is not None:
         used = amounts.min_each(requested, quota.usage(cache, reservation))
@@ -33,6 +35,14 @@ def outside(cache: Cache, owner_group: str, now: float) -> Admission | None:
     end = max(until.of_owner(cache, pod) for pod in pods)
     deleted = joined.set not in cache.sets or cache.sets[joined.set].deleting
     return Admission(queue, requested, end if deleted and now < end else LATEST, running)
+
+
+def _stands_for_owners(cache: Cache, reservation: Reservation, now: float) -> bool:
+    """A confirmed member outlives its window, uncounted, until the next window has closed its node."""
+    rsvset = cache.sets.get(reservation.set)
+    return reservation.live and not (
+        rsvset and rsvset.confirmation and now >= until.span(cache, reservation)[1]
+    )
 
 
 def amount(cache: Cache, pods: Collection[Pod]) -> Amounts:
@@ -47,7 +57,7 @@ def _counted(cache: Cache, owner_group: str, now: float) -> list[Pod]:
         pod
         for pod in pods
         if (pod.has_owner_class or (pod.membership and pod.membership.end))
-        and not (pod.finished or pod.deleting or until.is_due_for_eviction(cache, pod, now))
+        and not until.is_as_good_as_gone(cache, pod, now)
     ]
 
 
@@ -56,15 +66,15 @@ def _used_up_until(cache: Cache, reservation: Reservation, pods: list[Pod], now:
 
     It is 0 if the calendar counts that time.
     """
-    rsvset, slot, owner = cache.sets.get(reservation.set), reservation.slot, pods[0]
+    rsvset, owner = cache.sets.get(reservation.set), pods[0]
     if reservation.phase != Phase.SUCCEEDED or reservation.deleting:
         return None
     if now >= (end := lapses.protection_end(cache, reservation, owner)):
         return None
     if not (owner.membership and owner.membership.end):
         return None if owner.lapse else end
-    if not (rsvset and slot) or (rsvset.live and slot.window_start != rsvset.window_start):
-        return None  # In a window that follows without a break, the set has made this member anew.
+    if rsvset is None or rsvset.deleting:
+        return None
     return 0 if rsvset.uid in cache.calendar.entries else end
 
 
@@ -75,24 +85,39 @@ def beyond(cache: Cache, uid: str, now: float, owners: list[Pod] | None = None) 
         return None
     if not (excess := _excess(cache, reservation, cache.info(uid).owners if owners is None else owners)):
         return None
-    if reservation.live:
-        return Admission(reservation.queue, excess, until.span(cache, reservation)[1])
+    running = Running((), reservation.set or uid)
+    if _stands_for_owners(cache, reservation, now):
+        return Admission(reservation.queue, excess, until.span(cache, reservation)[1], running)
     if not (counted := _counted(cache, uid, now)) or _used_up_until(cache, reservation, counted, now) is None:
         return None  # They count in whole, or not at all.
-    return Admission(reservation.queue, excess, lapses.protection_end(cache, reservation, counted[0]))
-
-
-def _excess(cache: Cache, reservation: Reservation, owners: list[Pod]) -> Amounts:
-    return (
-        cache.in_queue_terms(amounts.subtract(amounts.of(owners), cache.amount(reservation)))
-        if owners
-        else {}
+    return Admission(
+        reservation.queue, excess, lapses.protection_end(cache, reservation, counted[0]), running
     )
 
 
-def all_beyond(cache: Cache, now: float) -> Iterator[tuple[str, Admission]]:
-    """By reservation, with the owners that are being bound, which no admission cycle has seen yet."""
-    for uid in {*cache.pods.of_holder, *cache.assumed.by_holder} & cache.reservations.keys():
-        owners = [*cache.info(uid).owners, *cache.assumed.by_holder[uid].values()]
-        if admission := beyond(cache, uid, now, owners):
-            yield uid, admission
+def _excess(cache: Cache, reservation: Reservation, owners: list[Pod]) -> Amounts:
+    excess = amounts.subtract(amounts.of(owners), cache.amount(reservation)) if owners else {}
+    return cache.in_queue_terms(excess)
+
+
+def newly_beyond(cache: Cache, now: float) -> dict[str, Admission | None]:
+    """By key: `beyond` where owners have changed since the last admission cycle, or are being bound."""
+    unread = (key.removeprefix(BEYOND) for key in cache.admissions.unread if key.startswith(BEYOND))
+    return {
+        BEYOND + uid: beyond(
+            cache, uid, now, [*cache.info(uid).owners, *cache.assumed.by_holder[uid].values()]
+        )
+        for uid in {*unread, *cache.assumed.by_holder}
+        if uid in cache.reservations
+    }
+
+
+def beyond_members(cache: Cache, rsvset: str) -> Amounts:
+    """What a set's owners need beyond its members. An extension of the set extends that too."""
+    holders = {pod.holder for pod in cache.pods.of_set[rsvset].values()}
+    members = filter(None, map(cache.reservations.get, holders))
+    return amounts.total(
+        _excess(cache, member, cache.info(member.uid).owners)
+        for member in members
+        if member.queue and (member.live or member.phase == Phase.SUCCEEDED)
+    )

@@ -10,7 +10,7 @@ from dibs.model import Cache, Node, ReservationInfo
 from dibs.model.nodes import BEING_REMOVED
 from dibs.scheduling.actions import Action, Create, Delete
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import node_rules, resources
 from dibs.scheduling.reservation import asks, placement
 
 
@@ -19,7 +19,7 @@ def unusable(cache: Cache, info: ReservationInfo, node: Node) -> str:
     if node.unavailable:
         return f"Node {node.name} is {node.unavailable}"
     # A queue's node groups are left out: an edit of those moves nothing that is held.
-    if unfit_reason := filters.by_node(asks.admitted_template(cache, info.reservation), node):
+    if unfit_reason := node_rules.unfit_reason(asks.admitted_template(cache, info.reservation), node):
         return f"It is {unfit_reason}: {node.name}"
     if info.devices.trouble:
         return info.devices.trouble

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from dibs.api import Purpose
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, amounts, terms
 from dibs.model.sets import ReservationSet
-from dibs.scheduling.fit import filters, pod_affinity, resources
+from dibs.scheduling.fit import node_rules, pod_affinity, resources
 from dibs.scheduling.fit.spread import SKEWED
 from dibs.scheduling.preemption import for_reservation
 from dibs.scheduling.reservation import asks
@@ -97,7 +97,7 @@ class _Task:
 
         def staying(node: Node) -> tuple[Amounts, int] | None:
             """What the pods that stay use, and how many members fit beside them."""
-            if filters.by_node(owner, node):
+            if node_rules.unfit_reason(owner, node):
                 return None
             used = amounts.load([pod for pod in _occupants(cache, node) if not removable.test(pod, member)])
             return (used, count) if (count := resources.how_many(node, used, self._needs)) else None

@@ -6,7 +6,7 @@ Its holds have a low priority, so most pods simply preempt them. This is for tho
 from dibs.model import Cache, ReservationInfo
 from dibs.scheduling.actions import Delete
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import node_rules, resources
 from dibs.scheduling.sets import membership
 
 
@@ -26,7 +26,7 @@ def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Delete | None:
         if first.priority <= info.holds[0].priority or resources.shortage(node, others, first.requests):
             continue
         if resources.shortage(node, pods, first.requests) and not all(
-            filters.by_node(p, node) for p in alike
+            node_rules.unfit_reason(p, node) for p in alike
         ):
             return Delete(info.holds[0], yields=True)
     return None

@@ -12,6 +12,7 @@ from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
+from dibs.scheduling.bookings import until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
@@ -32,6 +33,7 @@ class TaskSummary:
     failed: set[int] = field(default_factory=set)
     live: dict[int, Reservation] = field(default_factory=dict)
     last: dict[int, str] = field(default_factory=dict)  # the uid of the slot's latest member that ended
+    carried: set[int] = field(default_factory=set)  # those of `used` that an earlier window's owner fills
 
     @property
     def wanted(self) -> int:
@@ -152,6 +154,8 @@ def of(cache: Cache, rsvset: ReservationSet, now: float) -> MemberSummary:
             summary.orphans.append(member)
     for each in summary.tasks:
         each.failed -= each.used
+        each.carried = _carried_over(cache, summary, each.task, now) - {*each.used, *each.live, *each.failed}
+        each.used |= each.carried
         if len(each.live) > each.wanted:
             for index in sorted(each.live, key=partial(_worth, cache, each))[each.wanted :]:
                 summary.orphans.append(each.live.pop(index))
@@ -163,6 +167,21 @@ def of(cache: Cache, rsvset: ReservationSet, now: float) -> MemberSummary:
         if not (needed and replacement.can_hand_on(cache, member, successor or each.task.member)):
             summary.orphans.append(member)
     return summary
+
+
+def _carried_over(cache: Cache, summary: MemberSummary, task: Task, now: float) -> set[int]:
+    """The slots whose owners used up a member of an earlier window, and run on into this one."""
+    if not (summary.window and summary.rsvset.times and summary.rsvset.times.recurs):
+        return set()
+    owners = cache.pods.of_set[summary.rsvset.uid].values()
+    running = (
+        pod
+        for pod in owners
+        if now < until.of_owner(cache, pod) and not until.is_as_good_as_gone(cache, pod, now)
+    )
+    members = filter(None, (cache.reservations.get(pod.holder) for pod in running))
+    slots = (member.slot for member in members if member.phase == Phase.SUCCEEDED)
+    return {slot.index for slot in slots if slot and slot.task == task.name}
 
 
 def _worth(cache: Cache, each: TaskSummary, index: int) -> tuple[bool, bool, int]:

@@ -77,7 +77,12 @@ def render(
     over = result.phase in ENDED or result.reason is Reason.UNINSTALLED
     unheld = {"available": 0, "pending": 0} if over or summary.between_windows else {}
     tasks: list[Json] = [
-        {"name": each.task.name, **each.counts(), **unheld, "used_indexes": sets.spans(each.used) or None}
+        {
+            "name": each.task.name,
+            **each.counts(),
+            **unheld,
+            "used_indexes": sets.spans(each.used - each.carried) or None,
+        }
         for each in summary.tasks
     ]
     totals = {key: sum(task[key] for task in tasks) for key in COUNTS}

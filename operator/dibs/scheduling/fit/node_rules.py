@@ -1,0 +1,18 @@
+"""Whether a pod may run on a node, as far as the node alone tells."""
+
+from dibs.api import selectors
+from dibs.model import Node, Pod, terms
+from dibs.scheduling.fit.reasons import UnfitReason
+
+
+def unfit_reason(pod: Pod, node: Node) -> UnfitReason | None:
+    if node.unavailable:
+        return UnfitReason(f"on a node that is {node.unavailable}")
+    if taint := selectors.untolerated(node.taints, pod.spec.get("tolerations") or ()):
+        return UnfitReason("on a node with an untolerated taint", taint)
+    if not terms.selects_node(pod.spec, node.name, node.labels):
+        return UnfitReason("on a node that the pod's node selector or affinity rules out")
+    for feature in pod.pending.features if pod.pending else ():
+        if feature not in node.features:
+            return UnfitReason("on a node that does not declare a feature", feature)
+    return None
