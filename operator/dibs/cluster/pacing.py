@@ -3,7 +3,7 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from typing import TypeVar
 
 T = TypeVar("T")
@@ -11,19 +11,23 @@ SLICE_SECONDS = 0.005
 
 
 class Pace:
-    def __init__(self) -> None:
-        self._pause_at = time.monotonic() + SLICE_SECONDS
+    """`pause` tells for how long to leave the event loop to others after a slice."""
+
+    def __init__(self, pause: Callable[[], float] = lambda: 0) -> None:
+        self._pause, self._pause_at = pause, time.monotonic() + SLICE_SECONDS
+        self.paused = 0.0  # in seconds, so far
 
     async def keep(self) -> None:
         """Let other tasks run, if the slice is over."""
-        if time.monotonic() >= self._pause_at:
-            await asyncio.sleep(0)
+        if (began := time.monotonic()) >= self._pause_at:
+            await asyncio.sleep(self._pause())
+            self.paused += time.monotonic() - began
             self._pause_at = time.monotonic() + SLICE_SECONDS
 
 
-async def paced(items: Iterable[T]) -> AsyncIterator[T]:
+async def paced(items: Iterable[T], pace: Pace | None = None) -> AsyncIterator[T]:
     """The items as they are now. Other tasks run between slices, and may change where they came from."""
-    pace, rest = Pace(), deque(items)
+    pace, rest = pace or Pace(), deque(items)
     del items  # so that a page of a list is freed item by item
     while rest:
         yield rest.popleft()

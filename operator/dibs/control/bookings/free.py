@@ -36,20 +36,23 @@ EXISTS_SECONDS = 5
 RECHECK_SECONDS = 60
 # After adding up it rests for this long, or for so many times as long as that took.
 REST_SECONDS, REST_FACTOR = 0.5, 20
+# While requests wait for their answer, it pauses this long between slices.
+GIVE_WAY_SECONDS = 0.05
 
 
-async def add_up(cache: Cache, now: float) -> Outlook:
+async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
+    pace = pace or Pace()
     tally, view = free.Tally(free.resources(cache), now), room.Room(cache)
-    async for name in paced(cache.nodes):
+    async for name in paced(cache.nodes, pace):
         if (node := cache.nodes.get(name)) and not node.unavailable:
             # Not `on_node`, which looks at what all the nodes hold in one go.
             held = view.beyond_booked(name, [use for _, use in room.held(cache, node)], tally.start)
             tally.add_node(whole := daemon_sets.room(cache, node))
-            async for start, end in paced(tally.parts(cache.calendar.nodes.get(name))):
+            async for start, end in paced(tally.parts(cache.calendar.nodes.get(name)), pace):
                 tally.add_free(whole, view.booked(name, start, end) + held, start, end)
-    async for entry in paced(cache.calendar.entries.values()):
+    async for entry in paced(cache.calendar.entries.values(), pace):
         tally.add_entry(entry)
-    steps, pace = [], Pace()
+    steps = []
     for step in tally.steps():
         steps.append(step)
         await pace.keep()
@@ -79,9 +82,10 @@ class FreePublisher:
             await self._synced.wait()
             self._changed.clear()
             began = time.monotonic()
+            pace = Pace(lambda: GIVE_WAY_SECONDS if self._cache.calendar.answering else 0)
             try:
-                exact = await add_up(self._cache, time.time())
-                rest = REST_FACTOR * (time.monotonic() - began)
+                exact = await add_up(self._cache, time.time(), pace)
+                rest = REST_FACTOR * (time.monotonic() - began - pace.paused)
                 await self._publish(exact)
             except Exception as error:
                 rest = RECHECK_SECONDS / 10
