@@ -134,3 +134,23 @@ def test_top_counts_what_is_held_beside_a_member_in_use_on_a_cordoned_node():
 def test_why_names_the_devices_that_a_pod_needs_beyond_a_member():
     cluster, seen = team(said(Confirmed="Confirmed", Assembled="Assembled"))
     assert f"needs {GPU} 2 more than a member has" in why(cluster, seen, pod("p", {"cpu": 1, GPU: 2}))
+
+
+@pytest.mark.parametrize(
+    ("reason", "shown"),
+    [("Confirmed", "ends in 1h1m"), ("CapacityLost", "ends in 1h1m"), ("TooLong", " -"), ("NoRoom", " -")],
+)
+def test_top_counts_down_to_no_end_for_a_refused_booking(reason, shown):
+    _, seen = team(said(Confirmed=reason))
+    row = top_view.render(usage.with_bookings(seen, None, START), START).plain.splitlines()[1]
+    assert row.rstrip().endswith(shown)
+
+
+def test_why_says_once_that_an_unprotected_pod_is_outside():
+    lapsed = {"type": names.PROTECTED, "status": "False", "reason": "OutsideReservation"}
+    manifest = pod("p", nodeName="n1", priorityClassName=names.OWNER_CLASS)
+    manifest["status"] = {"phase": "Running", "conditions": [lapsed]}
+    assert (
+        "It was bound to n1, outside any reservation, so the class dibs-owner does not protect it. "
+        in why(*team({}), manifest)
+    )

@@ -6,6 +6,7 @@ from dibs.api import names
 from dibs.model import terms
 from tests.builders import reservation, reservation_set
 from tests.fake.bookings import GPU, Teams, book, gpu_node, gpus, window
+from tests.fake.daemons import counts, daemon_pod, daemon_set
 
 YES, NO_ROOM, LOST = ("True", "Confirmed"), ("False", "NoRoom"), ("False", "CapacityLost")
 ROLE, OLD_ROLE = "node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"
@@ -89,3 +90,16 @@ def test_plain_reservations_and_sets_may_have_the_control_plane():
     teams.add(reservation("r", {GPU: 4}, template=ANYWHERE))
     assert teams.ask(reservation_set("s", gpus(4, 4, template=ANYWHERE), schedule=window(0, 1))) == YES
     assert held_nodes(teams) == ["cp", "cp"]
+
+
+@pytest.mark.parametrize("pin", [{"nodeSelector": {"pool": "mine"}}, {"nodeName": "n1"}])
+def test_a_booking_that_is_pinned_to_a_worker_is_told_of_that_worker_first(pin):
+    teams = with_control_plane()
+    teams.add(gpu_node("n1", labels={"pool": "mine"}))
+    assert teams.ask(book("b", 8, 1, 1, template={**ANYWHERE, **pin})) == YES
+    teams.add(daemon_set({GPU: 1}, counts(1, 1), nodeName="n1"), daemon_pod("n1", {GPU: 1}))
+    assert teams.answer("b") == LOST
+    assert teams.says("b").endswith(
+        f"it would be on a node with too little {GPU}, as DaemonSets take {GPU} 1 of it, "
+        "or on a node that the pod's node selector or affinity rules out"
+    )

@@ -48,6 +48,7 @@ def test_a_leap_day_schedule_is_too_long_before_any_search(monkeypatch):
     teams.patch("a", spec={"maxDuration": "48h"})
     monkeypatch.delattr(confirm, "spans_of")
     assert teams.ask(cron("leap", "0 0 29 2 *", "99999h")) == ("False", "TooLong")
+    assert teams.record("leap").status.window is None
 
 
 @pytest.mark.parametrize("duration", ["99999h", "2562047h"])

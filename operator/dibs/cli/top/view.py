@@ -7,6 +7,7 @@ from rich.text import Text
 from dibs.api import Json, quantities
 from dibs.cli.output import paragraphs, table, text
 from dibs.model import pods
+from dibs.scheduling.conditions import Reason
 
 WIDTH = 20
 # For used, held idle and the rest. The marks differ in shape, so that colour only helps.
@@ -88,9 +89,10 @@ def _bookings(bookings: list[Json], now: float, marks: str) -> list[Text]:
     for each in bookings:
         status = f"{each['overstaying']} overstaying" if each["overstaying"] else each["reason"] or "-"
         lead = [f"{each['namespace']}/{each['name']}", status]
-        rows += [
-            [*row, _window(each["window"], now)] for row in _rows(lead, each["resources"], "missing", marks)
-        ]
+        # One that has lost its room may still have members and owners in its window.
+        has_window = each["confirmed"] or each["reason"] == Reason.CAPACITY_LOST
+        window = _window(each["window"] if has_window else None, now)
+        rows += [[*row, window] for row in _rows(lead, each["resources"], "missing", marks)]
     return table(["BOOKING", "STATUS", "RESOURCE", "", "USED", "HELD", "MISSING", "WINDOW"], rows)
 
 

@@ -150,7 +150,9 @@ def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
     report = (of_own_pod if seen.namespace else _of_any_pod)(seen, raw, now, exists)
     if pod.lapse and not pod.finished:
         queue = lapses.queue_of(cache, pod)
-        report["message"] += f". {lapses.message(pod, pod.lapse)}" + (queue and f". Its queue is {queue}")
+        has_cause = report["outcome"] == "Outside"
+        more = f", so {lapses.consequence(pod)}" if has_cause else f". {lapses.message(pod, pod.lapse)}"
+        report["message"] += more + (queue and f". Its queue is {queue}")
     return report | {"unprotected": pod.lapse}
 
 

@@ -16,6 +16,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.memberships import Membership
 from dibs.model.storage import BOUND_BY_CONTROLLER
 from dibs.scheduling import gate
+from dibs.scheduling.protection import owner_class
 
 
 def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
@@ -98,9 +99,8 @@ class Binder:
         ):
             message = (
                 f"Reservation {reservation.name} protects its owners, but the webhook did not give this pod "
-                f"the class {names.OWNER_CLASS}, so a higher priority can preempt it. The class is only for "
-                "a pod that fits the reservation's shape, has room there when it is created or requires a "
-                "reservation, and is not ranked by Kueue"
+                f"the class {names.OWNER_CLASS}, so a higher priority can preempt it: "
+                f"{owner_class.why_not_granted(self.cache, pod, reservation)}"
             )
             self.events.record(pod, "Unprotected", message, warning=True)
 

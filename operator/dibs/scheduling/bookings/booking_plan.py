@@ -110,6 +110,8 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
     last = window or (times and not times.recurs and times.window(times.schedule.starts_at))
     shown = last and {"start": instant(last.start), "end": instant(last.end)}
+    # A schedule whose windows are far too long is in one that began years ago.
+    never_had_one = answer.reason == Reason.TOO_LONG and not stored
     booked = calendar.total(rsvset, stored) if rsvset and stored and not stored.lapsed else {}
     return BookingStatus.of(
         fields,
@@ -119,7 +121,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         confirmed_generation=generation,
         booked=amounts.render(_without_pods(booked)),
         missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
-        window=shown or booking.status.window,
+        window=None if never_had_one else shown or booking.status.window,
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
     )
 

@@ -16,7 +16,10 @@ NOTICE_SECONDS = 600
 # For so long at most, a window that has ended keeps its room until the next one has closed the nodes.
 SUCCESSOR_SECONDS = 5
 POLL_SECONDS = 0.05
-LIMIT_NEEDED = "Its reserved window has ended, and another team has booked the queue's limit that it takes"
+LIMIT_NEEDED = (
+    "dibs evicts this pod, as its reserved window has ended and another team's confirmed window needs "
+    "the share of the queue's limit that it takes"
+)
 
 
 @dataclass(frozen=True)

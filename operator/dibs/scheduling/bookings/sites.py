@@ -125,7 +125,10 @@ class Sites:
                 causes.add(unfit_reason.summary)
             elif name := lacking(rooms[node.name]):
                 taken[name] = max(taken.get(name, 0), node.capacity[name] - rooms[node.name].get(name, 0))
-        for name, value in taken.items():
-            share = amounts.describe({name: value})
-            causes.add(f"on a node with too little {name}, as DaemonSets take {share} of it")
-        return f"it would be {', or '.join(sorted(causes))}" if causes else "the cluster has no nodes"
+        # The nearest misses come first, and the nodes that the template never asked for last.
+        said = [
+            f"on a node with too little {name}, as DaemonSets take {amounts.describe({name: value})} of it"
+            for name, value in sorted(taken.items())
+        ]
+        said += sorted(causes, key=lambda cause: (cause == node_rules.NOT_SELECTED.summary, cause))
+        return f"it would be {', or '.join(said)}" if said else "the cluster has no nodes"

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dibs.api import names, selectors
 from dibs.api.selectors import Requirement
 from dibs.model import Cache, Node, PendingPod, Reservation, queues, steering, terms
+from dibs.scheduling.fit.node_rules import NOT_SELECTED
 from dibs.scheduling.fit.reasons import UnfitReason
 
 NOT_NAMED = UnfitReason("on a control-plane node, whose node group its queue does not name")
@@ -15,7 +16,12 @@ def unfit_reason(cache: Cache, reservation: Reservation, node: Node) -> UnfitRea
         return None
     rules = queues.ancestors(cache.queues, reservation.queue).affinity.get("nodeGroupAffinity") or {}
     named = [*(rules.get(terms.REQUIRED) or ()), *(rules.get(terms.PREFERRED) or ())]
-    return None if node.labels.get(cache.config.node_group_label) in named else NOT_NAMED
+    if node.labels.get(cache.config.node_group_label) in named:
+        return None
+    # To name the group would not help a template that rules the node out by itself.
+    return (
+        NOT_NAMED if terms.selects_node(reservation.template.spec, node.name, node.labels) else NOT_SELECTED
+    )
 
 
 def barred_nodes(cache: Cache, reservation: Reservation) -> list[str]:

@@ -4,6 +4,8 @@ from dibs.api import selectors
 from dibs.model import Node, Pod, terms
 from dibs.scheduling.fit.reasons import UnfitReason
 
+NOT_SELECTED = UnfitReason("on a node that the pod's node selector or affinity rules out")
+
 
 def unfit_reason(pod: Pod, node: Node) -> UnfitReason | None:
     if node.unavailable:
@@ -11,7 +13,7 @@ def unfit_reason(pod: Pod, node: Node) -> UnfitReason | None:
     if taint := selectors.untolerated(node.taints, pod.spec.get("tolerations") or ()):
         return UnfitReason("on a node with an untolerated taint", taint)
     if not terms.selects_node(pod.spec, node.name, node.labels):
-        return UnfitReason("on a node that the pod's node selector or affinity rules out")
+        return NOT_SELECTED
     for feature in pod.pending.features if pod.pending else ():
         if feature not in node.features:
             return UnfitReason("on a node that does not declare a feature", feature)

@@ -108,7 +108,11 @@ def queue_of(cache: Cache, pod: Pod) -> str:
 
 def message(pod: Pod, lapse: str) -> str:
     cause = CAUSES.get(lapse, "is outside a live reservation")
+    return f"The pod {cause}, so {consequence(pod)}"
+
+
+def consequence(pod: Pod) -> str:
     return (
-        f"The pod {cause}, so the class dibs-owner does not protect it. It has its own priority, "
-        f"{pod.priority}, and dibs preempts it for a pod of a higher one"
+        f"the class dibs-owner does not protect it. It has its own priority, {pod.priority}, "
+        "and dibs preempts it for a pod of a higher one"
     )

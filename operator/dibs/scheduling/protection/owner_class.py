@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from dibs.api import names
-from dibs.model import Cache, Pod, Reservation, ReservationInfo, reservation_info
+from dibs.api import names, quantities
+from dibs.model import Cache, Pod, Reservation, ReservationInfo, amounts, reservation_info
 from dibs.scheduling.pod import eligibility, routing, schedule
 from dibs.scheduling.pod.schedule import Others
 from dibs.scheduling.protection.lapses import covers
@@ -30,6 +30,21 @@ def granted_by(cache: Cache, pod: Pod, others: Others, first_choice: str = "") -
         if suits and cache.config.protects(info.reservation):
             return info.reservation
     return None
+
+
+def why_not_granted(cache: Cache, pod: Pod, reservation: Reservation) -> str:
+    """For an owner that lacks the class. What the webhook saw when the pod was created is not recorded."""
+    if ranked_by_kueue(pod):
+        return f"Kueue would rank it by that class, as it lacks the label {KUEUE_PRIORITY}"
+    reserved = cache.amount(reservation)
+    if not covers(reserved, [pod]):
+        for name, value in sorted(amounts.resources(pod.requests).items()):
+            if value > reserved.get(name, 0) and (name in reserved or "/" in name):
+                needs, has = (quantities.show(name, each) for each in (value, reserved.get(name, 0)))
+                return f"it requests {name} {needs}, and the reservation has {has}"
+        return "it requests nothing that the reservation has"
+    room = "" if pod.requires_reservation else " or had no room for it"
+    return f"when it was created, the reservation did not exist{room}, or the webhook was down"
 
 
 def ranked_by_kueue(pod: Pod) -> bool:

@@ -24,7 +24,7 @@ def unfit_reason(
         if not (limited := sorted(wanted.amount.keys() & queue.limit.keys() & requested.keys())):
             continue
         if names.BOOKING_UID in reservation.labels and (devices := [name for name in limited if "/" in name]):
-            return UnfitReason("booked for fewer devices, which its queue limits", ", ".join(devices))
+            return _too_few_devices(cache, info, requested, others, devices)
         changed = running.newly_beyond(cache, now)
         left = _left(cache, view, queue, {**changed, queues.BEYOND + reservation.uid: None}, wanted, limited)
         for name in limited:
@@ -33,6 +33,19 @@ def unfit_reason(
                 detail = f"{name}: {more} more than is reserved, and {spare} left in queue {queue.name}"
                 return UnfitReason("too small, in a queue whose limit is taken", detail, left.get(name, 0))
     return None
+
+
+def _too_few_devices(
+    cache: Cache, info: ReservationInfo, requested: Amounts, others: Collection[Pod], devices: list[str]
+) -> UnfitReason:
+    """Either the pod alone is larger than the member, or other owners have taken what it needs."""
+    booked = cache.in_queue_terms(info.amount)
+    if larger := [name for name in devices if requested[name] > booked.get(name, 0)]:
+        return UnfitReason("booked for fewer devices, which its queue limits", ", ".join(larger))
+    name, taken = devices[0], cache.in_queue_terms(amounts.of([*info.owners, *others]))
+    left = amounts.subtract(booked, taken).get(name, 0)
+    needs, spare = (quantities.show(name, value) for value in (requested[name], left))
+    return UnfitReason(f"in use, with too little {name} left", f"needs {needs}, {spare} left", left)
 
 
 def _left(
