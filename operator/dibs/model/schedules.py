@@ -139,7 +139,10 @@ class Times:
 def clipped(spans: Sequence[Span], start: float, end: float) -> list[Span]:
     """The parts of the spans, which are in order and apart, that lie between these times."""
     first, last = bisect_right(spans, start, key=itemgetter(1)), bisect_left(spans, end, key=itemgetter(0))
-    return [(max(begins, start), min(ends, end)) for begins, ends in spans[first:last]]
+    if parts := list(spans[first:last]):
+        parts[0] = max(parts[0][0], start), parts[0][1]
+        parts[-1] = parts[-1][0], min(parts[-1][1], end)
+    return parts
 
 
 def _spans(schedule: Schedule, start: float, end: float) -> list[Span]:

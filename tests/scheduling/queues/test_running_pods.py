@@ -183,6 +183,27 @@ def test_a_window_that_opens_as_another_ends_sees_its_overstayers(once, team):
     assert teams.leaving() == (["p"] if team == "b" else [])
 
 
+@pytest.mark.parametrize(
+    ("team", "spec", "answer"),
+    [
+        ("b", {}, "Confirmed"),
+        ("a", {}, "OverLimit"),
+        ("b", {"terminationGracePeriodSeconds": 900}, "OverLimit"),
+    ],
+)
+def test_an_overstayer_that_can_be_evicted_keeps_no_other_team_from_booking(team, spec, answer):
+    teams = Teams(2)
+    teams.patch("all", spec={"limit": {GPU: "8"}})
+    teams.ask(book("x", 8, 0, 1))
+    assert teams.join("p", **spec)
+    teams.reach(2)
+    assert teams.ask(book("y", 8, 5, 1, team))[1] == answer
+    assert teams.leaving() == []
+    teams.reach(5)
+    assert teams.leaving() == (["p"] if answer == "Confirmed" else [])
+    assert taken(teams, "all") == 8
+
+
 def test_an_extension_that_was_refused_stays_so_at_the_windows_end():
     teams = Teams(2)
     teams.patch("all", spec={"limit": {"cpu": "2"}})

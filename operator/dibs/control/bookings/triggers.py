@@ -26,6 +26,7 @@ from dibs.model.devices.claims import ClaimTemplate
 from dibs.model.resource_quotas import ResourceQuota
 from dibs.model.schedules import Span
 from dibs.model.store import latest
+from dibs.scheduling.bookings import confirm
 from dibs.scheduling.conditions import Reason
 
 
@@ -57,6 +58,7 @@ class Triggers:
         self.queues.on_released.append(self.calendar.note_freed)
         self.queues.on_overstayers.append(self.endings.enqueue)
         cache.priority_classes.listeners.append(self._priority_class_changed)
+        cache.budgets.listeners.append(self._budget_changed)
         cache.runtime_classes.listeners.append(lambda *_: self.calendar.note_changed())
         cache.storage_classes.listeners.append(lambda *_: self.calendar.note_changed("", [Reason.NO_ROOM]))
 
@@ -80,6 +82,10 @@ class Triggers:
     def _priority_class_changed(self, old: object, new: object) -> None:
         if old is None:
             self.calendar.note_changed("", [Reason.INVALID_SPEC])
+
+    def _budget_changed(self, _: object, new: object) -> None:
+        if new is None and self.cache.admissions.unplanned:  # An overstayer may give way now.
+            self.calendar.note_changed("", [Reason.OVER_LIMIT])
 
     def _retry_sets(self) -> None:
         """Retry the refused sets that have no Booking, and so can name objects of any namespace."""
@@ -113,7 +119,9 @@ class Triggers:
             self.calendar.note_taken(*_around(new))
         if new is None and (rsvset := self.cache.sets.get(key)) and rsvset.booking:
             self.bookings.queue.enqueue(rsvset.booking)
-        if old and new and (old.on_nodes, old.lost) != (new.on_nodes, new.lost):
+        if not (old and new) or (old.on_nodes, old.lost) == (new.on_nodes, new.lost):
+            return
+        if old.lost != new.lost or not confirm.fits_beside_all(self.cache, key, self.calendar.clock()):
             self._recheck(*new.on_nodes)  # It may have taken the nodes of newer ones.
 
     def _recheck(self, *nodes: str) -> None:

@@ -188,6 +188,13 @@ def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
     return {task: dict(nodes) for task, nodes in found.items()}
 
 
+def fits_beside_all(cache: Cache, uid: str, now: float) -> bool:
+    """Whether a confirmed set takes no room that another is confirmed for."""
+    rsvset, entry = cache.sets.get(uid), cache.calendar.entries.get(uid)
+    spans = spans_of(cache, entry.times, now) if entry else []
+    return bool(rsvset and spans and still_fits(cache, rsvset, spans, Room(cache, uid)))
+
+
 def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view: Room) -> bool:
     """Whether its confirmed nodes still suit it, and have room beside the entries that `view` counts."""
     stored = rsvset.confirmation

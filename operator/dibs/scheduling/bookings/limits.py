@@ -185,7 +185,8 @@ class Limits:
     ) -> None:
         self._total = {**total, MEMBER_BYTES: calendar.member_bytes(rsvset)}
         self._checks: list[_Check] = []
-        in_queue = view.booked_in_queue if booked_only else view.in_queue
+        giving_way = () if booked_only else overstayers.giving_way(cache, rsvset)
+        in_queue = view.booked_in_queue if booked_only else partial(view.in_queue, without=giving_way)
         for queue in queues.ancestors(cache.queues, rsvset.queue).queues:
             if not queue.limit.keys().isdisjoint(total):
                 within = [line for at, line in cache.calendar.queues.items() if view.within(at, queue.name)]

@@ -11,6 +11,7 @@ from dibs.api import names
 from dibs.model import Amounts, Cache, Pod, ReservationSet, queues
 from dibs.model.custom_resource import LATEST
 from dibs.model.queues import Admission, Shortfall
+from dibs.scheduling.bookings import until
 from dibs.scheduling.preemption import victims
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import running
@@ -25,12 +26,16 @@ def in_queue(cache: Cache, queue: str, unplanned: Iterable[Admission]) -> dict[s
     """The uids of the pods that count against this queue, each with whether it overstays a window."""
     within = partial(queues.is_within, cache.queues)
     return {
-        uid: admission.until == LATEST and not admission.running.ordinary
+        uid: _overstays(admission)
         for admission in unplanned
         if admission.running and admission.counts_in(queue, within)
         for uid in admission.running.pods
         if uid in cache.pods
     }
+
+
+def _overstays(admission: Admission) -> bool:
+    return admission.until == LATEST and not (admission.running and admission.running.ordinary)
 
 
 def pods_in(cache: Cache, queue: str) -> list[Pod]:
@@ -47,6 +52,20 @@ def is_own(cache: Cache, rsvset: ReservationSet, pod: Pod) -> bool:
 def _evictable(cache: Cache, rsvset: ReservationSet, pods: Mapping[str, bool]) -> list[Pod]:
     overstaying = (cache.pods[uid] for uid, overstays in pods.items() if overstays)
     return [pod for pod in overstaying if not (pod.deleting or is_own(cache, rsvset, pod))]
+
+
+def giving_way(cache: Cache, rsvset: ReservationSet) -> set[str]:
+    """The keys of the admissions that do not count against this set, as it would evict their pods at once."""
+
+    def gives_way(pod: Pod | None) -> bool:
+        return not (pod and (is_own(cache, rsvset, pod) or until.may_stay(cache, pod)))
+
+    return {
+        queues.OUTSIDE + cache.pods[pods[0]].owner_group
+        for admission in cache.admissions.unplanned
+        if _overstays(admission) and admission.running and (pods := admission.running.pods)[0] in cache.pods
+        if all(gives_way(cache.pods.get(uid)) for uid in pods)
+    }
 
 
 def judge(

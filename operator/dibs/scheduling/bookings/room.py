@@ -1,6 +1,6 @@
 """What is taken on a node or in a queue at some time: by what is confirmed, and by what is held."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
@@ -87,8 +87,8 @@ class Room:
                 left[use.key] = amounts.subtract(left[use.key], use.amount)
         return found
 
-    def in_queue(self, name: str, start: float, end: float) -> list[Use]:
-        """With its descendants."""
+    def in_queue(self, name: str, start: float, end: float, without: Container[str] = ()) -> list[Use]:
+        """With its descendants, and `without` the admissions that have these keys."""
         own = self._cache.sets.get(self._own)
         # The extension of a set that has ended takes its overstayers in again.
         taken_in = self._own if own and own.ended else None
@@ -99,6 +99,7 @@ class Room:
             if each.until > start
             and uid != self._own
             and uid not in counted_in_own
+            and uid not in without
             and not (each.running and each.running.asker == taken_in)
             and each.counts_in(name, self.within)
         )

@@ -90,5 +90,9 @@ def is_as_good_as_gone(cache: Cache, pod: Pod, now: float) -> bool:
     """Whether a pod stops within minutes: it is terminating, or no budget can keep it from its eviction."""
     if pod.finished or pod.grace > BRIEF_GRACE_SECONDS:
         return pod.finished
-    guarded = (budget.covers(pod) for budget in cache.budgets.near([pod]))
-    return pod.deleting or (is_due_for_eviction(cache, pod, now) and not any(guarded))
+    return pod.deleting or (is_due_for_eviction(cache, pod, now) and not may_stay(cache, pod))
+
+
+def may_stay(cache: Cache, pod: Pod) -> bool:
+    """Whether a budget or a long grace period may keep a pod running after dibs has asked to evict it."""
+    return pod.grace > BRIEF_GRACE_SECONDS or any(budget.covers(pod) for budget in cache.budgets.near([pod]))
