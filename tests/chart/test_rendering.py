@@ -68,10 +68,18 @@ def test_two_replicas_are_spread_and_never_both_evicted(defaults):
     assert (spread["topologyKey"], spread["labelSelector"]) == ("kubernetes.io/hostname", selector)
 
 
-def test_it_removes_the_pods_of_users_only_by_eviction(defaults):
-    rules = defaults["ClusterRole", "dibs"]["rules"]
-    assert [each["verbs"] for each in rules if "pods" in each["resources"]] == [["get", "list", "watch"]]
-    assert [each["verbs"] for each in rules if "pods/eviction" in each["resources"]] == [["create"]]
+def verbs_on(resource, rendered):
+    return [
+        each["verbs"] for each in rendered["ClusterRole", "dibs"]["rules"] if resource in each["resources"]
+    ]
+
+
+def test_it_may_delete_pods_only_with_the_policy_that_confines_it_to_its_own_class(defaults, helm):
+    assert verbs_on("pods", defaults) == [["get", "list", "watch"], ["delete"]]
+    assert verbs_on("pods/eviction", defaults) == [["create"]]
+    binding = defaults["ValidatingAdmissionPolicyBinding", "dibs-deletions"]
+    assert binding["spec"]["validationActions"] == ["Deny"]
+    assert verbs_on("pods", render(helm, "--set=webhook.enabled=false")) == [["get", "list", "watch"]]
 
 
 def test_default_settings(defaults):
