@@ -32,6 +32,10 @@ class RoutedPods:
     def add(self, routing_id: str, reservation: str, pod: Pod, now: float) -> None:
         if routing_id in self._routed:
             self._drop(routing_id)
+        # A StatefulSet tries many times a second to create a pod that is refused after the webhook.
+        expected = self._by_reservation[reservation].items() if pod.name else ()
+        for earlier_try in [key for key, each in expected if each.pod.title == pod.title]:
+            self._drop(earlier_try)
         self._routed[routing_id] = RoutedPod(reservation, pod, now + UNSEEN_SECONDS)
         self._by_reservation.add(reservation, routing_id, self._routed[routing_id])
 
