@@ -63,6 +63,8 @@ class DaemonPods:
         return daemon_set in self._sizes
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        if latest(old, new).role:  # Some of dibs's own pods are marked as static ones.
+            return
         for pod, present in changes(old, new):
             self._index(pod, present)
         for name in {daemon_set_of(pod) for pod in (old, new) if pod and pod.permanent} - {""}:

@@ -158,3 +158,11 @@ def test_a_member_that_keeps_off_a_new_node_does_not_name_the_daemon_set():
     teams.settle(60)
     (member,) = teams.cache.reservations.values()
     assert "keeping room for a DaemonSet" in member.message and "agent" not in member.message
+
+
+def test_the_bridge_of_a_handover_is_not_taken_for_a_static_pod():
+    teams, changed = Teams(1), []
+    teams.cache.daemon_pods.listeners.append(changed.append)
+    teams.ask(book("x", 8, 0, 1))
+    assert teams.join("p")
+    assert changed == []
