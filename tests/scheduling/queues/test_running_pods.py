@@ -1,5 +1,7 @@
 """A queue's limit, where pods take more than was reserved, or for longer."""
 
+import asyncio
+
 import pytest
 
 from dibs.api import names
@@ -202,6 +204,19 @@ def test_an_overstayer_that_can_be_evicted_keeps_no_other_team_from_booking(team
     teams.reach(5)
     assert teams.leaving() == (["p"] if answer == "Confirmed" else [])
     assert taken(teams, "all") == 8
+
+
+@pytest.mark.parametrize("once", [False, True])
+@pytest.mark.parametrize("first_timer", ["of the set", "of the owners"])
+def test_an_owner_counts_once_at_every_step_of_its_windows_end(once, first_timer):
+    teams = Teams(1, limit={GPU: 8})
+    teams.ask(booking("x", gpus(8), namespace="a", schedule=window(0, 1), allocateOnce=once))
+    assert teams.join("p")
+    teams.now, uid = START + HOUR, teams.cache.pods["p"].membership.set
+    (teams.queues.enqueue if first_timer == "of the set" else teams.queues.enqueue_overstayers)(uid)
+    assert asyncio.run(teams.queues.run_cycle()).admitted["a"][GPU] == 8000
+    while teams.step():
+        assert taken(teams) == 8
 
 
 def test_an_extension_that_was_refused_stays_so_at_the_windows_end():

@@ -50,7 +50,7 @@ class QueueController:
         self.on_overstayers: list[Callable[[str], None]] = []
         self.on_released: list[Callable[[], None]] = []
         self._demands: dict[str, Demand] = {}
-        self._window_opened = False  # a confirmed set's demand is new since the last cycle
+        self._at_window_edge = False  # a window may have opened or ended since the last cycle
         self._stale: set[str] = set()  # the reservations and sets whose demand may have changed
         self._found: admit.AdmissionCycle | None = None  # None once a demand or a queue has changed
         self._aliases = cache.device_aliases  # as the demands were read
@@ -102,7 +102,7 @@ class QueueController:
         # From here on nothing else runs, so the decision is about one moment.
         for uid in list(self._stale):
             self._read(uid)
-        if self._window_opened:
+        if self._at_window_edge:
             self._read_ended_windows()
         if self._found is None:
             self._cache.calendar.now = self._clock()
@@ -117,13 +117,13 @@ class QueueController:
             self._found = None
         if demand:
             self._demands[uid] = demand
-            self._window_opened |= demand.confirmed and (before is None or before.wants != demand.wants)
+        self._at_window_edge |= demands.marks_window_edge(before, demand)
 
     def _read_ended_windows(self) -> None:
-        """A window that opens as another ends must see its overstayers, whichever timer fires first."""
+        """Overstayers take the place of their members in one cycle, whichever timer fires first."""
         for key in demands.of_ended_windows(self._cache, self._clock()):
             self._read(key)
-        self._window_opened = False
+        self._at_window_edge = False
 
     def _publish(self, found: admit.AdmissionCycle) -> None:
         admissions = self._cache.admissions

@@ -42,7 +42,7 @@ def of(cache: Cache, uid: str, now: float) -> Demand | None:
     if uid.startswith(BEYOND):
         return _of_pods(uid, running.beyond(cache, uid.removeprefix(BEYOND), now))
     if reservation := cache.reservations.get(uid):
-        return _of_reservation(cache, reservation)
+        return _of_reservation(cache, reservation, now)
     rsvset = cache.sets.get(uid)
     if rsvset and rsvset.live and (rsvset.queue or cache.config.queue_required):
         return _of_set(cache, rsvset, now)
@@ -63,14 +63,22 @@ def everyone(cache: Cache) -> list[str]:
     return [*cache.reservations.queued, *cache.sets, *(key for uid in groups for key in keys_of_pods(uid))]
 
 
+def marks_window_edge(before: Demand | None, after: Demand | None) -> bool:
+    """Whether this change may come from a window that has opened or ended."""
+    of_window = (
+        each.confirmed or (each.running and each.running.unplanned) for each in (before, after) if each
+    )
+    return any(of_window) and (before and before.wants) != (after and after.wants)
+
+
 def of_ended_windows(cache: Cache, now: float) -> set[str]:
-    """The keys of the sets that have owners past their window, and the keys of those owners."""
+    """The keys of the owners that are past their window, and of their members and sets."""
     return {
         key
         for uid in cache.pods.of_set
         for pod in cache.pods.of_set[uid].values()
         if pod.membership and 0 < pod.membership.end <= now
-        for key in (uid, *keys_of_pods(pod.owner_group))
+        for key in (uid, pod.holder, *keys_of_pods(pod.owner_group))
     }
 
 
@@ -84,11 +92,11 @@ def _of_pods(key: str, taken: Admission | None) -> Demand | None:
     )
 
 
-def _of_reservation(cache: Cache, reservation: Reservation) -> Demand | None:
+def _of_reservation(cache: Cache, reservation: Reservation, now: float) -> Demand | None:
     rsvset, queue = cache.sets.get(reservation.set), reservation.queue
     if (rsvset and rsvset.live and rsvset.queue == queue) or not (queue or cache.config.queue_required):
         return None
-    if not reservation.live or reservation.fatal_error:
+    if not running.is_counted(cache, reservation, now) or reservation.fatal_error:
         return None
     wants = quota.usage(cache, reservation)
     has = _has(cache, reservation, wants)

@@ -17,7 +17,7 @@ def outside(cache: Cache, owner_group: str, now: float) -> Admission | None:
     An owner counts if it had a window or has that class. Any other is an ordinary pod.
     """
     reservation = cache.reservations.get(owner_group)
-    if reservation and _stands_for_owners(cache, reservation, now):
+    if reservation and is_counted(cache, reservation, now):
         return None
     if not (pods := _counted(cache, owner_group, now)):
         return None
@@ -37,7 +37,7 @@ def outside(cache: Cache, owner_group: str, now: float) -> Admission | None:
     return Admission(queue, requested, end if deleted and now < end else LATEST, running)
 
 
-def _stands_for_owners(cache: Cache, reservation: Reservation, now: float) -> bool:
+def is_counted(cache: Cache, reservation: Reservation, now: float) -> bool:
     """A confirmed member outlives its window, uncounted, until the next window has closed its node."""
     rsvset = cache.sets.get(reservation.set)
     return reservation.live and not (
@@ -86,7 +86,7 @@ def beyond(cache: Cache, uid: str, now: float, owners: list[Pod] | None = None) 
     if not (excess := _excess(cache, reservation, cache.info(uid).owners if owners is None else owners)):
         return None
     running = Running((), reservation.set or uid)
-    if _stands_for_owners(cache, reservation, now):
+    if is_counted(cache, reservation, now):
         return Admission(reservation.queue, excess, until.span(cache, reservation)[1], running)
     if not (counted := _counted(cache, uid, now)) or _used_up_until(cache, reservation, counted, now) is None:
         return None  # They count in whole, or not at all.
