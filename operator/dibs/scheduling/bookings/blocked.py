@@ -71,6 +71,8 @@ def _in_the_way(
                 each for each, value in needs.items() if not room.how_many(rooms[name], taken, {each: value})
             }
 
+        if all(pod.role or pod.permanent for pod in cache.pods.on_node[name].values()):
+            return
         uses = view.on_node(name, *span)
         strangers = staying.on(name, lambda pods: not short(uses, pods), going)
         owners = [*filter(lasts, cache.pods.on_node[name].values())]
