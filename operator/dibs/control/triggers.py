@@ -71,6 +71,7 @@ class Triggers:
             self._holders([pod.holder], URGENT if lost and pod.role is not Role.BRIDGE else ORDINARY)
             self.reservations.note_owner(pod)
             self.queues.enqueue(pod.holder)
+            self._holders(self._successors(pod.holder))
         if pod.node and (pod.reservation or pod.has_owner_class):
             self.queues.enqueue_pods(*{each.owner_group for each in (old, new) if each})
         if old and old.holder and old.holder != pod.holder:
@@ -88,6 +89,14 @@ class Triggers:
         if pod.node and (new is None or new.finished):  # Room has come free.
             here = cache.reservations.on_node[pod.node]
             self._holders(uid for uid in here if not cache.reservations[uid].ready)
+
+    def _successors(self, uid: str) -> list[str]:
+        """The unplaced members in this one's slot, which inherit its room once that is idle."""
+        reservations = self.cache.reservations
+        if not ((member := reservations.get(uid)) and (slot := member.slot)):
+            return []
+        in_slot = reservations.in_slot[member.set, slot.task, slot.index].values()
+        return [other.uid for other in in_slot if other.uid != uid and other.live and not other.node]
 
     def _pod_changed_for_scheduler(self, old: Pod | None, new: Pod | None) -> None:
         pod = latest(old, new)
