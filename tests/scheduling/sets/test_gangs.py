@@ -105,6 +105,17 @@ def test_a_gang_that_must_share_a_zone_is_judged_zone_by_zone(replicas, too_big,
     )
 
 
+def test_a_successor_is_reconciled_when_its_predecessors_pods_change(monkeypatch):
+    cluster = settled(gang(1, allocateOnce=False))
+    (old,), (hold,), woken = cluster.cache.reservations, cluster.cache.pods, set()
+    cluster.patch("s", spec={"tasks": [task("work", 1, {"cpu": 3})]})
+    while len(cluster.cache.reservations) == 1:
+        assert cluster.step()
+    monkeypatch.setattr(cluster.reservations.queue, "enqueue", lambda uid, *_: woken.add(uid))
+    cluster.patch(hold, status={"phase": "Running"})
+    assert woken >= cluster.cache.reservations.keys() > {old}
+
+
 def test_a_member_that_hands_its_room_to_its_successor_reports_no_loss():
     cluster = settled(gang(1, allocateOnce=False))
     (old,) = cluster.cache.reservations
