@@ -118,9 +118,9 @@ def test_a_pod_whose_annotation_is_removed_has_its_own_priority_and_is_shown(kub
 
     def outside_hours():
         totals = json.loads(terminal.out("kubectl dibs report --queue vision -o json"))["totals"]
-        return [total["outsideHours"] for total in totals if total["resource"] == GPU]
+        return sum(total["outsideHours"] for total in totals if total["resource"] == GPU)
 
-    assert until(outside_hours, "the report has the pod")[0] > 0
+    until(lambda: outside_hours() > 0, "the pod's hours are more than the report rounds away")
 
     teams.apply("speech", gpu_pod("equal", namespace="speech"))
     expect.waits("equal", "Unschedulable", namespace="speech")
