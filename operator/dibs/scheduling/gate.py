@@ -9,7 +9,7 @@ from dibs.scheduling.conditions import Cut
 from dibs.scheduling.devices import filter as devices
 from dibs.scheduling.fit import control_plane
 from dibs.scheduling.fit.reasons import UnfitReason
-from dibs.scheduling.protection import lapses
+from dibs.scheduling.protection import denials, lapses
 from dibs.scheduling.queues import extensions, overflow, quota
 from dibs.scheduling.sets import membership
 
@@ -23,6 +23,7 @@ siblings_being_packed = membership.siblings_being_packed
 preempts_by_priority = members.preempts_by_priority
 wasted_on = members.wasted_on
 end_of_window = until.of_set
+why_unprotected = denials.why_not_granted
 
 claims_declined = devices.declined
 claims_missing = devices.missing

@@ -3,7 +3,7 @@
 import pytest
 
 from dibs.control.writers.events import Events
-from dibs.scheduling.protection import owner_class
+from dibs.scheduling.protection import denials
 from tests.builders import booking, pod, task
 from tests.fake.bookings import GPU, Teams, book, window
 
@@ -60,8 +60,8 @@ def test_a_member_is_called_too_small_only_if_the_pod_alone_is_larger(used, want
         ({GPU: 4, "cpu": "2100m"}, {}, "it requests cpu 2100m, and the reservation has 2"),
         (
             {GPU: 4},
-            {owner_class.KUEUE_QUEUE: "q"},
-            f"Kueue would rank it by that class, as it lacks the label {owner_class.KUEUE_PRIORITY}",
+            {denials.KUEUE_QUEUE: "q"},
+            f"Kueue would rank it by that class, as it lacks the label {denials.KUEUE_PRIORITY}",
         ),
         (
             {GPU: 4, "cpu": 2},

@@ -4,12 +4,12 @@ import pytest
 
 from dibs.api import names
 from dibs.model import pods
-from dibs.scheduling.protection import owner_class
+from dibs.scheduling.protection import denials, owner_class
 from tests.builders import booking, pod, task
 from tests.fake.bookings import GPU, Teams, book, window
 
 WAITS = {names.AFFINITY: "{}"}
-QUEUE_NAME = {owner_class.KUEUE_QUEUE: "q"}
+QUEUE_NAME = {denials.KUEUE_QUEUE: "q"}
 
 
 def gets_class(teams, requests, controller=None, ahead=(), **fields):
@@ -55,9 +55,9 @@ def test_any_other_pod_gets_it_only_for_room_that_is_reserved_and_unused():
     [
         ({"labels": QUEUE_NAME}, False),
         ({"labels": QUEUE_NAME, "controller": "ReplicaSet"}, False),
-        ({"controller": "StatefulSet", "schedulingGates": [{"name": owner_class.KUEUE_GATE}]}, False),
+        ({"controller": "StatefulSet", "schedulingGates": [{"name": denials.KUEUE_GATE}]}, False),
         ({"labels": QUEUE_NAME, "controller": "Job"}, True),
-        ({"labels": QUEUE_NAME | {owner_class.KUEUE_PRIORITY: "low"}}, True),
+        ({"labels": QUEUE_NAME | {denials.KUEUE_PRIORITY: "low"}}, True),
     ],
 )
 def test_a_pod_that_kueue_ranks_by_its_class_does_not_get_it(fields, expected):

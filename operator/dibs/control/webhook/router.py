@@ -19,7 +19,7 @@ from dibs.scheduling.colocation import limits
 from dibs.scheduling.fit import filters
 from dibs.scheduling.pod import routing
 from dibs.scheduling.pod.routing import Route
-from dibs.scheduling.protection import owner_class
+from dibs.scheduling.protection import denials, owner_class
 
 log = logging.getLogger(__name__)
 
@@ -80,7 +80,7 @@ class Router:
             # Called again after another webhook's change, which has made it a pod that dibs declines.
             return _both(_patch(pod.pending.routed_from or names.DEFAULT_SCHEDULER, None), _own_class(pod))
         if self._out_of_step():
-            return _own_class(pod) if owner_class.ranked_by_kueue(pod) else {}
+            return _own_class(pod) if denials.ranked_by_kueue(pod) else {}
         pod = await self._with_ancestors(pod)
         names_dibs = cache.config.only_dibs_binds(pod)
         if not (

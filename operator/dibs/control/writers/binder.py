@@ -16,7 +16,6 @@ from dibs.model.custom_resource import instant
 from dibs.model.memberships import Membership
 from dibs.model.storage import BOUND_BY_CONTROLLER
 from dibs.scheduling import gate
-from dibs.scheduling.protection import owner_class
 
 
 def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
@@ -100,7 +99,7 @@ class Binder:
             message = (
                 f"Reservation {reservation.name} protects its owners, but the webhook did not give this pod "
                 f"the class {names.OWNER_CLASS}, so a higher priority can preempt it: "
-                f"{owner_class.why_not_granted(self.cache, pod, reservation)}"
+                f"{gate.why_unprotected(self.cache, pod, reservation)}"
             )
             self.events.record(pod, "Unprotected", message, warning=True)
 
