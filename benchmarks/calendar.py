@@ -12,8 +12,8 @@ from dibs.api import names
 from dibs.model import Cache, Config
 from dibs.model.bookings import records
 from dibs.model.custom_resource import instant
-from dibs.scheduling.bookings import calendar_plan
-from dibs.scheduling.bookings.calendar_plan import Confirm
+from dibs.scheduling.calendar import calendar_plan
+from dibs.scheduling.calendar.calendar_plan import Confirm
 
 NOW, HOUR, GPU = 1_800_000_000, 3600, "nvidia.com/gpu"
 BOOKINGS, NODES, TEAMS, DAYS = 10_000, 5_000, 50, 7

@@ -13,7 +13,7 @@ from dibs.model import schedules
 from dibs.model.bookings.calendar import Entry
 from dibs.model.bookings.outlook import HOUR, Outlook
 from dibs.model.schedules import DAY, Schedule, Times
-from dibs.scheduling.bookings import free
+from dibs.scheduling.calendar import free
 from tests.fake.cluster import START, FakeCluster, node
 
 GPU = "nvidia.com/gpu"

@@ -10,7 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dibs.sandbox.errors import ApiError
-from dibs.scheduling.bookings import answers, booking_plan
+from dibs.scheduling.bookings import booking_plan
+from dibs.scheduling.calendar import answers
 from tests import builders
 from tests.fake import odd_objects
 from tests.fake.bookings import Teams, book

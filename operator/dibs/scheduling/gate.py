@@ -4,7 +4,8 @@ from collections.abc import Collection, Container
 
 from dibs.api import Json
 from dibs.model import Cache, Node, PendingPod, Placeholder, Pod, Reservation, ReservationInfo
-from dibs.scheduling.bookings import guard, members, until
+from dibs.scheduling.bookings import guard, members
+from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Cut
 from dibs.scheduling.devices import filter as devices
 from dibs.scheduling.fit import control_plane

@@ -10,7 +10,7 @@ from dibs.api import limits, names
 from dibs.model import schedules, sets
 from dibs.model.bookings import as_set, calendar, records
 from dibs.model.schedules import DAY, Times
-from dibs.scheduling.bookings import calendar_plan, confirm
+from dibs.scheduling.calendar import calendar_plan, confirm
 from tests.builders import booking, claim_template, claiming, queue, task
 from tests.fake.bookings import GPU, HOUR, Teams, book, cron, window
 from tests.fake.cluster import START, thing

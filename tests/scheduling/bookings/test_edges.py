@@ -4,7 +4,7 @@ import pytest
 
 from dibs.api import names
 from dibs.cli.why import sets_and_queues
-from dibs.scheduling.bookings import answers
+from dibs.scheduling.calendar import answers
 from tests.builders import booking, pod, reservation_set
 from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
 from tests.fake.cluster import START, budget, merged

@@ -5,7 +5,8 @@ from collections import defaultdict
 from dibs.api import Json
 from dibs.model import Amounts, Cache, amounts, daemon_pods
 from dibs.model.sets import Task
-from dibs.scheduling.bookings import room, sites
+from dibs.scheduling.calendar import sites
+from dibs.scheduling.capacity import room
 from dibs.scheduling.fit import daemon_sets, node_rules
 
 

@@ -19,9 +19,9 @@ from dibs.model.bookings import calendar, records
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, Times
-from dibs.scheduling.bookings import calendar_plan
-from dibs.scheduling.bookings.calendar_plan import CalendarAction, Confirm, Fetch, Refuse
-from dibs.scheduling.bookings.limits import No
+from dibs.scheduling.calendar import calendar_plan
+from dibs.scheduling.calendar.calendar_plan import CalendarAction, Confirm, Fetch, Refuse
+from dibs.scheduling.calendar.limits import No
 from dibs.scheduling.conditions import Reason
 
 log = logging.getLogger(__name__)

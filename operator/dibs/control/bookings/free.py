@@ -14,7 +14,8 @@ from dibs.cluster.client import ApiError, Client
 from dibs.cluster.pacing import Pace, paced
 from dibs.model import Cache, Pod
 from dibs.model.bookings.outlook import KEY, Outlook
-from dibs.scheduling.bookings import free, room
+from dibs.scheduling.calendar import free
+from dibs.scheduling.capacity import room
 from dibs.scheduling.fit import daemon_sets
 
 log = logging.getLogger(__name__)

@@ -26,7 +26,7 @@ from dibs.model.devices.claims import ClaimTemplate
 from dibs.model.resource_quotas import ResourceQuota
 from dibs.model.schedules import Span
 from dibs.model.store import latest
-from dibs.scheduling.bookings import confirm
+from dibs.scheduling.calendar import confirm
 from dibs.scheduling.conditions import Reason
 
 

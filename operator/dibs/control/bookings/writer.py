@@ -9,7 +9,7 @@ from dibs.cluster import kinds
 from dibs.cluster.client import JSON_PATCH, Client, ignoring
 from dibs.model import Cache, ReservationSet
 from dibs.model.bookings import calendar
-from dibs.scheduling.bookings.calendar_plan import Confirm
+from dibs.scheduling.calendar.calendar_plan import Confirm
 
 
 @dataclass

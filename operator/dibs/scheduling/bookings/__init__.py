@@ -1,1 +1,1 @@
-"""Bookings: what the calendar confirms, and the edges of a window."""
+"""A Booking: its status, and the edges of its windows."""

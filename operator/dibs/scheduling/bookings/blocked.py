@@ -7,8 +7,10 @@ from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
-from dibs.scheduling.bookings import blockers, clearing, limits, overstayers, room, until
-from dibs.scheduling.bookings.fit import Fit
+from dibs.scheduling.bookings import blockers, clearing, overstayers
+from dibs.scheduling.calendar import limits
+from dibs.scheduling.calendar.fit import Fit
+from dibs.scheduling.capacity import room, until
 from dibs.scheduling.conditions import Reason
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from dibs.api import names
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.scheduling import gate
-from dibs.scheduling.bookings import room, until
+from dibs.scheduling.capacity import room, until
 from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.preemption import for_reservation, victims
 from dibs.scheduling.reservation import asks

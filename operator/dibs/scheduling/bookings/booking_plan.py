@@ -12,7 +12,8 @@ from dibs.model.bookings import calendar
 from dibs.model.custom_resource import ENDED, Status, instant, seconds
 from dibs.scheduling import conditions
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.bookings import answers, blocked, limits
+from dibs.scheduling.bookings import blocked
+from dibs.scheduling.calendar import answers, limits
 from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reason
 from dibs.scheduling.sets import member_summary
 

@@ -24,7 +24,9 @@ from dibs.model import (
 from dibs.model.custom_resource import instant
 from dibs.scheduling import gate
 from dibs.scheduling.actions import Action, Delete, Evict, ReleaseBridge, RequeueAt
-from dibs.scheduling.bookings import blockers, guard, members, room, sites, until
+from dibs.scheduling.bookings import blockers, guard, members
+from dibs.scheduling.calendar import sites
+from dibs.scheduling.capacity import room, until
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import daemon_sets, resources
 from dibs.scheduling.preallocation import gathering

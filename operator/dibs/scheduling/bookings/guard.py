@@ -9,7 +9,7 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.custom_resource import instant
 from dibs.model.queues import Admission
-from dibs.scheduling.bookings import room, until
+from dibs.scheduling.capacity import room, until
 from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.fit.reasons import UnfitReason
 

@@ -11,7 +11,7 @@ from dibs.api import names
 from dibs.model import Amounts, Cache, Pod, ReservationSet, queues
 from dibs.model.custom_resource import LATEST
 from dibs.model.queues import Admission, Shortfall
-from dibs.scheduling.bookings import until
+from dibs.scheduling.capacity import until
 from dibs.scheduling.preemption import victims
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import running

@@ -9,7 +9,7 @@ from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.protection import Lapse
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.bookings import until
+from dibs.scheduling.capacity import until
 
 CAUSES: dict[str, str] = {
     Lapse.OUTSIDE: "runs outside any reservation",

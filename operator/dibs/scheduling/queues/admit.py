@@ -13,7 +13,8 @@ from dibs.model import Amounts, Cache, Queue, amounts, queues
 from dibs.model.devices import aliases
 from dibs.model.queues import Admission, Ancestors, Shortfall
 from dibs.scheduling import conditions
-from dibs.scheduling.bookings import guard, overstayers, until
+from dibs.scheduling.bookings import guard, overstayers
+from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import demands
 from dibs.scheduling.queues.demands import Demand

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
 from dibs.model.queues import BEYOND, OUTSIDE, Admission, Running
-from dibs.scheduling.bookings import until
+from dibs.scheduling.capacity import until
 from dibs.scheduling.queues import quota, running
 from dibs.scheduling.reservation import asks, handover
 from dibs.scheduling.sets import gangs, member_summary, membership

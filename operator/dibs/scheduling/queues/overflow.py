@@ -7,7 +7,7 @@ from dibs.model import Amounts, Cache, Pod, Queue, ReservationInfo, amounts, que
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.queues import Admission
-from dibs.scheduling.bookings import room
+from dibs.scheduling.capacity import room
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.queues import running
 

@@ -6,7 +6,7 @@ from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.custom_resource import LATEST
 from dibs.model.queues import BEYOND, Admission, Running
-from dibs.scheduling.bookings import until
+from dibs.scheduling.capacity import until
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import quota
 

@@ -11,7 +11,8 @@ from dibs.model.custom_resource import Status, instant, seconds
 from dibs.model.sets import Task
 from dibs.scheduling import backoff, conditions
 from dibs.scheduling.actions import Recheck, RequeueAt
-from dibs.scheduling.bookings import answers, clearing, ending
+from dibs.scheduling.bookings import clearing, ending
+from dibs.scheduling.calendar import answers
 from dibs.scheduling.conditions import Cut, Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.queues import extensions, quota

@@ -10,10 +10,11 @@ from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.custom_resource import LATEST, instant
 from dibs.model.schedules import DAY, Span, Times, clipped
-from dibs.scheduling.bookings import first_free, limits, room, sites, until
-from dibs.scheduling.bookings.fit import Fit, Nodes, Short
-from dibs.scheduling.bookings.limits import Limits, No
-from dibs.scheduling.bookings.room import Room
+from dibs.scheduling.calendar import first_free, limits, sites
+from dibs.scheduling.calendar.fit import Fit, Nodes, Short
+from dibs.scheduling.calendar.limits import Limits, No
+from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import node_rules, volumes
 from dibs.scheduling.queues import quota, running

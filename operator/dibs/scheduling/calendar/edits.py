@@ -4,7 +4,8 @@ from collections import Counter
 
 from dibs.model import Cache, ReservationSet, amounts
 from dibs.model.custom_resource import LATEST
-from dibs.scheduling.bookings import confirm, until
+from dibs.scheduling.calendar import confirm
+from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.sets import member_summary
 

@@ -12,7 +12,7 @@ from dibs.model import Amounts, Cache, Node, PendingPod, Reservation, amounts, t
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.sets import Task
-from dibs.scheduling.bookings import room
+from dibs.scheduling.capacity import room
 from dibs.scheduling.fit import control_plane, node_rules, volumes
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks

@@ -10,10 +10,10 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import YEAR, Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY, Schedule
-from dibs.scheduling.bookings.fit import Fit, Short
-from dibs.scheduling.bookings.limits import Limits
-from dibs.scheduling.bookings.room import Room
-from dibs.scheduling.bookings.sites import Site, Sites
+from dibs.scheduling.calendar.fit import Fit, Short
+from dibs.scheduling.calendar.limits import Limits
+from dibs.scheduling.calendar.sites import Site, Sites
+from dibs.scheduling.capacity.room import Room
 
 # It looks a short way ahead first, as the answer is mostly near.
 STRIDES = (DAY / 4, 8 * DAY, 60 * DAY, YEAR)

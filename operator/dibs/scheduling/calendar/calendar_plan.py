@@ -9,10 +9,11 @@ from dibs.model import Booking, Cache, Queue, ReservationSet, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.schedules import DAY, Span
-from dibs.scheduling.bookings import confirm, edits, limits, room, sizes, until
-from dibs.scheduling.bookings.fit import Fit, Nodes
-from dibs.scheduling.bookings.limits import Limits, NamespaceLimit, No
-from dibs.scheduling.bookings.room import Room
+from dibs.scheduling.calendar import confirm, edits, limits, sizes
+from dibs.scheduling.calendar.fit import Fit, Nodes
+from dibs.scheduling.calendar.limits import Limits, NamespaceLimit, No
+from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 
 

@@ -13,8 +13,9 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import MEMBER_BYTES, Timeline, Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times, Window
-from dibs.scheduling.bookings import blockers, overstayers, until
-from dibs.scheduling.bookings.room import Room
+from dibs.scheduling.bookings import blockers, overstayers
+from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import admit
 

@@ -3,7 +3,7 @@
 from dibs.api import limits
 from dibs.model import Booking, Cache, ReservationSet, bounds
 from dibs.model.schedules import Times
-from dibs.scheduling.bookings.limits import No
+from dibs.scheduling.calendar.limits import No
 from dibs.scheduling.conditions import Reason
 
 

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
 from dibs.model.bookings.calendar import Entry, Use
-from dibs.scheduling.bookings import until
+from dibs.scheduling.capacity import until
 from dibs.scheduling.fit import daemon_sets
 
 

@@ -3,8 +3,9 @@
 from dibs.model import Booking, Cache, ReservationSet
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import instant
-from dibs.scheduling.bookings import calendar_plan, until
-from dibs.scheduling.bookings.confirm import HORIZON_DAYS
+from dibs.scheduling.calendar import calendar_plan
+from dibs.scheduling.calendar.confirm import HORIZON_DAYS
+from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Answer, Reason
 
 FIRST_FITS = "It first fits"

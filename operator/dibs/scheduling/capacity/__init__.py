@@ -1,0 +1,1 @@
+"""What is taken on each node and in each queue, and until when."""
