@@ -27,6 +27,7 @@ TABLES = {
     "ReservationSet": "sets",
     "ReservationQueue": "queues",
     "Booking": "bookings",
+    "MaintenanceWindow": "maintenance",
     "Node": "nodes",
     "Namespace": "namespaces",
     "PriorityClass": "priority_classes",
@@ -73,6 +74,13 @@ def node(name="n1", allocatable=None, *, labels=None, ready=True, **spec):
             "conditions": [{"type": "Ready", "status": str(ready)}],
         },
     )
+
+
+def maintenance(name, *nodes, start=None, duration="8h", selector=None, **schedule):
+    """A MaintenanceWindow. `start` is in seconds since 1970, and `selector` has the nodes' labels."""
+    where = {"nodeNames": list(nodes)} if nodes else {"nodeSelector": {"matchLabels": selector}}
+    when = {"duration": duration, **({"startsAt": instant(start)} if start else {}), **schedule}
+    return thing("MaintenanceWindow", name, spec={**where, "schedule": when})
 
 
 def budget(name, allowed, key="app"):

@@ -5,6 +5,7 @@ from dibs.model.bookings.records import Booking as Booking
 from dibs.model.cache import Cache as Cache
 from dibs.model.config import Config as Config
 from dibs.model.custom_resource import CustomResource as CustomResource
+from dibs.model.maintenance import Maintenance as Maintenance
 from dibs.model.nodes import Node as Node
 from dibs.model.pods import PendingPlaceholder as PendingPlaceholder
 from dibs.model.pods import PendingPod as PendingPod

@@ -28,6 +28,7 @@ from dibs.model.devices import aliases
 from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
 from dibs.model.indexers import PodStore, ReservationStore, SetStore
+from dibs.model.maintenance import Maintenance, MaintenanceStore, claims_differ
 from dibs.model.node_scans import NodeScans
 from dibs.model.nodes import Node
 from dibs.model.owner_matcher import Matcher, Rule
@@ -50,6 +51,7 @@ class Cache:
         self.sets: Final = SetStore()
         self.bookings: Final = BookingStore()
         self.queues: Final = Store(queues.parse)
+        self.maintenance: Final = MaintenanceStore()
         self.nodes: Final[Store[Node]] = Store(self._parse_node)
         self.namespaces: Final = Store(classes.Namespace.parse)
         self.priority_classes: Final = Store(classes.PriorityClass.parse)
@@ -89,6 +91,7 @@ class Cache:
         self.reservations.listeners.append(self._reservation_changed)
         self.sets.listeners.append(self._set_changed)
         self.nodes.listeners.append(self._node_changed)
+        self.maintenance.listeners.append(self._maintenance_changed)
         self.queues.listeners.append(self._follow_aliases)
         self.devices.classes.listeners.append(self._follow_aliases)
         self.runtime_classes.listeners.append(lambda *_: self._outdate(*self._infos))
@@ -221,7 +224,15 @@ class Cache:
             for pod in list(self.matcher.waiting_for(its_pods)):
                 self.pods.put(pod.uid, self.with_ancestors(pod))
 
+    def _maintenance_changed(self, old: Maintenance | None, new: Maintenance | None) -> None:
+        if claims_differ(old, new):
+            for window, _ in changes(old, new):
+                for node in filter(window.covers, self.nodes.values()):
+                    self.scans.touch(node.name)
+
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if old and not new:
+            self.maintenance.forget_node(old.name)
         if (node := new or old) and old != new:
             self.scans.touch(node.name)
             self._outdate(*(pod.holder for pod in self.pods.on_node[node.name].values()))

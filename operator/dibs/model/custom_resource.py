@@ -9,6 +9,7 @@ from pydantic import ValidationError
 
 from dibs.api import Json, durations, names
 from dibs.api.annotations import describe
+from dibs.api.maintenance_window import MaintenanceWindowStatus
 from dibs.api.reservation import Condition, Phase, ReservationSpec, ReservationStatus
 from dibs.api.reservation_queue import ReservationQueueStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
@@ -20,7 +21,7 @@ LATEST = 253402300799  # the last second that RFC 3339 can spell in UTC
 ENDED = (Phase.SUCCEEDED, Phase.EXPIRED, Phase.FAILED)
 NO_CONDITION = Condition(type="", status="Unknown")
 
-Status = ReservationStatus | ReservationSetStatus | ReservationQueueStatus
+Status = ReservationStatus | ReservationSetStatus | ReservationQueueStatus | MaintenanceWindowStatus
 
 
 @dataclass(slots=True)
