@@ -1286,6 +1286,11 @@ spec:
                 type: string
                 description: 'If the calendar has no room for it as it is written now: the first start
                   at which it has.'
+              confirmedUntil:
+                format: date-time
+                type: string
+                description: 'For a recurring schedule: the end of the last confirmed window. Absent if
+                  all or none are.'
             type: object
         required:
         - spec

@@ -234,6 +234,8 @@ class ReservationSetStatus(Counts):
     """With an idleTimeout: since when it has had no owner."""
     first_free_at: AwareDatetime | None = None
     """If the calendar has no room for it as it is written now: the first start at which it has."""
+    confirmed_until: AwareDatetime | None = None
+    """For a recurring schedule: the end of the last confirmed window. Absent if all or none are."""
 
 
 class ReservationSet(Model):

@@ -77,6 +77,13 @@ class ReservationSet(CustomResource):
         return self.confirmation is not None and not self.confirmation.lost
 
     @property
+    def confirmed_until(self) -> float | None:
+        """The end of the last confirmed window, if the schedule has later ones that are yet to be checked."""
+        stored = self.confirmation
+        stands = stored and stored.digest == self.calendar_digest and not (stored.lost or stored.lapsed)
+        return stored.until if stored and stands else None
+
+    @property
     def confirmed_nodes(self) -> dict[str, dict[str, int]]:
         """By task and node: how many members the calendar has room for there."""
         return (self.confirmation.nodes or {}) if self.confirmation and self.confirmed else {}

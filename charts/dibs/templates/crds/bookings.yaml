@@ -1289,6 +1289,11 @@ spec:
                 type: string
                 description: 'If the calendar has no room for it as it is written now: the first start
                   at which it has.'
+              confirmedUntil:
+                format: date-time
+                type: string
+                description: 'For a recurring schedule: the end of the last confirmed window. Absent if
+                  all or none are.'
               queue:
                 type: string
                 description: The ReservationQueue that it counts against.

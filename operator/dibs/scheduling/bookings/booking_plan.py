@@ -124,6 +124,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
         window=None if never_had_one else shown or booking.status.window,
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
+        confirmed_until=rsvset and not over and conditions.timestamp(rsvset.confirmed_until),
     )
 
 
@@ -156,7 +157,7 @@ def _of_set(
         for each in rsvset.status.conditions or ()
         if each.type != CONFIRMED
     ]
-    left_out = {"observed_generation", "conditions", "first_free_at"}
+    left_out = {"observed_generation", "conditions", "first_free_at", "confirmed_until"}
     return rsvset.status.model_dump(exclude=left_out), said
 
 

@@ -119,6 +119,7 @@ def render(
         expires_at=conditions.timestamp(cut.end if cut and not window else rsvset.deadline),
         idle_since=conditions.timestamp(result.idle_since),
         first_free_at=schedule and first_free,
+        confirmed_until=schedule and conditions.timestamp(rsvset.confirmed_until),
     )
 
 
