@@ -54,6 +54,7 @@ def installed(shared_cluster, tmp_path_factory):
         ("no", "create bookings -n default"),
         ("no", "patch bookings -n default"),
         ("no", "patch reservationqueues"),
+        ("no", "create maintenancewindows"),
     ],
 )
 def test_what_the_operator_may_do(installed, answer, question):

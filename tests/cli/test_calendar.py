@@ -10,7 +10,7 @@ from dibs.cli.errors import Failure
 from dibs.model.bookings.outlook import Outlook
 from dibs.model.custom_resource import instant
 from tests.builders import booking, task
-from tests.fake.cluster import START, FakeCluster
+from tests.fake.cluster import START, FakeCluster, maintenance
 
 GPU, HOUR, DAY = "nvidia.com/gpu", 3600, 86400
 MIDNIGHT = START // DAY * DAY + DAY
@@ -102,3 +102,37 @@ def test_names_stay_text():
     assert r"a/[red];,\x1b[2J\r END:VEVENT 16" in drawn(found, resource=odd)
     (event,) = icalendar.Calendar.from_ical(ics.render(found, START)).walk("VEVENT")
     assert event["summary"] == r"ml/b: a/[red];,\x1b[2J\r END:VEVENT 16"
+
+
+DOWN = FREE.model_copy(
+    update={
+        "down": Outlook(
+            capacity=FREE.capacity,
+            steps=[(START, (0,)), (MIDNIGHT + 6 * HOUR, (16_000,)), (MIDNIGHT + 12 * HOUR, (0,))],
+        )
+    }
+)
+
+
+def summaries(agenda):
+    return [
+        event["summary"] for event in icalendar.Calendar.from_ical(ics.render(agenda, START)).walk("VEVENT")
+    ]
+
+
+def test_an_administrator_sees_maintenance_by_name():
+    firmware = maintenance("firmware", selector={}, start=MIDNIGHT + 6 * HOUR, duration="6h")
+    firmware["status"] = {"nodeCount": 5, "nodes": list("abcde")}
+    week = report(firmware, maintenance("over", "a", start=START), free=DOWN)
+    assert "(down)  ............777777777777........................" in drawn(week)
+    assert "firmware      Sat 2027-01-16 06:00 UTC   Sat 2027-01-16 12:00 UTC   a, b, c and 2 more" in drawn(
+        week
+    )
+    assert summaries(week) == ["Maintenance firmware: a, b, c and 2 more"]
+
+
+def test_a_team_sees_how_much_is_down():
+    week = report(free=DOWN)
+    assert "(down)  ............777777777777........................" in drawn(week)
+    assert "DOWN   FROM                       TO\n16     Sat 2027-01-16 06:00 UTC" in drawn(week)
+    assert summaries(week) == [f"Maintenance: {GPU} 16"]

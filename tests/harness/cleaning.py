@@ -22,6 +22,7 @@ KINDS = (
     "StatefulSet",
     "DaemonSet",
     "Booking",
+    "MaintenanceWindow",
     "ReservationSet",
     "ReservationQueue",
     "Reservation",

@@ -71,10 +71,10 @@ async def take(client: Client, *only: Kind) -> Snapshot:
             await informer.list()
             informers.append(informer)
         except ApiError as error:
+            if error.code == 404 and each.kind in (*kinds.DRA, kinds.BOOKINGS, kinds.MAINTENANCE):
+                continue
             if error.code == 404 and each.kind in kinds.OWN:
                 raise Failure(NO_CRD) from error
-            if error.code == 404 and each.kind in (*kinds.DRA, kinds.BOOKINGS):
-                continue
             if error.code != 403 or each.kind in ESSENTIAL:
                 raise
             forbidden.append(each.kind)
@@ -123,7 +123,8 @@ async def fill(client: Client, kind: Kind, store: Store[Any], namespace: str = "
     try:
         await informer.list()
     except ApiError as error:
-        if error.code == 404:
+        if error.code != 404:
+            raise
+        if kind != kinds.MAINTENANCE:  # An earlier release has no such kind, and so no maintenance.
             raise Failure(NO_BOOKINGS) from error
-        raise
     return informer

@@ -1,4 +1,4 @@
-"""The report of `dibs calendar`: each window between two times, and what is free."""
+"""The report of `dibs calendar`: each window between two times, the maintenance, and what is free."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -24,8 +24,28 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
         "to": instant(end),
         "capacity": amounts.render(outlook.capacity) if outlook else {},
         "windows": sorted(found, key=lambda each: (each["start"], each["namespace"], each["name"])),
-        "free": _free(outlook, start, end) if outlook else [],
+        "maintenance": _maintenance(cache, start, end),
+        "down": _steps(outlook.down, start, end) if outlook and outlook.down else [],
+        "free": _steps(outlook, start, end) if outlook else [],
     }
+
+
+def _maintenance(cache: Cache, start: int, end: int) -> list[Json]:
+    listed = [
+        {
+            "name": maintenance.name,
+            "uid": maintenance.uid,
+            "recurs": times.recurs,
+            "start": instant(window.start),
+            "end": instant(window.end),
+            "nodeCount": maintenance.status.node_count or 0,
+            "nodes": maintenance.status.nodes or [],
+        }
+        for maintenance in cache.maintenance.values()
+        if (times := maintenance.times)
+        for window in _windows(times, start, end)
+    ]
+    return sorted(listed, key=lambda window: (window["start"], window["name"]))
 
 
 def _of_booking(cache: Cache, booking: Booking, start: int, end: int) -> list[Json]:
@@ -72,7 +92,7 @@ def _window(about: CustomResource, queue: str, total: Amounts, times: Times, win
     }
 
 
-def _free(outlook: Outlook, start: int, end: int) -> list[Json]:
+def _steps(outlook: Outlook, start: int, end: int) -> list[Json]:
     steps = outlook.between(start, end)
     ends = [*(time for time, _ in steps[1:]), min(end, outlook.until or end)]
     return [

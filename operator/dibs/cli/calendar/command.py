@@ -46,7 +46,7 @@ def calendar(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Draw the coming days: what each team has booked, and what is free."""
+    """Draw the coming days: what each team has booked, what is down for maintenance, and what is free."""
     with errors.reported():
         first = date.today() if since is None else times.parse("--from", since).date()
         # Local midnights, which are not always 24 hours apart.

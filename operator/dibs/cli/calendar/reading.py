@@ -1,4 +1,4 @@
-"""Reads the bookings that the user may list, and the free amount that the leader publishes."""
+"""Reads the bookings and maintenance that the user may list, and what the leader says is free."""
 
 from pydantic import ValidationError
 
@@ -21,6 +21,8 @@ async def read(cluster: Connection, only_own: bool) -> tuple[Cache, Outlook | No
             await snapshot.fill(cluster.client, kinds.SETS, cache.sets)
     if not everyone:
         await snapshot.fill(cluster.client, kinds.BOOKINGS, cache.bookings, cluster.namespace)
+    with ignoring(403):
+        await snapshot.fill(cluster.client, kinds.MAINTENANCE, cache.maintenance)
     return cache, await _outlook(cluster)
 
 

@@ -4,7 +4,7 @@ from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import groupby, pairwise
+from itertools import pairwise
 
 from rich.text import Text
 
@@ -19,6 +19,7 @@ from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
 
 WIDTH = 91
+NAMED_NODES = 3
 CELLS_A_DAY = (48, 24, 12, 8, 6, 4, 3, 2, 1)
 # From none of the cluster to all of it. Only none gets the first mark, and only all the last.
 BLOCKS, ASCII = "·▁▂▃▄▅▆▇█", ".123456789#"
@@ -41,7 +42,8 @@ def render(report: Json, midnights: Sequence[float], resource: str, marks: str =
     return paragraphs(
         _chart(report, midnights, resource, marks),
         _windows(report["windows"]) or [text("Nothing is booked in these days.")],
-        _free(report["free"], resource) if resource in report["capacity"] else [],
+        _maintenance(report["maintenance"]) or _down(report["down"], resource),
+        _steps("FREE", report["free"], resource) if resource in report["capacity"] else [],
     )
 
 
@@ -51,6 +53,10 @@ def _span(part: Json) -> Span:
 
 def _amount(part: Json, resource: str) -> int:
     return quantities.parse(part["resources"].get(resource, 0))
+
+
+def _amounts(steps: list[Json], resource: str) -> list[tuple[Span, int]]:
+    return [(_span(step), _amount(step, resource)) for step in steps]
 
 
 def _team(window: Json) -> str:
@@ -67,8 +73,11 @@ def _chart(report: Json, midnights: Sequence[float], resource: str, marks: str) 
             booked[_team(each)].append(Use(*_span(each), {resource: amount}, ""))
     now = pods.timestamp(report["from"])
     rows = [(team, _most(uses, resource, edges, now), "yellow") for team, uses in sorted(booked.items())]
+    down = _amounts(report["down"], resource)
+    if any(amount for _, amount in down):
+        rows.append(("(down)", [max(cell, default=None) for cell in _by_cell(down, edges)], "red"))
     if resource in report["capacity"]:
-        free = [(_span(each), _amount(each, resource)) for each in report["free"]]
+        free = _amounts(report["free"], resource)
         rows.append(("(free)", [min(each, default=None) for each in _by_cell(free, edges)], "green"))
     if not rows:
         return []
@@ -130,9 +139,29 @@ def _windows(windows: list[Json]) -> list[Text]:
     return capped(["TEAM", "NAME", "START", "END", "AMOUNT", "STATUS"], rows)
 
 
-def _free(steps: list[Json], resource: str) -> list[Text]:
-    rows: list[list[str | Text]] = []
-    for amount, same in groupby(steps, lambda each: each["resources"][resource]):
-        spans = [_span(each) for each in same]
-        rows.append([rounded(resource, amount), times.shown(spans[0][0]), times.shown(spans[-1][1])])
-    return capped(["FREE", "FROM", "TO"], rows)
+def _maintenance(windows: list[Json]) -> list[Text]:
+    rows = [[window["name"], *map(times.shown, _span(window)), node_names(window)] for window in windows]
+    return capped(["MAINTENANCE", "START", "END", "NODES"], rows)
+
+
+def node_names(window: Json) -> str:
+    """The first few nodes of a maintenance window, and how many more it has."""
+    named, more = window["nodes"][:NAMED_NODES], window["nodeCount"] - NAMED_NODES
+    return (", ".join(named) or "none") + (f" and {more} more" if more > 0 else "")
+
+
+def _down(steps: list[Json], resource: str) -> list[Text]:
+    """What maintenance takes, for a user who may not list the windows."""
+    return _steps("DOWN", [step for step in steps if _amount(step, resource)], resource)
+
+
+def _steps(title: str, steps: list[Json], resource: str) -> list[Text]:
+    """One row for each unbroken time in which the amount stays the same."""
+    runs: list[tuple[str, float, float]] = []
+    for step in steps:
+        amount, (start, end) = step["resources"][resource], _span(step)
+        if runs and (runs[-1][0], runs[-1][2]) == (amount, start):
+            start = runs.pop()[1]
+        runs.append((amount, start, end))
+    rows = [[rounded(resource, amount), times.shown(start), times.shown(end)] for amount, start, end in runs]
+    return capped([title, "FROM", "TO"], rows)
