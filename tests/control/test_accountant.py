@@ -223,3 +223,61 @@ async def test_the_metrics_name_the_queue_and_the_namespace(cluster):
         ("dibs_capacity_lost", "q", "team", "Booking", "b"): 1,
         ("dibs_capacity_lost", "", "default", "ReservationSet", "night"): 1,
     }
+
+
+async def backed_up(cluster):
+    """The records at 08:00 on the 16th, when 64 and 32 core-hours are counted. The cluster then has none."""
+    async with leading(cluster) as leader:
+        cluster.now += DAY_SECONDS
+        await leader.flush()
+    backup, cluster.server.objects = cluster.server.objects, {}
+    return backup
+
+
+@in_loop
+async def test_a_backup_that_comes_while_dibs_runs_is_added_once(cluster):
+    backup = await backed_up(cluster)
+    cluster.now += HOUR
+    async with leading(cluster) as leader:
+        await leader.flush()
+        for counted in (40, 44):
+            cluster.now += HOUR
+            cluster.server.objects |= backup
+            await leader.flush()
+            assert await hours(cluster) == {15: 64, 16: counted}
+    async with leading(cluster) as leader:
+        cluster.server.objects |= backup
+        await leader.flush()
+    assert await hours(cluster) == {15: 64, 16: 44}
+
+
+@in_loop
+async def test_a_backup_that_comes_days_late_joins_the_days_that_are_stored(cluster):
+    backup = await backed_up(cluster)
+    async with leading(cluster) as leader:
+        cluster.now += 2 * DAY_SECONDS
+        await leader.flush()
+        cluster.server.objects |= backup
+        await leader.flush()
+    assert await hours(cluster) == {15: 64, 16: 96, 17: 96, 18: 32}
+
+
+@in_loop
+async def test_a_backup_that_comes_before_anything_is_reserved_is_not_written_over(cluster):
+    backup = await backed_up(cluster)
+    cluster.delete("r-hold")
+    cluster.delete("r")
+    async with leading(cluster) as leader:
+        cluster.server.objects |= backup
+        cluster.reserve("new", {"cpu": 1})
+        await rest()
+        cluster.now += HOUR
+        await leader.flush()
+    assert await hours(cluster) == {15: 64, 16: 33}
+
+
+@in_loop
+async def test_a_standby_that_stops_takes_the_leaders_record_for_no_backup(cluster):
+    cluster.server.objects, cluster.server.writes = await backed_up(cluster), []
+    await accountant.Accountant(cluster.cache, Archive(cluster.server, "dibs")).flush()
+    assert cluster.server.writes == []

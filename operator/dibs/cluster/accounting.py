@@ -14,7 +14,7 @@ from pydantic import ValidationError
 from dibs.api import Json, names
 from dibs.api.annotations import describe
 from dibs.cluster import kinds
-from dibs.cluster.client import ApiError, Client, ignoring
+from dibs.cluster.client import Client, ignoring
 from dibs.model.accounting.records import KEPT_DAYS, Day, Present
 
 R = TypeVar("R", Day, Present)
@@ -38,9 +38,18 @@ class Archive:
     namespace: str
     # By name: each record as it was last read or written, compressed.
     copies: dict[str, bytes] = field(default_factory=dict)
+    # By name: the resourceVersion at the last read, or None if absent. No write replaces a record unread.
+    _versions: dict[str, str | None] = field(default_factory=dict)
 
     async def present(self) -> Present | None:
         return await self._read(PRESENT, Present)
+
+    async def replaced_present(self) -> Present | None:
+        """The present record, if someone else has written it since this archive did, as a restore does."""
+        known, text = self.copies.get(PRESENT), await self._fetch(PRESENT)
+        if text is None or (known and zlib.decompress(known).decode() == text):
+            return None
+        return self._parse(PRESENT, text, Present)
 
     async def day(self, day: date) -> Day | None:
         found = await self._read(name_of(day), Day)
@@ -64,28 +73,32 @@ class Archive:
 
     async def _fetch(self, name: str) -> str | None:
         if (config_map := await self.client.find(kinds.CONFIG_MAPS.path(self.namespace, name))) is None:
+            self._versions[name] = None
             return None
         text: str = config_map.get("data", {}).get(ENTRY, "")
+        self._versions[name] = config_map.get("metadata", {}).get("resourceVersion", "")
         if name not in self.copies:
             self.copies[name] = zlib.compress(text.encode())
         return text
 
     async def _read(self, name: str, model: type[R]) -> R | None:
-        if (text := await self._fetch(name)) is None:
-            return None
+        return None if (text := await self._fetch(name)) is None else self._parse(name, text, model)
+
+    def _parse(self, name: str, text: str, model: type[R]) -> R:
         try:
             return model.model_validate_json(text)
         except ValidationError as error:
             raise Unreadable(f"ConfigMap {self.namespace}/{name} cannot be read: {describe(error)}") from None
 
     async def _write(self, name: str, text: str) -> None:
+        if name != PRESENT or name not in self._versions:
+            await self._fetch(name)
         body = _manifest(name, text)
-        try:
-            await self.client.call("PUT", kinds.CONFIG_MAPS.path(self.namespace, name), body)
-        except ApiError as error:
-            if error.code != 404:
-                raise
+        if (version := self._versions.pop(name)) is None:
             await self.client.create(kinds.CONFIG_MAPS.path(self.namespace), body)
+        else:
+            body["metadata"]["resourceVersion"] = version
+            await self.client.call("PUT", kinds.CONFIG_MAPS.path(self.namespace, name), body)
         self.copies[name] = zlib.compress(text.encode())
 
 

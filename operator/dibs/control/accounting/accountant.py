@@ -4,12 +4,14 @@ import asyncio
 import logging
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from itertools import cycle
 
 from dibs.cluster.accounting import DAYS, PRESENT, Archive, Unreadable
 from dibs.cluster.client import ApiError
 from dibs.cluster.pacing import paced
 from dibs.model import Cache, Node, Pod, Reservation
+from dibs.model.accounting import records
 from dibs.model.accounting.ledger import Ledger
 from dibs.model.accounting.records import NOTHING, Figures, Key
 from dibs.model.devices.claims import Claim
@@ -67,10 +69,11 @@ class Accountant:
         async with self._saving:
             if not self._unsaved.is_set():
                 return True
-            self._unsaved.clear()
             ledger = self._ledger
-            days, present = ledger.to_store(time.time())
             try:
+                await self._add_restored()
+                self._unsaved.clear()
+                days, present = ledger.to_store(time.time())
                 self._size = await self._archive.write(days, present)
             except ApiError as error:
                 log.warning("Cannot store the accounting records: %s", error)
@@ -78,6 +81,32 @@ class Accountant:
                 return False
             ledger.forget_before(present.since.date())
             return True
+
+    async def _add_restored(self) -> None:
+        """Add the history of a present record that comes from a backup. The caller holds the lock."""
+        ledger = self._ledger
+        try:
+            restored = await self._archive.replaced_present() if self._leading else None
+        except Unreadable:
+            self._unsaved.set()
+            return
+        if restored is None:
+            return
+        self._unsaved.set()
+        now = time.time()
+        if (missing := ledger.missing_from(restored, now)) is None:
+            return
+        # A day that the ledger has stored and forgotten is written again, so it must be whole.
+        forgotten = []
+        for day in filter(ledger.has_forgotten, missing):
+            with suppress(Unreadable):
+                forgotten.append(await self._archive.day(day))
+        for stored in filter(None, forgotten):
+            ledger.add(stored.day, records.figures(stored.totals))
+        for day, figures in missing.items():
+            ledger.add(day, figures)
+        ledger.histories = [*(ledger.histories or [now]), *restored.histories]
+        log.info("Added the accounting records of a backup")
 
     async def _enter_changes(self) -> None:
         ledger, rates, at = self._ledger, Rates(self._cache), time.time()
@@ -120,10 +149,12 @@ class Accountant:
             return False
         return True
 
-    async def _restore(self, records: Iterable[str]) -> bool:
-        """Make again those of the known records that were deleted, and return whether that has worked."""
+    async def _restore(self, names: Iterable[str]) -> bool:
+        """Take in a backup, make the deleted records again, and return whether that has worked."""
         try:
-            for name in records:
+            async with self._saving:
+                await self._add_restored()
+            for name in names:
                 if name in self._archive.copies and await self._restore_one(name):
                     for other in list(self._archive.copies):  # They are seldom deleted alone.
                         await self._restore_one(other)

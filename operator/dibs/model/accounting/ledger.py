@@ -14,6 +14,7 @@ class Ledger:
         self.rates = records.figures(stored.rates if stored else ())
         self.days: defaultdict[date, Figures] = defaultdict(dict)
         self.now = stored.since.timestamp() if stored else 0
+        self.histories = list(stored.histories) if stored else []
         self._counted_until = dict.fromkeys(self.rates, self.now)
         if stored and stored.totals:
             self.days[records.day_of(self.now)] = records.figures(stored.totals)
@@ -23,6 +24,7 @@ class Ledger:
         if rate == self.rates.get(key, NOTHING):
             return False
         self.now = max(self.now, at)
+        self.histories = self.histories or [self.now]
         if key in self.rates:
             self._count(key)
         if rate == NOTHING:
@@ -46,11 +48,29 @@ class Ledger:
             since=datetime.fromtimestamp(self.now, UTC),
             rates=records.rows(self.rates),
             totals=records.rows(self.days.get(today, {})),
+            histories=self.histories,
         )
+
+    def missing_from(self, restored: Present, now: float) -> dict[date, Figures] | None:
+        """What a restored record has counted, up to where this ledger begins. None if that is in here."""
+        if set(restored.histories) & set(self.histories):
+            return None
+        earlier = Ledger(restored)
+        earlier.advance(self.histories[0] if self.histories else now)
+        return earlier.days
+
+    def add(self, day: date, figures: Figures) -> None:
+        totals = self.days[day]
+        for key, usage in figures.items():
+            totals[key] = totals.get(key, NOTHING).plus(usage)
 
     def forget_before(self, first: date) -> None:
         for day in [day for day in self.days if day < first]:
             del self.days[day]
+
+    def has_forgotten(self, day: date) -> bool:
+        """Whether the ledger has counted on this day, and has only the day's stored record left of that."""
+        return day not in self.days and any(records.day_of(began) <= day for began in self.histories[:1])
 
     def _count(self, key: Key) -> None:
         start = max(self._counted_until[key], (self.now // DAY_SECONDS - KEPT_DAYS) * DAY_SECONDS)

@@ -46,6 +46,8 @@ class Present(BaseModel):
     since: AwareDatetime
     rates: list[Row]
     totals: list[Row]  # from the midnight before `since` until then
+    # When each history that it contains began, its own first. A restored record with others is added once.
+    histories: list[FiniteFloat] = [0]
 
 
 class Day(BaseModel):
