@@ -1027,7 +1027,8 @@ spec:
                   startsAt:
                     format: date-time
                     type: string
-                    description: The start of the only window.
+                    description: 'The start of the only window. With cron: no window starts before this
+                      time.'
                     nullable: true
                   cron:
                     maxLength: 128
@@ -1048,6 +1049,21 @@ spec:
                     - message: must be an IANA time zone, such as Europe/Berlin or UTC
                       rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2030-01-01T00:00:00Z').getHours(self)
                         >= 0
+                    nullable: true
+                  skip:
+                    items:
+                      maxLength: 80
+                      type: string
+                      x-kubernetes-validations:
+                      - message: must be a date such as 2030-03-19, a window's start such as 2030-03-19T07:45,
+                          or a range such as 2030-03-18/2030-03-22
+                        rule: self.matches('^[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.]0+)?)?([Zz]|[+-][0-9]{2}:[0-9]{2})?)?(
+                          *(?:/|[.][.]) *[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.]0+)?)?([Zz]|[+-][0-9]{2}:[0-9]{2})?)?)?$')
+                    maxItems: 100
+                    type: array
+                    description: 'With cron: the windows to leave out, by their start. Each entry is a
+                      date (2030-03-19), a time (2030-03-19T07:45) or an inclusive range (2030-03-18/2030-03-22),
+                      in timeZone unless it has an offset.'
                     nullable: true
                   duration:
                     description: How long a window lasts, in elapsed time. At its end the idle members
@@ -1082,8 +1098,11 @@ spec:
                 - duration
                 type: object
                 x-kubernetes-validations:
-                - message: needs either startsAt or cron
-                  rule: has(self.startsAt) != has(self.cron)
+                - message: needs startsAt or cron
+                  rule: has(self.startsAt) || has(self.cron)
+                - fieldPath: .skip
+                  message: is allowed only with cron
+                  rule: has(self.cron) || !has(self.skip) || size(self.skip) == 0
                 - fieldPath: .timeZone
                   message: is required with cron, and allowed only with it
                   rule: has(self.cron) == has(self.timeZone)

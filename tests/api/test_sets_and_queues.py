@@ -14,14 +14,16 @@ from tests.harness.expect import Expect
 pytestmark = pytest.mark.usefixtures("no_cluster")
 
 
-def cron(text="0 2 * * *", zone="UTC", duration="1h"):
-    return {"schedule": {"cron": text, "timeZone": zone, "duration": duration}}
+def cron(text="0 2 * * *", zone="UTC", duration="1h", **more):
+    return {"schedule": {"cron": text, "timeZone": zone, "duration": duration, **more}}
 
 
 ACCEPTED = [
     cron("*/15 9-17 1,15 JAN-jun mon-fri", "America/Argentina/Buenos_Aires"),
     *map(cron, [" @daily ", "@midnight", "@annually", "0 0 ? * 5-7", "0 0 */2 * mon", "*/120 ? ?/1 ? 01"]),
     yaml.safe_load("{schedule: {startsAt: '2030-01-01T02:00:00+01:00', duration: 90m, leadTime: 0}, ttl: 0}"),
+    cron(startsAt="2030-01-01T00:00:00Z", skip=["2030-03-19", "2030-03-20 02:00", "2030-03-21T02:00:00Z"]),
+    cron(skip=["2030-03-18/2030-03-22", "2030-04-01T02:00:00.000+02:00 .. 2030-04-05"]),
     {"tasks": [task("a", 2, app="a"), task("b", 0, app="b")], "owners": None, "minAvailable": 2},
 ]
 REFUSED = [
@@ -35,7 +37,13 @@ REFUSED = [
     ({"tasks": [task("a"), task("b")], "replicas": 3}, "spec.replicas"),
     ({"replenish": True, "allocateOnce": False}, "spec.replenish"),
     ({"assemblyTimeout": "2 weeks"}, "spec.assemblyTimeout"),
-    ({"schedule": {"duration": "1h"}}, "either startsAt or cron"),
+    ({"schedule": {"duration": "1h"}}, "needs startsAt or cron"),
+    (
+        {"schedule": {"startsAt": "2030-01-01T00:00:00Z", "duration": "1h", "skip": ["2030-01-01"]}},
+        "only with",
+    ),
+    (cron(skip=["19.3.2030"]), "must be a date such as"),
+    (cron(skip=["2030-03-19"] * 101), "spec.schedule.skip"),
     (cron("0 24 * * *"), "spec.schedule.cron"),
     (cron("0 0 2 * * *"), "spec.schedule.cron"),
     (cron("@every 6h"), "In place of @every"),

@@ -70,7 +70,9 @@ replicas: 2
 minAvailable: 1
 assemblyTimeout: 1m
 replenish: true
-schedule: {startsAt: null, cron: '@daily', timeZone: UTC, duration: 1h, leadTime: 1m, atEnd: Keep}
+schedule:
+  {startsAt: '2030-01-01T00:00:00Z', cron: '@daily', timeZone: UTC, skip: ['2030-03-19'], duration: 1h,
+   leadTime: 1m, atEnd: Keep}
 idleTimeout: 1h
 """
 

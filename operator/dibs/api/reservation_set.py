@@ -14,6 +14,7 @@ from dibs.api.template import PodTemplate
 CONFIRMED = '.status.conditions[?(@.type=="Confirmed")]'
 MAX_TASKS = 16
 MAX_REPLICAS = 5000
+MAX_SKIPS = 100
 CRON_MACROS = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -51,6 +52,15 @@ TIME_ZONE = rule(
     "self.matches('^[A-Z]') && self != 'Local' && timestamp('2030-01-01T00:00:00Z').getHours(self) >= 0",
     "must be an IANA time zone, such as Europe/Berlin or UTC",
 )
+_DATE_OR_TIME = (
+    "[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.]0+)?)?([Zz]|[+-][0-9]{2}:[0-9]{2})?)?"
+)
+SKIP_RANGE = " *(?:/|[.][.]) *"
+_SKIP = rule(
+    f"self.matches('^{_DATE_OR_TIME}({SKIP_RANGE}{_DATE_OR_TIME})?$')",
+    "must be a date such as 2030-03-19, a window's start such as 2030-03-19T07:45,"
+    " or a range such as 2030-03-18/2030-03-22",
+)
 _TOTAL = "(has(self.replicas) ? self.replicas : self.tasks.map(t, t.replicas).sum())"
 _HAS_OWNERS = rule(
     "has(self.owners) || self.tasks.all(t, has(t.owners))",
@@ -70,7 +80,8 @@ RULES_BUT_OWNERS = (
     rule("!self.?replenish.orValue(false) || self.allocateOnce", "needs allocateOnce", "replenish"),
 )
 _SCHEDULE_RULES = (
-    rule("has(self.startsAt) != has(self.cron)", "needs either startsAt or cron"),
+    rule("has(self.startsAt) || has(self.cron)", "needs startsAt or cron"),
+    rule("has(self.cron) || !has(self.skip) || size(self.skip) == 0", "is allowed only with cron", "skip"),
     rule(
         "has(self.cron) == has(self.timeZone)", "is required with cron, and allowed only with it", "timeZone"
     ),
@@ -104,11 +115,16 @@ class Schedule(Model):
     model_config = ConfigDict(json_schema_extra=checks(*_SCHEDULE_RULES))
 
     starts_at: AwareDatetime | None = None
-    """The start of the only window."""
+    """The start of the only window. With cron: no window starts before this time."""
     cron: str | None = Field(None, max_length=128, json_schema_extra=checks(_CRON))
     """The start of each window, written as for a CronJob, such as '0 2 * * *'."""
     time_zone: str | None = Field(None, max_length=64, json_schema_extra=checks(TIME_ZONE))
     """The IANA zone in which cron is read, such as Europe/Berlin."""
+    skip: list[Annotated[str, Field(max_length=80, json_schema_extra=checks(_SKIP))]] | None = Field(
+        None, max_length=MAX_SKIPS
+    )
+    """With cron: the windows to leave out, by their start. Each entry is a date (2030-03-19), a time
+    (2030-03-19T07:45) or an inclusive range (2030-03-18/2030-03-22), in timeZone unless it has an offset."""
     duration: Duration
     """How long a window lasts, in elapsed time. At its end the idle members go."""
     lead_time: Duration = "5m"

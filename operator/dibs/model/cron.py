@@ -51,33 +51,55 @@ class Cron(NamedTuple):
                         if self.matches(day, (weekday + day) % 7):
                             yield date(year, month, day)
 
-    def starts_after(self, moment: float, zone: ZoneInfo) -> Iterator[float]:
+    def days_after(self, moment: float, zone: ZoneInfo) -> Iterator["Day"]:
+        """The days that have starts, from the one on which `moment` lies."""
         if moment < END_OF_TIME:
             for day in self.dates_from(datetime.fromtimestamp(moment, zone).date()):
-                starts = _starts(self, day, zone)
-                yield from starts[bisect_right(starts, moment) :]
+                midnight, clocks_change = _midnight(day, zone)
+                yield Day(midnight, _changed_offsets(self, day, zone) if clocks_change else _offsets(self))
 
     def after(self, moment: float, zone: ZoneInfo) -> float:
         """The next start, or 0 if there is none."""
-        return next(self.starts_after(moment, zone), 0)
+        for midnight, offsets in self.days_after(moment, zone):
+            if (place := bisect_right(offsets, moment - midnight)) < len(offsets):
+                return midnight + offsets[place]
+        return 0
+
+
+class Day(NamedTuple):
+    midnight: float
+    offsets: tuple[float, ...]  # of the starts, in seconds after midnight and in order
+
+
+@lru_cache(maxsize=4096)
+def _midnight(day: date, zone: ZoneInfo) -> tuple[float, bool]:
+    """When the day begins, and whether the clocks change on it."""
+    first, last = datetime.combine(day, time(), zone), datetime.combine(day, time(23, 59, fold=1), zone)
+    return first.timestamp(), first.utcoffset() != last.utcoffset()
+
+
+@lru_cache(maxsize=1024)
+def _offsets(cron: Cron) -> tuple[float, ...]:
+    return tuple(sorted(3600.0 * hour + 60 * minute for hour in cron.hours for minute in cron.minutes))
 
 
 @lru_cache(maxsize=256)
-def _starts(cron: Cron, day: date, zone: ZoneInfo) -> list[float]:
-    """A start that the clocks skip comes at the change. Only an hourly one comes twice in a repeated hour."""
-    midnight = datetime.combine(day, time(), zone)
-    if midnight.utcoffset() == datetime.combine(day, time(23, 59, fold=1), zone).utcoffset():
-        begins, minutes = midnight.timestamp(), sorted(cron.minutes)
-        return [begins + 3600 * hour + 60 * minute for hour in sorted(cron.hours) for minute in minutes]
+def _changed_offsets(cron: Cron, day: date, zone: ZoneInfo) -> tuple[float, ...]:
+    """The offsets on a day when the clocks change. Only an hourly cron starts twice in a repeated hour."""
     passes = (0, 1) if len(cron.hours) == 24 else (0,)
-    found = set()
-    for hour in cron.hours:
-        for minute in cron.minutes:
-            start = datetime.combine(day, time(hour, minute), zone)
-            while datetime.fromtimestamp(start.timestamp(), zone) != start:
-                start += timedelta(minutes=1)
-            found |= {start.replace(fold=fold).timestamp() for fold in passes}
-    return sorted(found)
+    times = (time(hour, minute) for hour in cron.hours for minute in cron.minutes)
+    starts = [on_the_clock(datetime.combine(day, clock, zone)) for clock in times]
+    midnight, _ = _midnight(day, zone)
+    return tuple(
+        sorted({start.replace(fold=fold).timestamp() - midnight for start in starts for fold in passes})
+    )
+
+
+def on_the_clock(local: datetime) -> datetime:
+    """The same time, or the moment of the change if the clocks skip it."""
+    while datetime.fromtimestamp(local.timestamp(), local.tzinfo) != local:
+        local += timedelta(minutes=1)
+    return local
 
 
 def _values(field: str, lowest: int, highest: int) -> frozenset[int]:

@@ -177,7 +177,10 @@ def _read(found: ReservationSet, stored: Json, annotations: Json) -> None:
         when = schedule.starts_at, schedule.duration, schedule.lead, found.deadline
         cron = [raw["schedule"].get(key) for key in ("cron", "timeZone")]
         what = [(task.name, task.replicas, task.member.digest, task.member.yields) for task in found.tasks]
-        found.calendar_digest = reservations.digest_of([when, cron, what, found.queue, found.replenish])
+        # Stored confirmations have the digest, so it must stay the same for a schedule that skips nothing.
+        skipped = [[(skip.start, skip.end) for skip in schedule.skips]] if schedule.skips else []
+        checked = [when, cron, what, found.queue, found.replenish, *skipped]
+        found.calendar_digest = reservations.digest_of(checked)
 
 
 def _too_many(rsvset: ReservationSet) -> str:
