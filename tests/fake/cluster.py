@@ -13,8 +13,8 @@ from dibs.model.config import Config
 from dibs.model.custom_resource import instant
 from dibs.scheduling.actions import UpdateStatus
 from dibs.scheduling.context import Context, ReconcileMemory
+from dibs.scheduling.plans import reservation_plan
 from dibs.scheduling.pod import schedule
-from dibs.scheduling.reservation import plan
 from tests.builders import pod, reservation
 
 START = 1_800_000_000
@@ -158,7 +158,7 @@ class FakeCluster:
         return Context(self.now, self.memory[holder])
 
     def next_action(self, uid="r"):
-        return plan.next_action(self.cache, uid, self.context(uid))
+        return reservation_plan.next_action(self.cache, uid, self.context(uid))
 
     def reserve(self, name="r", requests=None, *, on="n1", used=None, **fields):
         """Add a reservation that is Available, with its hold and, if some is `used`, an owner."""

@@ -14,9 +14,9 @@ from dibs.cli.top import view as top_view
 from dibs.cli.why import reports, sets_and_queues, view
 from dibs.cluster import decoding
 from dibs.model.custom_resource import instant
+from dibs.scheduling.admission import admit
+from dibs.scheduling.plans import set_plan
 from dibs.scheduling.pod import routing, schedule
-from dibs.scheduling.queues import admit
-from dibs.scheduling.sets import plan as set_plan
 from tests import builders
 from tests.fake.cluster import START, TABLES, node
 from tests.fake.simulation import Simulation

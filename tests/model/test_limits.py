@@ -8,8 +8,8 @@ from dibs.api import limits, names, quantities
 from dibs.model import amounts, pods, sets
 from dibs.sandbox import bundled
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.queues import admit
-from dibs.scheduling.sets import plan as set_plan
+from dibs.scheduling.admission import admit
+from dibs.scheduling.plans import set_plan
 from tests.builders import owner, pod, queue, reservation, reservation_set, task
 from tests.fake import odd_objects
 from tests.fake.cluster import REQUIRED, FakeCluster, expression, merged, node, with_port

@@ -8,8 +8,8 @@ from dibs.model.config import Config
 from dibs.model.node_scans import IDLE_SWEEPS, ScanUnfinished
 from dibs.scheduling.actions import Create, RequeueAt
 from dibs.scheduling.fit import resources, spread
+from dibs.scheduling.plans import set_plan
 from dibs.scheduling.preemption import for_reservation
-from dibs.scheduling.sets import plan as set_plan
 from tests.builders import pod, reservation, reservation_set, task
 from tests.fake.cluster import HOLDS, ZONE, FakeCluster, node
 from tests.fake.simulation import Simulation

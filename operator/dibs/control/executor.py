@@ -16,7 +16,7 @@ from dibs.control.writers.evictor import Evictor
 from dibs.control.writers.placeholders import PlaceholderWriter, Refused
 from dibs.control.writers.status import StatusWriter
 from dibs.model import Cache, Pod
-from dibs.scheduling import actions, gate
+from dibs.scheduling import actions, membership
 from dibs.scheduling.actions import Action
 from dibs.scheduling.context import ReconcileMemory
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -159,5 +159,5 @@ class Executor:
 
     def note_preempted(self, hold: Pod) -> None:
         reservation = self.cache.reservations.get(hold.holder)
-        if reservation and gate.is_preemptible(self.cache, reservation):
+        if reservation and membership.is_preemptible(self.cache, reservation):
             self.memory[reservation.uid].give_way(self.clock())

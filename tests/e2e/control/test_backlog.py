@@ -3,8 +3,8 @@
 import pytest
 
 from dibs.control.controllers.scheduling_queue import DETAILED
+from dibs.scheduling.plans.set_plan import BATCH
 from dibs.scheduling.pod.schedule import NONE_FITS
-from dibs.scheduling.sets.plan import BATCH
 from tests.builders import owner, pod, reservation, reservation_set, task
 from tests.harness.expect import S, at_once
 from tests.harness.waiting import until

@@ -8,7 +8,7 @@ from dibs.model.devices import requests
 from dibs.model.devices.claims import Assignment, HeldDevice, Record
 from dibs.model.devices.held import State
 from dibs.sandbox.nodes import devices
-from dibs.scheduling.devices import matching
+from dibs.scheduling.fit.devices import matching
 from tests.builders import claiming, device_request, reservation
 from tests.fake.cluster import FakeCluster, merged, node
 from tests.fake.simulation import Simulation

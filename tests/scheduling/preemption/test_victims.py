@@ -8,7 +8,7 @@ from dibs.api.selectors import equal_to
 from dibs.model import amounts
 from dibs.model.classes import Budget
 from dibs.model.pods import Pod
-from dibs.scheduling.preemption import victims
+from dibs.scheduling.fit import victims
 from tests.fake.cluster import seeded
 
 

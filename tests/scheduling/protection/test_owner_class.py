@@ -4,7 +4,8 @@ import pytest
 
 from dibs.api import names
 from dibs.model import pods
-from dibs.scheduling.protection import denials, owner_class
+from dibs.scheduling.pod import owner_class
+from dibs.scheduling.protection import denials
 from tests.builders import booking, pod, task
 from tests.fake.bookings import GPU, Teams, book, window
 

@@ -3,7 +3,7 @@
 import pytest
 
 from dibs.api import names
-from dibs.scheduling.queues import admit
+from dibs.scheduling.admission import admit
 from tests.builders import queue, reservation, reservation_set, task
 from tests.fake.cluster import FakeCluster
 

@@ -10,7 +10,7 @@ from dibs.api import names
 from dibs.api.names import Role
 from dibs.model import amounts
 from dibs.model.custom_resource import instant
-from dibs.scheduling.queues import admit
+from dibs.scheduling.admission import admit
 from dibs.scheduling.sets import gangs, member_summary
 from tests.builders import owner, pod, queue, reservation, reservation_set, task
 from tests.fake.cluster import FakeCluster, node, seeded, thing

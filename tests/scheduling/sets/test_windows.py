@@ -6,9 +6,9 @@ from dibs.api import names
 from dibs.model import schedules
 from dibs.model.custom_resource import instant
 from dibs.model.pods import timestamp
+from dibs.scheduling.plans import set_plan
+from dibs.scheduling.plans.set_plan import CreateMembers, DeleteAll, UpdateMembers, UpdateSetStatus
 from dibs.scheduling.sets import member_summary
-from dibs.scheduling.sets import plan as set_plan
-from dibs.scheduling.sets.plan import CreateMembers, DeleteAll, UpdateMembers, UpdateSetStatus
 from tests.builders import reservation_set, task
 from tests.fake.cluster import FakeCluster, node
 

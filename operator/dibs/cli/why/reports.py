@@ -8,8 +8,8 @@ from dibs.model import Cache, CustomResource, Pod, ReservationInfo, amounts
 from dibs.model.custom_resource import instant
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.devices import filter as devices
 from dibs.scheduling.fit import daemon_sets, filters, resources
+from dibs.scheduling.fit.devices import filter as devices
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import schedule
 from dibs.scheduling.pod.schedule import Outcome

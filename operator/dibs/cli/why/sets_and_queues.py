@@ -7,7 +7,7 @@ from dibs.cli import bookings
 from dibs.cli.why import daemon_sets, owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
 from dibs.model.custom_resource import instant
-from dibs.scheduling.queues import admit
+from dibs.scheduling.admission import admit
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets.member_summary import TaskSummary
 

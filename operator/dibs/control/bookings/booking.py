@@ -17,7 +17,7 @@ from dibs.control.writers.status import StatusWriter
 from dibs.model import Cache, ReservationSet
 from dibs.scheduling.bookings import booking_plan
 from dibs.scheduling.bookings.booking_plan import BookingAction, DeleteBooking, DeleteSet, UpdateBookingStatus
-from dibs.scheduling.sets import plan as set_plan
+from dibs.scheduling.plans import set_plan
 
 # The key under which it looks at the nodes whose pods have changed, and how often at most.
 PODS, PODS_SECONDS = "pods", 1

@@ -11,8 +11,7 @@ from dibs.control.workqueue import URGENT, WorkQueue
 from dibs.model import Pod
 from dibs.scheduling.actions import Action, RequeueAt
 from dibs.scheduling.context import Context
-from dibs.scheduling.pod import stand_ins
-from dibs.scheduling.reservation import plan
+from dibs.scheduling.plans import reservation_plan, stand_ins
 
 WORKERS = 16
 # A preemptor is nominated right after its victims are deleted.
@@ -47,7 +46,7 @@ class ReservationController:
         if uid not in cache.reservations:
             return stand_ins.next_action(cache, uid, self._scheduler.result(uid), ctx)
         memory.closed_at = (memory.closed_at or ctx.now) if cache.info(uid).closes_node else None
-        return plan.next_action(cache, uid, ctx)
+        return reservation_plan.next_action(cache, uid, ctx)
 
     async def run(self, linger: float) -> None:
         try:

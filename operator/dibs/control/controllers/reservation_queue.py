@@ -11,8 +11,8 @@ from collections.abc import Callable
 from dibs.control.workqueue import WorkQueue, parallelize
 from dibs.control.writers.status import StatusWriter
 from dibs.model import Cache, Node, Reservation, queues
-from dibs.scheduling.queues import admit, demands
-from dibs.scheduling.queues.demands import Demand
+from dibs.scheduling.admission import admit, demands
+from dibs.scheduling.admission.demands import Demand
 
 ALL = "queues"  # the only key of its work queue
 # An admission cycle goes through all demands, so it may take only this share of the time.

@@ -18,9 +18,9 @@ from dibs.control.writers.status import StatusWriter
 from dibs.model import Cache, Reservation
 from dibs.model.sets import Task
 from dibs.scheduling.context import Context, ReconcileMemory
+from dibs.scheduling.plans import set_plan
+from dibs.scheduling.plans.set_plan import CreateMembers, DeleteAll, SetAction, UpdateMembers, UpdateSetStatus
 from dibs.scheduling.sets import member_summary
-from dibs.scheduling.sets import plan as set_plan
-from dibs.scheduling.sets.plan import CreateMembers, DeleteAll, SetAction, UpdateMembers, UpdateSetStatus
 
 # Each plan looks at all of a set's members, so let their changes add up between two.
 PAUSE_PER_MEMBER = 0.00025

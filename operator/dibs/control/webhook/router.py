@@ -17,9 +17,9 @@ from dibs.model import Cache, Pod, pods, protection
 from dibs.model.routed_pods import RoutedPods
 from dibs.scheduling.colocation import limits
 from dibs.scheduling.fit import filters
-from dibs.scheduling.pod import routing
+from dibs.scheduling.pod import owner_class, routing
 from dibs.scheduling.pod.routing import Route
-from dibs.scheduling.protection import denials, owner_class
+from dibs.scheduling.protection import denials
 
 log = logging.getLogger(__name__)
 

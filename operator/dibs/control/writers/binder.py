@@ -15,7 +15,8 @@ from dibs.model import Cache, Pod, Reservation, Volume, VolumeClaim, pods
 from dibs.model.custom_resource import instant
 from dibs.model.memberships import Membership
 from dibs.model.storage import BOUND_BY_CONTROLLER
-from dibs.scheduling import gate
+from dibs.scheduling.capacity import until
+from dibs.scheduling.protection import denials
 
 
 def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
@@ -23,7 +24,7 @@ def _membership(cache: Cache, reservation: Reservation | None) -> Membership | N
         return None
     start = pods.timestamp(reservation.slot.window_start)
     has_window = rsvset.times and rsvset.times.window(start)
-    window = (start, gate.end_of_window(rsvset, start)) if has_window else (0, 0)
+    window = (start, until.of_set(rsvset, start)) if has_window else (0, 0)
     return Membership(rsvset.uid, reservation.queue, *window)
 
 
@@ -99,7 +100,7 @@ class Binder:
             message = (
                 f"Reservation {reservation.name} protects its owners, but the webhook did not give this pod "
                 f"the class {names.OWNER_CLASS}, so a higher priority can preempt it: "
-                f"{gate.why_unprotected(self.cache, pod, reservation)}"
+                f"{denials.why_not_granted(self.cache, pod, reservation)}"
             )
             self.events.record(pod, "Unprotected", message, warning=True)
 

@@ -7,11 +7,13 @@ from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
-from dibs.scheduling.bookings import blockers, clearing, overstayers
+from dibs.scheduling.admission import overstayers
+from dibs.scheduling.bookings import clearing
 from dibs.scheduling.calendar import limits
 from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.capacity import room, until
 from dibs.scheduling.conditions import Reason
+from dibs.scheduling.drain import blockers
 
 
 def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) -> tuple[Reason, str] | None:

@@ -22,12 +22,12 @@ from dibs.model import (
     pods,
 )
 from dibs.model.custom_resource import instant
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Delete, Evict, ReleaseBridge, RequeueAt
-from dibs.scheduling.bookings import blockers, guard, members
 from dibs.scheduling.calendar import sites
-from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity import guard, room, until
 from dibs.scheduling.context import Context
+from dibs.scheduling.drain import blockers
 from dibs.scheduling.fit import daemon_sets, resources
 from dibs.scheduling.preallocation import gathering
 from dibs.scheduling.reservation import asks, handover, moving, placement
@@ -41,7 +41,7 @@ SAMPLE = 200
 
 def closes(cache: Cache, info: ReservationInfo) -> bool:
     member = info.reservation
-    return bool(members.confirmed_nodes(cache, member)) and not member.template.pending.resource_claims
+    return bool(membership.confirmed_nodes(cache, member)) and not member.template.pending.resource_claims
 
 
 def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
@@ -50,7 +50,7 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
         return None
     if info.node and info.holds and any(ask.unschedulable for ask in info.moving):
         # The calendar has moved it off a node that is of no use. Only without its hold can it close another.
-        moved = info.node.name not in members.confirmed_nodes(cache, member)
+        moved = info.node.name not in membership.confirmed_nodes(cache, member)
         return Delete(info.holds[0]) if moved and moving.unusable(cache, info, info.node) else None
     if info.node or info.unschedulable is None:
         return None
@@ -68,7 +68,9 @@ def _options(cache: Cache, info: ReservationInfo) -> Iterator[str]:
     def usable(name: str) -> bool:
         return name in cache.nodes and _usable(cache, info, cache.nodes[name], node_filter)
 
-    yield from filter(usable, [members.own_node(cache, member), *members.confirmed_nodes(cache, member)])
+    yield from filter(
+        usable, [membership.own_node(cache, member), *membership.confirmed_nodes(cache, member)]
+    )
     yield from filter(usable, islice(sites.of(cache, member), SAMPLE))
 
 
@@ -104,7 +106,7 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
     member, share = info.reservation, amounts.min_each(bridge.requests, placement.lacks(info))
     if not (share and (node := gathering.under_way(cache, info, bridge))):
         return handover.release_bridge(bridge, ctx)
-    wanted = gate.may_ask(cache, member) and not gate.is_outdated(cache, member, bridge)
+    wanted = asks.may_ask(cache, member) and not asks.is_outdated(cache, member, bridge)
     if not (wanted and _usable(cache, info, node, asks.NodeFilter(cache, member))):
         return ReleaseBridge(bridge)
     if (stuck := _stuck(cache, member, ctx))(node.name) and _clearable(cache, info, stuck):

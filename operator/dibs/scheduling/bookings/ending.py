@@ -8,7 +8,7 @@ from dibs.model import Cache, Pod, ReservationSet
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.memberships import Membership
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.bookings import overstayers
+from dibs.scheduling.admission import overstayers
 from dibs.scheduling.capacity import until
 from dibs.scheduling.sets.member_summary import MemberSummary
 

@@ -10,10 +10,10 @@ from dibs.model import Amounts, Cache, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
-from dibs.scheduling.bookings import blockers
 from dibs.scheduling.calendar.sites import Site, Sites
 from dibs.scheduling.capacity import room
 from dibs.scheduling.capacity.room import Room
+from dibs.scheduling.drain import blockers
 from dibs.scheduling.sets.fit_estimate import shared_topology
 
 Nodes = dict[str, dict[str, int]]  # by task and node: how many members

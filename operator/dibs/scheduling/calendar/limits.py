@@ -13,11 +13,11 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import MEMBER_BYTES, Timeline, Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times, Window
-from dibs.scheduling.bookings import blockers, overstayers
+from dibs.scheduling.admission import admit, overstayers
 from dibs.scheduling.capacity import until
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.queues import admit
+from dibs.scheduling.drain import blockers
 
 Cause = tuple[Reason, str]
 # So much of a lead time, which is the default one, does not count against maxDuration.

@@ -1,1 +1,1 @@
-"""Devices that DRA serves. `plan.py` is the rule, `filter.py` the filter, and `moves.py` the move."""
+"""Holding devices that DRA serves. `plan.py` is the rule, and `moves.py` the move."""

@@ -10,7 +10,7 @@ from dibs.model.devices.requests import Group
 from dibs.scheduling.actions import Action, Delete
 from dibs.scheduling.devices.actions import CheckClaim, CreateClaim, WriteRecord
 from dibs.scheduling.devices.holding import Holding
-from dibs.scheduling.fit import avoiding
+from dibs.scheduling.pod import avoiding
 
 
 def advance(holding: Holding) -> Action | None:

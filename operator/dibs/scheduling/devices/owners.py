@@ -5,9 +5,10 @@ from dibs.model import Node, PendingPod
 from dibs.model.devices import held, slices
 from dibs.model.devices.claims import KUBERNETES_FINALIZER, Assignment, Claim
 from dibs.scheduling.actions import Action, ClaimAction, Delete, ForgetPod
-from dibs.scheduling.devices import actions, matching
-from dibs.scheduling.devices import filter as device_filter
+from dibs.scheduling.devices import actions
 from dibs.scheduling.devices.holding import Holding
+from dibs.scheduling.fit.devices import filter as device_filter
+from dibs.scheduling.fit.devices import matching
 from dibs.scheduling.fit.reasons import UnfitReason
 
 

@@ -4,8 +4,9 @@ from dibs.model import Cache, Node, PendingPod, pods
 from dibs.model.devices import held
 from dibs.scheduling.actions import Action, ClaimAction, Create, ForgetPod, ReleaseBridge, RequeueAt
 from dibs.scheduling.context import Context
-from dibs.scheduling.devices import asks, closing, matching, moves, owners, records
+from dibs.scheduling.devices import asks, closing, moves, owners, records
 from dibs.scheduling.devices.holding import Holding
+from dibs.scheduling.fit.devices import matching
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod.schedule import Outcome
 from dibs.scheduling.reservation import handover, prepare_handover

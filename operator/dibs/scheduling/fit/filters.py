@@ -4,8 +4,8 @@ from collections.abc import Container, Iterable
 
 from dibs.api import limits, names
 from dibs.model import Cache, Node, Pod, amounts
-from dibs.scheduling import gate
 from dibs.scheduling.fit import node_rules, pod_affinity, volumes
+from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.pod_affinity import PodAffinity
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.fit.spread import Placed, Spread
@@ -21,7 +21,7 @@ def declined(cache: Cache, pod: Pod) -> str:
         return "all pods of a schedulingGroup need the same scheduler, and dibs binds each pod by itself"
     if pod.labels.get(names.OPERATING_MODE) == "Reservation":
         return f"label {names.OPERATING_MODE} is not supported: use a Reservation"
-    return volumes.unsupported(cache, pod) or gate.claims_declined(cache, pod)
+    return volumes.unsupported(cache, pod) or device_filter.declined(cache, pod)
 
 
 class Filter:
@@ -42,7 +42,7 @@ class Filter:
             or self._neighbours.unfit_reason(node)
             or self.spread.unfit_reason(node)
             or volumes.unfit_reason(self._cache, self._pod, node)
-            or gate.claims_out_of_reach(self._cache, self._pod, node)
+            or device_filter.by_node(self._cache, self._pod, node)
         )
 
 

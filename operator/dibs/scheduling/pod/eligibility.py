@@ -6,10 +6,13 @@ from dibs.api import names, quantities, selectors
 from dibs.api.annotations import ReservationAffinity
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationInfo, amounts
-from dibs.scheduling import gate
+from dibs.scheduling import membership
+from dibs.scheduling.capacity import guard
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
+from dibs.scheduling.queues import overflow as queue_overflow
 
 UNSCHEDULABLE = {"key": names.CORDON, "effect": "NoSchedule"}
 PLACING = UnfitReason("being placed", transient=True)
@@ -24,18 +27,18 @@ def unfit_reason(
     reservation = info.reservation
     if reservation.once and (info.used_by or others):
         return USED
-    if closed := gate.closed_to_owners(cache, reservation):
+    if closed := membership.closed_to_owners(cache, reservation):
         return closed
     if info.node is None or reservation.phase != Phase.AVAILABLE or reservation.spec_error:
         return _not_available(info, pod, others)
     return (
-        gate.lacks_devices(info, info.node, pod, others)
+        device_filter.by_reservation(info, info.node, pod, others)
         or refusal(info, pod, info.node.labels)
         or overflow(info, pod, others)
         or fit.unfit_reason(info.node)
         or _no_room(cache, info, info.node, pod, others)
-        or gate.exceeds_queue_limit(cache, info, pod, others)
-        or gate.overflows_into_booked(cache, info, pod, others)
+        or queue_overflow.unfit_reason(cache, info, pod, others)
+        or guard.overflow(cache, info, pod, others)
     )
 
 
@@ -45,11 +48,11 @@ def on_any_node(
     """Whether what rules out one reservation holds for its whole equivalence class."""
     if info.node is None or info.reservation.phase != Phase.AVAILABLE or info.reservation.spec_error:
         return True
-    if gate.closed_to_owners(cache, info.reservation) or unfit_reason is USED:
+    if membership.closed_to_owners(cache, info.reservation) or unfit_reason is USED:
         return True
     if unfit_reason in (refusal(info, pod, None), overflow(info, pod, others)):
         return True
-    return unfit_reason == gate.exceeds_queue_limit(cache, info, pod, others)
+    return unfit_reason == queue_overflow.unfit_reason(cache, info, pod, others)
 
 
 def _not_available(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason:
@@ -88,7 +91,7 @@ def refusal(info: ReservationInfo, pod: Pod, node_labels: selectors.Labels | Non
         return UnfitReason("unschedulable")
     elif capped(info).keys().isdisjoint(pod.requests):
         return UnfitReason("reserving nothing that the pod requests")
-    if wasted := gate.wasted_on(info, pod):
+    if wasted := membership.requests_no_booked_device(info, pod):
         return wasted
     for name in pod.pending.exact if pod.pending else ():
         if pod.requests.get(name) != info.amount.get(name):

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from dibs.api import names
 from dibs.model import Cache, Pod, Reservation
 from dibs.model.routed_pods import gated
-from dibs.scheduling import gate
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import avoiding, filters
-from dibs.scheduling.pod import schedule
+from dibs.scheduling.fit import filters
+from dibs.scheduling.fit.devices import filter as device_filter
+from dibs.scheduling.pod import avoiding, schedule
 from dibs.scheduling.pod.schedule import Candidate, Classes, Others
 
 # Any reservation with room settles the route, so only this many classes are ranked at a time.
@@ -75,7 +75,7 @@ def _no_stand_in(cache: Cache, pod: Pod) -> str:
         return "clusters may refuse a stand-in of a system priority class"
     if (pod.spec.get("os") or {}).get("name") == "windows":
         return "a stand-in is a Linux pod"
-    if cause := gate.claims_missing(pod):
+    if cause := device_filter.missing(pod):
         return f"{cause}, so its devices cannot be checked"
     missing = (key for key in stated_claims(pod) if key not in cache.volume_claims)
     return next((f"claim {key} does not exist, so its volume cannot be checked" for key in missing), "")

@@ -8,11 +8,11 @@ from typing import Any, NamedTuple
 
 from dibs.api import names
 from dibs.model import Cache, Pod, Reservation, ReservationInfo
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.fit import filters, reasons, resources, volumes
+from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
-from dibs.scheduling.pod import eligibility
-from dibs.scheduling.preemption import among_owners
+from dibs.scheduling.pod import among_owners, eligibility
 
 INVALID = UnfitReason("with an invalid spec")
 NONE_FITS = "no reservation fits, and `dibs why` gives the causes"
@@ -127,7 +127,7 @@ def decide(
         return ScheduleResult(Outcome.DECLINE, cause)
     if cause := volumes.unready(cache, pod):
         return ScheduleResult(Outcome.VOLUMES, cause)
-    if cause := gate.claims_unready(cache, pod):
+    if cause := device_filter.unready(cache, pod):
         return ScheduleResult(Outcome.CLAIMS, cause)
     classes = classes_of(cache, pod, among)
     against: Counter[UnfitReason] = Counter()
@@ -157,9 +157,9 @@ def _messages(cache: Cache, pod: Pod, against: Mapping[UnfitReason, int]) -> tup
     if pod.ignored:
         return f"the pod has the label {names.IGNORED}", ""
     if against:
-        then = f"; {window}" if (window := gate.next_window(cache, pod)) else ""
+        then = f"; {window}" if (window := membership.next_window(cache, pod)) else ""
         return reasons.summarize(against) + then, NONE_FITS + then
-    later = gate.to_come(cache, pod)
+    later = membership.pending_set_message(cache, pod)
     if named(pod) and not later and cache.matcher.rules_of(pod):
         return f"no reservation named {named(pod)} has this pod among its owners", ""
     return later or reasons.summarize(against), ""

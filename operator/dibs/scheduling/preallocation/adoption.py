@@ -6,7 +6,6 @@ from collections.abc import Hashable, Iterable
 from dibs.api import names
 from dibs.model import Cache, Node, Pod, ReservationInfo, amounts
 from dibs.model.index import Index
-from dibs.scheduling import gate
 from dibs.scheduling.actions import Adopt
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import node_rules, resources
@@ -86,7 +85,7 @@ def from_outside(cache: Cache, info: ReservationInfo, ctx: Context) -> Adopt | N
     """For `dibs.dev/adopt`: an idle reservation goes to where its pods run, and so frees its holds."""
     reservation = info.reservation
     busy = info.owners or info.bridges or info.nominees or cache.assumed.by_holder[reservation.uid]
-    if not reservation.adopts or busy or reservation.spec_error or not gate.may_ask(cache, reservation):
+    if not reservation.adopts or busy or reservation.spec_error or not asks.may_ask(cache, reservation):
         return None
     since = cache.sets.get(reservation.set, reservation).created if reservation.adopts == "new" else 0
     by_node: Index[str, Pod] = Index()

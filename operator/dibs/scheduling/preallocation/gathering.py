@@ -6,7 +6,6 @@ from typing import NamedTuple
 from dibs.api import Purpose, Role
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Node, Placeholder, Pod, Reservation, ReservationInfo, amounts
-from dibs.scheduling import gate
 from dibs.scheduling.actions import Action, Adopt, Create, ReleaseBridge
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
@@ -130,7 +129,7 @@ def displaced(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> bool:
         return True
     others = [each for each in cache.pods.bridges[bridge.node].values() if each.holder != bridge.holder]
     beaten = any(pod.closes_node and pod.first_seen < bridge.first_seen for pod in others)
-    return beaten or gate.is_outdated(cache, info.reservation, bridge)
+    return beaten or asks.is_outdated(cache, info.reservation, bridge)
 
 
 def take(

@@ -1,1 +1,1 @@
-"""Evicting pods of lower priority, for a reservation or inside one."""
+"""Evicting pods of lower priority for a reservation."""

@@ -17,18 +17,17 @@ from dibs.model import (
     Node,
     Placeholder,
     Pod,
-    Reservation,
     ReservationInfo,
     pods,
     steering,
 )
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Create, Delete, Evict, ReleaseBridge, RequeueAt
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import node_rules, resources, volumes
+from dibs.scheduling.drain import eviction
+from dibs.scheduling.fit import node_rules, resources, victims, volumes
 from dibs.scheduling.preallocation import gathering
-from dibs.scheduling.preemption import victims
 from dibs.scheduling.reservation import asks, handover
 from dibs.scheduling.reservation.status import PhaseResult
 
@@ -51,28 +50,9 @@ class Option(NamedTuple):
 
 
 def allowed(cache: Cache, info: ReservationInfo) -> bool:
-    return all(check(cache, info.reservation) for check in (entitled, gate.may_preempt, gate.may_ask))
-
-
-def entitled(cache: Cache, reservation: Reservation) -> bool:
-    spec = reservation.template.spec
-    if (
-        not victims.may_preempt(cache, reservation.template)
-        or reservation.spec_error
-        or reservation.must_adopt
-        or spec.get("resourceClaims")  # dibs cannot tell whose devices would do.
-    ):
-        return False
-    if name := spec.get("priorityClassName"):
-        return name in cache.priority_classes and cache.priority_classes[name].preempts
-    return spec.get("priority") is not None
-
-
-def protected(cache: Cache, pod: Pod) -> bool:
-    if pod.role:
-        return pod.role is Role.BRIDGE
-    owned = cache.reservations.get(pod.reservation)
-    return pod.protected or victims.shielded(pod) or (owned is not None and owned.live)
+    return all(
+        check(cache, info.reservation) for check in (eviction.entitled, membership.may_preempt, asks.may_ask)
+    )
 
 
 def _open(cache: Cache, node: str, priority: int) -> bool:
@@ -84,7 +64,7 @@ def _harmless(cache: Cache, node: str, priority: int) -> bool:
     """Enough for an ask that waits already: a gatherer that has closed the node since gives way to it."""
     # kube-scheduler must not pick a protected pod, and cannot pick one that has the class of owners.
     weaker = (pod for pod in cache.pods.on_node[node].values() if pod.priority < priority)
-    return not any(pod.has_owner_class or protected(cache, pod) for pod in weaker)
+    return not any(pod.has_owner_class or eviction.protected(cache, pod) for pod in weaker)
 
 
 def _divide(
@@ -97,7 +77,7 @@ def _divide(
     for pod in (*resources.occupants(cache, node), *nominees):
         if pod.role and pod.holder == holder:
             continue
-        if protected(cache, pod) and not (pod.deleting and not pod.reservation):
+        if eviction.protected(cache, pod) and not (pod.deleting and not pod.reservation):
             fixed.append(pod)
         elif not pod.deleting:
             stays = pod.permanent or pod.uid in unevictable or not pod.node

@@ -13,8 +13,7 @@ from typing import NamedTuple
 from dibs.api import Purpose, Role
 from dibs.model import Amounts, Cache, Node, PendingPod, Pod, amounts
 from dibs.model.protection import Lapse
-from dibs.scheduling.fit import filters, node_rules, resources, volumes
-from dibs.scheduling.preemption import victims
+from dibs.scheduling.fit import filters, node_rules, resources, victims, volumes
 
 # A pod waits so long before anyone is evicted for it, as kube-scheduler or dibs may be about to place it.
 SETTLE_SECONDS = 2

@@ -1,1 +1,1 @@
-"""ReservationQueues: who may reserve how much, and where."""
+"""What a ReservationQueue means for those in it: their admission, nodes, priority and limit."""

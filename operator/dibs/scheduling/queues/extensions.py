@@ -5,8 +5,7 @@ An object's status shows the end that it was granted, so a later end in its spec
 
 from dibs.model import Cache, Reservation, ReservationSet, amounts
 from dibs.model.custom_resource import LATEST, instant, seconds
-from dibs.scheduling.bookings import guard
-from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity import guard, until
 from dibs.scheduling.conditions import Cut
 
 # It ends so long before the limit is booked, to have given that up by then.

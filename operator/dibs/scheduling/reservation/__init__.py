@@ -1,1 +1,1 @@
-"""One reservation's life. Start at `plan.py`; `handover.py` lets an owner in."""
+"""The steps in the life of a reservation. `handover.py` lets an owner in."""

@@ -5,13 +5,27 @@ from collections.abc import Iterator
 from functools import cached_property
 
 from dibs.api import Json, Role, names
-from dibs.model import Cache, Node, PendingPlaceholder, PendingPod, Reservation, amounts, pods, steering
+from dibs.model import (
+    Cache,
+    Node,
+    PendingPlaceholder,
+    PendingPod,
+    Placeholder,
+    Reservation,
+    amounts,
+    pods,
+    steering,
+)
 from dibs.model.reservations import BLANK_POD
-from dibs.scheduling import gate
-from dibs.scheduling.fit import avoiding, control_plane, daemon_sets, filters
+from dibs.scheduling import membership
+from dibs.scheduling.capacity import guard
+from dibs.scheduling.fit import control_plane, daemon_sets, filters
+from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.pod_affinity import PodAffinity
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.fit.spread import Placed
+from dibs.scheduling.pod import avoiding
+from dibs.scheduling.queues import quota
 
 # cluster-autoscaler adds no node for a pod of lower priority.
 LOWEST_THAT_SCALES_UP = -10
@@ -24,25 +38,52 @@ class Everyone:
         return True
 
 
+def may_ask(cache: Cache, reservation: Reservation) -> bool:
+    """Whether the reservation's set still wants it, and its queue has admitted it."""
+    wanted = not reservation.set or membership.current(cache, reservation)
+    return wanted and quota.admitted(cache, reservation)
+
+
+def is_outdated(cache: Cache, reservation: Reservation, pod: Placeholder) -> bool:
+    """Whether the template was edited, or the admission withdrawn, before status recorded the pod's node."""
+    if reservation.node:
+        return False
+    return not reservation.matches_template(pod) or not (
+        reservation.set or quota.admitted(cache, reservation)
+    )
+
+
+def steer(cache: Cache, reservation: Reservation, pod: PendingPod) -> PendingPod:
+    """The pod, kept to the nodes that the reservation's set and queue allow."""
+    return quota.steer(cache, reservation, membership.steer(cache, reservation, pod))
+
+
+def steering_rules(cache: Cache, reservation: Reservation) -> Json:
+    """What `steer` goes by. When that changes, an ask that waits is made anew."""
+    barred = control_plane.barred_nodes(cache, reservation)
+    rules = quota.affinity(cache, reservation) | membership.domain(cache, reservation)
+    return rules | {"barred nodes": barred} if barred else rules
+
+
 def missing_class(cache: Cache, reservation: Reservation) -> str:
     spec = reservation.template.spec
     if (name := spec.get("priorityClassName")) and name not in cache.priority_classes:
         return f'PriorityClass "{name}" does not exist'
     if (name := spec.get("runtimeClassName")) and name not in cache.runtime_classes:
         return f'RuntimeClass "{name}" does not exist'
-    return gate.claim_template_error(cache, reservation)
+    return device_filter.template_error(cache, reservation)
 
 
 def priority(cache: Cache, reservation: Reservation) -> int:
     own = _own_priority(cache, reservation)
-    if max_priority := gate.max_priority(cache, reservation):
+    if max_priority := quota.max_priority(cache, reservation):
         own = min(own, max_priority.priority)
-    return min(own, LOWEST_THAT_SCALES_UP) if gate.in_too_big_gang(cache, reservation) else own
+    return min(own, LOWEST_THAT_SCALES_UP) if membership.in_too_big_gang(cache, reservation) else own
 
 
 def capped(cache: Cache, reservation: Reservation) -> str:
     """A warning, if it states a priority that its queue does not allow."""
-    max_priority = gate.max_priority(cache, reservation)
+    max_priority = quota.max_priority(cache, reservation)
     if max_priority and (own := _own_priority(cache, reservation)) and own > max_priority.priority:
         return "Its priority of {} counts as {}, the maxPriority of queue {}".format(own, *max_priority)
     return ""
@@ -60,7 +101,7 @@ def _own_priority(cache: Cache, reservation: Reservation) -> int:
 
 def expected_owner(cache: Cache, reservation: Reservation) -> PendingPod:
     """The template, with what its RuntimeClass adds, and steered by its queue and its set."""
-    return gate.steer(cache, reservation, _template(cache, reservation))
+    return steer(cache, reservation, _template(cache, reservation))
 
 
 def _template(cache: Cache, reservation: Reservation) -> PendingPod:
@@ -74,7 +115,7 @@ def _template(cache: Cache, reservation: Reservation) -> PendingPod:
 
 
 def as_admitted(cache: Cache, reservation: Reservation) -> PendingPod:
-    return gate.steer(cache, reservation, admitted_template(cache, reservation))
+    return steer(cache, reservation, admitted_template(cache, reservation))
 
 
 def admitted_template(cache: Cache, reservation: Reservation) -> PendingPod:
@@ -109,7 +150,7 @@ class NodeFilter:
             return barred
         # The anti-affinity of a hold from release 0.1.0 does not select an ask's encoded labels.
         found = self.filter.unfit_reason(node) or self._beside_holds.repelled(node)
-        return found or gate.booked(self._cache, self._reservation, node, self._own)
+        return found or guard.unfit_reason(self._cache, self._reservation, node, self._own)
 
     def turned_down(self, node: Node) -> UnfitReason | None:
         """Why dibs would not keep an ask that kube-scheduler placed on this node."""

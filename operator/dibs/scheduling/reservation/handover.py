@@ -13,7 +13,7 @@ bound pod, and the kubelet does not, because it has the annotation of a mirror p
 
 kube-scheduler never sees the room free, and the kubelet never sees it twice. Without step 3, the same
 steps put a hold in the place of an ask, or of an owner that has left. With allocateOnce, step 4 is to
-write Succeeded (`plan.end`), and `teardown` then takes step 5.
+write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5.
 
 The bridge is the only record: it names the pods that it covers and the owner, and the hold of step 4 is
 named after it. So `next_step` can tell after a crash too how far the handover has got.
@@ -23,7 +23,7 @@ from collections.abc import Sequence
 
 from dibs.api import Purpose, Role
 from dibs.model import Amounts, Cache, Node, Placeholder, Pod, Reservation, amounts, pods
-from dibs.scheduling import actions, gate
+from dibs.scheduling import actions, membership
 from dibs.scheduling.actions import Action, Bind, Create, Delete, ForgetPod, MarkBridgeDone, ReleaseBridge
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import filters, resources
@@ -101,7 +101,7 @@ def hold_remainder(
     share = amounts.min_each(share, {**resources.free(node, others), **ports})
     if not share or not isinstance(holder, Reservation) or resources.shortage(node, others, share):
         return None
-    priority = asks.priority(cache, holder) if gate.is_preemptible(cache, holder) else None
+    priority = asks.priority(cache, holder) if membership.is_preemptible(cache, holder) else None
     like = asks.as_admitted(cache, holder)
     return Create(Role.HOLD, holder, bridge.uid, share, like, node.name, priority, replaces=bridge.replaces)
 

@@ -4,9 +4,11 @@ from dibs.api import names
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Node, Pod, ReservationInfo, amounts
 from dibs.model.custom_resource import instant
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
+from dibs.scheduling.fit.devices import filter as device_filter
+from dibs.scheduling.queues import extensions, quota
 from dibs.scheduling.reservation import asks, job_end, moving, placement
 from dibs.scheduling.reservation.status import PhaseResult
 
@@ -21,7 +23,7 @@ def first_owner(info: ReservationInfo, ctx: Context) -> Pod | None:
 
 def ending(cache: Cache, info: ReservationInfo, ctx: Context) -> PhaseResult | None:
     reservation = info.reservation
-    cut = gate.cut_short(cache, reservation)
+    cut = extensions.of_reservation(cache, reservation)
     if owner := first_owner(info, ctx):
         message = f"Handed over to pod {owner.title}"
         return PhaseResult(Phase.SUCCEEDED, Reason.SUCCEEDED, message, owner.node, cut=cut)
@@ -63,7 +65,7 @@ def current(
     if info.reservation.set:  # A set warns for its members.
         return found
     return found._replace(
-        capped=asks.capped(cache, info.reservation), cut=gate.cut_short(cache, info.reservation)
+        capped=asks.capped(cache, info.reservation), cut=extensions.of_reservation(cache, info.reservation)
     )
 
 
@@ -84,17 +86,17 @@ def _placed(cache: Cache, info: ReservationInfo, node: Node, ctx: Context) -> Ph
         reason, message = Reason.HOLD_REFUSED, f"Held on {node.name}, but no owner can be let in: {refusal}"
     else:
         reason, message = Reason.AVAILABLE, f"Holds {amounts.describe(info.amount)} on {node.name}"
-        message += f". {REPLACED}" if gate.being_replaced(cache, info.reservation) else ""
+        message += f". {REPLACED}" if membership.outdated(cache, info.reservation) else ""
     return PhaseResult(Phase.AVAILABLE, reason, message, node.name)
 
 
 def _pending(cache: Cache, info: ReservationInfo, ctx: Context) -> tuple[Reason, str] | None:
     reservation = info.reservation
-    if gate.being_replaced(cache, reservation):
+    if membership.outdated(cache, reservation):
         return Reason.DELETING, REPLACED
     gave_way = ctx.memory.hold_preempted or reservation.reason == Reason.PREEMPTED
     failing = reservation.spec_error or ctx.memory.last_error
-    if gave_way and not failing and gate.is_preemptible(cache, reservation):
+    if gave_way and not failing and membership.is_preemptible(cache, reservation):
         refusal = next((f" {ask.pending.message}" for ask in info.asks if ask.pending.message), "")
         message = f"Its hold on {reservation.last_node} gave way to a higher priority.{refusal}"
         return Reason.PREEMPTED, message
@@ -105,11 +107,11 @@ def _pending(cache: Cache, info: ReservationInfo, ctx: Context) -> tuple[Reason,
         return Reason.HOLD_LOST, f"The hold on {reservation.node} is gone; asking for it again"
     if reservation.spec_error:
         return Reason.INVALID_SPEC, reservation.spec_error
-    if error := gate.claim_template_error(cache, reservation):
+    if error := device_filter.template_error(cache, reservation):
         return Reason.UNUSABLE_CLAIM, error
     if missing := asks.missing_class(cache, reservation):
         return Reason.MISSING_CLASS, missing
-    if not gate.admitted(cache, reservation):
+    if not quota.admitted(cache, reservation):
         wait = cache.admissions.waits.get(reservation.uid)
         return (Reason(wait[0]), wait[1]) if wait else None
     if ctx.memory.last_error:
@@ -122,7 +124,7 @@ def _pending(cache: Cache, info: ReservationInfo, ctx: Context) -> tuple[Reason,
         if ask.pending.message:
             avoided = placement.avoided(cache, info, ctx)
             reason = Reason.RESOURCE_NOT_LISTED if avoided.unlisted else Reason.UNSCHEDULABLE
-            return reason, asks.refusal(ask, avoided) + gate.no_victims_for_claims(cache, reservation)
+            return reason, asks.refusal(ask, avoided) + device_filter.no_victims(cache, reservation)
         if ctx.now < ask.created + ANSWER_SECONDS:
             return None
     return Reason.PLACING, "Waiting for kube-scheduler to place the hold"

@@ -4,12 +4,14 @@ from dataclasses import replace
 
 from dibs.api import Role
 from dibs.model import Amounts, Cache, Placeholder, Pod, ReservationInfo, amounts, steering, terms
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Create, Delete, RequeueAt
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import avoiding, resources
-from dibs.scheduling.fit.avoiding import Avoided
+from dibs.scheduling.fit import resources
 from dibs.scheduling.fit.reasons import UnfitReason
+from dibs.scheduling.pod import avoiding
+from dibs.scheduling.pod.avoiding import Avoided
+from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks, handover
 
 PACKING_SECONDS = 3
@@ -41,7 +43,7 @@ def discard(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     if info.node is None:
         return None
     for hold in info.holds:
-        if not info.owners and gate.is_outdated(cache, reservation, hold):
+        if not info.owners and asks.is_outdated(cache, reservation, hold):
             return Delete(hold)
         alone = len(info.holds) == 1 and not info.owners
         if hold.role is Role.ASK and (
@@ -55,7 +57,7 @@ def swap_ask_for_hold(cache: Cache, info: ReservationInfo, ctx: Context) -> Acti
     if not (ask := next((hold for hold in info.holds if hold.role is Role.ASK), None)):
         return None
     # The bridge would make the node look full to the asks that should follow this one there.
-    if ctx.now < ask.created + PACKING_SECONDS and gate.siblings_being_packed(cache, info.reservation):
+    if ctx.now < ask.created + PACKING_SECONDS and membership.siblings_being_packed(cache, info.reservation):
         return RequeueAt(ctx.now + 0.1)
     return merge_holds(cache, info, ctx)
 
@@ -64,7 +66,11 @@ def merge_holds(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | N
     """Swap the holds for one of the right priority and size."""
     if info.node is None or not info.node.takes_holds or not info.holds:
         return None
-    right = (Role.HOLD, cache.config.movable(info.reservation), gate.is_preemptible(cache, info.reservation))
+    right = (
+        Role.HOLD,
+        cache.config.movable(info.reservation),
+        membership.is_preemptible(cache, info.reservation),
+    )
     kinds = [(hold.role, hold.movable, hold.yields) for hold in info.holds]
     # Each hold keeps a pod slot too, which a nominee may need.
     merged = set(kinds) == {right} if info.nominees else kinds == [right]
@@ -85,11 +91,11 @@ def blocked(cache: Cache, info: ReservationInfo) -> bool:
     # Beside an ask that is nominated, a second could take the room that was cleared for someone else.
     nominated = any(each.nominated for each in info.preempting)
     unusable = reservation.spec_error or asks.missing_class(cache, reservation)
-    return bool(unusable) or nominated or not gate.may_ask(cache, reservation)
+    return bool(unusable) or nominated or not asks.may_ask(cache, reservation)
 
 
 def ask(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
-    barred = blocked(cache, info) if info.node is None else not gate.admitted(cache, info.reservation)
+    barred = blocked(cache, info) if info.node is None else not quota.admitted(cache, info.reservation)
     wanted = None if barred else _wanted(cache, info, ctx)
     for pod in info.asks:
         return None if serves(pod, wanted, info) else Delete(pod)
@@ -138,5 +144,5 @@ def anywhere(cache: Cache, info: ReservationInfo, missing: Amounts, ctx: Context
     full = last and resources.shortage(last, resources.occupants(cache, last), missing)
     if last and last.name not in avoid.nodes and not (full or unfit(last)):
         like = steering.preferring(like, steering.by_name("In", last.name))
-    groups = gate.steering_rules(cache, reservation)
+    groups = asks.steering_rules(cache, reservation)
     return replace(action, seed=f"{groups or ''}{seed}", like=like, avoid=tuple(sorted(avoid.nodes)))

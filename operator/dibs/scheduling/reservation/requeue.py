@@ -5,7 +5,7 @@ from collections.abc import Hashable
 
 from dibs.model import Cache, ReservationInfo, pods, terms
 from dibs.model.custom_resource import seconds
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.actions import Recheck
 from dibs.scheduling.conditions import WARNING, Reason
 from dibs.scheduling.context import Context
@@ -44,7 +44,7 @@ def recheck(cache: Cache, info: ReservationInfo, ctx: Context, makes_room: bool)
     reservation, pending = info.reservation, (*info.asks, *info.moving)
     steered = ctx.memory.new_nodes or terms.section(reservation.template.spec, "podAffinity")
     if (
-        (info.holds and gate.in_too_big_gang(cache, reservation))  # for a pod to give way to
+        (info.holds and membership.in_too_big_gang(cache, reservation))  # for a pod to give way to
         or (info.shortfall and info.node and not info.asks)  # for a preemptor to settle
         or any(steered or ask.avoid for ask in pending)  # for a node to become usable
     ):

@@ -2,7 +2,7 @@
 
 from dibs.api import Role
 from dibs.model import Cache, pods
-from dibs.scheduling import actions, conditions, gate
+from dibs.scheduling import actions, conditions, membership
 from dibs.scheduling.actions import (
     Action,
     Delete,
@@ -11,6 +11,7 @@ from dibs.scheduling.actions import (
     UpdateStatus,
 )
 from dibs.scheduling.context import Context
+from dibs.scheduling.protection import lapses
 from dibs.scheduling.reservation import handover, requeue
 
 
@@ -36,6 +37,6 @@ def retain(cache: Cache, uid: str, ctx: Context) -> Action:
     if ctx.now < (due := reservation.ended_at + ctx.retention):
         status = conditions.acknowledged(reservation)
         return UpdateStatus(reservation, status) if status else RequeueAt(min(until, due))
-    if gate.is_still_needed(cache, reservation):
+    if membership.needed_by_set(cache, reservation) or lapses.has_protected_owners(cache, reservation.uid):
         return RequeueAt(until, actions.Recheck(uid, requeue.SECONDS))
     return actions.DeleteReservation(reservation)

@@ -8,9 +8,9 @@ from typing import NamedTuple
 from dibs.api import Purpose
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, amounts, terms
 from dibs.model.sets import ReservationSet
+from dibs.scheduling.drain import eviction
 from dibs.scheduling.fit import node_rules, pod_affinity, resources
 from dibs.scheduling.fit.spread import SKEWED
-from dibs.scheduling.preemption import for_reservation
 from dibs.scheduling.reservation import asks
 from dibs.scheduling.sets.member_summary import MemberSummary, TaskSummary
 
@@ -102,7 +102,7 @@ class _Task:
             used = amounts.load([pod for pod in _occupants(cache, node) if not removable.test(pod, member)])
             return (used, count) if (count := resources.how_many(node, used, self._needs)) else None
 
-        rank = asks.priority(cache, member), for_reservation.entitled(cache, member)
+        rank = asks.priority(cache, member), eviction.entitled(cache, member)
         self._staying = cache.scans.of(("estimate", removable.key, rank, cache.signature(owner)), staying)
 
     def place(self, wanted: int, among: list[str] | None, planned: dict[str, Amounts]) -> int:

@@ -1,7 +1,8 @@
 """Where a gang assembles, and whether today's nodes could ever take it."""
 
 from dibs.model import Cache, Pod
-from dibs.scheduling.sets import gangs, membership
+from dibs.scheduling import membership
+from dibs.scheduling.sets import gangs
 from dibs.scheduling.sets.fit_estimate import NOBODY, Estimate, Removable, shared_topology
 from dibs.scheduling.sets.member_summary import MemberSummary
 

@@ -1,9 +1,9 @@
 """When a set is assembled, when it gives way to another, and when its members may preempt."""
 
 from dibs.model import Cache, Pod, Reservation, ReservationSet
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.preemption import for_reservation
+from dibs.scheduling.drain import eviction
 from dibs.scheduling.reservation import asks
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets.fit_estimate import Estimate, Removable
@@ -67,7 +67,7 @@ def _held_by(cache: Cache, sets: frozenset[str]) -> Removable:
 def entitled(cache: Cache, rsvset: ReservationSet) -> bool:
     """Whether it preempts by its priority. Bookings and confirmed sets clear their nodes instead."""
     members = [task.member for task in rsvset.tasks]
-    return any(gate.preempts_by_priority(cache, m) and for_reservation.entitled(cache, m) for m in members)
+    return any(membership.preempts_by_priority(cache, m) and eviction.entitled(cache, m) for m in members)
 
 
 def may_preempt(cache: Cache, summary: MemberSummary, now: float) -> bool:
@@ -86,10 +86,10 @@ def may_preempt(cache: Cache, summary: MemberSummary, now: float) -> bool:
 def evictable(cache: Cache, rsvset: ReservationSet) -> Removable:
     def removable(pod: Pod, member: Reservation) -> bool:
         own = pod.holder in cache.reservations.members[rsvset.uid]
-        if own or pod.permanent or for_reservation.protected(cache, pod):
+        if own or pod.permanent or eviction.protected(cache, pod):
             return False
         guarded = any(budget.covers(pod) and not budget.allowed for budget in cache.budgets.near([pod]))
-        weaker = for_reservation.entitled(cache, member) and pod.priority < asks.priority(cache, member)
+        weaker = eviction.entitled(cache, member) and pod.priority < asks.priority(cache, member)
         return pod.deleting or (weaker and not guarded)
 
     exhausted = frozenset((b.namespace, b.selector) for b in cache.budgets.values() if not b.allowed)

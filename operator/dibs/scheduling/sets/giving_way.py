@@ -4,10 +4,10 @@ Its holds have a low priority, so most pods simply preempt them. This is for tho
 """
 
 from dibs.model import Cache, ReservationInfo
+from dibs.scheduling import membership
 from dibs.scheduling.actions import Delete
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import node_rules, resources
-from dibs.scheduling.sets import membership
 
 
 def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Delete | None:

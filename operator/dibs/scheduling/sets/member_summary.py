@@ -12,11 +12,12 @@ from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
+from dibs.scheduling import membership
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
-from dibs.scheduling.sets import membership, replacement
+from dibs.scheduling.sets import replacement
 
 COUNTS = ("replicas", "available", "pending", "used", "failed")
 

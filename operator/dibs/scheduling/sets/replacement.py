@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 from dibs.model import Cache, Reservation, ReservationInfo
+from dibs.scheduling import membership
 from dibs.scheduling.actions import Create
 from dibs.scheduling.context import Context
 from dibs.scheduling.reservation import asks, handover
-from dibs.scheduling.sets import membership
 
 
 def can_hand_on(cache: Cache, member: Reservation, successor: Reservation) -> bool:

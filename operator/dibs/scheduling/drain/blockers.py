@@ -4,10 +4,10 @@ from collections.abc import Callable, Sequence
 
 from dibs.api import names
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
-from dibs.scheduling import gate
 from dibs.scheduling.capacity import room, until
-from dibs.scheduling.fit import daemon_sets
-from dibs.scheduling.preemption import for_reservation, victims
+from dibs.scheduling.drain import eviction
+from dibs.scheduling.fit import daemon_sets, victims
+from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
 
 MOST_NAMED = 10
@@ -17,11 +17,11 @@ def highest_victim(cache: Cache, rsvset: ReservationSet) -> int | None:
     """The highest priority that it may evict. None if it may evict nothing."""
     tasks = [task.member for task in rsvset.tasks]
     if not rsvset.booking:
-        entitled = all(for_reservation.entitled(cache, each) for each in tasks)
+        entitled = all(eviction.entitled(cache, each) for each in tasks)
         return min(asks.priority(cache, each) for each in tasks) - 1 if entitled else None
     if not all(victims.may_preempt(cache, each.template) for each in tasks):
         return None
-    limit = gate.max_priority(cache, rsvset)
+    limit = quota.max_priority(cache, rsvset)
     return min(limit.priority if limit else names.HIGHEST_PRIORITY, names.HIGHEST_PRIORITY - 1)
 
 

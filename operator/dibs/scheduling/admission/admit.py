@@ -13,11 +13,10 @@ from dibs.model import Amounts, Cache, Queue, amounts, queues
 from dibs.model.devices import aliases
 from dibs.model.queues import Admission, Ancestors, Shortfall
 from dibs.scheduling import conditions
-from dibs.scheduling.bookings import guard, overstayers
-from dibs.scheduling.capacity import until
+from dibs.scheduling.admission import demands, overstayers
+from dibs.scheduling.admission.demands import Demand
+from dibs.scheduling.capacity import guard, until
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.queues import demands
-from dibs.scheduling.queues.demands import Demand
 
 Wait = tuple[Reason, str]
 # A limit on these is no mistake, even while the cluster has no nodes.

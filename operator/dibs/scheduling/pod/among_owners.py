@@ -11,13 +11,14 @@ from typing import Any
 
 from dibs.api.reservation import CurrentOwner, Phase
 from dibs.model import Cache, Pod, Reservation, ReservationInfo
-from dibs.scheduling import gate
+from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Evict, ForgetPod, UpdateStatus
+from dibs.scheduling.capacity import guard
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import filters, resources, victims
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import eligibility
-from dibs.scheduling.preemption import victims
+from dibs.scheduling.queues import overflow as queue_overflow
 
 # Of reservations that are alike, only so many are compared for their victims.
 SAMPLE = 50
@@ -33,7 +34,7 @@ def victims_for(
         return None
     if not victims.may_preempt(cache, pod) or reservation.uid not in own or filters.declined(cache, pod):
         return None
-    if gate.closed_to_owners(cache, reservation) or eligibility.refusal(info, pod, node.labels):
+    if membership.closed_to_owners(cache, reservation) or eligibility.refusal(info, pod, node.labels):
         return None
     # A victim's devices may not be of the kind that the pod asks for.
     if node.serves_by_dra(pod.requests) or filters.unfit_reason(cache, pod, node, own):
@@ -49,8 +50,8 @@ def victims_for(
     def fits(rest: list[Pod]) -> bool:
         return within(rest) and not (
             resources.shortage(node, outside + fixed + rest, pod.requests)
-            or gate.exceeds_queue_limit(cache, info.emptied(), pod, fixed + rest)
-            or gate.overflows_into_booked(cache, info.emptied(), pod, fixed + rest)
+            or queue_overflow.unfit_reason(cache, info.emptied(), pod, fixed + rest)
+            or guard.overflow(cache, info.emptied(), pod, fixed + rest)
         )
 
     # Under Restricted nobody is evicted for a resource that comes from the node.

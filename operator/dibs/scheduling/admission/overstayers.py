@@ -12,7 +12,7 @@ from dibs.model import Amounts, Cache, Pod, ReservationSet, queues
 from dibs.model.custom_resource import LATEST
 from dibs.model.queues import Admission, Shortfall
 from dibs.scheduling.capacity import until
-from dibs.scheduling.preemption import victims
+from dibs.scheduling.fit import victims
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import running
 

@@ -5,10 +5,11 @@ from typing import NamedTuple
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
 from dibs.model.queues import BEYOND, OUTSIDE, Admission, Running
+from dibs.scheduling import membership
 from dibs.scheduling.capacity import until
 from dibs.scheduling.queues import quota, running
 from dibs.scheduling.reservation import asks, handover
-from dibs.scheduling.sets import gangs, member_summary, membership
+from dibs.scheduling.sets import gangs, member_summary
 
 IN_USE = "A member of an earlier template counts at its own size while it has owners"
 CONFIRMED_FIRST = -(2**32)

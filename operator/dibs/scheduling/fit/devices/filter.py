@@ -8,8 +8,8 @@ from dibs.model.devices import requests
 from dibs.model.devices.cache import unallocated
 from dibs.model.devices.claims import MOST_CONSUMERS, Claim
 from dibs.model.devices.pod_claims import PodClaim
-from dibs.scheduling.devices import matching
 from dibs.scheduling.fit import reasons
+from dibs.scheduling.fit.devices import matching
 from dibs.scheduling.fit.reasons import UnfitReason
 
 

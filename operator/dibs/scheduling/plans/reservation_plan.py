@@ -10,8 +10,9 @@ from dibs.scheduling.bookings import clearing
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
+from dibs.scheduling.pod import among_owners
 from dibs.scheduling.preallocation import adoption, gathering
-from dibs.scheduling.preemption import among_owners, for_reservation
+from dibs.scheduling.preemption import for_reservation
 from dibs.scheduling.reservation import (
     departures,
     handover,

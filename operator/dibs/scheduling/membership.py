@@ -2,7 +2,7 @@
 
 from dibs.api import names, selectors
 from dibs.api.reservation import Phase
-from dibs.model import Cache, PendingPod, Pod, Reservation, steering
+from dibs.model import Cache, PendingPod, Pod, Reservation, ReservationInfo, amounts, steering
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit.reasons import UnfitReason
 
@@ -45,7 +45,13 @@ def in_too_big_gang(cache: Cache, member: Reservation) -> bool:
 
 def may_preempt(cache: Cache, member: Reservation) -> bool:
     """A set lets its members preempt only if that would get it assembled."""
-    return (rsvset := cache.sets.get(member.set)) is None or bool(rsvset.status.may_preempt)
+    rsvset = cache.sets.get(member.set)
+    return rsvset is None or (bool(rsvset.status.may_preempt) and preempts_by_priority(cache, member))
+
+
+def is_preemptible(cache: Cache, reservation: Reservation) -> bool:
+    """Whether the reservation's holds stay at its own priority, so that more important pods preempt them."""
+    return reservation.yields or in_too_big_gang(cache, reservation)
 
 
 def needed_by_set(cache: Cache, ended: Reservation) -> bool:
@@ -68,7 +74,7 @@ def next_window(cache: Cache, pod: Pod) -> str:
     return "{1} opens its next window at {0}".format(*min(starts)) if starts else ""
 
 
-def without_members(cache: Cache, pod: Pod) -> str:
+def _without_members(cache: Cache, pod: Pod) -> str:
     """For an owner of no reservation: its set whose window is open, and that has yet to make members."""
     owned = (cache.sets[uid] for uid in cache.sets.scheduled.reservations_of(pod))
     waiting = [
@@ -89,7 +95,8 @@ def steer(cache: Cache, member: Reservation, pod: PendingPod) -> PendingPod:
     if member.packs and member.slot:
         members = {"matchLabels": {names.SET: member.labels.get(names.SET, "")}}
         pod = steering.preferring_pods(pod, {"labelSelector": members, "topologyKey": names.HOSTNAME})
-    return pod
+    node = own_node(cache, member)
+    return steering.preferring(pod, steering.by_name("In", node)) if node else pod
 
 
 def siblings_being_packed(cache: Cache, member: Reservation) -> bool:
@@ -99,3 +106,43 @@ def siblings_being_packed(cache: Cache, member: Reservation) -> bool:
     members = cache.reservations.members[rsvset.uid].values()
     new = (cache.info(each.uid) for each in members if each.live and each.reason in ("", Reason.PLACING))
     return len(members) < rsvset.replicas or any(not info.node and info.unschedulable is None for info in new)
+
+
+def confirmed_nodes(cache: Cache, member: Reservation) -> dict[str, int]:
+    """By node: for how many members of its task the calendar has room there."""
+    rsvset = cache.sets.get(member.set) if member.slot else None
+    return rsvset.confirmed_nodes.get(member.slot.task, {}) if rsvset and member.slot else {}
+
+
+def own_node(cache: Cache, member: Reservation) -> str:
+    """Each index has its own place among the confirmed nodes, so that members do not race for one."""
+    index = member.slot.index if member.slot else 0
+    for node, count in confirmed_nodes(cache, member).items():
+        if (index := index - count) < 0:
+            return node
+    return ""
+
+
+def preempts_by_priority(cache: Cache, member: Reservation) -> bool:
+    """A booking, or a set with confirmed nodes, evicts only there and as late as it can."""
+    rsvset = cache.sets.get(member.set)
+    return rsvset is None or not (rsvset.booking or rsvset.confirmed_nodes)
+
+
+def requests_no_booked_device(info: ReservationInfo, pod: Pod) -> UnfitReason | None:
+    """Any pod of a namespace may own its booking, and one without devices must not use a member up."""
+    if info.reservation.once and names.BOOKING_UID in info.reservation.labels:
+        devices = [name for name in amounts.resources(info.amount) if "/" in name]
+        if devices and pod.requests.keys().isdisjoint(devices):
+            return UnfitReason("booked for devices that the pod does not request", ", ".join(devices))
+    return None
+
+
+def _refused_booking(cache: Cache, pod: Pod) -> str:
+    own = sorted(cache.bookings[uid].name for uid in cache.bookings.refused.reservations_of(pod))
+    return f"booking {own[0]} is not confirmed" if own else ""
+
+
+def pending_set_message(cache: Cache, pod: Pod) -> str:
+    """Names the set or booking that a pod waits for while it owns no reservation."""
+    return _without_members(cache, pod) or next_window(cache, pod) or _refused_booking(cache, pod)

@@ -5,12 +5,12 @@ kube-scheduler places a stand-in of the pod's shape, and that is handed over lik
 
 from dibs.api import Role, names
 from dibs.model import Cache, PendingPlaceholder, PendingPod, Placeholder, Pod, amounts, pods, terms
-from dibs.scheduling import gate
 from dibs.scheduling.actions import Action, AssumePod, Bind, Create, Delete, ForgetPod, Recheck, RequeueAt
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
-from dibs.scheduling.fit import avoiding, filters, volumes
-from dibs.scheduling.pod import free_room
+from dibs.scheduling.fit import filters, volumes
+from dibs.scheduling.fit.devices import filter as device_filter
+from dibs.scheduling.pod import avoiding, free_room
 from dibs.scheduling.pod.schedule import Outcome, ScheduleResult
 from dibs.scheduling.reservation import asks, handover, prepare_handover, requeue, teardown
 
@@ -99,7 +99,7 @@ def _ask(
         return _explain(cache, pod, message, RequeueAt(ctx.memory.retry_at))
     requests, unfit = amounts.resources(pod.requests), _node_filter(cache, pod)
     avoided = avoiding.find(cache, [stand_in] if stand_in else [], ctx.memory, unfit)
-    near, claims = gate.near_claims(cache, pod)
+    near, claims = device_filter.steer(cache, pod)
     like, seed = avoiding.steer(cache, near, requests, avoided, unfit)
     seed += claims
     priority = min(pod.priority, names.HIGHEST_PRIORITY) if result.non_preempting else None

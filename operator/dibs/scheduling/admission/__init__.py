@@ -1,0 +1,1 @@
+"""The admission cycle of the queues: who goes ahead, and who must make way."""

@@ -1,0 +1,1 @@
+"""Whether the ResourceClaims of a pod fit a node or a reservation."""
