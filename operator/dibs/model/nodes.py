@@ -8,6 +8,7 @@ from dibs.api import Json, names
 from dibs.api.selectors import Labels
 from dibs.model import amounts, offers
 from dibs.model.amounts import Amounts
+from dibs.model.devices.stock import Stock
 from dibs.model.offers import Offer
 from dibs.model.pods import condition, shared, timestamp
 
@@ -33,6 +34,7 @@ class Node:
     # Those of its ResourceSlices, each with its taints.
     devices: Mapping[str, tuple[Json, ...]] = field(default_factory=lambda: shared(None))
     by_dra: Amounts = field(default_factory=lambda: shared(None))  # the most that those can serve
+    stock: Stock | None = None  # which of those each request can be given
 
     @property
     def capacity(self) -> Amounts:

@@ -13,6 +13,7 @@ from dibs.api.reservation import PreAllocationPolicy, ReservationSpec, Reservati
 from dibs.api.selectors import Labels
 from dibs.model import amounts, bounds, custom_resource, owner_matcher, pods, steering, template_schema, terms
 from dibs.model.custom_resource import CustomResource
+from dibs.model.devices.requests import OF_CLASS
 from dibs.model.owner_matcher import Rule
 from dibs.model.pods import PendingPod, Placeholder, Pod
 
@@ -182,6 +183,12 @@ def _read_template(reservation: Reservation, meta: Json, spec: Json) -> None:
             raise ValueError(f"spec.template: {cause}")
         if "/" not in name and not NATIVE.fullmatch(name):
             raise ValueError(f'spec.template: the resource "{name}" needs a domain, as in example.com/{name}')
+        if name.endswith(OF_CLASS) and not (reservation.node or template.pending.resource_claims):
+            raise ValueError(
+                f"spec.template asks for {name}, which only limits and reports use. Put a "
+                f"ResourceClaimTemplate for the class {name.removesuffix(OF_CLASS)} under resourceClaims, "
+                "or request the class's extendedResourceName"
+            )
     reservation.fraction = _fraction(spec)
     reservation.digest = digest_of(_used(template, meta, spec))
     if node := spec.get("nodeName"):

@@ -20,6 +20,7 @@ from dibs.model import (
     queues,
 )
 from dibs.model.custom_resource import instant
+from dibs.model.devices.requests import OF_CLASS
 from dibs.scheduling import conditions
 from dibs.scheduling.colocation import node_pods
 from dibs.scheduling.fit import resources
@@ -175,14 +176,23 @@ def _of_node(cache: Cache, node: Node) -> Json:
 
 
 def _devices(cache: Cache, node: Node) -> Json:
-    """By DRA driver, since only kube-scheduler knows which devices a class selects."""
+    """Return a row for each DRA driver, and for each class that is not just one driver's devices."""
+    if (stock := node.stock) is None:
+        return {}
+    by_driver: dict[str, list[str]] = {}
+    for name, device in stock.devices.items():
+        by_driver.setdefault(f"{device.driver}/devices", []).append(name)
+    classes = {name: stock.candidates(stock.served[name]) for name in node.by_dra if name.endswith(OF_CLASS)}
+    rows = by_driver | {
+        name: devices for name, devices in classes.items() if devices not in by_driver.values()
+    }
     parts: dict[str, Counter[str]] = {part: Counter() for part in ("total", "used", "held", "free")}
-    for device in node.devices:
-        claims = cache.devices.claims.having[device].values()
-        part = "used" if any(not each.record for each in claims) else "held" if claims else "free"
-        for each in ("total", part):
-            parts[each][f"{device.partition('/')[0]}/devices"] += amounts.ONE
-    return _shares(parts["total"], **parts)
+    for row, devices in rows.items():
+        for claims in (cache.devices.claims.having[name].values() for name in devices):
+            state = "used" if any(not claim.record for claim in claims) else "held" if claims else "free"
+            for part in ("total", state):
+                parts[part][row] += amounts.ONE
+    return _shares(rows, **parts)
 
 
 def _of_lender(cache: Cache, node: Node) -> Json | None:

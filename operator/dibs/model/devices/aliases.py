@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Mapping
 
 from dibs.model.amounts import Amounts
-from dibs.model.devices.requests import OF_CLASS
+from dibs.model.devices.requests import OF_CLASS, by_class
 from dibs.model.devices.slices import IMPLICIT_RESOURCE, DeviceClass
 
 Aliases = Mapping[str, frozenset[str]]  # by a name that a queue limits: all that count against it
@@ -21,6 +21,7 @@ def of(classes: Iterable[DeviceClass], limited: Collection[str]) -> Aliases:
 
 def applied(aliases: Aliases, amount: Amounts) -> Amounts:
     """The amount as queues count it. To apply this twice would count devices twice."""
+    amount = by_class(amount)
     sums = {name: sum(amount.get(alias, 0) for alias in same) for name, same in aliases.items()}
     return {**amount, **{name: value for name, value in sums.items() if value}} if sums else amount
 

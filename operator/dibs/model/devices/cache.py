@@ -11,6 +11,7 @@ from dibs.model.devices.claims import Claim, ClaimStore, ClaimTemplate
 from dibs.model.devices.held import Held, State
 from dibs.model.devices.pod_claims import PodClaim
 from dibs.model.devices.requests import Group
+from dibs.model.devices.stock import Selections, Selectors
 from dibs.model.index import Index
 from dibs.model.indexers import PodStore, ReservationStore
 from dibs.model.nodes import Node
@@ -42,20 +43,24 @@ class Devices:
         self.slices: Final = slices.SliceStore()
         # By the key of a claim or a template: the waiting pods and the reservations that name it.
         self.named_by: Final[Index[str, None]] = Index()
+        self._selections: Final[Selections] = Index()
+        self._served: dict[str, Selectors] = {}
         self._pods, self._nodes, self._outdate = pods, nodes, outdate
         pods.listeners.append(self._pod_changed)
         reservations.listeners.append(self._reservation_changed)
         self.claims.listeners.append(self._claim_changed)
-        self.templates.listeners.append(lambda old, new: self._refresh(latest(old, new).key))
+        self.templates.listeners.append(self._template_changed)
         self.slices.listeners.append(lambda old, new: self._rejoin([latest(old, new).node]))
-        self.classes.listeners.append(lambda *_: self._rejoin(list(self.slices.on_node)))
+        self.classes.listeners.append(self._class_changed)
 
     @property
     def stores(self) -> list[Store[Any]]:
         return [self.claims, self.templates, self.classes, self.slices]
 
     def of_node(self, node: Node) -> Node:
-        return slices.with_devices(node, self.slices.on_node[node.name].values(), self.classes.values())
+        return slices.with_devices(
+            node, self.slices.on_node[node.name].values(), self._served, self._selections
+        )
 
     def of_pod(self, pod: P) -> P:
         """A waiting pod, with its claims as they are now, and with the devices they lack as requests."""
@@ -89,6 +94,12 @@ class Devices:
         for _, record in self.claims.held(reservation.uid)[:1]:
             return Wanted(record.wanted)
         return self._from_templates(reservation)
+
+    def by_selection(self, reservation: Reservation, amount: Amounts) -> Amounts:
+        """Return the reservation's amount, with the devices of its claims as a node's timeline names them."""
+        if not reservation.template.pending.resource_claims:
+            return amount
+        return {**requests.without_classes(amount), **requests.by_selection(self.wanted(reservation).groups)}
 
     def _from_templates(self, reservation: Reservation) -> Wanted:
         groups: list[Group] = []
@@ -150,6 +161,18 @@ class Devices:
         for claim, _ in changes(old, new):
             self._outdate(*self.holders_of(claim))
         self._refresh(latest(old, new).key)
+
+    def _template_changed(self, old: ClaimTemplate | None, new: ClaimTemplate | None) -> None:
+        for template, present in changes(old, new):
+            for group in template.spec.groups:
+                for name in requests.selection_names(group):
+                    self._selections.put(name, template.key, group, present and requests.SELECTION in name)
+        self._refresh(latest(old, new).key)
+
+    def _class_changed(self, *_: object) -> None:
+        if (served := slices.selectors_by_resource(self.classes)) != self._served:
+            self._served = served
+            self._rejoin(list(self.slices.on_node))
 
     def _refresh(self, key: str) -> None:
         for uid in list(self.named_by[key]):

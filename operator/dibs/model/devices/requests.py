@@ -1,4 +1,4 @@
-"""What a ResourceClaim asks for. dibs evaluates no selector, so it only compares requests with each other."""
+"""What a ResourceClaim asks for, and the names under which that is counted."""
 
 import hashlib
 from collections.abc import Iterable
@@ -13,6 +13,8 @@ from dibs.model.amounts import Amounts
 
 # After a class's name, this makes the name under which a ResourceQuota counts its devices. dibs does too.
 OF_CLASS = ".deviceclass.resource.k8s.io/devices"
+# On a node's timeline, this and a digest follow that name if a request takes only some devices of the class.
+SELECTION = "#"
 MOST_DEVICES = 32  # in one claim
 EXACT_FIELDS = {"deviceClassName", "selectors", "allocationMode", "count", "tolerations"}
 CONSTRAINTS = ("matchAttribute", "distinctAttribute")
@@ -154,6 +156,44 @@ def merged(groups: Iterable[Group]) -> tuple[Group, ...]:
 
 def amount(groups: Iterable[Group]) -> Amounts:
     return amounts.total({n.resource: n.number * amounts.ONE} for group in groups for n in needs(group))
+
+
+@lru_cache(maxsize=1024)
+def selection_names(group: Group) -> tuple[str, ...]:
+    """Return the name of each request on a node's timeline, which says what devices it can be given."""
+    if group.constraints:  # Which devices go together depends on how many are asked for.
+        digest = hashlib.sha256(repr([[r[1:] for r in group.requests], group.constraints]).encode())
+        return tuple(
+            f"{request.device_class}{OF_CLASS}{SELECTION}{digest.hexdigest()[:12]}-{place}"
+            for place, request in enumerate(group.requests)
+        )
+    return tuple(
+        f"{need.resource}{SELECTION}{need.kind}"
+        if request.selectors or request.tolerations != "[]"
+        else need.resource
+        for request, need in zip(group.requests, needs(group), strict=True)
+    )
+
+
+def by_selection(groups: Iterable[Group]) -> Amounts:
+    """Return the same devices as `amount`, under their names on a node's timeline."""
+    return amounts.total(
+        {name: request.number * amounts.ONE}
+        for group in groups
+        for name, request in zip(selection_names(group), group.requests, strict=True)
+    )
+
+
+def class_resource(name: str) -> str:
+    """Return the name of a selection's whole class. Any other name stays as it is."""
+    return name.partition(SELECTION)[0] if OF_CLASS in name else name
+
+
+def by_class(amount: Amounts) -> Amounts:
+    """Return the amount with each selection counted as its class, as limits and quotas count it."""
+    if not any(SELECTION in name for name in amount):
+        return amount
+    return amounts.total({class_resource(name): value} for name, value in amount.items())
 
 
 def without_classes(requests: Amounts) -> Amounts:

@@ -8,6 +8,7 @@ from dibs.api import Json, names
 from dibs.model import amounts
 from dibs.model.classes import version_of
 from dibs.model.devices.requests import OF_CLASS
+from dibs.model.devices.stock import Device, Selections, Selectors, Stock
 from dibs.model.index import Index
 from dibs.model.nodes import Node
 from dibs.model.pods import shared
@@ -23,6 +24,7 @@ class DeviceClass(NamedTuple):
     created: str
     extended: tuple[str, ...]  # the extended resources that it serves
     config: tuple[Json, ...]
+    selectors: Selectors
     counts_as: str = (
         ""  # an extended resource that is the same to a queue, though the class does not serve it
     )
@@ -33,13 +35,21 @@ class DeviceClass(NamedTuple):
         extended = filter(None, (IMPLICIT_RESOURCE + meta["name"], spec.get("extendedResourceName")))
         created, config = meta.get("creationTimestamp", ""), tuple(spec.get("config") or ())
         counts_as = (meta.get("annotations") or {}).get(names.COUNTS_AS, "").strip()
-        return cls(version_of(raw), meta["name"], created, tuple(extended), config, counts_as)
+        selectors = tuple(selector["cel"]["expression"] for selector in spec.get("selectors") or ())
+        return cls(version_of(raw), meta["name"], created, tuple(extended), config, selectors, counts_as)
 
 
 def serving(classes: Mapping[str, DeviceClass], resource: str) -> DeviceClass | None:
     """Of several classes, kube-scheduler takes the newest, and then the first by name."""
     found = sorted((each for each in classes.values() if resource in each.extended), key=lambda c: c.name)
     return max(found, key=lambda each: each.created, default=None)
+
+
+def selectors_by_resource(classes: Mapping[str, DeviceClass]) -> dict[str, Selectors]:
+    """Return the selectors behind each name under which pods can ask for a class's devices."""
+    own = {name + OF_CLASS: device_class.selectors for name, device_class in classes.items()}
+    extended = (name for device_class in classes.values() for name in device_class.extended)
+    return own | {name: server.selectors for name in extended if (server := serving(classes, name))}
 
 
 class Slice(NamedTuple):
@@ -49,13 +59,13 @@ class Slice(NamedTuple):
     pool: str  # driver/pool
     generation: int
     parts: int  # how many slices this generation of the pool has
-    devices: Mapping[str, tuple[Json, ...]]  # with their taints
+    devices: Mapping[str, Device]  # by driver/pool/name
 
     @classmethod
     def parse(cls, raw: Json) -> "Slice":
         spec, name = raw["spec"], raw["metadata"]["name"]
         node, pool = spec.get("nodeName", ""), f"{spec['driver']}/{spec['pool']['name']}"
-        devices = {f"{pool}/{d['name']}": tuple(d.get("taints") or ()) for d in spec.get("devices") or ()}
+        devices = {f"{pool}/{d['name']}": Device.parse(d, pool) for d in spec.get("devices") or ()}
         generation, parts = spec["pool"].get("generation", 0), spec["pool"]["resourceSliceCount"]
         return cls(version_of(raw), name, node, pool, generation, parts, devices)
 
@@ -71,17 +81,24 @@ class SliceStore(Store[Slice]):
             self.on_node.put(each.node, each.name, each, present and bool(each.node))
 
 
-def with_devices(node: Node, slices: Collection[Slice], classes: Collection[DeviceClass]) -> Node:
-    """Only kube-scheduler knows which devices a class selects, so here each class counts all of them."""
+def with_devices(
+    node: Node, slices: Collection[Slice], served: Mapping[str, Selectors], selections: Selections
+) -> Node:
+    """Return the node with its devices, and with as many of each resource as its class may select."""
     if not (slices or node.devices):
         return node
     current = sorted((s for s in slices if not _superseded(s, slices)), key=lambda each: each.generation)
-    devices = {device: taints for each in current for device, taints in each.devices.items()}
-    served = (name for each in classes for name in (each.name + OF_CLASS, *each.extended))
+    devices = {name: device for part in current for name, device in part.devices.items()}
+    without_plugin = shared({name: served[name] for name in served if not node.allocatable.get(name)})
+    stock = Stock(devices, without_plugin, selections)
+    counts = {selectors: len(stock.candidates(selectors)) for selectors in set(without_plugin.values())}
     by_dra = {
-        name: len(devices) * amounts.ONE for name in served if devices and not node.allocatable.get(name)
+        name: counts[selectors] * amounts.ONE
+        for name, selectors in without_plugin.items()
+        if counts[selectors]
     }
-    return replace(node, devices=devices, by_dra=shared(by_dra))
+    taints = {name: device.taints for name, device in devices.items()}
+    return replace(node, devices=taints, by_dra=shared(by_dra), stock=stock if devices else None)
 
 
 def _superseded(old: Slice, slices: Collection[Slice]) -> bool:

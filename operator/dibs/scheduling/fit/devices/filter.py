@@ -113,10 +113,15 @@ def by_reservation(
 
 
 def too_few_free(cache: Cache, node: Node, amount: Amounts) -> UnfitReason | None:
-    """For `dibs why`. Which of the free devices a class selects, only kube-scheduler knows."""
-    free = sum(not cache.devices.claims.having[device] for device in node.devices) * amounts.ONE
-    lacking = (name for name, value in amount.items() if name in node.by_dra and value > free)
-    return next((reasons.short(name, amount[name], free) for name in lacking), None)
+    """For `dibs why`: which class has too few devices on the node that no claim has."""
+    if (stock := node.stock) is None:
+        return None
+    for name in (name for name in amount if name in node.by_dra):
+        devices = stock.candidates(stock.served[name])
+        free = sum(not cache.devices.claims.having[device] for device in devices) * amounts.ONE
+        if amount[name] > free:
+            return reasons.short(name, amount[name], free)
+    return None
 
 
 def steer(cache: Cache, pod: PendingPod) -> tuple[PendingPod, str]:

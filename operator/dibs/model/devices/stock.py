@@ -1,0 +1,207 @@
+"""A node's DRA devices, and how many requests they are sure to serve at once.
+
+Classes and selectors can overlap, and kube-scheduler picks the devices. So a request is sure of its devices
+only if enough are left after every other request has taken those that suit it too.
+"""
+
+from bisect import bisect_right
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import accumulate
+from typing import NamedTuple, TypeAlias
+
+import orjson
+
+from dibs.api import Json, selectors
+from dibs.model import amounts
+from dibs.model.amounts import Amounts
+from dibs.model.devices import cel, requests
+from dibs.model.devices.requests import Group, Request
+from dibs.model.index import Index
+
+Selectors = tuple[str, ...]
+# By a name that `requests.selection_names` gives, and by the key of each claim template that has it.
+Selections: TypeAlias = Index[str, Group]
+MOST_REMEMBERED = 64
+
+
+class Device(NamedTuple):
+    driver: str
+    traits: cel.Traits
+    taints: tuple[Json, ...]
+    part_of: str  # the counter set that it shares with other partitions of one piece of hardware
+    countable: bool  # whether dibs can hold it, and knows which other devices it rules out
+
+    @classmethod
+    def parse(cls, raw: Json, pool: str) -> "Device":
+        driver = pool.partition("/")[0]
+        wholes = [f"{pool} {used['counterSet']}" for used in raw.get("consumesCounters") or ()]
+        countable = not (raw.get("allowMultipleAllocations") or raw.get("bindingConditions") or wholes[1:])
+        taints = tuple(raw.get("taints") or ())
+        return cls(driver, cel.traits_of(raw, driver), taints, min(wholes, default=""), countable)
+
+
+class Supply(NamedTuple):
+    """What a node has for one kind of request. A lot is one device, or all that a constraint ties."""
+
+    reach: int  # a bit for each device that the request may be given
+    needed: int  # a bit for each device that its lots count on
+    size: int  # the request's devices in one lot
+    losses: tuple[int, ...]  # for one lot, two, and so on: the fewest devices whose loss spoils so many
+
+
+@dataclass(slots=True, frozen=True)
+class Stock:
+    devices: Mapping[str, Device]  # by driver/pool/name
+    served: Mapping[str, Selectors]  # by each resource for which the node has no device plugin
+    selections: Selections = field(compare=False, repr=False)
+    _supplies: dict[str, Supply] = field(default_factory=dict, compare=False, repr=False)
+
+    def candidates(self, of_class: Selectors) -> list[str]:
+        """Return the devices that these selectors match, and those of which dibs cannot tell."""
+        return [
+            name
+            for name, device in self.devices.items()
+            if cel.selects(of_class, device.driver, device.traits) is not False
+        ]
+
+    def serves(self, name: str) -> bool:
+        return requests.class_resource(name) in self.served
+
+    def how_many(self, taken: Amounts, needs: Amounts, most: int) -> int:
+        """Return how many times, up to `most`, `needs` fits so that every request is sure of its devices."""
+        if not (own := self._demands(needs)):
+            return most
+        others = self._demands(taken)
+        supplies = {name: self._supply(name) for name in (*others, *own)}
+        reach = _union(supplies[name].reach for name in own)
+        concerned = [name for name, supply in supplies.items() if name in own or supply.needed & reach]
+        for count in range(min(most, len(self.devices)), 0, -1):
+            demands = {name: others.get(name, 0) + count * own.get(name, 0) for name in supplies}
+            if all(_is_sure(name, demands, supplies) for name in concerned):
+                return count
+        return 0
+
+    def _demands(self, amount: Amounts) -> dict[str, int]:
+        return {name: value // amounts.ONE for name, value in amount.items() if value and self.serves(name)}
+
+    def _supply(self, name: str) -> Supply:
+        if supply := self._supplies.get(name):
+            return supply
+        if (group := next(iter(self.selections[name].values()), None)) is None:
+            if (resource := requests.class_resource(name)) != name:
+                return self._supply(resource)  # Its claim template has gone, so it may have any of the class.
+            supply = _supply_of([self._choices(self.served[name], ())], [1], [], 0)
+        else:
+            choices = [self._choices_for(request) for request in group.requests]
+            sizes = [request.number if group.constraints else 1 for request in group.requests]
+            matched = [constraint.attribute for constraint in group.constraints]
+            supply = _supply_of(choices, sizes, matched, requests.selection_names(group).index(name))
+        if len(self._supplies) >= MOST_REMEMBERED:
+            self._supplies.clear()
+        self._supplies[name] = supply
+        return supply
+
+    def _choices_for(self, request: Request) -> "Choices":
+        if (of_class := self.served.get(request.device_class + requests.OF_CLASS)) is None:
+            return Choices(0, [])
+        return self._choices((*of_class, *request.selectors), orjson.loads(request.tolerations))
+
+    def _choices(self, expressions: Selectors, tolerations: Sequence[Json]) -> "Choices":
+        """The partitions of one piece of hardware share a bit, as each may rule out all the others."""
+        bits: dict[str, int] = {}
+        reach, usable, certain = 0, [], True
+        for name, device in self.devices.items():
+            bit = bits.setdefault(device.part_of or name, 1 << len(bits))
+            if (verdict := cel.selects(expressions, device.driver, device.traits)) is not False:
+                reach |= bit
+                # kube-scheduler gives the node up at an error, and may pick a device that dibs cannot hold.
+                certain &= bool(verdict) and device.countable
+                if not (device.taints and selectors.untolerated(device.taints, tolerations)):
+                    usable.append((bit, device))
+        return Choices(reach, usable if certain else [])
+
+
+class Choices(NamedTuple):
+    """The devices of a node that suit one request."""
+
+    reach: int
+    usable: list[tuple[int, Device]]  # each with its bit
+
+
+class Stocked(dict[str, int]):
+    """The room of a node that has DRA devices."""
+
+    __slots__ = ("stock",)
+
+    def __init__(self, room: Amounts, stock: Stock) -> None:
+        super().__init__(room)
+        self.stock = stock
+
+
+def attached(room: Amounts, stock: Stock | None) -> Amounts:
+    """Return the room, with the node's devices for `how_many` and `left` to go by."""
+    return Stocked(room, stock) if stock else room
+
+
+def how_many(room: Amounts, taken: Amounts, needs: Amounts, most: int) -> int:
+    """Return how many times `needs` fits the room's devices, given that it fits `most` times by amounts."""
+    return room.stock.how_many(taken, needs, most) if isinstance(room, Stocked) else most
+
+
+def left(room: Amounts, taken: Amounts, name: str) -> int:
+    """Return how much of one resource can still be booked in the room."""
+    rest = max(room.get(name, 0) - taken.get(name, 0), 0)
+    if isinstance(room, Stocked) and name in room.stock.served:
+        return room.stock.how_many(taken, {name: amounts.ONE}, rest // amounts.ONE) * amounts.ONE
+    return rest
+
+
+def _supply_of(
+    choices: Sequence[Choices], sizes: Sequence[int], matched: Sequence[str], place: int
+) -> Supply:
+    """Return the supply for the request at `place` of a group, whose devices share the `matched` traits."""
+    keys = [("attributes", domain, name) for domain, _, name in (text.partition("/") for text in matched)]
+    alike: dict[tuple[cel.Value | None, ...], list[int]] = {}  # the devices of each request, as bits
+    for number, of_request in enumerate(choices):
+        for bit, device in of_request.usable:
+            if all(values := tuple(map(device.traits.get, keys))):
+                alike.setdefault(values, [0] * len(choices))[number] |= bit
+    return _lots(choices[place].reach, tuple(map(tuple, alike.values())), tuple(sizes), place)
+
+
+@lru_cache(maxsize=1024)
+def _lots(reach: int, alike: tuple[tuple[int, ...], ...], sizes: tuple[int, ...], place: int) -> Supply:
+    costs, needed = [], 0
+    for masks in alike:
+        masks = tuple(mask & ~needed for mask in masks)  # Hardware whose partitions differ counts once.
+        # Requests of the group that compete for devices each need room for all of them.
+        wanted = [sum(n for n, other in zip(sizes, masks, strict=True) if other & mask) for mask in masks]
+        have = [(mask.bit_count(), count) for mask, count in zip(masks, wanted, strict=True)]
+        if all(masks) and (lots := min(devices // count for devices, count in have)):
+            spare = min(devices - lots * count for devices, count in have)
+            costs += [spare + 1, *[min(wanted)] * (lots - 1)]
+            needed |= _union(masks)
+    return Supply(reach, needed, sizes[place], tuple(accumulate(sorted(costs))))
+
+
+def _is_sure(name: str, demands: Mapping[str, int], supplies: Mapping[str, Supply]) -> bool:
+    """Return whether enough lots are left for `name` if the other requests take the worst devices."""
+    supply, rivals = supplies[name], [other for other in demands if _group(other) != _group(name)]
+    contested = [supplies[other].reach & supply.needed for other in rivals]
+    taken = sum(min(demands[other], bits.bit_count()) for other, bits in zip(rivals, contested, strict=True))
+    spoilt = bisect_right(supply.losses, min(taken, _union(contested).bit_count()))
+    return demands[name] <= (len(supply.losses) - spoilt) * supply.size
+
+
+def _group(name: str) -> str:
+    """Return what the names of one group's requests have in common."""
+    return name.partition(requests.SELECTION)[2].partition("-")[0] or name
+
+
+def _union(masks: Iterable[int]) -> int:
+    union = 0
+    for mask in masks:
+        union |= mask
+    return union
