@@ -139,6 +139,7 @@ class SetStore(Store[ReservationSet]):
         super().__init__(sets.parse, by_uid)
         self.by_job: Index[str, None] = Index()
         self.by_claim: Index[str, None] = Index()  # by the PersistentVolumeClaims that their templates mount
+        self.by_claim_template: Index[str, None] = Index()
         self.of_booking: dict[str, ReservationSet] = {}
         self.scheduled = Matcher()  # from pods to the live sets that have a schedule
         self.listeners.append(self._reindex)
@@ -146,7 +147,9 @@ class SetStore(Store[ReservationSet]):
     def _reindex(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         for each, present in changes(old, new):
             self.by_job.put(each.job, each.uid, None, present and bool(each.job))
-            templates = (task.member.template for task in each.tasks if task.manifest)
+            templates = [task.member.template for task in each.tasks if task.manifest]
+            for source in {named.source for pod in templates for named in pod.pending.resource_claims}:
+                self.by_claim_template.put(source, each.uid, None, present)
             for claim in {claim for template in templates for claim in template.claims}:
                 self.by_claim.put(claim, each.uid, None, present)
             if each.booking:
