@@ -31,10 +31,10 @@ class Node:
     features: tuple[str, ...] = ()  # status.declaredFeatures
     created: float = 0
     version: int = field(default=0, compare=False)
+    stock: Stock | None = None  # which of its DRA devices each request can be given
     # Those of its ResourceSlices, each with its taints.
     devices: Mapping[str, tuple[Json, ...]] = field(default_factory=lambda: shared(None))
     by_dra: Amounts = field(default_factory=lambda: shared(None))  # the most that those can serve
-    stock: Stock | None = None  # which of those each request can be given
 
     @property
     def capacity(self) -> Amounts:

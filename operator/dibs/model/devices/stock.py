@@ -5,7 +5,7 @@ only if enough are left after every other request has taken those that suit it t
 """
 
 from bisect import bisect_right
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
@@ -83,6 +83,16 @@ class Stock:
                 return count
         return 0
 
+    def endangered(self, taken: Amounts, needs: Amounts, promised: Container[str]) -> str:
+        """Return a name among the `promised` that is not sure of its devices once `needs` has its own."""
+        demands = self._demands(amounts.total([taken, needs]))
+        supplies = {name: self._supply(name) for name in demands}
+        reach = _union(supplies[name].reach for name in self._demands(needs))
+        concerned = (
+            name for name in self._demands(taken) if name in promised and supplies[name].needed & reach
+        )
+        return next((name for name in concerned if not _is_sure(name, demands, supplies)), "")
+
     def _demands(self, amount: Amounts) -> dict[str, int]:
         return {name: value // amounts.ONE for name, value in amount.items() if value and self.serves(name)}
 
@@ -141,13 +151,17 @@ class Stocked(dict[str, int]):
 
 
 def attached(room: Amounts, stock: Stock | None) -> Amounts:
-    """Return the room, with the node's devices for `how_many` and `left` to go by."""
+    """Return the room, with the node's devices for the functions below to go by."""
     return Stocked(room, stock) if stock else room
 
 
 def how_many(room: Amounts, taken: Amounts, needs: Amounts, most: int) -> int:
     """Return how many times `needs` fits the room's devices, given that it fits `most` times by amounts."""
     return room.stock.how_many(taken, needs, most) if isinstance(room, Stocked) else most
+
+
+def endangered(room: Amounts, taken: Amounts, needs: Amounts, promised: Container[str]) -> str:
+    return room.stock.endangered(taken, needs, promised) if isinstance(room, Stocked) else ""
 
 
 def left(room: Amounts, taken: Amounts, name: str) -> int:
