@@ -5,7 +5,8 @@ only if enough are left after every other request has taken those that suit it t
 """
 
 from bisect import bisect_right
-from collections.abc import Container, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
@@ -51,6 +52,9 @@ class Supply(NamedTuple):
     losses: tuple[int, ...]  # for one lot, two, and so on: the fewest devices whose loss spoils so many
 
 
+Demand = tuple[str, int, Supply]  # so many devices under this name
+
+
 @dataclass(slots=True, frozen=True)
 class Stock:
     devices: Mapping[str, Device]  # by driver/pool/name
@@ -66,39 +70,27 @@ class Stock:
             if cel.selects(of_class, device.driver, device.traits) is not False
         ]
 
-    def serves(self, name: str) -> bool:
-        return requests.class_resource(name) in self.served
-
     def how_many(self, taken: Amounts, needs: Amounts, most: int) -> int:
         """Return how many times, up to `most`, `needs` fits so that every request is sure of its devices."""
-        if not (own := self._demands(needs)):
+        if not (most and (own := self._demands(needs))):
             return most
-        others = self._demands(taken)
-        supplies = {name: self._supply(name) for name in (*others, *own)}
-        reach = _union(supplies[name].reach for name in own)
-        concerned = [name for name, supply in supplies.items() if name in own or supply.needed & reach]
-        for count in range(min(most, len(self.devices)), 0, -1):
-            demands = {name: others.get(name, 0) + count * own.get(name, 0) for name in supplies}
-            if all(_is_sure(name, demands, supplies) for name in concerned):
-                return count
-        return 0
+        return _how_many(self._demands(taken), own, min(most, len(self.devices)))
 
     def endangered(self, taken: Amounts, needs: Amounts, promised: Container[str]) -> str:
         """Return a name among the `promised` that is not sure of its devices once `needs` has its own."""
-        demands = self._demands(amounts.total([taken, needs]))
-        supplies = {name: self._supply(name) for name in demands}
-        reach = _union(supplies[name].reach for name in self._demands(needs))
-        concerned = (
-            name for name in self._demands(taken) if name in promised and supplies[name].needed & reach
-        )
-        return next((name for name in concerned if not _is_sure(name, demands, supplies)), "")
+        unsure = _unsure(self._demands(taken), self._demands(needs), 1)
+        return next((name for name in unsure if name in promised), "")
 
-    def _demands(self, amount: Amounts) -> dict[str, int]:
-        return {name: value // amounts.ONE for name, value in amount.items() if value and self.serves(name)}
+    def _demands(self, amount: Amounts) -> tuple[Demand, ...]:
+        return tuple(
+            [
+                (name, value // amounts.ONE, self._supplies.get(name) or self._supply(name))
+                for name, value in amount.items()
+                if value and name.partition(requests.SELECTION)[0] in self.served
+            ]
+        )
 
     def _supply(self, name: str) -> Supply:
-        if supply := self._supplies.get(name):
-            return supply
         if (group := next(iter(self.selections[name].values()), None)) is None:
             if (resource := requests.class_resource(name)) != name:
                 return self._supply(resource)  # Its claim template has gone, so it may have any of the class.
@@ -200,13 +192,26 @@ def _lots(reach: int, alike: tuple[tuple[int, ...], ...], sizes: tuple[int, ...]
     return Supply(reach, needed, sizes[place], tuple(accumulate(sorted(costs))))
 
 
-def _is_sure(name: str, demands: Mapping[str, int], supplies: Mapping[str, Supply]) -> bool:
-    """Return whether enough lots are left for `name` if the other requests take the worst devices."""
-    supply, rivals = supplies[name], [other for other in demands if _group(other) != _group(name)]
-    contested = [supplies[other].reach & supply.needed for other in rivals]
-    taken = sum(min(demands[other], bits.bit_count()) for other, bits in zip(rivals, contested, strict=True))
-    spoilt = bisect_right(supply.losses, min(taken, _union(contested).bit_count()))
-    return demands[name] <= (len(supply.losses) - spoilt) * supply.size
+@lru_cache(maxsize=4096)
+def _how_many(taken: tuple[Demand, ...], needs: tuple[Demand, ...], most: int) -> int:
+    """Like nodes with like bookings share one answer."""
+    return next((count for count in range(most, 0, -1) if not any(_unsure(taken, needs, count))), 0)
+
+
+def _unsure(taken: Sequence[Demand], needs: Sequence[Demand], count: int) -> Iterator[str]:
+    """Yield each name that `count` times `needs` bears on, and that other requests could leave short."""
+    supplies = {name: supply for name, _, supply in (*taken, *needs)}
+    own = Counter({name: count * number for name, number, _ in needs})
+    demands = own + Counter({name: number for name, number, _ in taken})
+    reach = _union(supplies[name].reach for name in own)
+    for name, supply in supplies.items():
+        if name in own or supply.needed & reach:
+            rivals = (other for other in supplies if _group(other) != _group(name))
+            contested = {other: supplies[other].reach & supply.needed for other in rivals}
+            lost = sum(min(demands[other], bits.bit_count()) for other, bits in contested.items())
+            spoilt = bisect_right(supply.losses, min(lost, _union(contested.values()).bit_count()))
+            if demands[name] > (len(supply.losses) - spoilt) * supply.size:
+                yield name
 
 
 def _group(name: str) -> str:
