@@ -38,6 +38,7 @@ def gpu(node, number, product=H100, kind="gpu", **fields):
         "uuid": {"string": f"GPU-{node}-{number}"},
         "productName": {"string": product},
         "cudaComputeCapability": {"version": "9.0.0" if product == H100 else "8.0.0"},
+        "resource.kubernetes.io/pciBusID": {"string": f"0000:{number:02}:00.0"},
         "resource.kubernetes.io/pcieRoot": {"string": f"pci0000:0{number // 4}"},
     }
     memory = {"memory": {"value": "80Gi" if product == H100 else "40Gi"}}

@@ -25,13 +25,17 @@ Selectors = tuple[str, ...]
 # By a name that `requests.selection_names` gives, and by the key of each claim template that has it.
 Selections: TypeAlias = Index[str, Group]
 MOST_REMEMBERED = 64
+# For passthrough, NVIDIA's driver lists a GPU twice, and only the PCI address shows that the two are one.
+NVIDIA_TYPE = ("attributes", "gpu.nvidia.com", "type")
+WHOLE_GPUS = (("string", "gpu"), ("string", "vfio"))
+PCI_ADDRESS = ("attributes", "resource.kubernetes.io", "pciBusID")
 
 
 class Device(NamedTuple):
     driver: str
     traits: cel.Traits
     taints: tuple[Json, ...]
-    part_of: str  # the counter set that it shares with other partitions of one piece of hardware
+    part_of: str  # the piece of hardware that it may share with other devices, such as a counter set
     countable: bool  # whether dibs can hold it, and knows which other devices it rules out
 
     @classmethod
@@ -39,8 +43,10 @@ class Device(NamedTuple):
         driver = pool.partition("/")[0]
         wholes = [f"{pool} {used['counterSet']}" for used in raw.get("consumesCounters") or ()]
         countable = not (raw.get("allowMultipleAllocations") or raw.get("bindingConditions") or wholes[1:])
-        taints = tuple(raw.get("taints") or ())
-        return cls(driver, cel.traits_of(raw, driver), taints, min(wholes, default=""), countable)
+        traits, taints = cel.traits_of(raw, driver), tuple(raw.get("taints") or ())
+        if not wholes and traits.get(NVIDIA_TYPE) in WHOLE_GPUS and PCI_ADDRESS in traits:
+            wholes = [f"{pool} {traits[PCI_ADDRESS][1]}"]
+        return cls(driver, traits, taints, min(wholes, default=""), countable)
 
 
 class Supply(NamedTuple):
