@@ -1,0 +1,91 @@
+"""What Kubernetes does by itself: it schedules, ends pods, makes and frees claims, and collects garbage."""
+
+import asyncio
+
+from tests.fake.api_server import Refusal
+from tests.weeks.kube_scheduler import CLAIM_FINALIZER, KubeScheduler
+from tests.weeks.rules import name_of
+
+REACTION_SECONDS = 0.02
+# How long a pod takes to stop.
+STOP_SECONDS = 1
+OWNED = ("pods", "reservations", "reservationsets", "resourceclaims")
+
+
+def guard_places(raw):
+    """The part of the chart's policy dibs-places by which dibs knows that it is in force."""
+    if raw["metadata"].get("annotations", {}).get("dibs.dev/place-in-line") == "probe":
+        raise Refusal(422, "Invalid", "the policy dibs-places is in force")
+
+
+class ControlPlane:
+    def __init__(self, server, random):
+        self._server, self._scheduler = server, KubeScheduler(server, random)
+        self._loop, self._due = asyncio.get_running_loop(), False
+        server.watchers.append(self._changed)
+        server.policies.append(guard_places)
+
+    def _changed(self, plural, old, new):
+        if plural == "pods" and new and new["metadata"].get("deletionGracePeriodSeconds"):
+            self._loop.call_at(self._loop.time() + STOP_SECONDS, self._stopped, new)
+        if not self._due and (new is None or not plural.startswith(("reservation", "booking"))):
+            self._due = True
+            self._loop.call_later(REACTION_SECONDS, self._react)
+
+    def _stopped(self, pod):
+        if any(other["metadata"]["uid"] == pod["metadata"]["uid"] for other in self._server.all("pods")):
+            self._server.delete("pods", pod, 0)
+
+    def _react(self):
+        self._due = False
+        self._collect_garbage()
+        self._make_claims()
+        self._free_claims()
+        self._scheduler.run()
+
+    def _collect_garbage(self):
+        server = self._server
+        uids = {raw["metadata"]["uid"] for table in server.tables.values() for raw in table.values()}
+        for plural in OWNED:
+            for raw in server.all(plural):
+                owners = {owner["uid"] for owner in raw["metadata"].get("ownerReferences", ())}
+                if owners and owners.isdisjoint(uids):
+                    server.delete(plural, raw)
+        for pod in server.all("pods"):
+            if (node := pod["spec"].get("nodeName")) and not server.find("nodes", node):
+                server.delete("pods", pod, 0)
+
+    def _make_claims(self):
+        for pod in self._server.all("pods"):
+            wanted = [c for c in pod["spec"].get("resourceClaims", ()) if "resourceClaimTemplateName" in c]
+            if wanted and "resourceClaimStatuses" not in pod["status"]:
+                made = [{"name": c["name"], "resourceClaimName": self._make_claim(pod, c)} for c in wanted]
+                self._server.patch("pods", pod, status={"resourceClaimStatuses": made})
+
+    def _make_claim(self, pod, wanted):
+        namespace, uid = pod["metadata"]["namespace"], pod["metadata"]["uid"]
+        template = self._server.find("resourceclaimtemplates", wanted["resourceClaimTemplateName"], namespace)
+        owner = {"apiVersion": "v1", "kind": "Pod", "name": name_of(pod), "uid": uid, "controller": True}
+        metadata = {"name": f"{uid}-{wanted['name']}", "namespace": namespace, "ownerReferences": [owner]}
+        claim = {"kind": "ResourceClaim", "metadata": metadata, "spec": template["spec"]["spec"]}
+        return name_of(self._server.apply(claim))
+
+    def _free_claims(self):
+        """A claim whose pods have gone loses its devices only if it has Kubernetes' finalizer."""
+        pods = {pod["metadata"]["uid"] for pod in self._server.all("pods")}
+        for claim in self._server.all("resourceclaims"):
+            consumers, finalizers = (
+                claim["status"].get("reservedFor", []),
+                claim["metadata"].get("finalizers", []),
+            )
+            left = [consumer for consumer in consumers if consumer["uid"] in pods]
+            if (
+                not left
+                and CLAIM_FINALIZER in finalizers
+                and (consumers or "deletionTimestamp" in claim["metadata"])
+            ):
+                metadata = {"finalizers": [name for name in finalizers if name != CLAIM_FINALIZER]}
+                status = {"allocation": None, "reservedFor": None}
+                self._server.patch("resourceclaims", claim, metadata=metadata, status=status)
+            elif left != consumers:
+                self._server.patch("resourceclaims", claim, status={"reservedFor": left or None})

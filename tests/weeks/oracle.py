@@ -1,0 +1,311 @@
+"""Judges dibs by the API objects alone. It imports nothing from dibs."""
+
+import contextlib
+import json
+import math
+from collections import Counter
+from typing import NamedTuple
+
+from tests.fake.api_server import stamp
+from tests.weeks import room, rules, search, windows
+from tests.weeks.room import ENDED, OF_CLASS, Room, title
+from tests.weeks.rules import labels_of, name_of
+from tests.weeks.windows import DAY, moment
+
+# dibs has this long to answer a change, and to assemble a window that has no lead time.
+PATIENCE = 90
+SHORTAGES = ("NoRoom", "OverLimit", "OverQuota")
+OUTSIDE = ("nodes", "resourceslices", "maintenancewindows")
+
+
+class Fault(NamedTuple):
+    at: float
+    kind: str
+    message: str
+
+
+def condition(raw, kind="Confirmed"):
+    conditions = (raw or {}).get("status", {}).get("conditions", ())
+    return next((said for said in conditions if said["type"] == kind), {})
+
+
+def is_confirmed(booking):
+    return condition(booking).get("status") == "True" and booking["status"].get("phase") not in ENDED
+
+
+def is_lost(booking):
+    return condition(booking).get("reason") == "CapacityLost" and booking["status"].get("phase") not in ENDED
+
+
+def confirmed_until(booking):
+    return moment(booking.get("status", {}).get("confirmedUntil"), math.inf)
+
+
+def holder_of(pod):
+    """The uid of the reservation whose room this pod keeps or uses."""
+    if labels_of(pod).get("dibs.dev/role") in ("ask", "hold"):
+        return labels_of(pod)["dibs.dev/holder-uid"]
+    allocated = pod["metadata"].get("annotations", {}).get("scheduling.koordinator.sh/reservation-allocated")
+    return allocated and json.loads(allocated)["uid"]
+
+
+class Oracle:
+    def __init__(self, server):
+        self.faults, self.missed, self.counts = [], [], Counter()
+        self._server = server
+        self._versions = {}  # by uid and generation: each Booking as it was written
+        self._seen = set()  # what is counted only once
+        self._highest = Counter()  # by limit: the highest value that it has had
+        self._newcomers = set()  # the Bookings that have got their first yes since the last check
+        self._backed_up = {}  # by name: each Booking with what it was promised before the last restore
+        self._before_restore = {}  # those of them that were confirmed, until the next check
+        self._disturbed_at = -math.inf
+        self._changed = True
+        server.watchers.append(self._watch)
+
+    def promised(self, booking):
+        """The Booking with the spec that is confirmed, which is an earlier one while an edit is refused."""
+        metadata = booking["metadata"]
+        generation = booking.get("status", {}).get("confirmedGeneration", metadata["generation"])
+        version = self._versions.get((metadata["uid"], generation)) or self._backed_up[title(booking)]
+        return self.asked(booking) | {"spec": version["spec"]}
+
+    def asked(self, booking):
+        """The Booking with the time of its first creation, from which a ttl counts even after a restore."""
+        first = self._backed_up.get(title(booking), booking)["metadata"]["creationTimestamp"]
+        return booking | {"metadata": booking["metadata"] | {"creationTimestamp": first}}
+
+    def open_window(self, booking):
+        now = self._server.clock()
+        spans = windows.windows(self.promised(booking), [(now - 2 * DAY, now + DAY)])
+        return next(((s, e) for s, e in spans if s <= now < e and s < confirmed_until(booking)), None)
+
+    def expect_restore(self):
+        self._backed_up = {title(raw): self.promised(raw) for raw in self._server.all("bookings")}
+        self._before_restore = {title(raw): self.promised(raw) for raw in self._confirmed()}
+
+    def check(self):
+        """Call this once dibs has had `PATIENCE` since the last change from outside."""
+        self._check_restored()
+        for booking in self._confirmed():
+            self._check_assembled(booking)
+        self._check_nodes()
+        self._check_held_within_limits()
+        for check in (self._check_promises, self._check_lost, self._count_noes) if self._changed else ():
+            with self._searching():
+                check()
+        self._changed = False
+
+    def _fail(self, kind, message):
+        self.faults.append(Fault(self._server.clock(), kind, message))
+
+    def _count_once(self, what, *identity):
+        if is_new := (what, identity) not in self._seen:
+            self._seen.add((what, identity))
+            self.counts[what] += 1
+        return is_new
+
+    @contextlib.contextmanager
+    def _searching(self):
+        try:
+            yield
+        except search.TooHard:
+            self.counts["searches given up"] += 1
+
+    def _confirmed(self):
+        return [raw for raw in self._server.all("bookings") if is_confirmed(raw)]
+
+    def _lost(self):
+        return [raw for raw in self._server.all("bookings") if is_lost(raw)]
+
+    def _demands(self, view, bookings):
+        demands = (view.of_booking(self.promised(raw), confirmed_until(raw)) for raw in bookings)
+        return [demand for of_one in demands for demand in of_one]
+
+    def _watch(self, plural, old, new):
+        edited = not (old and new and old["metadata"]["generation"] == new["metadata"]["generation"])
+        self._changed |= plural in (*OUTSIDE, "bookings", "reservationqueues") and (
+            edited or condition(old).get("reason") != condition(new).get("reason")
+        )
+        if plural in OUTSIDE and edited:
+            self._disturbed_at = self._server.clock()
+        elif plural in ("reservationqueues", "resourcequotas") and edited:
+            self._highest |= Counter({key: limit for key, (limit, _) in room.limits(self._server).items()})
+            self._newcomers.clear()
+        elif plural == "bookings" and new:
+            self._versions.setdefault((new["metadata"]["uid"], new["metadata"]["generation"]), new)
+            if is_confirmed(new) and self._count_once("confirmed", title(new)):
+                self._newcomers.add(title(new))
+            if condition(old).get("status") == "True" and condition(new).get("status") != "True":
+                with self._searching():
+                    self._check_loss(new)
+
+    def _check_loss(self, booking):
+        said, now = condition(booking), self._server.clock()
+        if (
+            not windows.windows(self.promised(booking), [(now, now + 31 * DAY)])
+            or title(booking) in self._before_restore
+        ):
+            return
+        self.counts["lost"] += 1
+        lasting = any(map(room.is_troubled, self._server.all("nodes"))) or self._lost() != [booking]
+        if not (lasting or now < self._disturbed_at + PATIENCE):
+            self._fail(
+                "lost without a cause", f"{title(booking)}: {said.get('reason')}: {said.get('message')}"
+            )
+        elif self._has_room(booking):
+            self._fail(
+                "lost although all fit", f"{title(booking)}: {said.get('reason')}: {said.get('message')}"
+            )
+
+    def _has_room(self, booking):
+        """Whether a lost booking fits beside the confirmed ones and the lost ones that could come back."""
+        view = Room(self._server, cautious=True)
+        taken = view.of_reservations() + self._demands(view, self._confirmed())
+        for other in self._lost():
+            demands = self._demands(view, [other])
+            if title(other) != title(booking):
+                taken += [demand for demand in demands if demand.choices]
+        return not search.unplaceable(taken + self._demands(view, [booking]), view.capacity, title(booking))
+
+    def _check_lost(self):
+        for booking in self._lost():
+            if self._has_room(booking):
+                self._fail("stays lost", f"{title(booking)} fits again: {condition(booking)['message']}")
+
+    def _check_restored(self):
+        now, bookings = self._server.clock(), {title(raw): raw for raw in self._server.all("bookings")}
+        for name, before in self._before_restore.items():
+            lasts = any(end > now for _, end in windows.windows(before, [(now, now + 31 * DAY)]))
+            if (
+                lasts
+                and not is_confirmed(bookings[name])
+                and not any(map(room.is_troubled, self._server.all("nodes")))
+            ):
+                self._fail("lost in a restore", f"{name}: {condition(bookings[name]).get('message')}")
+        self._before_restore = {}
+
+    def _check_assembled(self, booking):
+        window = self.open_window(booking)
+        if window is None or self._server.clock() < window[0] + PATIENCE:
+            return
+        self._count_once("windows assembled", title(booking), window[0])
+        for task in self.promised(booking)["spec"]["tasks"]:
+            needs = room.member_needs(self._server, task["template"], booking["metadata"]["namespace"])
+            wanted = {"dibs.dev/booking-uid": booking["metadata"]["uid"], "dibs.dev/task": task["name"]}
+            members = [
+                raw for raw in self._server.all("reservations") if wanted.items() <= labels_of(raw).items()
+            ]
+            nodes = [node for member in members if (node := self._node_holding(member, needs))]
+            if len(nodes) < task["replicas"]:
+                said = " ".join(condition(booking, kind).get("message", "") for kind in ("Ready", "Blocked"))
+                self._fail(
+                    "not assembled", f"{title(booking)} holds {len(nodes)} of {task['replicas']}: {said}"
+                )
+            self._check_out_of_maintenance(booking, window, nodes)
+
+    def _node_holding(self, member, needs):
+        """The node on which the member's holds and owners together have all that it needs."""
+        uid = member["metadata"]["uid"]
+        pods = [
+            pod for pod in self._server.all("pods") if pod["spec"].get("nodeName") and holder_of(pod) == uid
+        ]
+        claims = (
+            claim
+            for claim in self._server.all("resourceclaims")
+            if claim["metadata"].get("annotations", {}).get("dibs.dev/holder-uid") == uid
+        )
+        devices = {device for claim in claims for device in rules.allocated_devices(claim)}
+        for node in {pod["spec"]["nodeName"] for pod in pods}:
+            has = sum(
+                (rules.requests(pod["spec"]) for pod in pods if pod["spec"]["nodeName"] == node), Counter()
+            )
+            for name in (name for name in needs if name.endswith(OF_CLASS)):
+                has[name] = 1000 * len(
+                    devices & {*rules.devices(self._server, node, name.removesuffix(OF_CLASS))}
+                )
+            if needs <= has:
+                return node
+        return None
+
+    def _check_out_of_maintenance(self, booking, window, nodes):
+        for raw in self._server.all("maintenancewindows"):
+            in_time = (
+                moment(raw["metadata"]["creationTimestamp"])
+                < window[0] - windows.lead_time(booking) - PATIENCE
+            )
+            down = [name for name in nodes if room.covers(raw["spec"], self._server.find("nodes", name))]
+            spans = windows.windows(raw, [(window[0] - DAY, window[1])])
+            if in_time and down and any(start < window[1] and window[0] < end for start, end in spans):
+                self._fail("held in maintenance", f"{title(booking)} is on {down[0]} during {title(raw)}")
+
+    def _check_nodes(self):
+        pods = [pod for pod in self._server.all("pods") if labels_of(pod).get("dibs.dev/role") != "bridge"]
+        for node in self._server.all("nodes"):
+            here = (
+                rules.requests(pod["spec"]) for pod in pods if pod["spec"].get("nodeName") == name_of(node)
+            )
+            if excess := sum(here, Counter()) - rules.allocatable(node):
+                self._fail("node overfull", f"the pods on {name_of(node)} request too much {min(excess)}")
+        claims = self._server.all("resourceclaims")
+        for device, count in Counter(d for claim in claims for d in rules.allocated_devices(claim)).items():
+            if count > 1:
+                self._fail("node overfull", f"{count} claims have the device {'/'.join(device)}")
+
+    def _check_held_within_limits(self):
+        teams = {
+            raw["metadata"]["uid"]: labels_of(raw).get("dibs.dev/queue")
+            for raw in self._server.all("reservations")
+        }
+        pods = [pod for pod in self._server.all("pods") if pod["spec"].get("nodeName")]
+        for (name, resource), (_, namespaces) in room.limits(self._server).items():
+            held = sum(
+                rules.requests(p["spec"])[resource] for p in pods if teams.get(holder_of(p)) in namespaces
+            )
+            if name.startswith("queue") and held > self._highest[name, resource]:
+                self._fail("limit passed", f"{name} holds {held // 1000} {resource}")
+
+    def _check_promises(self):
+        """A lower limit takes nothing away, so only a newcomer's own windows are held to the present one."""
+        view = Room(self._server, cautious=False)
+        if group := search.unplaceable(self._demands(view, self._confirmed()), view.capacity):
+            self._fail("overbooked", _describe(group))
+        newcomers, self._newcomers = self._newcomers, set()
+        booked = [
+            (raw, *span)
+            for raw in self._confirmed()
+            for span in view.spans(self.promised(raw), confirmed_until(raw))
+        ]
+        needs = {title(raw): room.total_needs(self._server, self.promised(raw)) for raw in self._confirmed()}
+        for (name, resource), (limit, teams) in room.limits(self._server).items():
+            bounded = [
+                (title(raw), max(start, self._server.clock()), end)
+                for raw, start, end in booked
+                if raw["metadata"]["namespace"] in teams and needs[title(raw)][resource]
+            ]
+            for _, at, _ in bounded:
+                takers = {taker for taker, start, end in bounded if start <= at < end}
+                total = sum(needs[taker][resource] for taker in takers)
+                if total > (limit if takers & newcomers else self._highest[name, resource]):
+                    self._fail("limit passed", f"{name} has {total // 1000} {resource} booked at {stamp(at)}")
+                    return
+
+    def _count_noes(self):
+        view = Room(self._server, cautious=True, bounds=room.limits(self._server))
+        refused = [raw for raw in self._server.all("bookings") if condition(raw).get("reason") in SHORTAGES]
+        refused = [raw for raw in refused if raw["status"].get("phase") not in ENDED]
+        taken = refused and view.of_reservations() + self._demands(view, self._confirmed() + self._lost())
+        for booking in refused:
+            if not (asked := view.of_booking(self.asked(booking))):
+                continue
+            request = booking["metadata"]["uid"], booking["metadata"]["generation"]
+            has_room = not search.unplaceable(taken + asked, view.capacity, title(booking))
+            self._count_once("noes", *request)
+            if has_room and self._count_once("noes that could have been a yes", *request):
+                message = f"{title(booking)}: {condition(booking)['message']}"
+                self.missed.append(Fault(self._server.clock(), "could have been a yes", message))
+
+
+def _describe(group):
+    names = ", ".join(sorted({demand.name for demand in group}))
+    return f"no choice of nodes holds {names} from {stamp(group[0].start)}"
