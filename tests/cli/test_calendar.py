@@ -70,6 +70,16 @@ def test_a_recurring_booking_has_each_window_until_it_expires():
     assert ends == [instant(MIDNIGHT + hours * HOUR) for hours in (8, 32, 51)]
 
 
+def test_a_skipped_window_is_not_listed_and_its_event_is_cancelled():
+    def events(**more):
+        listed = report(answered("nightly", cron="0 2 * * *", timeZone="UTC", **more), days=3)
+        parsed = icalendar.Calendar.from_ical(ics.render(listed, START)).walk("VEVENT")
+        return len(listed["windows"]), {event["uid"]: event["status"] for event in parsed}
+
+    (_, before), (count, after) = events(), events(skip=[instant(MIDNIGHT + DAY)[:10]])
+    assert count == 2 and [after[uid] for uid in before] == ["CONFIRMED", "CANCELLED", "CONFIRMED"]
+
+
 def test_after_a_refused_edit_it_shows_what_stands():
     window = {"start": instant(MIDNIGHT + HOUR), "end": instant(MIDNIGHT + 2 * HOUR)}
     stands = {"window": window, "booked": {GPU: "8"}}

@@ -81,6 +81,7 @@ class Reason(StrEnum):
     # Of the Warning condition.
     FRACTION = "FractionOfDevice"
     EXPIRES_FIRST = "ExpiresBeforeWindow"
+    IDLE_SKIP = "SkipNamesNoWindow"
     PRIORITY_CAPPED = "PriorityCapped"
     CLAIM_CHANGED = "ClaimTemplateChanged"
     UNKNOWN_RESOURCE = "UnknownResource"

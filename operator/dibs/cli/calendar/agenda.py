@@ -25,6 +25,7 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
         "capacity": amounts.render(outlook.capacity) if outlook else {},
         "windows": sorted(found, key=lambda each: (each["start"], each["namespace"], each["name"])),
         "maintenance": _maintenance(cache, start, end),
+        "skipped": _skipped(cache, start, end),
         "down": _steps(outlook.down, start, end) if outlook and outlook.down else [],
         "free": _steps(outlook, start, end) if outlook else [],
     }
@@ -46,6 +47,33 @@ def _maintenance(cache: Cache, start: int, end: int) -> list[Json]:
         for window in _windows(times, start, end)
     ]
     return sorted(listed, key=lambda window: (window["start"], window["name"]))
+
+
+def _skipped(cache: Cache, start: int, end: int) -> list[Json]:
+    """The windows that schedules leave out. A calendar program may have them from an earlier import."""
+    scheduled: list[tuple[CustomResource, Times | None]] = [
+        *((rsvset, rsvset.times) for rsvset in cache.sets.values() if rsvset.live and not rsvset.booking),
+        *((maintenance, maintenance.times) for maintenance in cache.maintenance.values()),
+    ]
+    for booking in cache.bookings.values():
+        edit_refused = booking.condition(conditions.CONFIRMED).reason == Reason.EDIT_REFUSED
+        if booking.live and not edit_refused:  # After a refused edit, the spec is not what stands.
+            scheduled.append((booking, booking.times))
+    listed = [
+        {
+            "kind": about.KIND,
+            "namespace": about.namespace,
+            "name": about.name,
+            "uid": about.uid,
+            "recurs": True,
+            "start": instant(window.start),
+            "end": instant(window.end),
+        }
+        for about, times in scheduled
+        if times
+        for window in islice(times.skipped(start, end), MOST_WINDOWS)
+    ]
+    return sorted(listed, key=lambda window: (window["start"], window["namespace"], window["name"]))
 
 
 def _of_booking(cache: Cache, booking: Booking, start: int, end: int) -> list[Json]:

@@ -16,6 +16,7 @@ def render(report: Json, now: float) -> bytes:
     calendar.add("prodid", "-//dibs.dev//dibs calendar//EN")
     events = [
         *map(_booked, report["windows"]),
+        *map(_skipped, report["skipped"]),
         *([*map(_maintenance, report["maintenance"])] or _down(report["down"])),
     ]
     for event in events:
@@ -25,10 +26,21 @@ def render(report: Json, now: float) -> bytes:
 
 
 def _booked(window: Json) -> Event:
-    title, what = "/".join(filter(None, (window["namespace"], window["name"]))), _amounts(window["resources"])
+    title, what = _title(window), _amounts(window["resources"])
     description = f"{window['kind']} {title} in queue {window['queue'] or '-'}: {window['reason']}"
     summary = f"{title}: {what}" if what else title
-    return _event(window, _uid(window), summary, description, confirmed=window["confirmed"])
+    return _event(
+        window, _uid(window), summary, description, "CONFIRMED" if window["confirmed"] else "TENTATIVE"
+    )
+
+
+def _skipped(window: Json) -> Event:
+    description = f"{window['kind']} {_title(window)} skips this window"
+    return _event(window, _uid(window), f"{_title(window)}: skipped", description, "CANCELLED")
+
+
+def _title(window: Json) -> str:
+    return "/".join(filter(None, (window["namespace"], window["name"])))
 
 
 def _maintenance(window: Json) -> Event:
@@ -54,13 +66,13 @@ def _uid(window: Json) -> str:
     return f"{window['uid']}-{window['start']}" if window["recurs"] else str(window["uid"])
 
 
-def _event(span: Json, uid: str, summary: str, description: str, confirmed: bool = True) -> Event:
+def _event(span: Json, uid: str, summary: str, description: str, status: str = "CONFIRMED") -> Event:
     event = Event()
     event.add("uid", f"{uid}@dibs.dev")
     event.add("dtstart", datetime.fromisoformat(span["start"]))
     event.add("dtend", datetime.fromisoformat(span["end"]))
     event.add("summary", printable(summary))
     event.add("description", description)
-    event.add("status", "CONFIRMED" if confirmed else "TENTATIVE")
+    event.add("status", status)
     event.add("transp", "TRANSPARENT")  # The nodes are busy, not the reader.
     return event

@@ -16,6 +16,7 @@ from dibs.scheduling.bookings import blocked
 from dibs.scheduling.calendar import answers, limits
 from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reason
 from dibs.scheduling.sets import member_summary
+from dibs.scheduling.sets import status as set_status
 
 # Pods in its way are looked for more often as its start nears.
 LOOK_SECONDS = 2, 300
@@ -111,6 +112,9 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
     last = window or (times and not times.recurs and times.window(times.schedule.starts_at))
     shown = last and {"start": instant(last.start), "end": instant(last.end)}
+    stated = booking.status.window
+    if stated and times and times.schedule.is_skipped(seconds(stated.start)):
+        stated = None
     # A schedule whose windows are far too long is in one that began years ago.
     never_had_one = answer.reason == Reason.TOO_LONG and not stored
     booked = calendar.total(rsvset, stored) if rsvset and stored and not stored.lapsed else {}
@@ -122,7 +126,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         confirmed_generation=generation,
         booked=amounts.render(_without_pods(booked)),
         missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
-        window=None if never_had_one else shown or booking.status.window,
+        window=None if never_had_one else shown or stated,
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
         confirmed_until=rsvset and not over and conditions.timestamp(rsvset.confirmed_until),
     )
@@ -173,4 +177,7 @@ def _unheld(booking: Booking, answer: Answer, over: bool, now: float) -> tuple[J
     said = [
         conditions.condition(booking, kind, False, reason, message, now) for kind in ("Assembled", "Ready")
     ]
+    said += conditions.warning(
+        booking, {Reason.IDLE_SKIP: "" if over else set_status.idle_skips(booking.times)}, now
+    )
     return {**counts, "phase": phase}, said

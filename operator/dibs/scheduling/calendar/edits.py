@@ -3,7 +3,6 @@
 from collections import Counter
 
 from dibs.model import Cache, ReservationSet, amounts
-from dibs.model.custom_resource import LATEST
 from dibs.scheduling.calendar import confirm
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Reason
@@ -27,9 +26,7 @@ def needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: f
         return False
     before, after = old.times.schedule, new.times.schedule
     if old.times.recurs or new.times.recurs:
-        shorter = after.duration <= before.duration and after.lead <= before.lead
-        sooner = (new.deadline or LATEST) <= (old.deadline or LATEST)
-        return (after.cron, after.zone) == (before.cron, before.zone) and shorter and sooner
+        return new.times.is_within(old.times, now)
     within = all(old.times.spans(*span) == [span] for span in confirm.spans_of(cache, new.times, now))
     return within and after.starts_at >= before.starts_at
 
@@ -44,6 +41,7 @@ def in_use(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -
     # Those past their end count too, if the new window would take them in again.
     moment = min(now, window.start - new.schedule.lead - 1)
     starts = {pod.membership.start for pod in until.in_window(cache, old.uid, moment) if pod.membership}
+    starts = {start for start in starts if not new.schedule.is_skipped(start)}  # A skip ends their window.
     # An owner's annotation has the start in whole seconds.
     if not all((kept := new.schedule.starting_after(each - 1)) and kept.start < each + 1 for each in starts):
         return "Owners run in its window, so that cannot get another start"

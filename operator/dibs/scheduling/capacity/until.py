@@ -51,6 +51,8 @@ def of_owner(cache: Cache, pod: Pod) -> float:
     member = cache.reservations.get(pod.holder)
     slot = member.slot if member and member.live else None
     start = pods.timestamp(slot.window_start) if slot else joined.start
+    if times.schedule.is_skipped(start):
+        return min(start, joined.end)
     window = times.window(start)
     if window is None or window.start - times.schedule.lead > max(start, joined.end):
         return min(joined.end, rsvset.deadline or LATEST)

@@ -10,10 +10,12 @@ from dibs.api.reservation import Condition, Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import sets
 from dibs.model.custom_resource import ENDED, instant
-from dibs.model.schedules import Window
+from dibs.model.schedules import Times, Window
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import CONFIRMED, Answer, Cut, Reason
 from dibs.scheduling.sets.member_summary import COUNTS, MemberSummary
+
+MOST_NAMED = 5
 
 
 class SetPhase(NamedTuple):
@@ -50,12 +52,24 @@ def expires_first(rsvset: sets.ReservationSet, now: float) -> str:
     return f"It expires at {ends}, before its next window starts at {starts}"
 
 
+def idle_skips(times: Times | None) -> str:
+    """The warning about entries of `skip` that name no window, if there are any."""
+    if not (times and (entries := times.idle_skips)):
+        return ""
+    more = f" and {len(entries) - MOST_NAMED} more" if entries[MOST_NAMED:] else ""
+    return (
+        f"spec.schedule.skip has {', '.join(entries[:MOST_NAMED])}{more}, when no window starts."
+        f" Dates and times without an offset are read in {times.schedule.zone}"
+    )
+
+
 def _warnings(summary: MemberSummary, cut: Cut | None, now: float) -> dict[Reason, str]:
     rsvset = summary.rsvset
     fractions = (f"Task {task.name}: {task.member.fraction}" for task in rsvset.tasks if task.member.fraction)
     return {
         Reason.EXTENSION_CUT: cut.message if cut else "",
         Reason.EXPIRES_FIRST: expires_first(rsvset, now),
+        Reason.IDLE_SKIP: idle_skips(rsvset.times),
         Reason.FRACTION: next(fractions, ""),
         Reason.PRIORITY_CAPPED: summary.capped,
     }
