@@ -33,13 +33,16 @@ def test_a_node_has_a_row_for_each_driver(cluster):
 
 def test_a_running_pod_requests_the_devices_of_its_claims(cluster):
     cluster.add(claim_template("one"), owner("o", nodeName="n1", **claiming("one")))
-    assert reports.of_pod(cluster.cache, cluster.objects["o"])["requests"] == {"cpu": "1", GPUS: "1"}
+    assert reports.of_pod(cluster.cache, cluster.objects["o"], cluster.now)["requests"] == {
+        "cpu": "1",
+        GPUS: "1",
+    }
 
 
 @pytest.mark.parametrize("scheduler", ["dibs", "default-scheduler"])
 def test_a_pod_waits_for_a_claim_template_that_is_missing(cluster, scheduler):
     cluster.reserve("r").add(owner("o", {}, schedulerName=scheduler, **claiming("nope")))
-    report = reports.of_pod(cluster.cache, cluster.objects["o"])
+    report = reports.of_pod(cluster.cache, cluster.objects["o"], cluster.now)
     assert report["outcome"] == "WaitingForResourceClaims"
     for words in (report["message"], report["candidates"][0]["objection"]):
         assert "default/nope does not exist" in words
@@ -47,4 +50,7 @@ def test_a_pod_waits_for_a_claim_template_that_is_missing(cluster, scheduler):
 
 def test_no_node_fits_a_reservation_whose_claim_template_is_missing(cluster):
     cluster.add(reservation("r", template=claiming("nope")))
-    assert reports.of_reservation(cluster.cache, cluster.objects["r"]["metadata"]["uid"])["nodes"] == []
+    assert (
+        reports.of_reservation(cluster.cache, cluster.objects["r"]["metadata"]["uid"], cluster.now)["nodes"]
+        == []
+    )

@@ -18,7 +18,9 @@ def cluster():
 
 def why(cluster, manifest, **options):
     cluster.add(manifest)
-    return reports.of_pod(cluster.cache, cluster.objects[manifest["metadata"]["name"]], **options)
+    return reports.of_pod(
+        cluster.cache, cluster.objects[manifest["metadata"]["name"]], cluster.now, **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -44,7 +46,7 @@ def test_the_verdict_on_a_pod(cluster, manifest, outcome, saying):
 
 @pytest.mark.parametrize(("name", "outcome"), [("r-user", "Joined"), ("r-hold", "Internal")])
 def test_an_owner_and_a_hold_name_their_reservation(cluster, name, outcome):
-    report = reports.of_pod(cluster.cache, cluster.objects[name])
+    report = reports.of_pod(cluster.cache, cluster.objects[name], cluster.now)
     assert (report["outcome"], report["reservation"]) == (outcome, "r")
 
 
@@ -79,14 +81,14 @@ def test_near_misses_name_the_failing_part_and_the_nearest_come_first():
 def test_the_nodes_of_an_unplaced_reservation_are_grouped_by_what_they_lack():
     small = [node(f"n{cpu}", {"cpu": str(cpu)}) for cpu in range(1, 6)]
     cluster = FakeCluster(*small, node("big", {"cpu": "8"}, unschedulable=True), reservation("r", {"cpu": 6}))
-    shown = view.of_reservation(reports.of_reservation(cluster.cache, "r")).plain
+    shown = view.of_reservation(reports.of_reservation(cluster.cache, "r", cluster.now)).plain
     assert "n5 (needs 6, 5 left), n4 (needs 6, 4 left), n3 (needs 6, 3 left) and 2 more" in shown
     assert "cordoned" in shown
 
 
 def test_a_reservation_lists_its_owners_and_what_stops_the_waiting_ones(cluster):
     cluster.add(owner("big", {"cpu": 2}), owner("gated", schedulingGates=[{"name": "g"}]), pod("stranger"))
-    report = reports.of_reservation(cluster.cache, "r")
+    report = reports.of_reservation(cluster.cache, "r", cluster.now)
     assert report["owners"] == [{"pod": "default/r-user", "requests": {"cpu": "1"}}]
     assert report["nodes"] == []
     assert {each["pod"]: each["cause"] for each in report["waiting"]} == {
@@ -97,7 +99,9 @@ def test_a_reservation_lists_its_owners_and_what_stops_the_waiting_ones(cluster)
 
 def test_a_reservation_with_an_unusable_spec_is_still_explained():
     cluster = FakeCluster(node(), reservation("r", {}), owner("o"))
-    assert "invalid spec" in view.of_reservation(reports.of_reservation(cluster.cache, "r")).plain
+    assert (
+        "invalid spec" in view.of_reservation(reports.of_reservation(cluster.cache, "r", cluster.now)).plain
+    )
 
 
 def test_what_users_wrote_stays_text():
@@ -125,7 +129,7 @@ def test_nothing_fits_a_pod_that_is_declined(cluster, spec):
 
 def test_a_reservation_says_that_its_waiting_owner_is_declined(cluster):
     cluster.add(owner("o", resourceClaims=[{"name": "gpu"}]))
-    report = reports.of_reservation(cluster.cache, cluster.objects["r"]["metadata"]["uid"])
+    report = reports.of_reservation(cluster.cache, cluster.objects["r"]["metadata"]["uid"], cluster.now)
     assert [each["cause"] for each in report["waiting"]] == [
         "dibs declines it: dibs cannot allocate resourceClaims without reading resource.k8s.io/v1"
     ]

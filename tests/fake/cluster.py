@@ -181,7 +181,7 @@ class FakeCluster:
         """The outcome for a new pod, with the reservation that it joins or else the message."""
         self.add(manifest)
         waiting = self.cache.pods[manifest["metadata"]["name"]]
-        verdict = schedule.decide(self.cache, waiting, setbacks or {}, patient)
+        verdict = schedule.decide(self.cache, waiting, self.now, setbacks or {}, patient)
         return verdict.outcome.name, verdict.info.reservation.name if verdict.info else verdict.message
 
     def phase(self, uid="r"):

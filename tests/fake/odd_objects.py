@@ -223,7 +223,7 @@ def work_with(raw):
     match raw["kind"]:
         case "Reservation":
             cluster.next_action(record.uid)
-            view.VIEWS[RESERVATION](reports.of_reservation(cache, record.uid))
+            view.VIEWS[RESERVATION](reports.of_reservation(cache, record.uid, START))
         case "ReservationSet":
             step = set_plan.next_action(cache, record.uid, cluster.context(record.uid))
             assert isinstance(step, set_plan.UpdateSetStatus) or record.ended
@@ -234,11 +234,11 @@ def work_with(raw):
         case "Pod":
             assert not record.node or record.finished or record.uid in cache.pods.on_node[record.node]
             if record.pending:
-                routing.decide(cache, record, lambda uid: [])
-                schedule.decide(cache, record, {}, False)
+                routing.decide(cache, record, lambda uid: [], START)
+                schedule.decide(cache, record, START, {}, False)
     top_view.render(usage.report(cache), now)
     cluster.decide(builders.owner("lost", app="none"))
     assert cluster.decide(builders.owner("o", app="good")) == ("JOIN", "good")
     if raw["kind"] == "Pod":
-        view.VIEWS[POD](reports.of_pod(cache, raw))
+        view.VIEWS[POD](reports.of_pod(cache, raw, START))
     return record

@@ -49,15 +49,17 @@ def load(pods):
 class Scheduler(PodScheduler):
     """Without its loop: `decide` goes through all pods at once, and a back-off never ends."""
 
-    def __init__(self, cache):
+    def __init__(self, cache, clock):
         super().__init__(cache, None, None, None, None, None)
-        self._results, self._failed = {}, defaultdict(dict)
+        self._results, self._failed, self._now = {}, defaultdict(dict), clock
 
     def decide(self):
         cache, self._results = self.cache, {}
         for uid, each in cache.pods.waiting.items():
             if uid not in cache.assumed.holder_of:
-                self._results[uid] = result = schedule.decide(cache, each, self._failed[uid], patient=True)
+                self._results[uid] = result = schedule.decide(
+                    cache, each, self._now(), self._failed[uid], True
+                )
                 if result.outcome is Outcome.JOIN:
                     cache.assumed.assume(each, result.info.reservation.uid, result.info.node.name)
                 elif result.info:
@@ -82,7 +84,7 @@ class Simulation(FakeCluster):
         cache, client, synced, clock = self.cache, self.client, asyncio.Event(), lambda: self.now
         synced.set()
         holders, sets, events = WorkQueue(1), WorkQueue(1), Events(client)
-        statuses, self.scheduler = StatusWriter(client, cache, events), Scheduler(cache)
+        statuses, self.scheduler = StatusWriter(client, cache, events), Scheduler(cache, clock)
         placeholders = PlaceholderWriter(client, cache, SETTINGS)
         writers = (
             placeholders,

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from dibs.api import names
 from dibs.scheduling.pod import eligibility, schedule
 from tests.builders import owner, pod, reservation
-from tests.fake.cluster import ZONE, FakeCluster, affinity, node, seeded
+from tests.fake.cluster import START, ZONE, FakeCluster, affinity, node, seeded
 
 REQUIRES_RESERVATION = {names.AFFINITY: "{}"}
 NODES = [node(f"n{i}", {"cpu": "12"}, labels={ZONE: "ab"[i % 2]}) for i in range(4)]
@@ -37,8 +37,8 @@ def test_classes_give_the_verdict_that_single_reservations_give(reservations, po
             owner(f"p{number}", {"cpu": cpus}, annotations=REQUIRES_RESERVATION, nodeSelector=selector)
         )
         waiting = cache.pods[f"p{number}"]
-        verdict = schedule.decide(cache, waiting, {}, True)
-        assert verdict == schedule.decide(cache, waiting, {}, True, among=list(cache.reservations))
+        verdict = schedule.decide(cache, waiting, START, {}, True)
+        assert verdict == schedule.decide(cache, waiting, START, {}, True, among=list(cache.reservations))
         if verdict.info:
             cache.assumed.assume(waiting, verdict.info.reservation.uid, verdict.info.node.name)
 

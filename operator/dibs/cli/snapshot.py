@@ -1,6 +1,5 @@
 """The operator's own cache, from as much of the cluster as the user may list."""
 
-import time
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
@@ -78,7 +77,6 @@ async def take(client: Client, *only: Kind) -> Snapshot:
             if error.code != 403 or each.kind in ESSENTIAL:
                 raise
             forbidden.append(each.kind)
-    cache.calendar.now = time.time()
     return Snapshot(cache, informers, forbidden)
 
 

@@ -10,6 +10,7 @@ from tests.builders import owner, pod, reservation
 from tests.fake.cluster import (
     HOLDS,
     REQUIRED,
+    START,
     ZONE,
     FakeCluster,
     affinity,
@@ -180,7 +181,11 @@ def test_a_reservation_spreads_among_pods_and_other_reservations_together(role, 
     alike = {"template": spread(), "template_metadata": {"labels": {"app": "app"}}}
     own = pod("own", namespace=HOLDS, labels={names.ROLE: role, names.HOLDER: "placed"}, nodeName="n1")
     cache = zones(reservation("placed", **alike), own, reservation("r", **alike), *neighbours).cache
-    fit = [name for name, each in cache.nodes.items() if not asks.unfit(cache, cache.reservations["r"], each)]
+    fit = [
+        name
+        for name, each in cache.nodes.items()
+        if not asks.unfit(cache, cache.reservations["r"], each, START)
+    ]
     assert " ".join(fit) == nodes
 
 

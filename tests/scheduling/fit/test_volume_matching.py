@@ -7,7 +7,7 @@ from dibs.model import terms
 from dibs.scheduling.fit import volumes
 from dibs.scheduling.reservation import asks
 from tests.builders import owner, pod, reservation
-from tests.fake.cluster import ZONE, FakeCluster, node, thing
+from tests.fake.cluster import START, ZONE, FakeCluster, node, thing
 from tests.fake.simulation import Simulation
 from tests.harness.storage import (
     CLASS_ANNOTATION,
@@ -136,7 +136,11 @@ STATIC = late(NO_PROVISIONER)
 def test_a_template_is_steered_to_the_nodes_that_pass_the_check(template, objects, nodes, names_hosts):
     cache, spec = steered(claim(), *objects, template=template)
     allowed = [name for name, each in cache.nodes.items() if terms.selects_node(spec, name, each.labels)]
-    fit = [name for name, each in cache.nodes.items() if not asks.unfit(cache, cache.reservations["r"], each)]
+    fit = [
+        name
+        for name, each in cache.nodes.items()
+        if not asks.unfit(cache, cache.reservations["r"], each, START)
+    ]
     assert (" ".join(allowed), " ".join(fit), names.HOSTNAME in str(spec)) == (nodes, nodes, names_hosts)
 
 

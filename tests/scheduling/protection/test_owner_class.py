@@ -20,7 +20,7 @@ def gets_class(teams, requests, controller=None, ahead=(), **fields):
         manifest["metadata"]["ownerReferences"] = [
             {"apiVersion": "v1", "kind": controller, "name": "c", "uid": "c"}
         ]
-    protector = owner_class.granted_by(teams.cache, pods.parse(manifest), lambda _: ahead)
+    protector = owner_class.granted_by(teams.cache, pods.parse(manifest), lambda _: ahead, teams.now)
     return protector is not None and protector.queue == "a"
 
 

@@ -158,7 +158,7 @@ def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
 
 def _of_any_pod(seen: Snapshot, raw: Json, now: float, exists: bool) -> Json:
     cache, pod = seen.cache, seen.cache.pods.parse(raw)
-    report = (reports.of_pod if exists else reports.of_future_pod)(cache, raw, seen.sees_volumes)
+    report = (reports.of_pod if exists else reports.of_future_pod)(cache, raw, now, seen.sees_volumes)
     rsvset = cache.sets.get(pod.membership.set) if pod.membership else None
     booking = cache.bookings.get(rsvset.booking) if rsvset else None
     found = [] if pod.holder else prospects(cache, pod, now)

@@ -51,7 +51,9 @@ def why(
                 found = sets_and_queues.of_queue(seen.cache, seen.cache.queues[wanted], time.time())
             elif resource is targets.RESERVATION:
                 seen.cache.reservations.take(raw)
-                found = reports.of_reservation(seen.cache, raw["metadata"]["uid"], seen.sees_volumes)
+                found = reports.of_reservation(
+                    seen.cache, raw["metadata"]["uid"], time.time(), seen.sees_volumes
+                )
             else:
                 found = await workloads.of_workload(cluster, seen, raw)
             for warning in seen.warnings:

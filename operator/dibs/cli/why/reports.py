@@ -62,8 +62,8 @@ def _refused(cache: Cache) -> dict[str, UnfitReason]:
     return {each.uid: UnfitReason("failing to hand over", each.reason) for each in refused}
 
 
-def _result(cache: Cache, pod: Pod) -> tuple[str, str]:
-    result = schedule.decide(cache, pod, _refused(cache), patient=False)
+def _result(cache: Cache, pod: Pod, now: float) -> tuple[str, str]:
+    result = schedule.decide(cache, pod, now, _refused(cache), patient=False)
     cause = result.message or (result.info.reservation.name if result.info else "")
     if result.outcome is Outcome.PREEMPT and pod.uid in cache.reservations.nominated_in:
         info = cache.info(cache.reservations.nominated_in[pod.uid])
@@ -82,7 +82,7 @@ def blank(pod: Pod) -> Json:
     return report | {"reservation": "", "condition": "", "candidates": [], "nearMisses": []}
 
 
-def of_pod(cache: Cache, raw: Json, sees_volumes: bool = True) -> Json:
+def of_pod(cache: Cache, raw: Json, now: float, sees_volumes: bool = True) -> Json:
     """This changes the pod's record in the cache: a bound pod is weighed as if it had to be placed again."""
     pod = cache.pods.parse(raw)
     unbound = cache.pods.parse({**raw, "spec": {**raw["spec"], "nodeName": ""}, "status": {}})
@@ -103,38 +103,38 @@ def of_pod(cache: Cache, raw: Json, sees_volumes: bool = True) -> Json:
     weighed = _visible(cache.pods[pod.uid], sees_volumes)
     if pod.node:
         outcome, message = "Outside", f"It was bound to {pod.node}, outside any reservation"
-        report["ifCreatedNow"] = _if_created(cache, weighed)
+        report["ifCreatedNow"] = _if_created(cache, weighed, now)
     else:
-        outcome, message = _out_of_reach(cache, pod) or _result(cache, weighed)
+        outcome, message = _out_of_reach(cache, pod) or _result(cache, weighed, now)
         if pod.pending and pod.pending.reason:
             report["condition"] = f"{pod.pending.reason}: {pod.pending.message}"
-    return report | {"outcome": outcome, "message": message} | _prospects(cache, weighed)
+    return report | {"outcome": outcome, "message": message} | _prospects(cache, weighed, now)
 
 
-def of_future_pod(cache: Cache, raw: Json, sees_volumes: bool = True) -> Json:
+def of_future_pod(cache: Cache, raw: Json, now: float, sees_volumes: bool = True) -> Json:
     pod = _visible(cache.pods.parse(raw), sees_volumes)
     result = {"outcome": "NotCreated", "message": "It does not exist yet"}
     if pod.node:
         return blank(pod) | result | {"ifCreatedNow": f"It runs on {pod.node}, outside any reservation"}
-    return blank(pod) | result | {"ifCreatedNow": _if_created(cache, pod)} | _prospects(cache, pod)
+    return blank(pod) | result | {"ifCreatedNow": _if_created(cache, pod, now)} | _prospects(cache, pod, now)
 
 
 def _ours(cache: Cache, pod: Pod) -> bool:
     return cache.config.only_dibs_binds(pod) or cache.config.is_kube_scheduler(pod.scheduler)
 
 
-def _if_created(cache: Cache, pod: Pod) -> str:
+def _if_created(cache: Cache, pod: Pod, now: float) -> str:
     beyond = None if _ours(cache, pod) else _out_of_reach(cache, pod)
-    return (beyond or _result(cache, replace(pod, version=0)))[1]
+    return (beyond or _result(cache, replace(pod, version=0), now))[1]
 
 
-def _prospects(cache: Cache, pod: Pod) -> Json:
+def _prospects(cache: Cache, pod: Pod, now: float) -> Json:
     """Nothing fits a pod that dibs would not bind."""
     cause = filters.declined(cache, pod) if _ours(cache, pod) else "it belongs to another scheduler"
     declined = UnfitReason("the pod is declined", cause) if cause else None
     absent = "" if declined else devices.missing(pod)
     waiting = UnfitReason("waiting for the pod's claim", absent) if absent else None
-    candidates = schedule.every_candidate(cache, pod, _refused(cache))
+    candidates = schedule.every_candidate(cache, pod, now, _refused(cache))
     missed = owner_rules.near_misses(cache, pod, {info.reservation.uid for info, _ in candidates})
     return {
         "candidates": [_candidate(info, waiting or each or declined) for info, each in candidates],
@@ -162,7 +162,7 @@ def readiness(about: CustomResource) -> Json:
     }
 
 
-def of_reservation(cache: Cache, uid: str, sees_volumes: bool = True) -> Json:
+def of_reservation(cache: Cache, uid: str, now: float, sees_volumes: bool = True) -> Json:
     info = cache.info(uid)
     reservation = info.reservation
     unusable = reservation.fatal_error or devices.template_error(cache, reservation)
@@ -185,18 +185,18 @@ def of_reservation(cache: Cache, uid: str, sees_volumes: bool = True) -> Json:
             {"pod": pod.title, "requests": amounts.render(pod.requests)}
             for pod in sorted(info.owners, key=lambda pod: pod.title)
         ],
-        "nodes": nodes(cache, info) if seeking else [],
+        "nodes": nodes(cache, info, now) if seeking else [],
         "waiting": [
-            {"pod": pod.title, "cause": _stopped_by(cache, info, _visible(pod, sees_volumes))}
+            {"pod": pod.title, "cause": _stopped_by(cache, info, _visible(pod, sees_volumes), now)}
             for pod in sorted(waiting, key=lambda pod: pod.title)
         ],
     }
 
 
-def nodes(cache: Cache, info: ReservationInfo) -> list[Json]:
+def nodes(cache: Cache, info: ReservationInfo, now: float) -> list[Json]:
     """Grouped by what they lack, with the nearest miss of each group first."""
     groups: dict[str, list[tuple[str, UnfitReason]]] = {}
-    node_filter = asks.NodeFilter(cache, info.reservation)
+    node_filter = asks.NodeFilter(cache, info.reservation, now)
     for name, node in sorted(cache.nodes.items()):
         staying = resources.occupants(cache, node, without=info.holds)
         unfit_reason = node_filter.unfit(node) or resources.shortage(node, staying, info.amount)
@@ -215,13 +215,13 @@ def nodes(cache: Cache, info: ReservationInfo) -> list[Json]:
     ]
 
 
-def _stopped_by(cache: Cache, info: ReservationInfo, pod: Pod) -> str:
+def _stopped_by(cache: Cache, info: ReservationInfo, pod: Pod, now: float) -> str:
     reservation = info.reservation
     if not reservation.live:
         return f"The reservation is {'being deleted' if reservation.deleting else reservation.phase}"
-    outcome, message = _out_of_reach(cache, pod) or _result(cache, pod)
+    outcome, message = _out_of_reach(cache, pod) or _result(cache, pod, now)
     if outcome in (Outcome.WAIT, Outcome.STAND_IN):
-        for candidate, unfit_reason in schedule.every_candidate(cache, pod, _refused(cache)):
+        for candidate, unfit_reason in schedule.every_candidate(cache, pod, now, _refused(cache)):
             if candidate.reservation.uid == reservation.uid:
                 return f"The reservation is {unfit_reason}"
     return message

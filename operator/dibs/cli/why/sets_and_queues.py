@@ -25,12 +25,12 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
         "minAvailable": rsvset.min_available,
         **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow", "firstFreeAt")},
         "expiresAt": instant(rsvset.deadline) if rsvset.deadline else None,
-        "tasks": [_task(cache, each, seeking) for each in summary.tasks],
+        "tasks": [_task(cache, each, seeking, now) for each in summary.tasks],
         "daemonSets": daemon_sets.in_the_way(cache, rsvset.tasks) if seeking and not rsvset.ready else [],
     }
 
 
-def _task(cache: Cache, summary: TaskSummary, seeking: bool) -> Json:
+def _task(cache: Cache, summary: TaskSummary, seeking: bool, now: float) -> Json:
     member, counts = summary.task.member, summary.counts()
     one_more = reservation_info.derive(member, cache.amount(member), [], cache.nodes, [])
     return {
@@ -38,7 +38,7 @@ def _task(cache: Cache, summary: TaskSummary, seeking: bool) -> Json:
         "reserves": amounts.render(one_more.amount),
         "ownerRules": [owner_rules.describe(rule) for rule in member.rules],
         **counts,
-        "nodes": reports.nodes(cache, one_more) if seeking and counts["pending"] else [],
+        "nodes": reports.nodes(cache, one_more, now) if seeking and counts["pending"] else [],
     }
 
 

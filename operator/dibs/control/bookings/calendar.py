@@ -161,7 +161,6 @@ class CalendarController:
     async def step(self) -> Work | None:
         """Decide on the first in line. If a write fails, that one stays first, as the write may yet land."""
         cache, now = self._cache, self.clock()
-        cache.calendar.now = now
         self._look_again(now)
         turn, self._repeat = self._repeat or self._next_turn(), None
         cache.calendar.answering = turn is not None and turn[0] is Work.REQUEST

@@ -195,17 +195,18 @@ class PodScheduler:
         return False
 
     def _decide(self, group: Group, pod: Pod, queued: QueuedPod) -> ScheduleResult:
-        cache, last, failed = self.cache, group.result, queued.failed.active(time.time())
+        cache, last, now = self.cache, group.result, time.time()
+        failed = queued.failed.active(now)
         # Try only the reservations that have changed, unless that could send a new pod to a stand-in.
         stands = last and not group.alone and (last.outcome is Outcome.WAIT or not group.fresh)
         many = sum(len(cache.matcher.having(rule)) for rule in cache.matcher.rules_of(pod)) > MANY
         if last and stands and many and group.changed is not None:
-            found = schedule.decide(cache, pod, failed, group.patient, among=group.changed)
+            found = schedule.decide(cache, pod, now, failed, group.patient, among=group.changed)
             if found.outcome is Outcome.JOIN:
                 return found
             if not (found.info or found.non_preempting or found.transient or last.transient):
                 return last
-        return schedule.decide(cache, pod, failed, group.patient)
+        return schedule.decide(cache, pod, now, failed, group.patient)
 
     def _publish_to_group(self, group: Group, result: ScheduleResult) -> None:
         """Give the result to those pods of the group for which it is new."""

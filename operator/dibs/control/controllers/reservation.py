@@ -40,7 +40,6 @@ class ReservationController:
     def plan(self, uid: str) -> Action:
         cache, memory = self._cache, self._memory[uid]
         ctx = Context(self.executor.clock(), memory, self._linger, self._retention)
-        cache.calendar.now = ctx.now
         if self._draining and not self._bridged(uid):
             return RequeueAt()
         if uid not in cache.reservations:

@@ -105,8 +105,7 @@ class QueueController:
         if self._at_window_edge:
             self._read_ended_windows()
         if self._found is None:
-            self._cache.calendar.now = self._clock()
-            self._found = admit.decide(self._cache, self._demands.values())
+            self._found = admit.decide(self._cache, self._demands.values(), self._clock())
             self._publish(self._found)
         return self._found
 

@@ -54,7 +54,6 @@ class SetController:
 
     def plan(self, uid: str) -> SetAction:
         ctx = Context(self.clock(), self._memory[uid], retention=self.retention)
-        self.cache.calendar.now = ctx.now
         return set_plan.next_action(self.cache, uid, ctx)
 
     def note_edit(self, uid: str) -> None:

@@ -91,14 +91,13 @@ class Router:
         pod = await self._with_resource_claims(pod)
         # At a second call, the pod must not count as being ahead of itself.
         pod.uid, now = (names_dibs and routing_id) or uuid.uuid4().hex, time.time()
-        cache.calendar.now = now  # On a standby, nothing else sets that clock.
         others = partial(self.routed_pods.ahead_of, pod, now=now)
-        route = Route(True) if names_dibs else routing.decide(cache, pod, others)
+        route = Route(True) if names_dibs else routing.decide(cache, pod, others, now)
         if route.warning:
             warnings.append(route.warning)
         if not route.to_dibs:
             return _own_class(pod)
-        protector = owner_class.granted_by(cache, pod, others, route.reservation)
+        protector = owner_class.granted_by(cache, pod, others, now, route.reservation)
         if (expected_in := route.reservation or (protector and protector.uid)) and not dry_run:
             self.routed_pods.add(pod.uid, expected_in, pod, now)
         priority = protection.protect(pod.spec, protector.queue) if protector else _own_class(pod)

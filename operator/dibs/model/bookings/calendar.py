@@ -135,7 +135,6 @@ class Calendar:
         self.lost: set[str] = set()
         # Called with the key, the old entry and the new one.
         self.listeners: list[Callable[[str, Entry | None, Entry | None], None]] = []
-        self.now = 0.0  # as of the last plan, for the filters that have no clock
         # What the controller has found out. A restart loses it, and works it out again.
         self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
         self.leading_since = 0.0

@@ -51,10 +51,10 @@ def broken(name: str, line: Ancestors) -> Wait | None:
 def from_scratch(cache: Cache, now: float) -> AdmissionCycle:
     """From scratch, for a reader: each message has the figures of this moment."""
     found = (demands.of(cache, uid, now) for uid in demands.everyone(cache))
-    return decide(cache, filter(None, found), exact=True)
+    return decide(cache, filter(None, found), now, exact=True)
 
 
-def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> AdmissionCycle:
+def decide(cache: Cache, asked: Iterable[Demand], now: float, exact: bool = False) -> AdmissionCycle:
     """Unless `exact`, only the head of a line is told figures that change as others come and go."""
     found = AdmissionCycle({}, {}, {}, defaultdict(Counter), Counter(), {})
     ancestors = lru_cache(None)(partial(queues.ancestors, cache.queues))
@@ -88,7 +88,7 @@ def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> Admiss
         if demand.confirmed:
             wait = wait_of_confirmed(demand, more)
         elif more:
-            wait = lines.wait(demand, ancestors(demand.queue), more) or _booked(cache, found, demand)
+            wait = lines.wait(demand, ancestors(demand.queue), more) or _booked(cache, found, demand, now)
         if wait:
             found.waits[demand.uid] = wait
             found.waiting[demand.queue] += 1
@@ -101,13 +101,13 @@ def decide(cache: Cache, asked: Iterable[Demand], exact: bool = False) -> Admiss
     return found
 
 
-def _booked(cache: Cache, found: AdmissionCycle, demand: Demand) -> Wait | None:
+def _booked(cache: Cache, found: AdmissionCycle, demand: Demand, now: float) -> Wait | None:
     """Whether it would still be there when its queue's limit is needed for what is confirmed."""
     if not cache.calendar.queues:
         return None
-    end = demand.until or until.of_set(cache.sets[demand.uid], cache.calendar.now)
+    end = demand.until or until.of_set(cache.sets[demand.uid], now)
     clash = guard.clash_with_booked_limit(
-        cache, demand.uid, demand.queue, demand.wants, end, found.admissions
+        cache, demand.uid, demand.queue, demand.wants, end, found.admissions, now
     )
     return (Reason.OVER_LIMIT, clash.message) if clash else None
 

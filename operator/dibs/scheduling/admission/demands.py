@@ -108,7 +108,13 @@ def _of_reservation(cache: Cache, reservation: Reservation, now: float) -> Deman
         return None
     rank = -asks.priority(cache, reservation), reservation.created, reservation.name
     return Demand(
-        rank, reservation.uid, reservation.name, queue, wants, has, until=until.span(cache, reservation)[1]
+        rank,
+        reservation.uid,
+        reservation.name,
+        queue,
+        wants,
+        has,
+        until=until.of_reservation(cache, reservation),
     )
 
 

@@ -25,7 +25,7 @@ from dibs.model.custom_resource import instant
 from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Delete, Evict, ReleaseBridge, RequeueAt
 from dibs.scheduling.calendar import sites
-from dibs.scheduling.capacity import guard, room, until
+from dibs.scheduling.capacity import guard, room
 from dibs.scheduling.context import Context
 from dibs.scheduling.drain import blockers
 from dibs.scheduling.fit import daemon_sets, resources
@@ -55,18 +55,18 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     if info.node or info.unschedulable is None:
         return None
     stuck = _stuck(cache, member, ctx)
-    if first := next(_options(cache, info), None):
-        chosen = (_clearable(cache, info, stuck) if stuck(first) else None) or first
+    if first := next(_options(cache, info, ctx.now), None):
+        chosen = (_clearable(cache, info, stuck, ctx.now) if stuck(first) else None) or first
         return gathering.close(member, chosen, info.amount)
     return None
 
 
-def _options(cache: Cache, info: ReservationInfo) -> Iterator[str]:
+def _options(cache: Cache, info: ReservationInfo, now: float) -> Iterator[str]:
     """Its own node, the others that its task is confirmed on, and then any."""
-    member, node_filter = info.reservation, asks.NodeFilter(cache, info.reservation)
+    member, node_filter = info.reservation, asks.NodeFilter(cache, info.reservation, now)
 
     def usable(name: str) -> bool:
-        return name in cache.nodes and _usable(cache, info, cache.nodes[name], node_filter)
+        return name in cache.nodes and _usable(cache, info, cache.nodes[name], node_filter, now)
 
     yield from filter(
         usable, [membership.own_node(cache, member), *membership.confirmed_nodes(cache, member)]
@@ -79,13 +79,15 @@ def _stuck(cache: Cache, member: Reservation, ctx: Context) -> Callable[[str], b
     return lambda node: test(node, room.shape(cache, member))
 
 
-def _clearable(cache: Cache, info: ReservationInfo, stuck: Callable[[str], bool]) -> str | None:
-    return next((name for name in _options(cache, info) if not stuck(name)), None)
+def _clearable(cache: Cache, info: ReservationInfo, stuck: Callable[[str], bool], now: float) -> str | None:
+    return next((name for name in _options(cache, info, now) if not stuck(name)), None)
 
 
-def _usable(cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.NodeFilter) -> bool:
+def _usable(
+    cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.NodeFilter, now: float
+) -> bool:
     """Whether the room is confirmed to its set there, or at least to nobody else."""
-    member, (now, _) = info.reservation, until.span(cache, info.reservation)
+    member = info.reservation
     here = (
         use
         for each, use in room.held(cache, node)
@@ -107,9 +109,9 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
     if not (share and (node := gathering.under_way(cache, info, bridge))):
         return handover.release_bridge(bridge, ctx)
     wanted = asks.may_ask(cache, member) and not asks.is_outdated(cache, member, bridge)
-    if not (wanted and _usable(cache, info, node, asks.NodeFilter(cache, member))):
+    if not (wanted and _usable(cache, info, node, asks.NodeFilter(cache, member, ctx.now), ctx.now)):
         return ReleaseBridge(bridge)
-    if (stuck := _stuck(cache, member, ctx))(node.name) and _clearable(cache, info, stuck):
+    if (stuck := _stuck(cache, member, ctx))(node.name) and _clearable(cache, info, stuck, ctx.now):
         return ReleaseBridge(bridge)
     # Later bridges count this one, so two members never take the same room.
     here = cache.pods.on_node[node.name].values()
@@ -214,4 +216,6 @@ def give_way(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None
     def counts(other: Reservation) -> bool:
         return cache.calendar.stands(other.set) or rank(other) < rank(reservation)
 
-    return Delete(info.holds[0], avoid=True) if guard.beside(cache, reservation, node, counts) else None
+    return (
+        Delete(info.holds[0], avoid=True) if guard.beside(cache, reservation, node, ctx.now, counts) else None
+    )

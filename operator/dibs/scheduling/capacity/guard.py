@@ -17,23 +17,29 @@ BOOKED = "booked before it would end"
 
 
 def unfit_reason(
-    cache: Cache, reservation: Reservation, node: Node, own: Container[str] = ()
+    cache: Cache, reservation: Reservation, node: Node, now: float, own: Container[str] = ()
 ) -> UnfitReason | None:
     """Why it may not have this node for the rest of its life. The reservations in `own` do not count."""
     if node.name not in cache.calendar.nodes:
         return None
     return beside(
-        cache, reservation, node, lambda other: other.uid not in own and came_first(cache, other, reservation)
+        cache,
+        reservation,
+        node,
+        now,
+        lambda other: other.uid not in own and came_first(cache, other, reservation),
     )
 
 
-def overflow(cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason | None:
+def overflow(
+    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], now: float
+) -> UnfitReason | None:
     """Why an owner may not take from its node what it needs beyond its reservation."""
     own = info.reservation
     if info.node is None or info.node.name not in cache.calendar.nodes:
         return None
     more = amounts.subtract(amounts.of([*info.owners, *others, pod]), info.amount)
-    if more and (found := beside(cache, own, info.node, lambda other: other.uid != own.uid, more)):
+    if more and (found := beside(cache, own, info.node, now, lambda other: other.uid != own.uid, more)):
         return found._replace(summary="too small, on a node whose other room is booked")
     return None
 
@@ -56,10 +62,11 @@ def beside(
     cache: Cache,
     reservation: Reservation,
     node: Node,
+    now: float,
     counts: Callable[[Reservation], bool],
     more: Amounts | None = None,
 ) -> UnfitReason | None:
-    key, (start, end) = reservation.set or reservation.uid, until.span(cache, reservation)
+    key, start, end = reservation.set or reservation.uid, now, until.of_reservation(cache, reservation)
     view = room.Room(cache, key, room.stands)
     if not (booked := view.booked(node.name, start, end)):
         return None
@@ -108,10 +115,16 @@ class Clash(NamedTuple):
 
 
 def clash_with_booked_limit(
-    cache: Cache, key: str, queue: str, wants: Amounts, end: float, admissions: Mapping[str, Admission]
+    cache: Cache,
+    key: str,
+    queue: str,
+    wants: Amounts,
+    end: float,
+    admissions: Mapping[str, Admission],
+    now: float,
 ) -> Clash | None:
     """The first reason why a queue cannot admit so much until `end`, beside the other `admissions`."""
-    view, now, clashes = room.Room(cache, key), cache.calendar.now, []
+    view, clashes = room.Room(cache, key), []
     for limiting in queues.ancestors(cache.queues, queue).queues:
         if limiting.limit and (booked := view.booked_in_queue(limiting.name, now, end)):
             held = (

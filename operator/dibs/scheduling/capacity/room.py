@@ -48,7 +48,7 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
             if each.uid not in seen and (its := cache.info(each.uid).node) and its.name == node.name:
                 seen.add(each.uid)
                 taken = amounts.max_each(shape(cache, each), cache.info(each.uid).allocated)
-                yield each, Use(0, until.span(cache, each)[1], taken, each.set or each.uid)
+                yield each, Use(0, until.of_reservation(cache, each), taken, each.set or each.uid)
         elif pod.membership and pod.membership.end and pod.membership.set in cache.sets:
             yield None, Use(0, until.of_owner(cache, pod), amounts.load([pod]), pod.membership.set)
 

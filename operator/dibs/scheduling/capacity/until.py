@@ -4,7 +4,7 @@ from functools import lru_cache
 
 from dibs.model import Cache, Pod, Reservation, ReservationSet, pods, queues
 from dibs.model.custom_resource import LATEST
-from dibs.model.schedules import MOST_WINDOWS, Span, Times, Window
+from dibs.model.schedules import MOST_WINDOWS, Times, Window
 
 # An owner that is to be evicted overstays only once that has had this long to happen.
 EVICTION_SECONDS = 15
@@ -31,13 +31,12 @@ def of_set(rsvset: ReservationSet, moment: float) -> float:
     return _end(times, window) if times and window else rsvset.deadline or LATEST
 
 
-def span(cache: Cache, reservation: Reservation) -> Span:
-    """What is left of its life."""
-    now, rsvset = max(cache.calendar.now, reservation.created), cache.sets.get(reservation.set)
-    if rsvset is None:
-        return now, reservation.deadline or LATEST
+def of_reservation(cache: Cache, reservation: Reservation) -> float:
+    """When the reservation expires, or its set's window ends."""
+    if (rsvset := cache.sets.get(reservation.set)) is None:
+        return reservation.deadline or LATEST
     start = pods.timestamp(reservation.slot.window_start if reservation.slot else rsvset.window_start)
-    return now, of_set(rsvset, start)
+    return of_set(rsvset, start)
 
 
 def of_owner(cache: Cache, pod: Pod) -> float:

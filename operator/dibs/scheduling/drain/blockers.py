@@ -93,7 +93,7 @@ def lasting(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod],
         its = cache.reservations.get(pod.reservation)
         if not (window and its and its.live) or its.set == rsvset.uid or cache.calendar.stands(its.set):
             return False
-        return not pod.deleting and until.span(cache, its)[1] > window.start
+        return not pod.deleting and until.of_reservation(cache, its) > window.start
 
     return test
 

@@ -25,7 +25,12 @@ SAMPLE = 50
 
 
 def victims_for(
-    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], unevictable: Collection[str] = ()
+    cache: Cache,
+    info: ReservationInfo,
+    pod: Pod,
+    others: Collection[Pod],
+    now: float,
+    unevictable: Collection[str] = (),
 ) -> list[Pod] | None:
     """The owners that must yet be evicted for the pod to fit beside `others`; None if there is no way."""
     reservation, node = info.reservation, info.node
@@ -50,8 +55,8 @@ def victims_for(
     def fits(rest: list[Pod]) -> bool:
         return within(rest) and not (
             resources.shortage(node, outside + fixed + rest, pod.requests)
-            or queue_overflow.unfit_reason(cache, info.emptied(), pod, fixed + rest)
-            or guard.overflow(cache, info.emptied(), pod, fixed + rest)
+            or queue_overflow.unfit_reason(cache, info.emptied(), pod, fixed + rest, now)
+            or guard.overflow(cache, info.emptied(), pod, fixed + rest, now)
         )
 
     # Under Restricted nobody is evicted for a resource that comes from the node.
@@ -66,6 +71,7 @@ def choose(
     classes: Iterable[Sequence[Reservation]],
     skip: Container[str],
     coming: Callable[[ReservationInfo], list[Pod]],
+    now: float,
 ) -> ReservationInfo | None:
     """The reservation in which the pod would displace the lowest and fewest owners."""
 
@@ -75,7 +81,7 @@ def choose(
 
     def options(members: Sequence[Reservation]) -> Iterator[tuple[Any, ReservationInfo]]:
         for info in (cache.info(each.uid) for each in members if each.uid not in skip):
-            if (found := victims_for(cache, info, pod, others := coming(info))) is not None:
+            if (found := victims_for(cache, info, pod, others := coming(info), now)) is not None:
                 highest = max((victim.priority for victim in found), default=-math.inf)
                 yield (highest, len(found), eligibility.rank(info, pod, others)), info
 
@@ -88,7 +94,7 @@ def _victims_in_turn(cache: Cache, info: ReservationInfo, pod: Pod, ctx: Context
     """An assumed pod of lower priority will be sent back, so it does not count."""
     assumed = cache.assumed.by_holder[info.reservation.uid].values()
     ahead = info.ahead_of(pod, (each for each in assumed if each.priority >= pod.priority))
-    return victims_for(cache, info, pod, ahead, ctx.unevictable)
+    return victims_for(cache, info, pod, ahead, ctx.now, ctx.unevictable)
 
 
 def next_victims(cache: Cache, info: ReservationInfo, ctx: Context) -> list[Pod]:

@@ -21,7 +21,7 @@ BEING_PLACED = ("", Reason.PLACING, Reason.HOLD_LOST, Reason.NODE_UNAVAILABLE)
 
 
 def unfit_reason(
-    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], fit: filters.Filter
+    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], fit: filters.Filter, now: float
 ) -> UnfitReason | None:
     """Why the pod cannot join now, beside the `others` that are on their way in."""
     reservation = info.reservation
@@ -37,13 +37,18 @@ def unfit_reason(
         or overflow(info, pod, others)
         or fit.unfit_reason(info.node)
         or _no_room(cache, info, info.node, pod, others)
-        or queue_overflow.unfit_reason(cache, info, pod, others)
-        or guard.overflow(cache, info, pod, others)
+        or queue_overflow.unfit_reason(cache, info, pod, others, now)
+        or guard.overflow(cache, info, pod, others, now)
     )
 
 
 def on_any_node(
-    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], unfit_reason: UnfitReason
+    cache: Cache,
+    info: ReservationInfo,
+    pod: Pod,
+    others: Collection[Pod],
+    unfit_reason: UnfitReason,
+    now: float,
 ) -> bool:
     """Whether what rules out one reservation holds for its whole equivalence class."""
     if info.node is None or info.reservation.phase != Phase.AVAILABLE or info.reservation.spec_error:
@@ -52,7 +57,7 @@ def on_any_node(
         return True
     if unfit_reason in (refusal(info, pod, None), overflow(info, pod, others)):
         return True
-    return unfit_reason == queue_overflow.unfit_reason(cache, info, pod, others)
+    return unfit_reason == queue_overflow.unfit_reason(cache, info, pod, others, now)
 
 
 def _not_available(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason:

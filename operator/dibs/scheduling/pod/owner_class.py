@@ -10,13 +10,15 @@ from dibs.scheduling.protection import denials
 from dibs.scheduling.protection.lapses import covers
 
 
-def granted_by(cache: Cache, pod: Pod, others: Others, first_choice: str = "") -> Reservation | None:
+def granted_by(
+    cache: Cache, pod: Pod, others: Others, now: float, first_choice: str = ""
+) -> Reservation | None:
     """The reservation that gives the pod the class, if any. It is routed to `first_choice`."""
     if pod.priority >= names.HIGHEST_PRIORITY or pod.ignored or denials.ranked_by_kueue(pod):
         return None
     classes = [[cache.reservations[first_choice]]] if first_choice else schedule.classes_of(cache, pod)
     protecting = [members for members in classes if cache.config.protects(members[0])]
-    for info, unfit_reason, _ in routing.candidates(cache, pod, protecting, others):
+    for info, unfit_reason, _ in routing.candidates(cache, pod, protecting, others, now):
         earlier = [*info.owners, *info.ahead_of(pod, others(info.reservation.uid))]
         if unfit_reason is None and covers(info.amount, [pod, *filter(_takes_protected_room, earlier)]):
             return info.reservation

@@ -33,27 +33,27 @@ def concerns(cache: Cache, pod: Pod) -> bool:
     return bool(annotated or awaits_window or cache.matcher.reservations_of(pod))
 
 
-def decide(cache: Cache, pod: Pod, others: Others) -> Route:
+def decide(cache: Cache, pod: Pod, others: Others, now: float) -> Route:
     if cause := filters.declined(cache, pod) or _no_stand_in(cache, pod):
         return Route(False, warning=f"dibs leaves this pod to kube-scheduler: {cause}")
     if cache.refusal:
         return Route(pod.requires_reservation)
     classes = schedule.classes_of(cache, pod)
-    for info, unfit_reason, _ in candidates(cache, pod, classes, others):
+    for info, unfit_reason, _ in candidates(cache, pod, classes, others, now):
         if unfit_reason is None or (unfit_reason.transient and _listed(cache, pod)):
             return Route(True, info.reservation.uid)
     # Left to kube-scheduler, it would preempt owners as a stranger does, and run outside on their room.
-    if inside := schedule.preemptible(cache, pod, classes, others=others):
+    if inside := schedule.preemptible(cache, pod, classes, now, others=others):
         return Route(True, inside.reservation.uid)
     # There may be room by the time that its gate lifts, and then its scheduler could not be changed.
     return Route(pod.requires_reservation or (gated(pod) and _listed(cache, pod)))
 
 
-def candidates(cache: Cache, pod: Pod, classes: Classes, others: Others) -> Iterator[Candidate]:
+def candidates(cache: Cache, pod: Pod, classes: Classes, others: Others, now: float) -> Iterator[Candidate]:
     """As the scheduler's, but ranked only within each batch."""
     working = (_rotated(members, pod) for members in classes if members[0].reason != Reason.HOLD_REFUSED)
     while batch := list(islice(working, BATCH)):
-        yield from schedule.candidates(cache, pod, batch, others=others)
+        yield from schedule.candidates(cache, pod, batch, now, others=others)
 
 
 def _rotated(members: Sequence[Reservation], pod: Pod) -> Sequence[Reservation]:

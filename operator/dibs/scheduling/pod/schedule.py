@@ -71,6 +71,7 @@ def candidates(
     cache: Cache,
     pod: Pod,
     classes: Classes,
+    now: float,
     failed: Mapping[str, UnfitReason] | None = None,
     others: Others | None = None,
 ) -> Iterator[Candidate]:
@@ -88,10 +89,10 @@ def candidates(
     while heap:
         _, members, place, info, coming = heapq.heappop(heap)
         invalid = INVALID if info.reservation.fatal_error else None
-        unfit_reason = invalid or eligibility.unfit_reason(cache, info, pod, coming, fit)
+        unfit_reason = invalid or eligibility.unfit_reason(cache, info, pod, coming, fit, now)
         rest = len(members) - place - 1
         typical = rest and len(coming) == len(cache.assumed.by_holder[info.reservation.uid])
-        if typical and unfit_reason and eligibility.on_any_node(cache, info, pod, coming, unfit_reason):
+        if typical and unfit_reason and eligibility.on_any_node(cache, info, pod, coming, unfit_reason, now):
             yield Candidate(info, unfit_reason, 1 + rest)
             continue
         yield Candidate(info, unfit_reason or (failed or {}).get(info.reservation.uid), 1)
@@ -100,10 +101,10 @@ def candidates(
 
 
 def every_candidate(
-    cache: Cache, pod: Pod, failed: Mapping[str, UnfitReason]
+    cache: Cache, pod: Pod, now: float, failed: Mapping[str, UnfitReason]
 ) -> list[tuple[ReservationInfo, UnfitReason | None]]:
     own = () if pod.ignored else cache.matcher.reservations_of(pod)
-    found = candidates(cache, pod, [[cache.reservations[uid]] for uid in own], failed)
+    found = candidates(cache, pod, [[cache.reservations[uid]] for uid in own], now, failed)
     return [(each.info, each.unfit_reason) for each in found]
 
 
@@ -115,6 +116,7 @@ def _coming(cache: Cache, info: ReservationInfo, pod: Pod, others: Others | None
 def decide(
     cache: Cache,
     pod: Pod,
+    now: float,
     failed: Mapping[str, UnfitReason],
     patient: bool,
     among: Iterable[str] | None = None,
@@ -131,7 +133,7 @@ def decide(
         return ScheduleResult(Outcome.CLAIMS, cause)
     classes = classes_of(cache, pod, among)
     against: Counter[UnfitReason] = Counter()
-    for each, unfit_reason, count in candidates(cache, pod, classes, failed):
+    for each, unfit_reason, count in candidates(cache, pod, classes, now, failed):
         if unfit_reason is None:
             return ScheduleResult(Outcome.JOIN, info=each)
         against[unfit_reason] += count
@@ -141,7 +143,7 @@ def decide(
     nominated_in = cache.reservations.nominated_in.get(pod.uid) or cache.assumed.proposed.get(pod.uid, "")
     if where := cache.reservations.get(nominated_in):
         return ScheduleResult(Outcome.PREEMPT, PREEMPTING + where.name)
-    if not transient and (info := preemptible(cache, pod, classes, failed)):
+    if not transient and (info := preemptible(cache, pod, classes, now, failed)):
         # A refusal may be due to a bridge that has just gone, so kube-scheduler gets time to try again.
         if pod.requires_reservation or (not patient and _refused_outside(cache, pod)):
             return ScheduleResult(Outcome.PREEMPT, PREEMPTING + info.reservation.name, info)
@@ -166,9 +168,14 @@ def _messages(cache: Cache, pod: Pod, against: Mapping[UnfitReason, int]) -> tup
 
 
 def preemptible(
-    cache: Cache, pod: Pod, classes: Classes, skip: Container[str] = (), others: Others | None = None
+    cache: Cache,
+    pod: Pod,
+    classes: Classes,
+    now: float,
+    skip: Container[str] = (),
+    others: Others | None = None,
 ) -> ReservationInfo | None:
-    return among_owners.choose(cache, pod, classes, skip, lambda info: _coming(cache, info, pod, others))
+    return among_owners.choose(cache, pod, classes, skip, lambda info: _coming(cache, info, pod, others), now)
 
 
 def _refused_outside(cache: Cache, pod: Pod) -> bool:

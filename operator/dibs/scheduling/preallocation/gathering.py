@@ -27,7 +27,7 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     busy = reservation.phase == Phase.AVAILABLE or info.bridges or info.preempting
     if not reservation.gathers or info.unschedulable is None or busy:
         return None
-    node_filter = asks.NodeFilter(cache, reservation)
+    node_filter = asks.NodeFilter(cache, reservation, ctx.now)
     for _, name, needs, adopted in sorted(_options(cache, info), key=lambda option: option[:2]):
         if _preempted_for(cache, name):
             continue
@@ -76,11 +76,11 @@ def _preempted_for(cache: Cache, node: str) -> set[str]:
     return {ask.holder for ask in preempting if node in ([ask.nominated] if ask.nominated else ask.preempts)}
 
 
-def _hopeless(cache: Cache, info: ReservationInfo, node: Node, needs: Amounts) -> bool:
+def _hopeless(cache: Cache, info: ReservationInfo, node: Node, needs: Amounts, now: float) -> bool:
     """Whether the room can never come free there, or would be of no use."""
     reservation = info.reservation
     owner = asks.as_admitted(cache, reservation)
-    unfit = node_rules.unfit_reason(owner, node) if info.owners else asks.unfit(cache, reservation, node)
+    unfit = node_rules.unfit_reason(owner, node) if info.owners else asks.unfit(cache, reservation, node, now)
     return bool(unfit) or _never_free(cache, node, needs, [])
 
 
@@ -111,7 +111,11 @@ def advance(
     share = amounts.min_each(bridge.requests, wanted)
     if not (share and (node := under_way(cache, info, bridge))):
         return handover.release_bridge(bridge, ctx)
-    if displaced(cache, info, bridge) or not info.reservation.gathers or _hopeless(cache, info, node, share):
+    if (
+        displaced(cache, info, bridge)
+        or not info.reservation.gathers
+        or _hopeless(cache, info, node, share, ctx.now)
+    ):
         return ReleaseBridge(bridge)
     return None if ctx.settled_at > ctx.now else take(cache, info, bridge, node, share)
 

@@ -115,7 +115,7 @@ def _promising(cache: Cache, info: ReservationInfo) -> Mapping[str, bool]:
 
 
 def options(cache: Cache, info: ReservationInfo, ctx: Context, by_dibs: bool) -> Iterator[Option]:
-    node_filter = asks.NodeFilter(cache, info.reservation)
+    node_filter = asks.NodeFilter(cache, info.reservation, ctx.now)
     for name, is_open in _promising(cache, info).items():
         node = cache.nodes[name]
         # Evicting the stranger that displaced an owner would have its replacement displace the next.
@@ -189,7 +189,11 @@ def clear(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Context
     if node is None or bridge.done_at or info.holds:
         return handover.release_bridge(bridge, ctx)
     found = _victims(cache, info, node, ctx.unevictable) if allowed(cache, info) else None
-    if found is None or gathering.displaced(cache, info, bridge) or asks.unfit(cache, info.reservation, node):
+    if (
+        found is None
+        or gathering.displaced(cache, info, bridge)
+        or asks.unfit(cache, info.reservation, node, ctx.now)
+    ):
         return ReleaseBridge(bridge)
     if ctx.settled_at > ctx.now:
         return None

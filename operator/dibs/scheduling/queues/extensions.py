@@ -12,9 +12,9 @@ from dibs.scheduling.conditions import Cut
 MARGIN_SECONDS = 2
 
 
-def of_reservation(cache: Cache, reservation: Reservation) -> Cut | None:
+def of_reservation(cache: Cache, reservation: Reservation, now: float) -> Cut | None:
     granted = seconds(reservation.status.expires_at) or LATEST
-    return _cut(cache, reservation.uid, granted, reservation.deadline or LATEST)
+    return _cut(cache, reservation.uid, granted, reservation.deadline or LATEST, now)
 
 
 def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Cut | None:
@@ -25,17 +25,17 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Cut | None:
     granted = min(
         seconds(rsvset.status.expires_at) or LATEST, seconds(window.end if window else None) or LATEST
     )
-    return _cut(cache, rsvset.uid, granted, until.of_set(rsvset, now))
+    return _cut(cache, rsvset.uid, granted, until.of_set(rsvset, now), now)
 
 
-def _cut(cache: Cache, uid: str, granted: float, asked: float) -> Cut | None:
+def _cut(cache: Cache, uid: str, granted: float, asked: float, now: float) -> Cut | None:
     admissions = cache.admissions.granted
     if int(asked) <= granted or not ((own := admissions.get(uid)) and own.amount):
         return None
     of_owners = cache.admissions.of_owners(uid)
     wants = amounts.total(admission.amount for admission in (own, *of_owners.values()))
     others = {key: admission for key, admission in admissions.items() if key not in of_owners}
-    if (clash := guard.clash_with_booked_limit(cache, uid, own.queue, wants, asked, others)) is None:
+    if (clash := guard.clash_with_booked_limit(cache, uid, own.queue, wants, asked, others, now)) is None:
         return None
     end = max(granted, int(clash.time) - MARGIN_SECONDS)
     return Cut(end, f"Its extension holds only until {instant(end)}. {clash.message}")

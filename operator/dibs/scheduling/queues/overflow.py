@@ -13,10 +13,10 @@ from dibs.scheduling.queues import running
 
 
 def unfit_reason(
-    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]
+    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], now: float
 ) -> UnfitReason | None:
     """Why the pod may not join beside the `others` that are on their way in, if so."""
-    reservation, now = info.reservation, cache.calendar.now
+    reservation = info.reservation
     if (wanted := running.beyond(cache, reservation.uid, now, [*info.owners, *others, pod])) is None:
         return None
     view, requested = room.Room(cache), cache.in_queue_terms(pod.requests)
@@ -26,7 +26,9 @@ def unfit_reason(
         if names.BOOKING_UID in reservation.labels and (devices := [name for name in limited if "/" in name]):
             return _too_few_devices(cache, info, requested, others, devices)
         changed = running.newly_beyond(cache, now)
-        left = _left(cache, view, queue, {**changed, queues.BEYOND + reservation.uid: None}, wanted, limited)
+        left = _left(
+            cache, view, queue, {**changed, queues.BEYOND + reservation.uid: None}, wanted, limited, now
+        )
         for name in limited:
             if wanted.amount[name] > left.get(name, 0):
                 more, spare = (quantities.show(name, part.get(name, 0)) for part in (wanted.amount, left))
@@ -55,9 +57,9 @@ def _left(
     changed: Mapping[str, Admission | None],
     wanted: Admission,
     limited: list[str],
+    now: float,
 ) -> Amounts:
     """What is left of the queue's limit until `wanted` ends, or at least enough of what is `limited`."""
-    now = cache.calendar.now
     uses = [
         Use(0, admission.until, admission.amount, key)
         for key, admission in changed.items()

@@ -41,7 +41,7 @@ def is_counted(cache: Cache, reservation: Reservation, now: float) -> bool:
     """A confirmed member outlives its window, uncounted, until the next window has closed its node."""
     rsvset = cache.sets.get(reservation.set)
     return reservation.live and not (
-        rsvset and rsvset.confirmation and now >= until.span(cache, reservation)[1]
+        rsvset and rsvset.confirmation and now >= until.of_reservation(cache, reservation)
     )
 
 
@@ -87,7 +87,7 @@ def beyond(cache: Cache, uid: str, now: float, owners: list[Pod] | None = None) 
         return None
     running = Running((), reservation.set or uid)
     if is_counted(cache, reservation, now):
-        return Admission(reservation.queue, excess, until.span(cache, reservation)[1], running)
+        return Admission(reservation.queue, excess, until.of_reservation(cache, reservation), running)
     if not (counted := _counted(cache, uid, now)) or _used_up_until(cache, reservation, counted, now) is None:
         return None  # They count in whole, or not at all.
     return Admission(

@@ -141,7 +141,8 @@ def only_at(node: str, tolerations: list[Json]) -> PendingPod:
 class NodeFilter:
     """Judges any number of nodes for a reservation, as if the reservation `instead_of` were gone."""
 
-    def __init__(self, cache: Cache, reservation: Reservation, instead_of: str = "") -> None:
+    def __init__(self, cache: Cache, reservation: Reservation, now: float, instead_of: str = "") -> None:
+        self._now = now
         self._cache, self._reservation, self._own = cache, reservation, {reservation.uid, instead_of}
 
     def unfit(self, node: Node) -> UnfitReason | None:
@@ -150,7 +151,7 @@ class NodeFilter:
             return barred
         # The anti-affinity of a hold from release 0.1.0 does not select an ask's encoded labels.
         found = self.filter.unfit_reason(node) or self._beside_holds.repelled(node)
-        return found or guard.unfit_reason(self._cache, self._reservation, node, self._own)
+        return found or guard.unfit_reason(self._cache, self._reservation, node, self._now, self._own)
 
     def turned_down(self, node: Node) -> UnfitReason | None:
         """Why dibs would not keep an ask that kube-scheduler placed on this node."""
@@ -187,8 +188,10 @@ class NodeFilter:
                 yield other.template.labels, node
 
 
-def unfit(cache: Cache, reservation: Reservation, node: Node, instead_of: str = "") -> UnfitReason | None:
-    return NodeFilter(cache, reservation, instead_of).unfit(node)
+def unfit(
+    cache: Cache, reservation: Reservation, node: Node, now: float, instead_of: str = ""
+) -> UnfitReason | None:
+    return NodeFilter(cache, reservation, now, instead_of).unfit(node)
 
 
 # That policy is the ask's, and the user never set it.

@@ -23,7 +23,7 @@ def first_owner(info: ReservationInfo, ctx: Context) -> Pod | None:
 
 def ending(cache: Cache, info: ReservationInfo, ctx: Context) -> PhaseResult | None:
     reservation = info.reservation
-    cut = extensions.of_reservation(cache, reservation)
+    cut = extensions.of_reservation(cache, reservation, ctx.now)
     if owner := first_owner(info, ctx):
         message = f"Handed over to pod {owner.title}"
         return PhaseResult(Phase.SUCCEEDED, Reason.SUCCEEDED, message, owner.node, cut=cut)
@@ -65,7 +65,8 @@ def current(
     if info.reservation.set:  # A set warns for its members.
         return found
     return found._replace(
-        capped=asks.capped(cache, info.reservation), cut=extensions.of_reservation(cache, info.reservation)
+        capped=asks.capped(cache, info.reservation),
+        cut=extensions.of_reservation(cache, info.reservation, ctx.now),
     )
 
 

@@ -27,7 +27,7 @@ def contested(cache: Cache, node: str, ctx: Context) -> bool:
 
 
 def avoided(cache: Cache, info: ReservationInfo, ctx: Context) -> Avoided:
-    unfit = asks.NodeFilter(cache, info.reservation).turned_down
+    unfit = asks.NodeFilter(cache, info.reservation, ctx.now).turned_down
     found = avoiding.find(cache, [*info.asks, *info.moving], ctx.memory, unfit)
     if (last := info.reservation.last_node) and contested(cache, last, ctx):
         found.nodes[last] = UnfitReason("claimed by a preemptor")
@@ -47,7 +47,8 @@ def discard(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
             return Delete(hold)
         alone = len(info.holds) == 1 and not info.owners
         if hold.role is Role.ASK and (
-            info.node.unavailable or (alone and asks.NodeFilter(cache, reservation).turned_down(info.node))
+            info.node.unavailable
+            or (alone and asks.NodeFilter(cache, reservation, ctx.now).turned_down(info.node))
         ):
             return Delete(hold, avoid=True)
     return None
@@ -138,7 +139,7 @@ def anywhere(cache: Cache, info: ReservationInfo, missing: Amounts, ctx: Context
     reservation = info.reservation
     owner = asks.expected_owner(cache, reservation)
     action = Create(Role.ASK, reservation, "", missing, owner, priority=asks.priority(cache, reservation))
-    avoid, unfit = avoided(cache, info, ctx), asks.NodeFilter(cache, reservation).turned_down
+    avoid, unfit = avoided(cache, info, ctx), asks.NodeFilter(cache, reservation, ctx.now).turned_down
     like, seed = avoiding.steer(cache, owner, missing, avoid, unfit)
     last = cache.nodes.get(reservation.last_node)
     full = last and resources.shortage(last, resources.occupants(cache, last), missing)

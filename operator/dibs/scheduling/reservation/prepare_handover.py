@@ -35,7 +35,7 @@ def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
         if moved or uid not in own or volumes.unready(cache, pod):
             return ForgetPod(pod)
         fit = filters.Filter(cache, pod, own)
-        if eligibility.unfit_reason(cache, info, pod, info.ahead_of(pod, ()), fit):
+        if eligibility.unfit_reason(cache, info, pod, info.ahead_of(pod, ()), fit, ctx.now):
             return ForgetPod(pod)
         if ctx.backing_off:
             detail = f"{Reason.HOLD_REFUSED}: {ctx.memory.last_error}"

@@ -51,7 +51,7 @@ class Estimate:
             summary.tasks, key=lambda t: sorted(t.task.member.template.requests.items()), reverse=True
         )
         self._tasks = [
-            _Task(cache, each, pending, removable, anywhere, empty)
+            _Task(cache, each, pending, removable, anywhere, empty, summary.now)
             for each in largest
             if (pending := each.counts()["pending"])
         ]
@@ -82,14 +82,21 @@ class Estimate:
 
 class _Task:
     def __init__(
-        self, cache: Cache, task: TaskSummary, pending: int, removable: Removable, anywhere: bool, empty: bool
+        self,
+        cache: Cache,
+        task: TaskSummary,
+        pending: int,
+        removable: Removable,
+        anywhere: bool,
+        empty: bool,
+        now: float,
     ) -> None:
         member = task.task.member
         # Only a member has had an ask, which shows what admission adds.
         judged = next((m for m in task.live.values() if not m.ready), member)
         judged = replace(judged, slot=None) if anywhere else judged
         self.pending, self._nodes, self._needs = pending, cache.nodes, cache.amount(member)
-        self._node_filter = None if empty else asks.NodeFilter(cache, judged)
+        self._node_filter = None if empty else asks.NodeFilter(cache, judged, now)
         owner = replace(asks.as_admitted(cache, judged), requests=self._needs)
         self._apart = [term.topology_key for term in owner.repels if term.selects(owner.labels)]
         held_on = (cache.nodes.get(m.node) for m in (task.live.values() if self._apart else ()) if m.ready)

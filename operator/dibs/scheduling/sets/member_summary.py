@@ -64,6 +64,7 @@ class TaskSummary:
 @dataclass
 class MemberSummary:
     rsvset: ReservationSet
+    now: float
     window: Window | None
     window_start: str
     tasks: list[TaskSummary]
@@ -135,7 +136,7 @@ def of(cache: Cache, rsvset: ReservationSet, now: float) -> MemberSummary:
     used = rsvset.used_indexes if remembers else lambda _: set()
     tasks = {task.name: TaskSummary(task, used(task.name)) for task in rsvset.tasks}
     capped = (f"Task {t.name}: {text}" for t in rsvset.tasks if (text := asks.capped(cache, t.member)))
-    summary = MemberSummary(rsvset, window, window_start, [*tasks.values()], [], next(capped, ""))
+    summary = MemberSummary(rsvset, now, window, window_start, [*tasks.values()], [], next(capped, ""))
     outdated: list[tuple[Reservation, TaskSummary, int]] = []
     members = cache.reservations.members[rsvset.uid].values()
     for member in sorted(members, key=lambda member: (member.live, member.created, member.version)):
@@ -165,7 +166,7 @@ def of(cache: Cache, rsvset: ReservationSet, now: float) -> MemberSummary:
         successor = each.live.get(index)
         served = successor and cache.info(successor.uid).holds
         needed = index in wanted[each.task.name] and not served
-        if not (needed and replacement.can_hand_on(cache, member, successor or each.task.member)):
+        if not (needed and replacement.can_hand_on(cache, member, successor or each.task.member, now)):
             summary.orphans.append(member)
     return summary
 
