@@ -124,9 +124,9 @@ def own_node(cache: Cache, member: Reservation) -> str:
 
 
 def preempts_by_priority(cache: Cache, member: Reservation) -> bool:
-    """A booking, or a set with confirmed nodes, evicts only there and as late as it can."""
+    """A Booking or a confirmed set evicts only on its confirmed nodes, and as late as it can."""
     rsvset = cache.sets.get(member.set)
-    return rsvset is None or not (rsvset.booking or rsvset.confirmed_nodes)
+    return rsvset is None or not (rsvset.booking or rsvset.confirmation)
 
 
 def requests_no_booked_device(info: ReservationInfo, pod: Pod) -> UnfitReason | None:

@@ -2,7 +2,8 @@
 
 import pytest
 
-from tests.fake.bookings import Teams, book
+from tests.builders import reservation
+from tests.fake.bookings import GPU, Teams, book
 from tests.fake.cluster import budget, merged
 
 YES = "True", "Confirmed"
@@ -83,3 +84,14 @@ def test_a_member_on_a_node_that_fails_clears_the_node_that_it_moves_to(fault, w
     assert teams.leaving() == ["batch"]
     teams.finish_leaving()
     assert teams.record("x").ready
+
+
+def test_a_reservation_preempts_the_owner_of_a_used_booking_only_after_its_window():
+    teams = Teams(1, preemption_enabled=True)
+    teams.run("important", "n1", 4, priority=20)
+    assert teams.ask(book("x", 4, 0, 1, each=4)) == YES and teams.join("owner", count=4) == "n1"
+    teams.add(reservation("r", {GPU: 4}, template={"priority": 10}))
+    teams.reach(0.5)
+    assert teams.leaving() == [] and not teams.cache.pods.preempting
+    teams.reach(1)
+    assert teams.leaving() == ["owner"]

@@ -7,7 +7,7 @@ from dibs.cli.why import sets_and_queues
 from dibs.scheduling.calendar import answers
 from tests.builders import booking, pod, reservation_set
 from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
-from tests.fake.cluster import START, budget, merged
+from tests.fake.cluster import START, budget, merged, thing
 
 
 def wait_for_room(teams, count, each=1):
@@ -126,11 +126,27 @@ def test_it_names_only_its_own_teams_pods():
     assert teams.says("x", "Blocked").endswith(": ours, pods of other namespaces")
 
 
-@pytest.mark.parametrize(("priority", "evicted"), [(None, []), (1, ["batch"])])
-def test_a_scheduled_set_still_needs_a_priority_to_evict(priority, evicted):
+@pytest.mark.parametrize("kind", ["Booking", "ReservationSet"])
+@pytest.mark.parametrize(
+    ("template", "priority", "evicted"),
+    [
+        ({}, 100, ["batch"]),
+        ({}, 101, []),
+        ({"preemptionPolicy": "Never"}, 0, []),
+        ({"priorityClassName": "polite"}, 0, []),
+    ],
+)
+def test_a_booking_and_a_scheduled_set_evict_by_the_same_rule(kind, template, priority, evicted):
     teams = Teams(1, preemption_enabled=True)
-    teams.run("batch", "n1")
-    teams.ask(reservation_set("x", gpus(8, template={"priority": priority}), schedule=window(2, 1, "1h")))
+    teams.patch("a", spec={"maxPriority": 100})
+    teams.add(thing("PriorityClass", "polite", value=50, preemptionPolicy="Never"))
+    teams.run("batch", "n1", priority=priority)
+    work, schedule = gpus(8, template=template), window(2, 1, "1h")
+    if kind == "Booking":
+        manifest = booking("x", work, namespace="a", schedule=schedule)
+    else:
+        manifest = reservation_set("x", work, labels={names.QUEUE: "a"}, schedule=schedule)
+    assert teams.ask(manifest) == ("True", "Confirmed")
     teams.reach(1)
     assert teams.leaving() == []
     teams.reach(2)

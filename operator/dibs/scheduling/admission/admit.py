@@ -15,7 +15,7 @@ from dibs.model.queues import Admission, Ancestors, Shortfall
 from dibs.scheduling import conditions
 from dibs.scheduling.admission import demands, overstayers
 from dibs.scheduling.admission.demands import Demand
-from dibs.scheduling.capacity import guard, until
+from dibs.scheduling.capacity import excesses, guard, until
 from dibs.scheduling.conditions import Reason
 
 Wait = tuple[Reason, str]
@@ -173,7 +173,8 @@ class _Lines:
                 needs, limit = self._show(name, demand.wants[name]), self._show(name, queue.limit[name])
                 said = f"It needs {name} {needs}, and queue {queue.name} has a limit of {limit}"
                 return Reason.OVER_LIMIT, f"{said}. {demand.remark or 'It can never fit'}"
-        full = [(q, name) for q, name in limits if self._admitted[q.name][name] + more[name] > q.limit[name]]
+        passed = {(e.queue.name, e.resource) for e in excesses.at_present(line.queues, self._admitted, more)}
+        full = [(queue, name) for queue, name in limits if (queue.name, name) in passed]
         heads = [(queue, name) for queue, name in full if (queue.name, name) not in self._heads]
         self._heads.update({(queue.name, name): demand.name for queue, name in heads})
         if told := (full if self._exact else heads):

@@ -128,7 +128,7 @@ def to_evict(cache: Cache, rsvset: ReservationSet, refused: Container[str]) -> l
     everyone = {uid: pod for pods in movable.values() for uid, pod in pods.items()}
     for spared in ({uid for uid, pod in everyone.items() if victims.shielded(pod)}, set()):
         among = [pod for uid, pod in everyone.items() if uid not in spared]
-        if (chosen := victims.choose(among, 2**31, partial(frees_enough, spared))) is not None:
+        if (chosen := victims.choose(among, victims.ANY_PRIORITY, partial(frees_enough, spared))) is not None:
             return chosen
     return [
         pod

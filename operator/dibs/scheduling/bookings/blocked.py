@@ -9,11 +9,10 @@ from dibs.model.bookings.calendar import Use
 from dibs.model.schedules import Span
 from dibs.scheduling.admission import overstayers
 from dibs.scheduling.bookings import clearing
-from dibs.scheduling.calendar import limits
 from dibs.scheduling.calendar.fit import Fit
-from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity import excesses, room, until
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.drain import blockers
+from dibs.scheduling.drain import blockers, eviction
 
 
 def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) -> tuple[Reason, str] | None:
@@ -26,7 +25,7 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
     span = max(window.start - entry.times.schedule.lead, now), window.end
     view, evicts = (
         room.Room(cache, rsvset.uid, room.stands),
-        blockers.highest_victim(cache, rsvset) is not None,
+        eviction.for_window(cache, rsvset, now).highest is not None,
     )
     if late := _taking_its_limit(cache, rsvset, view, entry.total, span):
         said = "Pods that are past their reservation will block it unless they leave"
@@ -53,8 +52,8 @@ def _taking_its_limit(
     """A queue, and the pods of the set's own team that leave too little of it."""
     if not cache.admissions.unplanned:
         return None
-    excesses = limits.excesses(cache, rsvset.queue, view.in_queue, total, [span])
-    for queue in dict.fromkeys(excess.queue.name for excess in excesses):
+    passed = excesses.of_queue(cache, rsvset.queue, view.in_queue, total, [span])
+    for queue in dict.fromkeys(excess.queue.name for excess in passed):
         if pods := [
             pod for pod in overstayers.pods_in(cache, queue) if overstayers.is_own(cache, rsvset, pod)
         ]:
@@ -65,7 +64,7 @@ def _taking_its_limit(
 def _in_the_way(
     cache: Cache, rsvset: ReservationSet, view: room.Room, entry: calendar.Entry, span: Span, now: float
 ) -> list[Pod]:
-    staying, lasts = blockers.Staying(cache, rsvset, now), blockers.lasting(cache, rsvset, now)
+    rule, lasts = eviction.for_window(cache, rsvset, now), blockers.lasting(cache, rsvset, now)
     rooms, going = room.rooms(cache), list[Pod]()
 
     def on(name: str, needs: Amounts) -> Iterator[Pod]:
@@ -78,7 +77,7 @@ def _in_the_way(
         if all(pod.role or pod.permanent for pod in cache.pods.on_node[name].values()):
             return
         uses = view.on_node(name, *span)
-        strangers = staying.on(name, lambda pods: not short(uses, pods), going)
+        strangers = blockers.staying(rule, name, lambda pods: not short(uses, pods), going)
         owners = [*filter(lasts, cache.pods.on_node[name].values())]
         # What a reservation only holds gives way, so its owners are judged without the holds.
         for pods, beside in ((strangers, uses), (owners, view.booked(name, *span))):

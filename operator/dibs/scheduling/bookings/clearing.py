@@ -1,11 +1,9 @@
 """In its lead time, a member of a confirmed set closes a node, and takes the room once pods have left.
 
-That is gathering, except that several members may close one node, and that they may evict.
+Several members may close one node, and they evict as late as grace periods allow.
 """
 
-import math
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
 from itertools import islice
 
 from dibs.api import Purpose
@@ -19,18 +17,16 @@ from dibs.model import (
     ReservationInfo,
     ReservationSet,
     amounts,
-    pods,
 )
 from dibs.model.custom_resource import instant
 from dibs.scheduling import membership
-from dibs.scheduling.actions import Action, Delete, Evict, ReleaseBridge, RequeueAt
+from dibs.scheduling.actions import Action, Delete, Evict, RequeueAt
 from dibs.scheduling.calendar import sites
 from dibs.scheduling.capacity import guard, room
 from dibs.scheduling.context import Context
-from dibs.scheduling.drain import blockers
+from dibs.scheduling.drain import blockers, closing, eviction
 from dibs.scheduling.fit import daemon_sets, resources
-from dibs.scheduling.preallocation import gathering
-from dibs.scheduling.reservation import asks, handover, moving, placement
+from dibs.scheduling.reservation import asks, moving
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 # A pod is evicted this long before its grace period requires, to leave time for holding its room.
@@ -57,7 +53,7 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     stuck = _stuck(cache, member, ctx)
     if first := next(_options(cache, info, ctx.now), None):
         chosen = (_clearable(cache, info, stuck, ctx.now) if stuck(first) else None) or first
-        return gathering.close(member, chosen, info.amount)
+        return closing.close(member, chosen, info.amount)
     return None
 
 
@@ -105,31 +101,16 @@ def _usable(
 
 
 def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Context) -> Action | None:
-    member, share = info.reservation, amounts.min_each(bridge.requests, placement.lacks(info))
-    if not (share and (node := gathering.under_way(cache, info, bridge))):
-        return handover.release_bridge(bridge, ctx)
-    wanted = asks.may_ask(cache, member) and not asks.is_outdated(cache, member, bridge)
-    if not (wanted and _usable(cache, info, node, asks.NodeFilter(cache, member, ctx.now), ctx.now)):
-        return ReleaseBridge(bridge)
-    if (stuck := _stuck(cache, member, ctx))(node.name) and _clearable(cache, info, stuck, ctx.now):
-        return ReleaseBridge(bridge)
-    # Later bridges count this one, so two members never take the same room.
-    here = cache.pods.on_node[node.name].values()
-    others = [pod for pod in here if not (_closing(pod) and _order(cache, pod) >= _order(cache, bridge))]
-    if ctx.settled_at > ctx.now or resources.shortage(node, others, share):
-        return None
-    return handover.hold_remainder(cache, member, bridge, node, share)
+    member, now = info.reservation, ctx.now
 
+    def victims(node: Node, _: Amounts) -> list[Pod] | None:
+        """Nobody, as `evict` chooses for all of the set's members on the node."""
+        node_filter, stuck = asks.NodeFilter(cache, member, now), _stuck(cache, member, ctx)
+        if not (asks.may_ask(cache, member) and _usable(cache, info, node, node_filter, now)):
+            return None
+        return None if stuck(node.name) and _clearable(cache, info, stuck, now) else []
 
-def _closing(pod: Pod) -> bool:
-    return isinstance(pod, Placeholder) and pod.closes_node and not pod.done_at
-
-
-def _order(cache: Cache, pod: Pod) -> tuple[float, int]:
-    """Of the bridges that close a node, those of the window that starts first are served first."""
-    holder = cache.reservations.get(pod.holder)
-    start = pods.timestamp(holder.slot.window_start) if holder and holder.slot else 0
-    return start or math.inf, pod.first_seen if isinstance(pod, Placeholder) else 0
+    return closing.advance(cache, info, bridge, ctx, victims)
 
 
 def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
@@ -151,38 +132,29 @@ def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
 
 def _bridges(cache: Cache, rsvset: ReservationSet, node: Node) -> list[Placeholder]:
     siblings = cache.reservations.members[rsvset.uid]
-    found = (each for each in cache.pods.bridges[node.name].values() if each.holder in siblings)
-    return sorted(filter(_closing, found), key=partial(_order, cache))
+    return [bridge for bridge in closing.waiting_on(cache, node.name) if bridge.holder in siblings]
 
 
 def _victims(
     cache: Cache, rsvset: ReservationSet, node: Node, ctx: Context, going: Sequence[Pod] = ()
 ) -> list[Pod] | None:
     """The fewest pods that must go for all of the set's members that have closed the node."""
-    own, may_evict = _bridges(cache, rsvset, node), blockers.evictable(cache, rsvset, ctx.now)
-    holding = {pod.holder for pod in resources.occupants(cache, node) if pod.role}
-    waiting = [
-        each
-        for each in cache.pods.bridges[node.name].values()
-        if _closing(each) and _order(cache, each) <= _order(cache, own[-1]) and each.holder not in holding
-    ]
-    fixed: list[Pod] = []
-    movable: list[Pod] = []
-    for pod in resources.occupants(cache, node):
-        if not pod.deleting:
-            (movable if may_evict(pod) and pod.uid not in ctx.unevictable else fixed).append(pod)
-    needs = amounts.resources(amounts.load(waiting))
+    occupants, bridges = resources.occupants(cache, node), closing.waiting_on(cache, node.name)
+    holding = {pod.holder for pod in occupants if pod.role}
+    served = bridges[: bridges.index(_bridges(cache, rsvset, node)[-1]) + 1]
+    needs = amounts.resources(amounts.load([bridge for bridge in served if bridge.holder not in holding]))
+    staying, evictable = eviction.for_window(cache, rsvset, ctx.now).divide(occupants, ctx.unevictable)
 
     def fits(rest: list[Pod]) -> bool:
-        return not resources.lacking(needs, resources.free(node, fixed + rest))
+        return not resources.lacking(needs, resources.free(node, staying + rest))
 
-    return blockers.choose(cache, movable, fits, going)
+    return eviction.choose(cache, evictable, fits, going)
 
 
 def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:
     """Whether evictions would get the set assembled. If not, nobody is evicted."""
     rsvset = summary.rsvset
-    if blockers.highest_victim(cache, rsvset) is None or not summary.count("pending"):
+    if eviction.for_window(cache, rsvset, ctx.now).highest is None or not summary.count("pending"):
         return False
     infos = [cache.info(member.uid) for member in summary.live]
     closed = {info.node.name: info.node for info in infos if info.node and _bridges(cache, rsvset, info.node)}

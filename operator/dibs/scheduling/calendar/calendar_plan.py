@@ -11,8 +11,9 @@ from dibs.model.bookings.calendar import Refusal
 from dibs.model.schedules import DAY, Span
 from dibs.scheduling.calendar import confirm, edits, limits, sizes
 from dibs.scheduling.calendar.fit import Fit, Nodes
-from dibs.scheduling.calendar.limits import Limits, NamespaceLimit, No
+from dibs.scheduling.calendar.limits import Limits, No
 from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity.excesses import NamespaceLimit
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 

@@ -1,13 +1,11 @@
 """What a set's queue, that queue's ancestors and a Booking's namespace allow the calendar to confirm."""
 
 import math
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
-from itertools import pairwise
 from typing import NamedTuple
 
-from dibs.api import limits, names, quantities
+from dibs.api import names, quantities
 from dibs.model import Amounts, Cache, Queue, ReservationSet, amounts, bounds, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import MEMBER_BYTES, Timeline, Use
@@ -15,6 +13,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times, Window
 from dibs.scheduling.admission import admit, overstayers
 from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity.excesses import MEMBERS, Excess, NamespaceLimit, of_limit
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.drain import blockers
@@ -32,43 +31,6 @@ class No(NamedTuple):
     free_at: float = 0
     retry_at: float = math.inf
     contested: bool = False
-
-
-class NamespaceLimit(NamedTuple):
-    """A bound on what the Bookings of a namespace hold at one time."""
-
-    name: str
-    limit: Amounts
-
-
-MEMBERS = NamespaceLimit(
-    "the members of a namespace",
-    {"pods": limits.NAMESPACE_MEMBERS * amounts.ONE, MEMBER_BYTES: limits.NAMESPACE_MEMBERS_BYTES},
-)
-
-
-class Excess(NamedTuple):
-    """A time in which a limit would be passed."""
-
-    start: float
-    end: float
-    queue: Queue | NamespaceLimit
-    resource: str
-    taken: int
-    needed: int
-
-    @property
-    def hopeless(self) -> bool:
-        """Whether the limit is too low even if nothing else is taken."""
-        return self.needed > self.queue.limit[self.resource]
-
-    @property
-    def reason(self) -> Reason:
-        if isinstance(self.queue, Queue):
-            return Reason.OVER_LIMIT
-        if self.queue is MEMBERS:
-            return Reason.TOO_LARGE if self.hopeless else Reason.TOO_MANY
-        return Reason.OVER_QUOTA
 
 
 def queue_of(cache: Cache, namespace: str) -> str | Cause:
@@ -148,32 +110,6 @@ def _show(seconds: float) -> str:
     return "".join(f"{value:.10g}{unit}" for value, unit in parts if value) or "0s"
 
 
-def excesses(
-    cache: Cache,
-    queue: str,
-    taken_in: Callable[[str, float, float], list[Use]],
-    total: Amounts,
-    spans: Sequence[Span],
-) -> Iterator[Excess]:
-    for ancestor in queues.ancestors(cache.queues, queue).queues:
-        yield from _excesses(ancestor, partial(taken_in, ancestor.name), total, spans)
-
-
-def _excesses(
-    bound: Queue | NamespaceLimit,
-    between: Callable[[float, float], list[Use]],
-    total: Amounts,
-    spans: Sequence[Span],
-) -> Iterator[Excess]:
-    limited = [name for name in sorted(total) if name in bound.limit]
-    uses = between(spans[0][0], spans[-1][1]) if limited else []
-    for name in limited:
-        left = bound.limit[name] - total[name]
-        if sum(use.amount.get(name, 0) for use in uses) > left:
-            for start, end, taken in _above(left, name, uses, spans):
-                yield Excess(start, end, bound, name, taken, total[name])
-
-
 # A limit, what is taken of it between two times, and the timelines that this comes from.
 _Check = tuple[Queue | NamespaceLimit, Callable[[float, float], list[Use]], list[Timeline]]
 
@@ -199,7 +135,7 @@ class Limits:
 
     def excesses(self, spans: Sequence[Span]) -> Iterator[Excess]:
         for bound, between, _ in self._within_reach(spans):
-            yield from _excesses(bound, between, self._total, spans)
+            yield from of_limit(bound, between, self._total, spans)
 
     def _within_reach(self, spans: Sequence[Span]) -> Iterator[_Check]:
         """Without the limits that recurring windows would not reach even if they all came at once."""
@@ -213,30 +149,16 @@ class Limits:
     def telling_excesses(self, spans: Sequence[Span]) -> Iterator[Excess]:
         """Those of `excesses` that do not only repeat an earlier day's. What can never fit comes first."""
         for bound, _, _ in self._checks:
-            yield from _excesses(bound, lambda *_: [], self._total, spans)
+            yield from of_limit(bound, lambda *_: [], self._total, spans)
         for bound, between, timelines in self._within_reach(spans):
             for within in calendar.telling_days(timelines, spans):
-                yield from _excesses(bound, between, self._total, within)
+                yield from of_limit(bound, between, self._total, within)
 
 
 def of_namespace(cache: Cache, namespace: str) -> list[NamespaceLimit]:
     quotas = sorted(cache.resource_quotas.in_namespace[namespace].items())
     stated = [NamespaceLimit(f"ResourceQuota {name}", quota.limit) for name, quota in quotas]
     return [*stated, MEMBERS] if namespace else []
-
-
-def _above(
-    left: int, name: str, uses: list[Use], spans: Sequence[Span]
-) -> Iterator[tuple[float, float, int]]:
-    """The parts of the spans in which more of this resource is taken than is `left`, and how much."""
-    changes: dict[float, int] = defaultdict(int, dict.fromkeys(spans[0], 0))
-    for start, end, amount, _ in calendar.during(uses, spans):
-        changes[start] += amount.get(name, 0)
-        changes[end] -= amount.get(name, 0)
-    taken = 0
-    for start, end in pairwise(sorted(changes)):
-        if (taken := taken + changes[start]) > left:
-            yield start, end, taken
 
 
 def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, now: float) -> str:

@@ -1,15 +1,14 @@
 """Keeps a reservation out of the room that is confirmed to others, on a node and in a queue."""
 
-from collections.abc import Callable, Collection, Container, Iterable, Mapping
+from collections.abc import Callable, Collection, Container, Mapping
 from typing import NamedTuple
 
 from dibs.api import Role, quantities
 from dibs.model import Amounts, Cache, Node, Pod, Queue, Reservation, ReservationInfo, amounts, queues
-from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.custom_resource import instant
 from dibs.model.queues import Admission
-from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity import excesses, room, until
 from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.fit.reasons import UnfitReason
 
@@ -79,20 +78,8 @@ def beside(
         booked_here = cache.calendar.entries[key].on_nodes.get(node.name, {})
         needs = {name: value for name, value in needs.items() if value > booked_here.get(name, 0)}
     others = view.beyond_booked(node.name, here, start)
-    if full := first_full(booked, others, daemon_sets.room(cache, node), needs):
+    if full := excesses.first_clash(daemon_sets.room(cache, node), booked, others, needs, (start, end)):
         return UnfitReason(BOOKED, f"{full[1]} from {instant(full[0])}")
-    return None
-
-
-def first_full(
-    booked: list[Use], held: Iterable[Use], whole: Amounts, needs: Amounts
-) -> tuple[float, str] | None:
-    """The first confirmed use, by its start, during which `needs` does not fit; and what is then short."""
-    wanted = sorted(needs.keys() & whole.keys() & {name for use in booked for name in use.amount})
-    for time, taken in calendar.steps([*booked, *held]) if wanted else ():
-        short = (name for name in wanted if taken.get(name, 0) + needs[name] > whole[name])
-        if (name := next(short, "")) and (open_ := [u.start for u in booked if u.start <= time < u.end]):
-            return max(open_), name
     return None
 
 
@@ -132,6 +119,6 @@ def clash_with_booked_limit(
                 for uid, admission in admissions.items()
                 if admission.until and uid != key and admission.counts_in(limiting.name, view.within)
             )
-            if full := first_full(booked, held, limiting.limit, wants):
+            if full := excesses.first_clash(limiting.limit, booked, held, wants, (now, end)):
                 clashes.append(Clash(full[0], limiting, full[1], wants[full[1]]))
     return min(clashes, key=lambda clash: clash.time, default=None)

@@ -6,6 +6,8 @@ from dibs.api import names
 from dibs.model import Cache, Pod
 from dibs.model.classes import Budget
 
+ANY_PRIORITY = 2**31
+
 
 def shielded(pod: Pod) -> bool:
     labels = pod.labels

@@ -76,7 +76,7 @@ def finish_bridges(cache: Cache, info: ReservationInfo, ctx: Context) -> Action 
         if bridge.purpose is Purpose.GATHERING and clearing.closes(cache, info):
             return clearing.advance(cache, info, bridge, ctx)
         if bridge.purpose is Purpose.GATHERING:
-            return gathering.advance(cache, info, bridge, placement.lacks(info), ctx)
+            return gathering.advance(cache, info, bridge, ctx)
         if owner := departures.awaited(cache, info, bridge):
             return departures.wait(cache, bridge, owner, among_owners.next_victims(cache, info, ctx), ctx)
         elsewhere = info.node is None or info.node.name != bridge.node

@@ -5,7 +5,8 @@ knows nothing of shielded pods or of owners, so on a node with those dibs closes
 would, and evicts by itself.
 """
 
-from collections.abc import Collection, Iterator, Mapping
+import math
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
@@ -13,6 +14,7 @@ from typing import NamedTuple
 from dibs.api import Purpose, Role
 from dibs.api.reservation import Phase
 from dibs.model import (
+    Amounts,
     Cache,
     Node,
     Placeholder,
@@ -22,13 +24,12 @@ from dibs.model import (
     steering,
 )
 from dibs.scheduling import membership
-from dibs.scheduling.actions import Action, Create, Delete, Evict, ReleaseBridge, RequeueAt
+from dibs.scheduling.actions import Action, Create, Delete, RequeueAt
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
-from dibs.scheduling.drain import eviction
+from dibs.scheduling.drain import closing, eviction
 from dibs.scheduling.fit import node_rules, resources, victims, volumes
-from dibs.scheduling.preallocation import gathering
-from dibs.scheduling.reservation import asks, handover
+from dibs.scheduling.reservation import asks
 from dibs.scheduling.reservation.status import PhaseResult
 
 # Like kube-scheduler, dibs compares only so many of the nodes that would do.
@@ -63,51 +64,49 @@ def _open(cache: Cache, node: str, priority: int) -> bool:
 def _harmless(cache: Cache, node: str, priority: int) -> bool:
     """Enough for an ask that waits already: a gatherer that has closed the node since gives way to it."""
     # kube-scheduler must not pick a protected pod, and cannot pick one that has the class of owners.
+    # A scan outlives the moment, so an owner that had a window counts as being within it.
     weaker = (pod for pod in cache.pods.on_node[node].values() if pod.priority < priority)
-    return not any(pod.has_owner_class or eviction.protected(cache, pod) for pod in weaker)
+    return not any(pod.has_owner_class or eviction.is_protected(cache, pod, 0) for pod in weaker)
 
 
-def _divide(
-    cache: Cache, node: Node, priority: int, holder: str = "", unevictable: Collection[str] = ()
-) -> tuple[list[Pod], list[Pod]]:
-    """The pods that stay on the node whatever their priority, and the others."""
-    nominees = [pod for pod in cache.pods.nominated[node.name].values() if pod.priority >= priority]
-    fixed: list[Pod] = []
-    movable: list[Pod] = []
-    for pod in (*resources.occupants(cache, node), *nominees):
-        if pod.role and pod.holder == holder:
-            continue
-        if eviction.protected(cache, pod) and not (pod.deleting and not pod.reservation):
-            fixed.append(pod)
-        elif not pod.deleting:
-            stays = pod.permanent or pod.uid in unevictable or not pod.node
-            (fixed if stays else movable).append(pod)
-    return fixed, movable
+def _nominees(cache: Cache, node: Node, priority: int) -> list[Pod]:
+    return [pod for pod in cache.pods.nominated[node.name].values() if pod.priority >= priority]
 
 
 def _victims(
-    cache: Cache, info: ReservationInfo, node: Node, unevictable: Collection[str] | None
+    cache: Cache, info: ReservationInfo, node: Node, ctx: Context, by_dibs: bool
 ) -> list[Pod] | None:
-    """For kube-scheduler to evict; or, given the pods that could not be evicted, for dibs."""
-    priority = asks.priority(cache, info.reservation)
-    fixed, movable = _divide(cache, node, priority, info.reservation.uid, unevictable or ())
-    budgets = [] if unevictable is None else cache.budgets.near(movable)
-    return victims.choose(
-        movable, priority, lambda rest: not resources.shortage(node, fixed + rest, info.amount), budgets
-    )
+    """The pods that dibs would evict, or else kube-scheduler, which no budget stops."""
+    reservation = info.reservation
+
+    def of_others(pods: list[Pod]) -> list[Pod]:
+        return [pod for pod in pods if not (pod.role and pod.holder == reservation.uid)]
+
+    rule, occupants = eviction.for_reservation(cache, reservation, ctx.now), resources.occupants(cache, node)
+    staying, evictable = rule.divide(of_others(occupants), ctx.unevictable if by_dibs else ())
+    staying += of_others(_nominees(cache, node, asks.priority(cache, reservation)))
+
+    def fits(rest: list[Pod]) -> bool:
+        return not resources.shortage(node, staying + rest, info.amount)
+
+    if by_dibs:
+        return eviction.choose(cache, evictable, fits)
+    return victims.choose(evictable, victims.ANY_PRIORITY, fits)
 
 
 def _promising(cache: Cache, info: ReservationInfo) -> Mapping[str, bool]:
-    """The nodes on which evictions would make the room, and whether kube-scheduler may choose there."""
+    """The nodes on which evictions may make the room, and whether kube-scheduler may choose there."""
     priority, owner = asks.priority(cache, info.reservation), asks.as_admitted(cache, info.reservation)
+    # A scan outlives the moment, so it takes every window for over. `_victims` goes by the time.
+    rule = eviction.for_reservation(cache, info.reservation, math.inf)
 
     def ask(node: Node) -> bool | None:
         if resources.lacking(info.amount, node.allocatable) or node_rules.unfit_reason(owner, node):
             return None
-        fixed, movable = _divide(cache, node, priority)
-        stronger = [pod for pod in movable if pod.priority >= priority]
-        could_fit = not resources.shortage(node, fixed + stronger, info.amount)
-        helps = could_fit and resources.shortage(node, fixed + movable, info.amount)
+        staying, evictable = rule.divide(resources.occupants(cache, node))
+        staying += _nominees(cache, node, priority)
+        could_fit = not resources.shortage(node, staying, info.amount)
+        helps = could_fit and resources.shortage(node, staying + evictable, info.amount)
         return _open(cache, node.name, priority) if helps else None
 
     key = "preemption", cache.signature(owner), frozenset(info.amount.items()), priority
@@ -121,9 +120,10 @@ def options(cache: Cache, info: ReservationInfo, ctx: Context, by_dibs: bool) ->
         # Evicting the stranger that displaced an owner would have its replacement displace the next.
         if name == ctx.memory.owner_preempted_on or is_open == by_dibs:
             continue
-        if (by_dibs and not gathering.vacant(cache, node)) or node_filter.unfit(node):
+        awaited = by_dibs and (closing.is_closed(cache, name) or closing.preempted_for(cache, name))
+        if awaited or node_filter.unfit(node):
             continue
-        if found := _victims(cache, info, node, ctx.unevictable if by_dibs else None):
+        if found := _victims(cache, info, node, ctx, by_dibs):
             yield Option(name, found)
 
 
@@ -144,7 +144,7 @@ def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
         return Create(Role.ASK, reservation, "preempt", info.amount, like, priority=priority, preempts=nodes)
     if found := list(islice(options(cache, info, ctx, by_dibs=True), SAMPLE)):
         node = min(found, key=lambda each: each.cost).node
-        return replace(gathering.close(reservation, node, info.amount, Purpose.PREEMPTION), preempts=(node,))
+        return replace(closing.close(reservation, node, info.amount, Purpose.PREEMPTION), preempts=(node,))
     return None
 
 
@@ -179,27 +179,20 @@ def _stands(cache: Cache, info: ReservationInfo, ask: Placeholder, ctx: Context)
     harmless = all(_harmless(cache, name, ask.priority) for name in ask.preempts)
     if node := cache.nodes.get(ask.nominated):
         # If enough are leaving already, kube-scheduler evicts no more.
-        return harmless or _victims(cache, info, node, None) == []
+        return harmless or _victims(cache, info, node, ctx, by_dibs=False) == []
     return harmless and (not ask.unschedulable or ctx.now < ask.created + ATTEMPT_SECONDS)
 
 
 def clear(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Context) -> Action | None:
     """The next action on a node that dibs has closed to pick the victims itself."""
-    node = handover.covered_node(cache, bridge)
-    if node is None or bridge.done_at or info.holds:
-        return handover.release_bridge(bridge, ctx)
-    found = _victims(cache, info, node, ctx.unevictable) if allowed(cache, info) else None
-    if (
-        found is None
-        or gathering.displaced(cache, info, bridge)
-        or asks.unfit(cache, info.reservation, node, ctx.now)
-    ):
-        return ReleaseBridge(bridge)
-    if ctx.settled_at > ctx.now:
-        return None
-    if found:
-        return Evict(found[0], info.reservation, f"reservation {info.reservation.name}")
-    return gathering.take(cache, info, bridge, node, info.amount)
+
+    def victims_on(node: Node, _: Amounts) -> list[Pod] | None:
+        wanted = allowed(cache, info) and not closing.is_displaced(cache, bridge)
+        if not wanted or asks.unfit(cache, info.reservation, node, ctx.now):
+            return None
+        return _victims(cache, info, node, ctx, by_dibs=True)
+
+    return closing.advance(cache, info, bridge, ctx, victims_on)
 
 
 def phase(info: ReservationInfo) -> PhaseResult | None:

@@ -21,7 +21,7 @@ def domain(cache: Cache, summary: MemberSummary) -> dict[str, str]:
     ):
         return {key: node.labels[key] for key in keys if key in node.labels}
     # Free room first, then room that it may preempt, then room that it can wait for.
-    kinds = NOBODY, gangs.evictable(cache, rsvset), REMOVABLE
+    kinds = NOBODY, gangs.evictable(cache, rsvset, summary.now), REMOVABLE
     return next(filter(None, (Estimate(cache, summary, each, anywhere=True).domain() for each in kinds)), {})
 
 

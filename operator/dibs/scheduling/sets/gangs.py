@@ -2,6 +2,7 @@
 
 from dibs.model import Cache, Pod, Reservation, ReservationSet
 from dibs.scheduling import membership
+from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.drain import eviction
 from dibs.scheduling.reservation import asks
@@ -80,20 +81,21 @@ def may_preempt(cache: Cache, summary: MemberSummary, now: float) -> bool:
         return bool(rsvset.status.may_preempt)
     if not rsvset.status.may_preempt and goes_first(cache, rsvset, now):
         return False
-    return Estimate(cache, summary, evictable(cache, rsvset)).would_assemble()
+    return Estimate(cache, summary, evictable(cache, rsvset, now)).would_assemble()
 
 
-def evictable(cache: Cache, rsvset: ReservationSet) -> Removable:
+def evictable(cache: Cache, rsvset: ReservationSet, now: float) -> Removable:
     def removable(pod: Pod, member: Reservation) -> bool:
-        own = pod.holder in cache.reservations.members[rsvset.uid]
-        if own or pod.permanent or eviction.protected(cache, pod):
+        if pod.holder in cache.reservations.members[rsvset.uid]:
             return False
-        guarded = any(budget.covers(pod) and not budget.allowed for budget in cache.budgets.near([pod]))
-        weaker = eviction.entitled(cache, member) and pod.priority < asks.priority(cache, member)
-        return pod.deleting or (weaker and not guarded)
+        rule = eviction.for_reservation(cache, member, now)
+        guarded = (budget.covers(pod) and not budget.allowed for budget in cache.budgets.near([pod]))
+        return rule.frees_its_room(pod) or (rule.allows(pod) and not any(guarded))
 
     exhausted = frozenset((b.namespace, b.selector) for b in cache.budgets.values() if not b.allowed)
-    return Removable(("evictable", rsvset.uid, exhausted), removable)
+    owners = (pod for uid in cache.pods.of_set for pod in cache.pods.of_set[uid].values())
+    overstaying = frozenset(pod.uid for pod in owners if until.of_owner(cache, pod) <= now)
+    return Removable(("evictable", rsvset.uid, exhausted, overstaying), removable)
 
 
 def goes_first(cache: Cache, rsvset: ReservationSet, now: float) -> ReservationSet | None:
@@ -105,6 +107,6 @@ def goes_first(cache: Cache, rsvset: ReservationSet, now: float) -> ReservationS
             return other
         if entitled(cache, other) and rank(cache, other) < rank(cache, rsvset):
             theirs = member_summary.of(cache, other, now)
-            if not stuck(theirs) or Estimate(cache, theirs, evictable(cache, other)).would_assemble():
+            if not stuck(theirs) or Estimate(cache, theirs, evictable(cache, other, now)).would_assemble():
                 return other
     return None

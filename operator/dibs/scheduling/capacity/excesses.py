@@ -1,0 +1,118 @@
+"""When a limit would be passed. The calendar, the admission cycle and extensions all ask here."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from itertools import pairwise
+from typing import NamedTuple
+
+from dibs.api import limits
+from dibs.model import Amounts, Cache, Queue, amounts, queues
+from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import MEMBER_BYTES, Use
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Span
+from dibs.scheduling.conditions import Reason
+
+
+class NamespaceLimit(NamedTuple):
+    """A bound on what the Bookings of a namespace hold at one time."""
+
+    name: str
+    limit: Amounts
+
+
+MEMBERS = NamespaceLimit(
+    "the members of a namespace",
+    {"pods": limits.NAMESPACE_MEMBERS * amounts.ONE, MEMBER_BYTES: limits.NAMESPACE_MEMBERS_BYTES},
+)
+
+
+class Excess(NamedTuple):
+    """A time in which a limit would be passed."""
+
+    start: float
+    end: float
+    queue: Queue | NamespaceLimit
+    resource: str
+    taken: int
+    needed: int
+
+    @property
+    def hopeless(self) -> bool:
+        """Whether the limit is too low even if nothing else is taken."""
+        return self.needed > self.queue.limit[self.resource]
+
+    @property
+    def reason(self) -> Reason:
+        if isinstance(self.queue, Queue):
+            return Reason.OVER_LIMIT
+        if self.queue is MEMBERS:
+            return Reason.TOO_LARGE if self.hopeless else Reason.TOO_MANY
+        return Reason.OVER_QUOTA
+
+
+def of_queue(
+    cache: Cache,
+    queue: str,
+    taken_in: Callable[[str, float, float], list[Use]],
+    total: Amounts,
+    spans: Sequence[Span],
+) -> Iterator[Excess]:
+    """When `total` more would pass the limit of the queue, or of an ancestor."""
+    for ancestor in queues.ancestors(cache.queues, queue).queues:
+        yield from of_limit(ancestor, partial(taken_in, ancestor.name), total, spans)
+
+
+def of_limit(
+    bound: Queue | NamespaceLimit,
+    between: Callable[[float, float], list[Use]],
+    total: Amounts,
+    spans: Sequence[Span],
+) -> Iterator[Excess]:
+    if not bound.limit.keys().isdisjoint(total):
+        yield from _of_uses(bound, between(spans[0][0], spans[-1][1]), total, spans)
+
+
+def _of_uses(
+    bound: Queue | NamespaceLimit, uses: list[Use], total: Amounts, spans: Sequence[Span]
+) -> Iterator[Excess]:
+    for name in sorted(total.keys() & bound.limit.keys()):
+        left = bound.limit[name] - total[name]
+        if sum(use.amount.get(name, 0) for use in uses) > left:
+            for start, end, taken in _above(left, name, uses, spans):
+                yield Excess(start, end, bound, name, taken, total[name])
+
+
+def at_present(line: Iterable[Queue], admitted: Mapping[str, Amounts], more: Amounts) -> Iterator[Excess]:
+    """The limits that `more` would pass beside what each queue has `admitted`."""
+    for queue in line:
+        taken = [Use(0, LATEST, admitted.get(queue.name, {}), "")]
+        yield from _of_uses(queue, taken, more, [(0, LATEST)])
+
+
+def first_clash(
+    whole: Amounts, booked: list[Use], held: Iterable[Use], needs: Amounts, span: Span
+) -> tuple[float, str] | None:
+    """From when a confirmed window leaves too little of a node or a limit for `needs`, and of what."""
+    uses, clashes = [*booked, *held], []
+    for name in needs.keys() & whole.keys() & {name for use in booked for name in use.amount}:
+        for start, _, _ in _above(whole[name] - needs[name], name, uses, [span]):
+            if begun := [use.start for use in booked if use.start <= start < use.end]:
+                clashes.append((max(begun), name))
+                break
+    return min(clashes, default=None)
+
+
+def _above(
+    left: int, name: str, uses: list[Use], spans: Sequence[Span]
+) -> Iterator[tuple[float, float, int]]:
+    """The parts of the spans in which more of this resource is taken than is `left`, and how much."""
+    changes: dict[float, int] = defaultdict(int, dict.fromkeys(spans[0], 0))
+    for start, end, amount, _ in calendar.during(uses, spans):
+        changes[start] += amount.get(name, 0)
+        changes[end] -= amount.get(name, 0)
+    taken = 0
+    for start, end in pairwise(sorted(changes)):
+        if (taken := taken + changes[start]) > left:
+            yield start, end, taken
