@@ -77,3 +77,15 @@ def test_an_owner_without_the_class_is_told_the_rule_that_applied(events, reques
     teams.add(pod("owner", requests, namespace="a", schedulerName="dibs", labels=labels))
     teams.settle()
     assert events["owner", "Unprotected"].endswith(f"so a higher priority can preempt it: {cause}")
+
+
+@pytest.mark.parametrize(("namespace", "named"), [("a", "(a/shy)"), ("b", "(a pod of another namespace)")])
+def test_a_booking_names_only_its_own_teams_pods(namespace, named):
+    teams = Teams(1)
+    teams.patch("n1", metadata={"labels": {"zone": "x"}})
+    teams.ask(booking("x", task("work", 1, {GPU: 4}), namespace="a", schedule=window(1, 1)))
+    term = {"labelSelector": {}, "namespaces": ["a"], "topologyKey": "zone"}
+    apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
+    teams.run("shy", "n1", 1, namespace, affinity=apart)
+    teams.reach(1)
+    assert named in teams.says("x", "Ready") and "b/shy" not in str(teams.objects["x"])

@@ -1,7 +1,6 @@
 """The next action for one Booking: its status, which is its set's with the calendar's answer, and its end."""
 
 import math
-import re
 from dataclasses import dataclass
 
 from dibs.api import Json
@@ -21,7 +20,7 @@ from dibs.scheduling.sets import status as set_status
 # Pods in its way are looked for more often as its start nears.
 LOOK_SECONDS = 2, 300
 LOOKS_UNTIL_START = 20
-_POD = re.compile(r"(?<![-\w./])([a-z0-9-]+)/[a-z0-9.-]*[a-z0-9]")
+NO_ROOM_IN_TIME = "There was no room for it before its time was over"
 
 
 @dataclass(frozen=True)
@@ -50,8 +49,8 @@ def next_action(cache: Cache, uid: str, now: float, retention: float) -> Booking
     if booking is None or booking.deleting:
         return DeleteSet(rsvset) if rsvset and not rsvset.deleting else RequeueAt()
     if booking.ended and not (rsvset and rsvset.uid in cache.calendar.entries):
-        last = answers.of_set(cache, rsvset) if rsvset else None
-        if last and last.message == answers.OVER != booking.condition(CONFIRMED).message:
+        last = answers.of_set(cache, rsvset) if rsvset and rsvset.ended else None
+        if last and last.confirmed and _confirmed(booking, last, now) != booking.condition(CONFIRMED):
             return UpdateBookingStatus(booking, render(cache, booking, last, now))
         window = booking.status.window if booking.phase == Phase.SUCCEEDED else None
         if now >= (due := max(booking.ended_at, seconds(window.end) if window else 0) + retention):
@@ -79,6 +78,19 @@ def _last_answer(booking: Booking, rsvset: ReservationSet | None) -> Answer | No
     return None
 
 
+def _confirmed(booking: Booking, answer: Answer, now: float) -> Condition:
+    return conditions.condition(booking, CONFIRMED, *answer[:3], now)
+
+
+def _to_tell(booking: Booking, answer: Answer, over: bool) -> Answer:
+    """The answer for the status. A no keeps its reason when time runs out, but offers no later start."""
+    if answer.reason == Reason.EXPIRED and (before := booking.condition(CONFIRMED)).reason:
+        answer = Answer(False, before.reason or "", before.message or "")
+    if over and not answer.confirmed and (answer.first_free or booking.status.first_free_at):
+        return Answer(False, answer.reason, NO_ROOM_IN_TIME)
+    return answer
+
+
 def _next_look(booking: Booking, rsvset: ReservationSet | None, now: float) -> float:
     times = rsvset.times if rsvset else booking.times
     if not (times and (window := times.window(now))):
@@ -95,14 +107,11 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     times, stored = rsvset.times if rsvset else booking.times, rsvset.confirmation if rsvset else None
     window = times.window(now) if times else None
     if rsvset and rsvset.phase:
-        fields, said = _of_set(cache, booking, rsvset, now)
+        fields, said = _of_set(booking, rsvset, now)
     else:
         fields, said = _unheld(booking, answer, times is not None and window is None, now)
     over = fields["phase"] in ENDED
-    if answer.reason == Reason.EXPIRED and (before := booking.condition(CONFIRMED)).reason:
-        answer = Answer(False, before.reason or "", before.message or "")
-    if over:
-        answer = answer._replace(message=answer.message.partition(f". {answers.FIRST_FITS}")[0])
+    answer = _to_tell(booking, answer, over)
     if answer.reason == Reason.EDIT_REFUSED and not over:
         said = [each for each in said if each.type != WARNING]
         said += conditions.warning(booking, {Reason.EDIT_REFUSED: answer.message}, now)
@@ -121,7 +130,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     return BookingStatus.of(
         fields,
         observed_generation=booking.generation,
-        conditions=[conditions.condition(booking, CONFIRMED, *answer[:3], now), *said],
+        conditions=[_confirmed(booking, answer, now), *said],
         queue=isinstance(queue, str) and queue,
         confirmed_generation=generation,
         booked=amounts.render(_without_pods(booked)),
@@ -146,20 +155,14 @@ def _missing(cache: Cache, rsvset: ReservationSet, now: float) -> Amounts:
     return _without_pods(amounts.total(parts))
 
 
-def _of_set(
-    cache: Cache, booking: Booking, rsvset: ReservationSet, now: float
-) -> tuple[Json, list[Condition]]:
-    def own(text: str) -> str:
-        """The messages of members can name any pod."""
-        foreign = cache.namespaces.keys() - {booking.namespace} if "/" in text else ()
-        return _POD.sub(lambda found: "a pod of another namespace" if found[1] in foreign else found[0], text)
-
+def _of_set(booking: Booking, rsvset: ReservationSet, now: float) -> tuple[Json, list[Condition]]:
+    """The set's status and conditions. The members of a Booking name no pod of another namespace."""
     said = [
         conditions.condition(
-            booking, each.type, each.status == "True", each.reason or "", own(each.message or ""), now
+            booking, told.type, told.status == "True", told.reason or "", told.message or "", now
         )
-        for each in rsvset.status.conditions or ()
-        if each.type != CONFIRMED
+        for told in rsvset.status.conditions or ()
+        if told.type != CONFIRMED
     ]
     left_out = {"observed_generation", "conditions", "first_free_at", "confirmed_until"}
     return rsvset.status.model_dump(exclude=left_out), said

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 
 from dibs.api import limits, names
 from dibs.model import Cache, Node, Pod, amounts
-from dibs.scheduling.fit import node_rules, pod_affinity, volumes
+from dibs.scheduling.fit import node_rules, pod_affinity, reasons, volumes
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.pod_affinity import PodAffinity
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -54,5 +54,5 @@ def _ports(cache: Cache, pod: Pod, node: Node, own: Container[str]) -> UnfitReas
     for port in amounts.ports(pod.requests):
         for other in (*cache.pods.on_node[node.name].values(), *cache.assumed.on_node[node.name].values()):
             if pod_affinity.counts(other, pod, own) and amounts.clashes(port, other.requests):
-                return UnfitReason("with the host port in use", f"{port}, by {other.title}")
+                return reasons.beside(other, "with the host port in use", f"{port}, by ")
     return None

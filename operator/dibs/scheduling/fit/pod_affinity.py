@@ -7,6 +7,7 @@ from dibs.model import Cache, Node, Pod, terms
 from dibs.model.assumed import ANY_NAMESPACE
 from dibs.model.pods import selected
 from dibs.model.terms import Term
+from dibs.scheduling.fit import reasons
 from dibs.scheduling.fit.reasons import UnfitReason
 
 REPELLED = "ruled out by another pod's anti-affinity"
@@ -82,7 +83,7 @@ class PodAffinity:
 def _within(domains: Domains, node: Node, summary: str) -> UnfitReason | None:
     for key, pods in domains.items():
         if (here := node.labels.get(key)) is not None and here in pods:
-            return UnfitReason(summary, pods[here].title, domain=(key, here))
+            return reasons.beside(pods[here], summary)._replace(domain=(key, here))
     return None
 
 

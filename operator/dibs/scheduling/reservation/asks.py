@@ -154,13 +154,15 @@ class NodeFilter:
         return found or guard.unfit_reason(self._cache, self._reservation, node, self._now, self._own)
 
     def turned_down(self, node: Node) -> UnfitReason | None:
-        """Why dibs would not keep an ask that kube-scheduler placed on this node."""
+        """Why dibs would not keep an ask that kube-scheduler placed on this node. The status quotes it."""
         amount = self._cache.amount(self._reservation)
-        return (
+        reason = (
             self.unfit(node)
             or avoiding.unlisted(node, amount)
             or daemon_sets.unfit_reason(self._cache, node, self._reservation, amount)
         )
+        team = self._reservation.labels.get(names.BOOKING_NAMESPACE)
+        return reason.seen_from(team) if reason and team else reason
 
     @cached_property
     def filter(self) -> filters.Filter:
