@@ -15,6 +15,7 @@ KINDS = {
     "reservationsets": "ReservationSet",
     "reservationqueues": "ReservationQueue",
     "bookings": "Booking",
+    "maintenancewindows": "MaintenanceWindow",
     "priorityclasses": "PriorityClass",
     "persistentvolumes": "PersistentVolume",
     "persistentvolumeclaims": "PersistentVolumeClaim",

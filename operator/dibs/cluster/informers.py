@@ -178,6 +178,7 @@ class Informers:
             kinds.RESERVATIONS: cache.reservations,
             kinds.SETS: cache.sets,
             kinds.QUEUES: cache.queues,
+            kinds.MAINTENANCE: cache.maintenance,
         }
         optional: dict[Kind, Store[Any]] = dict(zip(kinds.DRA, cache.devices.stores, strict=True))
         optional[kinds.BOOKINGS] = cache.bookings

@@ -113,7 +113,7 @@ class Executor:
             memory.avoid.add(pod.node)
             memory.asking_since = memory.asking_since or pod.created
         if pod.unschedulable:
-            memory.refused_avoiding = pod.avoid
+            memory.refused_avoiding, memory.ask_refused = pod.avoid, True
         if pod.node and pod.role is Role.STAND_IN:
             memory.vacated_at = self.clock()
         if action.yields:

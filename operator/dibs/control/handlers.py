@@ -79,6 +79,14 @@ async def reconcile_queue(event: Any, memo: Any, **_: Any) -> None:
     await controller.queue.run_if_queued(controller.reconcile, ALL)
 
 
+@kopf.on.event(names.OWN_GROUP, names.VERSION, "maintenancewindows")
+async def reconcile_maintenance(event: Any, memo: Any, **_: Any) -> None:
+    operator: Operator = memo.operator
+    operator.cache.maintenance.observe(event["object"], gone=event["type"] == "DELETED")
+    controller = operator.leader.maintenance
+    await controller.queue.run_if_queued(controller.reconcile, event["object"]["metadata"]["uid"])
+
+
 @kopf.on.cleanup()
 async def stop(memo: Any, **_: Any) -> None:
     await memo.operator.stop()

@@ -14,6 +14,7 @@ from dibs.cluster.lease import Lease, LeaseLost
 from dibs.control import migration
 from dibs.control.accounting.accountant import Accountant
 from dibs.control.bookings.free import FreePublisher
+from dibs.control.bookings.maintenance import MaintenanceController
 from dibs.control.bookings.wiring import Bookings
 from dibs.control.colocation import leftovers
 from dibs.control.colocation.lender import Lender
@@ -64,6 +65,9 @@ class Leader:
         self.sets = SetController(client, cache, statuses, events, synced, retention, sets, self.queues)
         Triggers(cache, self.reservations, self._scheduler, self.sets, self.queues).listen()
         self._bookings = Bookings(self.sets, evictor, holders, metrics.work_queue)
+        self.maintenance = MaintenanceController(
+            cache, statuses, synced, retention, metrics.work_queue("maintenance", 1)
+        )
         self._protection = ProtectionController(
             cache, binder, evictor, synced, metrics.work_queue("protection", 4)
         )
@@ -97,6 +101,7 @@ class Leader:
                     group.create_task(self.sets.queue.run(self.sets.reconcile, self._informers.cache.sets))
                     group.create_task(self.queues.queue.run(self.queues.reconcile, [ALL]))
                     group.create_task(self._bookings.run())
+                    group.create_task(self.maintenance.run())
                     group.create_task(self._protection.run())
                     group.create_task(self._free.run())
                     group.create_task(self._events.run())

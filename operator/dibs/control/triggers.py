@@ -16,6 +16,7 @@ from dibs.control.workqueue import ORDINARY, URGENT
 from dibs.model import (
     Booking,
     Cache,
+    Maintenance,
     Node,
     Placeholder,
     Pod,
@@ -25,6 +26,7 @@ from dibs.model import (
     storage,
 )
 from dibs.model.devices.claims import Claim, ClaimTemplate
+from dibs.model.maintenance import claims_differ
 from dibs.model.store import latest
 from dibs.model.workloads import Workload
 
@@ -47,6 +49,7 @@ class Triggers:
         cache.bookings.listeners.append(self._booking_changed)
         cache.queues.listeners.append(self._queue_changed)
         cache.nodes.listeners.append(self._node_changed)
+        cache.maintenance.listeners.append(self._maintenance_changed)
         cache.jobs.listeners.append(self._job_changed)
         cache.volume_claims.listeners.append(self._claim_changed)
         cache.volumes.listeners.append(self._volume_changed)
@@ -161,6 +164,11 @@ class Triggers:
             self._holders([*here, *(pod.holder for pod in self.cache.pods.on_node[name].values())], URGENT)
             self.scheduler.reconsider(*here)
             self.queues.note_node(old, new)
+
+    def _maintenance_changed(self, old: Maintenance | None, new: Maintenance | None) -> None:
+        if claims_differ(old, new):
+            covered = (name for window in (old, new) if window for name in self.cache.nodes_under(window))
+            self._holders(uid for name in {"", *covered} for uid in self.cache.reservations.on_node[name])
 
     def _job_changed(self, old: Workload | None, new: Workload | None) -> None:
         key = "{0.namespace}/{0.name}".format(latest(old, new))

@@ -26,6 +26,7 @@ from dibs.control.writers.placeholders import PlaceholderWriter
 from dibs.control.writers.status import StatusWriter
 from dibs.model import Cache, Pod
 from dibs.scheduling.bookings import booking_plan
+from dibs.scheduling.calendar.maintenance import plan as maintenance_plan
 from dibs.scheduling.conditions import Answer, Reason
 from dibs.scheduling.context import Context, ReconcileMemory
 from dibs.scheduling.reservation import phase, status
@@ -63,6 +64,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
             kinds.RESERVATIONS,
             kinds.SETS,
             kinds.BOOKINGS,
+            kinds.MAINTENANCE,
             kinds.PODS,
             kinds.NODES,
             kinds.PRIORITY_CLASSES,
@@ -75,6 +77,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         await parallelize(lambda uid: _report(statuses, cache, uid), live)
         await parallelize(lambda uid: _report_set(statuses, cache, uid), list(cache.sets))
         await parallelize(lambda uid: _report_booking(statuses, cache, uid), list(cache.sets.of_booking))
+        await parallelize(lambda uid: _report_maintenance(statuses, cache, uid), list(cache.maintenance))
         say(f"Live reservations that are kept, with nothing held: {len(live)}")
         await _remove_own_pods(client, cache, say)
         await device_cleanup.give_back(client, cache, say)
@@ -186,6 +189,15 @@ async def _report_booking(statuses: StatusWriter, cache: Cache, uid: str) -> Non
     answer = Answer(False, UNINSTALLED.reason, UNINSTALLED.message)
     while (booking := cache.bookings.get(uid)) and booking.live:
         if await statuses.write(booking, booking_plan.render(cache, booking, answer, time.time())):
+            return
+
+
+async def _report_maintenance(statuses: StatusWriter, cache: Cache, uid: str) -> None:
+    while (maintenance := cache.maintenance.get(uid)) and maintenance.status.phase != "Ended":
+        wanted = maintenance_plan.inactive(
+            maintenance, None, UNINSTALLED.reason, UNINSTALLED.message, time.time()
+        )
+        if await statuses.write(maintenance, wanted):
             return
 
 

@@ -1,6 +1,6 @@
 """All that dibs knows of the cluster: a store for each kind, and what is derived from several of them."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Mapping
 from dataclasses import replace
 from typing import Any, Final, TypeVar
 
@@ -138,6 +138,11 @@ class Cache:
             return pod
         above = workloads.ancestors(pod, {"Job": self.jobs, "StatefulSet": self.stateful_sets}, self.pods)
         return replace(pod, controllers=(*pod.controllers, *above)) if above else pod
+
+    def nodes_under(self, maintenance: Maintenance) -> Mapping[str, Node]:
+        """The nodes that a maintenance window covers, by name."""
+        key = "covered by", maintenance.node_names, maintenance.selector
+        return self.scans.of(key, lambda node: node if maintenance.covers(node) else None, at_once=True)
 
     def follow_set(self, uid: str) -> None:
         """Make the calendar say what is stored of this set."""

@@ -78,7 +78,13 @@ class Reason(StrEnum):
     PODS_IN_THE_WAY = "PodsInTheWay"
     MAY_OVERSTAY = "MayOverstay"
     NOT_CONFIRMED = "NotConfirmed"
+    # Of maintenance windows.
+    CLEAR = "Clear"
+    MOVING = "Moving"
+    DISPLACING = "Displacing"
     # Of the Warning condition.
+    MAINTENANCE = "Maintenance"
+    NO_SUCH_NODE = "NoSuchNode"
     FRACTION = "FractionOfDevice"
     EXPIRES_FIRST = "ExpiresBeforeWindow"
     IDLE_SKIP = "SkipNamesNoWindow"

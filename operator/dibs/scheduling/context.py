@@ -26,6 +26,7 @@ class ReconcileMemory:
     bridge_refusal: str = ""  # why its last bridge was refused, until one is accepted
     avoid: set[str] = field(default_factory=set)
     refused_avoiding: tuple[str, ...] = ()  # the nodes that the last refused ask was kept off
+    ask_refused: bool = False  # kube-scheduler has found no node since its search began
     asking_since: float = 0  # when the first ask that dibs turned down was made
     new_nodes: set[str] = field(default_factory=set)  # turned down, and added to the cluster since then
     vacated_at: float = 0  # when a stand-in last left its node
@@ -46,7 +47,7 @@ class ReconcileMemory:
         self.retry_at = now + backoff.delay(self.failures, 0.25, 30)
 
     def reset_node_search(self) -> None:
-        self.asking_since, self.new_nodes = 0, set()
+        self.asking_since, self.new_nodes, self.ask_refused = 0, set(), False
 
     def give_way(self, now: float) -> None:
         """Wait longer each time, so that taking the room back never becomes a loop."""

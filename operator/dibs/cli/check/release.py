@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from pydantic import ValidationError
 from pydantic_settings import EnvSettingsSource, PydanticBaseSettingsSource, SettingsError
 
-from dibs.api import names
+from dibs.api import crds, names
 from dibs.cli.check.access import needing
 from dibs.cli.check.findings import Finding, NotChecked, Result, lacking
 from dibs.cli.errors import Failure
@@ -17,6 +17,7 @@ from dibs.cluster.client import ApiError, Client
 from dibs.control import preflight
 from dibs.control.settings import Settings
 
+CRDS = [f"{kind.plural}.{kind.group}" for kind in crds.KINDS]
 OLDEST = (1, 30)
 RENEWAL_SECONDS = 3 * lease.RENEW_SECONDS
 POLL_SECONDS = 0.2
@@ -86,15 +87,18 @@ async def presence(release: Release) -> list[Finding]:
 
 async def crd(client: Client, release: Release) -> list[Finding]:
     with needing("get customresourcedefinitions"):
-        found, *others = [await client.find(kinds.CRDS.path(name=name)) for name in preflight.NEWEST_FIELDS]
+        definitions = {name: await client.find(kinds.CRDS.path(name=name)) for name in CRDS}
+    found, *others = (definitions[name] for name in preflight.NEWEST_FIELDS)
     if found is None and release.installed:
         return [Finding(Result.FAILED, f"{preflight.CRD} is missing", "Run helm upgrade, or apply crds/")]
     if found is None:
         return [Finding(Result.PASSED, f"nothing else defines {preflight.CRD}")]
     outdated = [each["metadata"]["name"] for each in (found, *others) if each and preflight.is_outdated(each)]
-    if preflight.is_own(found) and outdated:
+    faults = [f"{name} is that of an earlier release" for name in outdated]
+    faults += (f"{name} is missing" for name, definition in definitions.items() if definition is None)
+    if preflight.is_own(found) and faults:
         remedy = "helm upgrade updates it; with crds.install=false, apply crds/ before you upgrade"
-        return [Finding(Result.WARNING, f"{outdated[0]} is that of an earlier release", remedy)]
+        return [Finding(Result.WARNING, faults[0], remedy)]
     if preflight.is_own(found):
         return [Finding(Result.PASSED, f"{preflight.CRD} is dibs's")]
     remedy = "dibs cannot run beside Koordinator. Uninstall that; if it is gone already, apply dibs's crds/"

@@ -9,7 +9,7 @@ from dibs.cluster.client import JSON_PATCH, Client, ignoring
 from dibs.cluster.kinds import Kind
 from dibs.control.writers import conflicts
 from dibs.control.writers.events import Events, log_about
-from dibs.model import Booking, Cache, CustomResource, Queue, Reservation, ReservationSet, Store
+from dibs.model import Booking, Cache, CustomResource, Maintenance, Queue, Reservation, ReservationSet, Store
 from dibs.model.custom_resource import Status
 from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Reason
 
@@ -17,7 +17,7 @@ from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Reason
 ORDINARY = {Reason.AVAILABLE, Reason.PLACING, Reason.GATHERING, Reason.PREEMPTING, Reason.DELETING}
 ORDINARY |= {Reason.SUCCEEDED, Reason.EXPIRED, Reason.JOB_ENDED}
 ORDINARY |= {Reason.OPEN, Reason.SCHEDULED, Reason.ASSEMBLING, Reason.WINDOW_USED}
-ORDINARY |= {Reason.CONFIRMED, Reason.AUTOSCALED}
+ORDINARY |= {Reason.CONFIRMED, Reason.AUTOSCALED, Reason.CLEAR, Reason.MOVING}
 
 
 class StatusWriter:
@@ -29,6 +29,7 @@ class StatusWriter:
             ReservationSet: (kinds.SETS, cache.sets),
             Booking: (kinds.BOOKINGS, cache.bookings),
             Queue: (kinds.QUEUES, cache.queues),
+            Maintenance: (kinds.MAINTENANCE, cache.maintenance),
         }
 
     async def write(self, about: CustomResource, status: Status) -> bool:

@@ -11,7 +11,7 @@ from dibs.model.nodes import BEING_REMOVED
 from dibs.scheduling.actions import Action, Create, Delete
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import node_rules, resources
-from dibs.scheduling.reservation import asks, placement
+from dibs.scheduling.reservation import asks, downtime, placement
 
 
 def unusable(cache: Cache, info: ReservationInfo, node: Node) -> str:
@@ -47,7 +47,11 @@ def _wanted(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
         return None
     # A part that is missing is first asked for on the same node.
     refused = info.shortfall and info.unschedulable is not None
-    if not (refused or unusable(cache, info, info.node)):
+    refuge = None
+    if not (
+        refused or unusable(cache, info, info.node) or (refuge := downtime.way_out(cache, info, ctx.now))
+    ):
         return None
-    ask, old = placement.anywhere(cache, info, info.amount, ctx), tuple(sorted(h.uid for h in info.holds))
+    ask = placement.anywhere(cache, info, info.amount, ctx, refuge)
+    old = tuple(sorted(hold.uid for hold in info.holds))
     return replace(ask, seed=f"{ask.seed} {old}", replaces=old)

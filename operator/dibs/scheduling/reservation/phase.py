@@ -9,7 +9,7 @@ from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.queues import extensions, quota
-from dibs.scheduling.reservation import asks, job_end, moving, placement
+from dibs.scheduling.reservation import asks, downtime, job_end, moving, placement
 from dibs.scheduling.reservation.status import PhaseResult
 
 # kube-scheduler usually answers within milliseconds. Reporting the wait would only cost a write.
@@ -55,7 +55,7 @@ def current(
     """
     node = info.node if info.has_room else None
     if node and (info.reservation.phase == Phase.AVAILABLE or not info.shortfall):
-        found = _placed(cache, info, node, ctx)
+        found = _placed(cache, info, node, ctx)._replace(downtime=downtime.warning(cache, info, ctx.now))
     elif making_room:
         found = making_room
     elif pending := _pending(cache, info, ctx):

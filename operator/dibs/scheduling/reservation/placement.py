@@ -12,7 +12,7 @@ from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import avoiding
 from dibs.scheduling.pod.avoiding import Avoided
 from dibs.scheduling.queues import quota
-from dibs.scheduling.reservation import asks, handover
+from dibs.scheduling.reservation import asks, downtime, handover
 
 PACKING_SECONDS = 3
 
@@ -134,8 +134,10 @@ def _wanted(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
     return None if reservation.must_adopt else anywhere(cache, info, missing, ctx)
 
 
-def anywhere(cache: Cache, info: ReservationInfo, missing: Amounts, ctx: Context) -> Create:
-    """An ask for any node that suits the reservation."""
+def anywhere(
+    cache: Cache, info: ReservationInfo, missing: Amounts, ctx: Context, refuge: downtime.Refuge | None = None
+) -> Create:
+    """An ask for any node that suits the reservation. With a `refuge`, only for a node of that."""
     reservation = info.reservation
     owner = asks.expected_owner(cache, reservation)
     action = Create(Role.ASK, reservation, "", missing, owner, priority=asks.priority(cache, reservation))
@@ -146,4 +148,7 @@ def anywhere(cache: Cache, info: ReservationInfo, missing: Amounts, ctx: Context
     if last and last.name not in avoid.nodes and not (full or unfit(last)):
         like = steering.preferring(like, steering.by_name("In", last.name))
     groups = asks.steering_rules(cache, reservation)
+    if refuge := refuge or downtime.preferred(cache, info, ctx):
+        like, steered_by = downtime.steer(like, refuge)
+        seed += steered_by
     return replace(action, seed=f"{groups or ''}{seed}", like=like, avoid=tuple(sorted(avoid.nodes)))

@@ -17,13 +17,14 @@ class PhaseResult(NamedTuple):
     nominated: str = ""
     capped: str = ""  # a warning, if its queue does not allow its priority
     cut: Cut | None = None
+    downtime: str = ""  # a warning, if it cannot leave a node that is due for maintenance
 
 
 def render(
     info: ReservationInfo, result: PhaseResult, now: float, owners: list[Pod] | None = None
 ) -> ReservationStatus:
     reservation = info.reservation
-    phase, reason, message, node, nominated, capped, cut = result
+    phase, reason, message, node, nominated, capped, cut, downtime = result
     owners = sorted(info.owners if owners is None else owners, key=lambda pod: pod.uid)
     reserved = amounts.resources(info.amount)
     allocated = {name: value for name, value in amounts.of(owners).items() if name in reserved}
@@ -31,7 +32,8 @@ def render(
     placed = (True, "Scheduled", f"Placed on {node}") if node else (False, reason, message)
     # A set warns for its members.
     fraction = "" if reservation.set or phase in ENDED else reservation.fraction
-    warnings = {Reason.EXTENSION_CUT: cut.message if cut and phase not in ENDED else ""}
+    warnings = {Reason.MAINTENANCE: downtime}
+    warnings |= {Reason.EXTENSION_CUT: cut.message if cut and phase not in ENDED else ""}
     warnings |= {Reason.FRACTION: fraction, Reason.PRIORITY_CAPPED: capped}
     warnings[Reason.CLAIM_CHANGED] = "" if phase in ENDED else info.devices.warning
     return ReservationStatus.of(

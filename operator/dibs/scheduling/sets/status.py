@@ -66,7 +66,10 @@ def idle_skips(times: Times | None) -> str:
 def _warnings(summary: MemberSummary, cut: Cut | None, now: float) -> dict[Reason, str]:
     rsvset = summary.rsvset
     fractions = (f"Task {task.name}: {task.member.fraction}" for task in rsvset.tasks if task.member.fraction)
+    warned = ((member.name, member.condition(conditions.WARNING)) for member in summary.live)
+    down = (f"Member {name}: {said.message}" for name, said in warned if said.reason == Reason.MAINTENANCE)
     return {
+        Reason.MAINTENANCE: min(down, default=""),
         Reason.EXTENSION_CUT: cut.message if cut else "",
         Reason.EXPIRES_FIRST: expires_first(rsvset, now),
         Reason.IDLE_SKIP: idle_skips(rsvset.times),

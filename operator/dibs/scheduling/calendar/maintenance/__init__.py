@@ -1,0 +1,1 @@
+"""Maintenance windows: who is in their way, and their status."""

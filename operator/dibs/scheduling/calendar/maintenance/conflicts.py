@@ -1,0 +1,104 @@
+"""The bookings, sets and reservations that need a node while a maintenance window has it."""
+
+from collections.abc import Iterable, Iterator
+from functools import cache as memoized
+from typing import NamedTuple
+
+from dibs.api import names
+from dibs.api.maintenance_window import Displaced
+from dibs.model import Cache, Maintenance, Reservation, ReservationInfo, ReservationSet
+from dibs.model.bookings.calendar import YEAR
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Times, clipped
+from dibs.scheduling import conditions
+from dibs.scheduling.conditions import Reason
+from dibs.scheduling.reservation import downtime
+from dibs.scheduling.reservation.downtime import Obstacle
+
+
+class Conflict(NamedTuple):
+    at: float  # when the maintenance first meets the subject
+    subject: Reservation | ReservationSet  # a set stands for its members
+    obstacle: Obstacle | None  # None while the subject can move
+
+    @property
+    def identity(self) -> dict[str, str]:
+        """The kind, namespace and name by which users know the subject."""
+        subject = self.subject
+        if isinstance(subject, ReservationSet) and subject.booking:
+            namespace, name = (
+                subject.labels.get(key, "") for key in (names.BOOKING_NAMESPACE, names.BOOKING)
+            )
+            return {"kind": "Booking", "namespace": namespace, "name": name}
+        return {"kind": subject.KIND, "name": subject.name}
+
+    @property
+    def displaced(self) -> Displaced:
+        return Displaced.of(self.identity, reason=self.obstacle, at=conditions.timestamp(self.at))
+
+
+def current(cache: Cache, maintenance: Maintenance, now: float) -> list[Conflict]:
+    """The conflicts as they stand. A subject has an obstacle once it has been told that it cannot move."""
+    booked = (
+        Conflict(at, cache.sets[uid], Obstacle.NO_ROOM if cache.calendar.entries[uid].lost else None)
+        for uid, at in booked_during(cache, maintenance, now).items()
+    )
+    held = (
+        of_reservation(cache, info, at, _obstacle(info)) for info, at in held_during(cache, maintenance, now)
+    )
+    return merged([*held, *booked])
+
+
+def booked_during(cache: Cache, maintenance: Maintenance, now: float) -> dict[str, float]:
+    """By the uid of each set that the calendar plans on the nodes: when the maintenance first meets it."""
+    if (down := maintenance.times) is None:
+        return {}
+    first_year = down.spans(now, now + YEAR)
+
+    @memoized
+    def first_meeting(times: Times) -> float | None:
+        if not down.recurs:
+            meetings = [times.spans(*span) for span in down.spans(now, LATEST)]
+        elif times.recurs:
+            meetings = [clipped(first_year, *span) for span in times.spans(now, now + YEAR)]
+        else:
+            meetings = [
+                clipped(first_year, *span) or down.spans(max(span[0], now + YEAR), span[1])
+                for span in times.spans(now, LATEST)
+            ]
+        return next((spans[0][0] for spans in meetings if spans), None)
+
+    timelines = filter(None, map(cache.calendar.nodes.get, cache.nodes_under(maintenance)))
+    planned = {uid for timeline in timelines for uid in timeline} & cache.sets.keys()
+    return {uid: at for uid in planned if (at := first_meeting(cache.calendar.entries[uid].times))}
+
+
+def held_during(
+    cache: Cache, maintenance: Maintenance, now: float
+) -> Iterator[tuple[ReservationInfo, float]]:
+    """Each reservation that has room on the nodes and lives to see the next window, with its start."""
+    for name in sorted(cache.nodes_under(maintenance)):
+        for info in map(cache.info, cache.reservations.on_node[name]):
+            if info.node and info.node.name == name and info.has_room:
+                down = downtime.within_life(cache, info.reservation, maintenance, now)
+                if down:
+                    yield info, down.start
+
+
+def of_reservation(cache: Cache, info: ReservationInfo, at: float, obstacle: Obstacle | None) -> Conflict:
+    return Conflict(at, cache.sets.get(info.reservation.set) or info.reservation, obstacle)
+
+
+def merged(conflicts: Iterable[Conflict]) -> list[Conflict]:
+    """One conflict for each subject, the earliest first. A set cannot move if one of its members cannot."""
+    by_subject: dict[str, Conflict] = {}
+    for conflict in conflicts:
+        known = by_subject.get(conflict.subject.uid)
+        if known is None or (conflict.obstacle and not known.obstacle):
+            by_subject[conflict.subject.uid] = conflict
+    return sorted(by_subject.values(), key=lambda conflict: (conflict.at, *conflict.identity.values()))
+
+
+def _obstacle(info: ReservationInfo) -> Obstacle | None:
+    told = info.reservation.condition(conditions.WARNING).reason == Reason.MAINTENANCE
+    return downtime.tie(info) or (Obstacle.NO_ROOM if told else None)
