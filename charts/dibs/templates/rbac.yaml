@@ -72,6 +72,10 @@ rules:
   - apiGroups: [dibs.dev]
     resources: [bookings, maintenancewindows]
     verbs: [get, list, watch, delete]
+  # To note a Booking's place in line in an annotation, which a backup keeps.
+  - apiGroups: [dibs.dev]
+    resources: [bookings]
+    verbs: [patch]
   - apiGroups: [dibs.dev]
     resources: [reservationqueues]
     verbs: [get, list, watch, use]

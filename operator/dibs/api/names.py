@@ -63,6 +63,10 @@ BOOKING_NAMESPACE = "dibs.dev/booking-namespace"
 BOOKING_UID = "dibs.dev/booking-uid"
 CONFIRMATION = "dibs.dev/confirmation"
 
+# On Bookings. The first is on scheduled sets too.
+PLACE_IN_LINE = "dibs.dev/place-in-line"
+REPLACES_BOOKING = "dibs.dev/replaces-booking"
+
 # On holds and bridges: labels, then annotations.
 ROLE = "dibs.dev/role"
 HOLDER = "dibs.dev/holder-uid"

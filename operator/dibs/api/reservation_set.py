@@ -8,6 +8,7 @@ from dibs.api import names
 from dibs.api.fields import Duration, Model, checks, rule
 from dibs.api.kinds import READY, Column, Kind
 from dibs.api.owners import MAX_OWNERS, Owner
+from dibs.api.place_in_line import PlaceInLine
 from dibs.api.reservation import AllocatePolicy, Conditions, Phase
 from dibs.api.template import PodTemplate
 
@@ -246,6 +247,8 @@ class ReservationSetStatus(Counts):
     """The first window that has yet to start."""
     expires_at: AwareDatetime | None = None
     """When the set expires; absent if it never does."""
+    place_in_line: PlaceInLine | None = None
+    """Only after a restore from a backup, or for a Booking that replaces another: what dibs has granted."""
     idle_since: AwareDatetime | None = None
     """With an idleTimeout: since when it has had no owner."""
     first_free_at: AwareDatetime | None = None

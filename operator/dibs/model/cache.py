@@ -21,6 +21,7 @@ from dibs.model.adoption_candidates import AdoptionCandidates
 from dibs.model.amounts import Amounts
 from dibs.model.assumed import AssumedPods, PlacedPods
 from dibs.model.bookings import calendar
+from dibs.model.bookings.records import Booking
 from dibs.model.bookings.store import BookingStore
 from dibs.model.config import Config
 from dibs.model.daemon_pods import DaemonPods
@@ -90,6 +91,7 @@ class Cache:
         self.pods.listeners.append(self._pod_changed)
         self.reservations.listeners.append(self._reservation_changed)
         self.sets.listeners.append(self._set_changed)
+        self.bookings.listeners.append(self._booking_added)
         self.nodes.listeners.append(self._node_changed)
         self.maintenance.listeners.append(self._maintenance_changed)
         self.queues.listeners.append(self._follow_aliases)
@@ -147,8 +149,17 @@ class Cache:
     def follow_set(self, uid: str) -> None:
         """Make the calendar say what is stored of this set."""
         rsvset = self.sets.get(uid)
-        entry = calendar.entry_of(rsvset, bool(self.pods.of_set[uid])) if rsvset else None
+        counts = rsvset and not self.is_leftover(rsvset)
+        entry = calendar.entry_of(rsvset, bool(self.pods.of_set[uid])) if rsvset and counts else None
         self.calendar.put(uid, entry and entry._replace(total=self.in_queue_terms(entry.total)))
+
+    def is_leftover(self, rsvset: ReservationSet) -> bool:
+        """Whether the set comes from a backup, and belongs to a Booking of the cluster that was."""
+        return bool(rsvset.booking) and rsvset.booking not in self.bookings and rsvset.unanswered
+
+    def _booking_added(self, old: Booking | None, new: Booking | None) -> None:
+        if new and not old and new.uid in self.sets.of_booking:
+            self.follow_set(self.sets.of_booking[new.uid].uid)
 
     def _follow_aliases(self, *_: object) -> None:
         limited = {name for queue in self.queues.values() for name in queue.limit}

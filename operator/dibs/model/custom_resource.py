@@ -18,6 +18,7 @@ from dibs.model import pods
 
 DEFAULT_TTL = 24 * 3600
 LATEST = 253402300799  # the last second that RFC 3339 can spell in UTC
+SKEW_SECONDS = 300  # how far the operator's clock may be behind the API server's
 ENDED = (Phase.SUCCEEDED, Phase.EXPIRED, Phase.FAILED)
 NO_CONDITION = Condition(type="", status="Unknown")
 
@@ -74,6 +75,12 @@ class CustomResource:
     def reference(self) -> Json:
         found = {"apiVersion": self.API_VERSION, "kind": self.KIND, "name": self.name, "uid": self.uid}
         return {**found, "namespace": self.namespace} if self.namespace else found
+
+    @property
+    def unanswered(self) -> bool:
+        """Whether dibs has yet to write its conditions. Any that are older than the object are a backup's."""
+        times = [seconds(said.last_probe_time) for said in self.status.conditions or ()]
+        return not times or 0 < max(times) < self.created - SKEW_SECONDS
 
     @property
     def ended(self) -> bool:

@@ -30,6 +30,10 @@ PLACEMENT = (
     "priorityClassName",
     "preemptionPolicy",
 )
+STRAY = (
+    "It is a copy of a set's member, as from a backup, and a set makes its own members. "
+    f"To use it alone, leave out the annotation {names.INDEX}"
+)
 BLANK_POD = pods.parse_template({}, {})
 
 
@@ -123,6 +127,9 @@ def parse(raw: Json) -> Reservation:
     except Exception as error:
         # The API server does not check the parts of the template that the schema leaves open.
         reservation.fatal_error = f"spec.template is not a valid pod template: {error}"
+    # A member has no end of its own. One that `kubectl delete --cascade=orphan` has left goes on.
+    if not reservation.set and names.INDEX in annotations and reservation.unanswered:
+        reservation.fatal_error = STRAY
     try:
         _read_metadata(reservation, annotations)
     except ValueError as error:

@@ -14,6 +14,7 @@ from dibs.api.booking import Confirmation
 from dibs.api.reservation import ReservationStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
 from dibs.model import bounds, reservations, schedules, steering, terms
+from dibs.model.bookings import places
 from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline, spec_error
 from dibs.model.owner_matcher import Rule
 from dibs.model.reservations import Reservation
@@ -53,6 +54,7 @@ class ReservationSet(CustomResource):
     deadline: float | None = None
     schedule: Schedule | None = None
     idle_timeout: float = 0
+    place: places.Place = places.NO_PLACE
     calendar_digest: str = ""  # of all that the calendar checks
     confirmation: Confirmation | None = None  # after an edit, it is about another digest for a moment
     spec_error: str = ""  # why the spec cannot be used, until it is mended
@@ -135,6 +137,7 @@ def parse(raw: Json) -> ReservationSet:
     if window := found.status.current_window:
         found.window_start = window.as_json()["start"]
     annotations = raw["metadata"].get("annotations") or {}
+    found.place = places.read(found, found.status.place_in_line, annotations)
     if names.CONFIRMATION in annotations:
         with suppress(ValidationError):  # The calendar then decides anew.
             stored = Confirmation.model_validate_json(annotations[names.CONFIRMATION])

@@ -1299,6 +1299,44 @@ spec:
                 format: date-time
                 type: string
                 description: When the set expires; absent if it never does.
+              placeInLine:
+                description: 'Only after a restore from a backup, or for a Booking that replaces another:
+                  what dibs has granted.'
+                properties:
+                  askedAt:
+                    description: When it was first made, before any restore.
+                    format: date-time
+                    type: string
+                  restoredAt:
+                    format: date-time
+                    type: string
+                    description: When it was made again from a backup.
+                  confirmedAt:
+                    format: date-time
+                    type: string
+                    description: When it was confirmed, before the backup.
+                  confirmedUntil:
+                    format: date-time
+                    type: string
+                    description: 'For a recurring schedule: the end of the last window that was confirmed
+                      then, unless all were.'
+                  digest:
+                    type: string
+                    description: Of the spec that was confirmed then. Absent once it is confirmed again.
+                  confirmedSet:
+                    type: string
+                    description: 'If its last edit was not confirmed then: the ReservationSet that was,
+                      as JSON.'
+                  replaces:
+                    type: string
+                    description: NAMESPACE/NAME of the Booking whose room it may take. Absent once it
+                      is confirmed or edited.
+                  ended:
+                    type: boolean
+                    description: Whether it had ended before the backup.
+                required:
+                - askedAt
+                type: object
               idleSince:
                 format: date-time
                 type: string

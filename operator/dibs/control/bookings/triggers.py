@@ -208,7 +208,8 @@ class Triggers:
 
 
 def _asked(booking: Booking | None) -> object:
-    return booking and (booking.revision, booking.spec_error, booking.internal_error, booking.live)
+    errors = booking and (booking.spec_error, booking.internal_error)
+    return booking and (booking.revision, errors, booking.live, booking.place.unchecked)
 
 
 def _for_namespace(rsvset: ReservationSet | None) -> object:
@@ -221,7 +222,8 @@ def _around(entry: Entry) -> Span:
 
 def _for_calendar(rsvset: ReservationSet | None) -> object:
     held = rsvset and rsvset.ready and rsvset.status.available
-    return rsvset and (rsvset.calendar_digest, rsvset.confirmation, rsvset.spec_error, rsvset.live, held)
+    usable = rsvset and (rsvset.spec_error, rsvset.live, rsvset.place.unchecked)
+    return rsvset and (rsvset.calendar_digest, rsvset.confirmation, usable, held)
 
 
 def _for_bookings(node: Node | None) -> object:

@@ -1,4 +1,4 @@
-"""The three controllers of this folder, put together."""
+"""The controllers of this folder, put together."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dibs.control.bookings.booking import BookingController
 from dibs.control.bookings.calendar import CalendarController
 from dibs.control.bookings.ending import EndingController
+from dibs.control.bookings.places import PlaceController
 from dibs.control.bookings.triggers import Triggers
 from dibs.control.controllers.reservation_set import SetController
 from dibs.control.workqueue import URGENT, WorkQueue
@@ -36,9 +37,12 @@ class Bookings:
         self.endings = EndingController(
             cache, evictor, Binder(client, cache, events), events, synced, endings, sets.queues, clock
         )
+        places = work_queue("places", 4)
+        places.group_of = bookings.group_of
+        self.places = PlaceController(client, cache, sets.statuses, events, synced, places, clock)
         Triggers(cache, self.calendar, sets.queues, self.bookings, endings, sets.queue, holders).listen()
 
     async def run(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for each in (self.calendar, self.bookings, self.endings):
+            for each in (self.calendar, self.bookings, self.endings, self.places):
                 group.create_task(each.run())

@@ -8,7 +8,7 @@ import orjson
 from dibs.api import Json, limits, names
 from dibs.api.booking import BookingStatus
 from dibs.model import bounds, owner_matcher, reservations, schedules, sets
-from dibs.model.bookings import as_set
+from dibs.model.bookings import as_set, places
 from dibs.model.custom_resource import CustomResource, seconds, spec_error
 from dibs.model.owner_matcher import Rule
 from dibs.model.schedules import Times
@@ -29,6 +29,8 @@ class Booking(CustomResource):
     source: bytes = b""  # the manifest of its set as JSON, without a queue. The operator may drop it
     size: int = 0  # of its spec and of the annotations that its set gets, by `bounds.weight`
     revision: str = ""  # a digest of the manifest
+    digest: str = ""  # of the manifest's spec alone, which is the same after a restore
+    place: places.Place = places.NO_PLACE
     times: Times | None = None
     replicas: int = 0
     rules: tuple[Rule, ...] = ()
@@ -60,6 +62,9 @@ class Booking(CustomResource):
 def parse(raw: Json) -> Booking:
     booking = Booking.begin(raw, BookingStatus)
     booking.labels, booking.job = {}, ""  # Its labels mean nothing, and its set has the Job.
+    booking.place = places.read(
+        booking, booking.status.place_in_line, raw["metadata"].get("annotations") or {}
+    )
     try:
         _read(booking, raw)
     except ValueError as error:
@@ -74,7 +79,7 @@ def _read(booking: Booking, raw: Json) -> None:
     booking.replicas = sum(sets.replicas_of(raw["spec"], task) for task in raw["spec"]["tasks"])
     manifest = as_set.manifest(raw, booking.created)
     spec, annotations = manifest["spec"], manifest["metadata"]["annotations"]
-    booking.revision = reservations.digest_of(manifest)
+    booking.revision, booking.digest = reservations.digest_of(manifest), reservations.digest_of(spec)
     booking.size = bounds.weight(limits.shallow(raw["spec"])) + sum(map(len, annotations.values()))
     booking.source = bytes(memoryview(orjson.dumps(manifest)))  # The copy is without orjson's spare buffer.
     booking.times = Times(schedules.parse(spec["schedule"]), seconds(as_set.expiry(spec)) or None)

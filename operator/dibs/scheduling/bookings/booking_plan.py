@@ -136,6 +136,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         booked=amounts.render(_without_pods(booked)),
         missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
         window=None if never_had_one else shown or stated,
+        place_in_line=booking.place.unspent(stored is not None),
         first_free_at=None if over else conditions.timestamp(math.ceil(answer.first_free)),
         confirmed_until=rsvset and not over and conditions.timestamp(rsvset.confirmed_until),
     )
@@ -164,7 +165,7 @@ def _of_set(booking: Booking, rsvset: ReservationSet, now: float) -> tuple[Json,
         for told in rsvset.status.conditions or ()
         if told.type != CONFIRMED
     ]
-    left_out = {"observed_generation", "conditions", "first_free_at", "confirmed_until"}
+    left_out = {"observed_generation", "place_in_line", "conditions", "first_free_at", "confirmed_until"}
     return rsvset.status.model_dump(exclude=left_out), said
 
 

@@ -47,7 +47,7 @@ def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
     if booking := cache.bookings.get(uid):
         return of_booking(cache, booking, now)
     rsvset = cache.sets.get(uid)
-    if rsvset is None or not rsvset.live or rsvset.spec_error:
+    if rsvset is None or not rsvset.live or rsvset.spec_error or rsvset.place.unchecked:
         return None
     stored = rsvset.confirmation
     if stored and (stored.digest == rsvset.calendar_digest or rsvset.booking):
@@ -69,6 +69,8 @@ def asks_for_more(cache: Cache, booking: Booking) -> bool:
         return False
     # A booking whose members were all used can be extended for as long as their owners run.
     occupies = rsvset is not None and rsvset.uid in cache.calendar.entries
+    if booking.place.unchecked:
+        return False
     return not booking.deleting and (occupies or (booking.live and (rsvset is None or rsvset.live)))
 
 

@@ -67,6 +67,8 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
     rsvset, now = cache.sets.get(uid), ctx.now
     if rsvset is None or rsvset.deleting:
         return RequeueAt()  # Its members are the garbage collector's.
+    if rsvset.place.unchecked or cache.is_leftover(rsvset):
+        return RequeueAt(now + RETRY_SECONDS)
     members = cache.reservations.members[uid].values()
     if rsvset.ended:
         if live := [member for member in members if member.live]:

@@ -134,6 +134,7 @@ def render(
         started=summary.window is not None and now >= summary.window.start,
         next_window=schedule and _window(schedule.starting_after(now), rsvset.deadline),
         expires_at=conditions.timestamp(cut.end if cut and not window else rsvset.deadline),
+        place_in_line=rsvset.place.unspent(rsvset.confirmation is not None),
         idle_since=conditions.timestamp(result.idle_since),
         first_free_at=schedule and first_free,
         confirmed_until=schedule and conditions.timestamp(rsvset.confirmed_until),
