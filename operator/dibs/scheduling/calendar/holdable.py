@@ -1,6 +1,6 @@
 """What keeps a set's templates from being held, however much room there is."""
 
-from dibs.model import Cache, Reservation, ReservationSet, pods
+from dibs.model import Cache, Reservation, ReservationSet, pods, queues
 from dibs.model.devices import cel
 from dibs.model.devices.requests import Group
 from dibs.model.devices.slices import IMPLICIT_RESOURCE
@@ -12,11 +12,13 @@ from dibs.scheduling.fit import filters
 
 def objection(cache: Cache, rsvset: ReservationSet, now: float) -> No | None:
     """Return why the members of one task could not be held, or why dibs cannot tell whether they could."""
+    counts_devices = not queues.ancestors(cache.queues, rsvset.queue).autoscaled
     for task in rsvset.tasks:
         member = task.member
-        if cause := filters.declined(cache, member.template) or _missing_claim(cache, member):
+        missing = _missing_claim(cache, member) or _missing_device_class(cache, member)
+        if cause := filters.declined(cache, member.template) or missing:
             return No(Reason.INVALID_SPEC, f"No pod of task {task.name} could join: {cause}")
-        if cause := _uncountable(cache, member):
+        if counts_devices and (cause := _uncountable(cache, member)):
             return No(Reason.NOT_CONFIRMABLE, f"dibs cannot count the devices of task {task.name}: {cause}")
         if (lent := _lent_resource(cache, member)) and (times := rsvset.times):
             cause = f"Task {task.name} asks for {lent}, which nodes lend only while their pods leave it idle"
@@ -51,6 +53,16 @@ def _missing_claim(cache: Cache, member: Reservation) -> str:
     return ""
 
 
+def _missing_device_class(cache: Cache, member: Reservation) -> str:
+    wanted = {request.device_class for group in _groups(cache, member) for request in group.requests}
+    missing = wanted - cache.devices.classes.keys()
+    return f"DeviceClass {min(missing)} does not exist" if missing else ""
+
+
+def _groups(cache: Cache, member: Reservation) -> tuple[Group, ...]:
+    return cache.devices.wanted(member).groups if member.template.pending.resource_claims else ()
+
+
 def _lent_resource(cache: Cache, member: Reservation) -> str:
     if not (extended := [name for name in member.template.requests if "/" in name]):
         return ""
@@ -68,9 +80,7 @@ def _uncountable(cache: Cache, member: Reservation) -> str:
                 f"no DeviceClass has an extendedResourceName, so the cluster may not serve {name}. "
                 "Put a ResourceClaimTemplate for that class under resourceClaims"
             )
-    if not member.template.pending.resource_claims:
-        return ""
-    causes = (_uncountable_group(cache, group) for group in cache.devices.wanted(member).groups)
+    causes = (_uncountable_group(cache, group) for group in _groups(cache, member))
     return next(filter(None, causes), "")
 
 
@@ -79,8 +89,7 @@ def _uncountable_group(cache: Cache, group: Group) -> str:
         if field != "matchAttribute" or len(places) < len(group.requests):
             return f"its claim has {field} {attribute}, and only a matchAttribute on all requests is counted"
     for request in group.requests:
-        if (device_class := cache.devices.classes.get(request.device_class)) is None:
-            continue  # No node has any such device, which the calendar says itself.
+        device_class = cache.devices.classes[request.device_class]
         if error := next(filter(None, map(cel.error, device_class.selectors)), ""):
             return f"a selector of DeviceClass {device_class.name} cannot be evaluated: {error}"
         if error := next(filter(None, map(cel.error, request.selectors)), ""):
