@@ -13,7 +13,8 @@ from dibs.model import Cache, Config
 from dibs.model.bookings import records
 from dibs.model.custom_resource import instant
 from dibs.scheduling.calendar import calendar_plan
-from dibs.scheduling.calendar.calendar_plan import Confirm
+from dibs.scheduling.calendar.actions import Confirm
+from dibs.scheduling.calendar.confirm import Yes
 
 NOW, HOUR, GPU = 1_800_000_000, 3600, "nvidia.com/gpu"
 BOOKINGS, NODES, TEAMS, DAYS = 10_000, 5_000, 50, 7
@@ -66,7 +67,9 @@ class Booked:
         self.cache.bookings.take(raw)
         booking = records.parse(raw)
         wanted, manifest = booking.wanted(booking.namespace), booking.manifest_in(booking.namespace)
-        stored = calendar_plan.confirmation(self.cache, wanted, {"work": dict.fromkeys(nodes, 1)}, NOW)
+        stored = calendar_plan.confirmation(
+            self.cache, wanted, Yes([(0, {"work": dict.fromkeys(nodes, 1)})], None), NOW
+        )
         text = stored.model_copy(update={"revision": booking.revision}).model_dump_json()
         metadata = {**manifest["metadata"], **self._object(booking.set_name)["metadata"]}
         self.cache.sets.take(

@@ -10,7 +10,7 @@ import pytest
 from dibs.cluster.client import ApiError, Client
 from dibs.control.bookings import free as publisher
 from dibs.model import schedules
-from dibs.model.bookings.calendar import Entry
+from dibs.model.bookings.calendar import Entry, Stretch
 from dibs.model.bookings.outlook import HOUR, Outlook
 from dibs.model.schedules import DAY, Schedule, Times
 from dibs.scheduling.calendar import free
@@ -25,7 +25,8 @@ def cluster_of(count):
 
 def confirm(cluster, key, schedule, on="n0", gpus=8):
     amount = {GPU: gpus * 1000}
-    cluster.cache.calendar.put(key, Entry("secret", 0, Times(schedule), amount, {on: amount}))
+    stretch = Stretch(Times(schedule), {on: amount})
+    cluster.cache.calendar.put(key, Entry("secret", 0, stretch.times, amount, stretch.on_nodes, (stretch,)))
 
 
 def once(start, seconds, lead=0):

@@ -1,5 +1,8 @@
 """Booking: the namespaced face of a ReservationSet, with a yes or a no at once."""
 
+from itertools import pairwise
+from typing import Self
+
 from pydantic import ConfigDict, Field
 
 from dibs.api import names
@@ -55,6 +58,14 @@ class Booking(Model):
     """Whether it is confirmed, and how many members are held and used. Written by dibs."""
 
 
+Nodes = dict[str, dict[str, int]]  # by task and node: how many members
+Plan = list[tuple[float, Nodes]]  # the nodes from each of these times on. The first time is 0
+
+
+def nodes_at(plan: Plan, time: float) -> Nodes:
+    return next(nodes for start, nodes in reversed(plan) if start <= time)
+
+
 class Confirmation(Model):
     """The annotation dibs.dev/confirmation on a ReservationSet: what the calendar has promised it."""
 
@@ -66,8 +77,16 @@ class Confirmation(Model):
     """When it was first confirmed. If nodes go, the newest gives way."""
     shapes: dict[str, dict[str, int]]
     """By task: what one member takes, in thousandths."""
-    nodes: dict[str, dict[str, int]] | None = None
+    nodes: Nodes | None = None
     """By task and node: how many members go there. Absent if only a queue's limits have decided."""
+    later_nodes: Plan | None = None
+    """For a recurring schedule whose windows do not all have the same nodes: from when it has which."""
+    lead: float | None = None
+    """A lead time that is shorter than the spec's, as the window follows another of its namespace."""
+    checked: float | None = None
+    """For a recurring schedule: the end of the last window that is confirmed."""
+    clash: str = ""
+    """Why the window after that is not, if it has been checked."""
     limits: dict[str, dict[str, int]] | None = None
     """For a recurring schedule, by queue or quota: the limit at the yes. A lower one takes nothing away."""
     until: float | None = None
@@ -82,6 +101,17 @@ class Confirmation(Model):
     """Of the Booking."""
     revision: str = ""
     """A digest of all that the set has from the Booking."""
+
+    @property
+    def plan(self) -> Plan | None:
+        return None if self.nodes is None else [(0, self.nodes), *(self.later_nodes or ())]
+
+    def with_plan(self, plan: Plan, end: float | None = None) -> Self:
+        """The same confirmation on these nodes. From `end` on, it keeps those that it has."""
+        if end and (old := self.plan):
+            plan = [*plan, (end, nodes_at(old, end)), *(stretch for stretch in old if stretch[0] > end)]
+        changes = [later for earlier, later in pairwise(plan) if later[1] != earlier[1]]
+        return self.model_copy(update={"nodes": plan[0][1], "later_nodes": changes or None})
 
 
 KIND = Kind(

@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from dibs.api import Json, names
 from dibs.api.selectors import Labels
@@ -17,7 +17,19 @@ CORDONED, NOT_READY, BEING_REMOVED = "cordoned", "not ready", "being removed"
 REMOVAL_TAINTS = ("karpenter.sh/disrupted", "karpenter.sh/disruption", "ToBeDeletedByClusterAutoscaler")
 CONTROL_PLANE_ROLES = ("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master")
 # Kubernetes puts such taints on any node that is cordoned, not Ready or under pressure.
-CONDITION_TAINTS = "node.kubernetes.io/"
+CONDITION_TAINTS = frozenset(
+    f"node.kubernetes.io/{condition}"
+    for condition in (
+        "unschedulable",
+        "not-ready",
+        "unreachable",
+        "out-of-service",
+        "network-unavailable",
+        "memory-pressure",
+        "disk-pressure",
+        "pid-pressure",
+    )
+)
 
 
 @dataclass(slots=True, frozen=True)
@@ -35,6 +47,28 @@ class Node:
     # Those of its ResourceSlices, each with its taints.
     devices: Mapping[str, tuple[Json, ...]] = field(default_factory=lambda: shared(None))
     by_dra: Amounts = field(default_factory=lambda: shared(None))  # the most that those can serve
+    # Devices that a device plugin has registered, but that are not allocatable now.
+    unhealthy: Amounts = field(default_factory=lambda: shared(None))
+
+    @property
+    def trouble(self) -> str:
+        """What keeps pods off the node and is likely to pass, if anything."""
+        if self.unavailable:
+            return "" if self.unavailable == BEING_REMOVED else self.unavailable
+        return next((f"tainted {taint['key']}" for taint in self.taints if _is_of_condition(taint)), "")
+
+    @property
+    def recovered(self) -> "Node":
+        """The node once its trouble has passed, and all its devices are healthy."""
+        if not (self.unhealthy or self.trouble):
+            return self
+        return replace(
+            self,
+            allocatable=shared(amounts.total([self.allocatable, self.unhealthy])),
+            unhealthy=shared(None),
+            taints=tuple(taint for taint in self.taints if not _is_of_condition(taint)),
+            unavailable="" if self.trouble else self.unavailable,
+        )
 
     @property
     def capacity(self) -> Amounts:
@@ -48,7 +82,7 @@ class Node:
         """Whether it has that role and a taint that keeps pods off. Without one, it is a worker too."""
         keys = [taint["key"] for taint in self.taints]
         return any(role in self.labels or role in keys for role in CONTROL_PLANE_ROLES) and any(
-            taint["effect"] != "PreferNoSchedule" and not taint["key"].startswith(CONDITION_TAINTS)
+            taint["effect"] != "PreferNoSchedule" and taint["key"] not in CONDITION_TAINTS
             for taint in self.taints
         )
 
@@ -58,16 +92,24 @@ class Node:
         return self.unavailable in ("", CORDONED)
 
 
+def _is_of_condition(taint: Json) -> bool:
+    return taint["key"] in CONDITION_TAINTS and taint["effect"] != "PreferNoSchedule"
+
+
 def parse(raw: Json) -> Node:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
     annotations = meta.get("annotations") or {}
     ready = condition(status, "Ready", "True")
     taints, cordoned = tuple(spec.get("taints") or ()), spec.get("unschedulable")
     removed = "deletionTimestamp" in meta or any(taint["key"] in REMOVAL_TAINTS for taint in taints)
+    allocatable = amounts.parse(status.get("allocatable"))
+    stated = (status.get("capacity") or {}).items()
+    devices = amounts.parse({name: v for name, v in stated if "/" in name and "kubernetes.io/" not in name})
     return Node(
         name=sys.intern(meta["name"]),
         labels={sys.intern(key): sys.intern(value) for key, value in (meta.get("labels") or {}).items()},
-        allocatable=shared(amounts.parse(status.get("allocatable"))),
+        allocatable=shared(allocatable),
+        unhealthy=shared(amounts.subtract(devices, allocatable)),
         taints=taints,
         unavailable=BEING_REMOVED if removed else NOT_READY if not ready else CORDONED if cordoned else "",
         offer=offers.parse(annotations[names.LENDING]) if names.LENDING in annotations else None,

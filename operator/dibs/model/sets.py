@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterable
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import NamedTuple
 
 from pydantic import ValidationError
 
 from dibs.api import Json, durations, limits, names
-from dibs.api.booking import Confirmation
+from dibs.api.booking import Confirmation, nodes_at
 from dibs.api.reservation import ReservationStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
-from dibs.model import bounds, reservations, schedules, steering, terms
+from dibs.model import bounds, pods, reservations, schedules, steering, terms
 from dibs.model.bookings import places
 from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline, spec_error
 from dibs.model.owner_matcher import Rule
@@ -80,15 +80,22 @@ class ReservationSet(CustomResource):
 
     @property
     def confirmed_until(self) -> float | None:
-        """The end of the last confirmed window, if the schedule has later ones that are yet to be checked."""
+        """The end of the last confirmed window, if the schedule recurs."""
         stored = self.confirmation
         stands = stored and stored.digest == self.calendar_digest and not (stored.lost or stored.lapsed)
-        return stored.until if stored and stands else None
+        return stored.checked if stored and stands else None
 
     @property
     def confirmed_nodes(self) -> dict[str, dict[str, int]]:
-        """By task and node: how many members the calendar has room for there."""
-        return (self.confirmation.nodes or {}) if self.confirmation and self.confirmed else {}
+        """By task and node: how many members the calendar has room for there, in the present window."""
+        plan = self.confirmation.plan if self.confirmation and self.confirmed else None
+        return nodes_at(plan, pods.timestamp(self.window_start) if plan[1:] else 0) if plan else {}
+
+    def with_lead(self, lead: float | None) -> "ReservationSet":
+        """The same set, with a lead time no longer than this."""
+        if lead is None or not self.schedule or lead >= self.schedule.lead:
+            return self
+        return replace(self, schedule=replace(self.schedule, lead=lead))
 
     @property
     def replicas(self) -> int:
@@ -151,7 +158,7 @@ def parse(raw: Json) -> ReservationSet:
         blank, spec = Reservation.begin({**raw, "status": {}}, ReservationStatus), raw["spec"]
         empty = (Task(task["name"], replicas_of(spec, task), {}, blank, "") for task in spec["tasks"])
         found.tasks = found.tasks or [*empty]
-    return found
+    return found.with_lead(found.confirmation.lead) if found.confirmation else found
 
 
 def replicas_of(spec: Json, task: Json) -> int:

@@ -73,6 +73,7 @@ class Reason(StrEnum):
     EVICT_REQUIRED = "EvictRequired"
     NOT_CONFIRMABLE = "NotConfirmable"
     SET_REFUSED = "SetRefused"
+    WINDOW_LOST = "WindowLost"
     CAPACITY_LOST = "CapacityLost"
     # Of the Blocked condition, and of Ready for a booking that holds nothing.
     PODS_IN_THE_WAY = "PodsInTheWay"

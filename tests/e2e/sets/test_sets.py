@@ -43,10 +43,11 @@ def test_a_two_task_set_serves_a_pair_of_jobs_on_a_full_cluster(kube, expect, se
     ]
     assert "run" in terminal.out("dibs top")
     assert kube.operator.metrics()['dibs_reservation_sets{phase="Available"}'] == 1
-    expect.stranger(priorityClassName=expect.priority(1000))
+    high = {"priorityClassName": expect.priority(1000)}  # for the owners too, or the stranger preempts those
+    expect.stranger(**high)
 
-    kube.create(workload("Job", "lead", pod("p", {"cpu": 4}, labels={"app": "lead"})))
-    kube.create(workload("Job", "work", pod("p", {"cpu": 2}, labels={"app": "app"}), 4))
+    kube.create(workload("Job", "lead", pod("p", {"cpu": 4}, labels={"app": "lead"}, **high)))
+    kube.create(workload("Job", "work", pod("p", {"cpu": 2}, labels={"app": "app"}, **high), 4))
     joined = {expect.joined(name) for name in expect.pods("lead", 1) + expect.pods("app", 4)}
     sets.reaches("run", "Succeeded")
     assert members(kube, "run") == dict.fromkeys(joined, "Succeeded")

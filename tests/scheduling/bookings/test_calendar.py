@@ -43,7 +43,7 @@ def test_more_than_the_cluster_has_is_never_free():
 def test_the_lead_time_counts_and_a_window_may_begin_as_another_ends():
     teams = Teams(2)
     teams.ask(book("first", 16, 10, 8))
-    assert teams.ask(book("early", 16, 18, 8, lead="1s")) == NO_ROOM
+    assert teams.ask(book("early", 16, 18, 8, "b", lead="1s")) == NO_ROOM
     assert teams.ask(book("next", 16, 18, 8)) == YES
 
 
@@ -253,7 +253,7 @@ def test_one_that_is_in_use_on_a_cordoned_node_says_so_and_takes_no_other_until_
     teams = Teams(2)
     teams.ask(book("x", 8, 0, 4, allocateOnce=False))
     teams.patch(teams.join("owner", count=4), spec={"unschedulable": True})
-    assert teams.answer("x") == LOST and "in use on n1" in teams.says("x")
+    assert teams.answer("x") == LOST and "held on n1, which is cordoned" in teams.says("x")
     assert teams.ask(book("other", 8, 0, 1, "b")) == YES
     teams.delete("other")
     teams.terminate("owner")
@@ -273,7 +273,7 @@ def test_recurring_windows_keep_their_room_beyond_the_horizon_and_respect_what_i
     teams = Teams(2)
     midnight = 16 + 24 * 100
     assert at(midnight).endswith("T00:00:00Z")
-    assert teams.ask(nightly("nights", 16)) == YES and "30 days" in teams.says("nights")
+    assert teams.ask(nightly("nights", 16)) == YES
     assert (
         teams.ask(book("clash", 8, midnight + 3, 2)) == NO_ROOM and teams.first_free("clash") == midnight + 4
     )

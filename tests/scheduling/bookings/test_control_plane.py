@@ -47,7 +47,7 @@ def held_nodes(teams):
 )
 def test_which_nodes_are_the_control_planes(label, taints, answer):
     teams = with_control_plane(label=label, taints=taints)
-    assert teams.ask(book("b", 8, 1, 1, template=ANYWHERE)) == answer
+    assert teams.ask(book("b", 8, 48, 1, template=ANYWHERE)) == answer
     assert ("control-plane node" in teams.says("b")) == (answer == NO_ROOM)
 
 

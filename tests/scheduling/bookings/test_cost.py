@@ -10,7 +10,7 @@ from dibs.api import limits, names
 from dibs.model import schedules, sets
 from dibs.model.bookings import as_set, calendar, records
 from dibs.model.schedules import DAY, Times
-from dibs.scheduling.calendar import calendar_plan, confirm
+from dibs.scheduling.calendar import calendar_plan, confirm, horizon
 from tests.builders import booking, claim_template, claiming, queue, task
 from tests.fake.bookings import GPU, HOUR, Teams, book, cron, window
 from tests.fake.cluster import START, thing
@@ -46,7 +46,7 @@ def decided(monkeypatch):
 def test_a_leap_day_schedule_is_too_long_before_any_search(monkeypatch):
     teams = Teams()
     teams.patch("a", spec={"maxDuration": "48h"})
-    monkeypatch.delattr(confirm, "spans_of")
+    monkeypatch.delattr(horizon, "spans_of")
     assert teams.ask(cron("leap", "0 0 29 2 *", "99999h")) == ("False", "TooLong")
     assert teams.record("leap").status.window is None
 

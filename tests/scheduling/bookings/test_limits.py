@@ -50,17 +50,19 @@ def test_first_free_is_found_behind_many_recurring_windows():
 def test_of_two_recurring_bookings_that_meet_beyond_the_horizon_the_newer_gives_way(autoscaled):
     teams = Teams(2, limit={GPU: 8})
     teams.patch("a", spec={"autoscaled": autoscaled})
-    teams.ask(cron("rare", "0 9 1 3 *", "8h"))
+    teams.ask(cron("rare", "0 9 29 2 *", "8h"))
     teams.settle(1)
     assert teams.ask(cron("daily", "0 9 * * *", "8h"))[0] == "True"
-    teams.reach(30 * 24)
-    assert teams.answer("daily") == ("False", "CapacityLost") and "limit of 8" in teams.says("daily")
-    teams.reach(30 * 24 + 1)
-    assert teams.record("daily").ready
-    teams.reach(45 * 24)
-    teams.reach(45 * 24 + 1)
+    leap_day = 410 * 24 + 1
+    assert at(leap_day) == "2028-02-29T09:00:00Z"
+    teams.reach(60 * 24 + 1)
+    assert teams.answer("daily") == ("True", "WindowLost") and "limit of 8" in teams.says("daily")
+    assert f"until {at(leap_day - 16)}" in teams.says("daily") and teams.record("daily").ready
+    teams.reach(leap_day - 16)
+    assert teams.answer("daily") == ("False", "CapacityLost")
+    teams.reach(leap_day)
     assert teams.record("rare").ready and teams.record("daily").reason == "OverLimit"
-    teams.reach(46 * 24)
+    teams.reach(leap_day + 9)
     assert teams.answer("daily")[0] == "True"
 
 

@@ -59,7 +59,7 @@ def test_a_recurring_booking_claims_only_the_windows_within_max_advance_and_move
     assert teams.answer("daily") == YES and f"until {at(57)}" in teams.says("daily")
     teams.patch("all", spec={"maxAdvance": None})
     teams.delete("far")
-    assert teams.answer("daily") == YES and "until" not in teams.says("daily")
+    assert teams.answer("daily") == YES and "maxAdvance" not in teams.says("daily")
 
 
 def test_a_recurring_booking_displaces_nobody_as_it_moves_on_and_comes_back_by_itself():

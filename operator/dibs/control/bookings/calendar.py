@@ -14,14 +14,16 @@ from dibs.control.bookings.line import Line
 from dibs.control.bookings.writer import ConfirmationWriter
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue
-from dibs.model import Cache
+from dibs.model import Cache, Pod
 from dibs.model.bookings import calendar, records
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, Times
-from dibs.scheduling.calendar import calendar_plan
-from dibs.scheduling.calendar.calendar_plan import CalendarAction, Confirm, Fetch, Refuse
+from dibs.model.terms import Term
+from dibs.scheduling.calendar import calendar_plan, recheck, sites
+from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
 from dibs.scheduling.calendar.limits import No
+from dibs.scheduling.capacity import outages
 from dibs.scheduling.conditions import Reason
 
 log = logging.getLogger(__name__)
@@ -29,8 +31,6 @@ log = logging.getLogger(__name__)
 ALL = "calendar"  # the only key of its work queue
 # How soon it tries again what is lost, or what has met an error.
 RETRY_SECONDS = 30
-# How often the horizon of a recurring set moves on.
-HORIZON_SECONDS = 3600
 # Before work that is not urgent, the event loop gets so many times as long as the last decision took.
 REST_FACTOR = 2
 
@@ -40,7 +40,7 @@ class Work(IntEnum):
 
     CONFIRMED = 1  # what is confirmed or lost, oldest first
     REQUEST = 2  # requests, and what time alone brings up. Namespaces take turns
-    REFRESH = 3  # refusals whose firstFreeAt may be stale
+    REFRESH = 3  # refusals whose firstFreeAt may be stale, and what a new leader has no reason to doubt
 
 
 class CalendarController:
@@ -66,7 +66,11 @@ class CalendarController:
         self._freed: Span | None = None  # around all room that has come up
         self._taken: Span | None = None  # around all room that has gone
         self._changed: dict[str, set[str] | None] = {}  # by namespace, or "": the reasons to retry, or all
-        self._retry_at = self._lost_at = self._horizon_at = math.inf
+        self._retry_at = self._lost_at = self._hour_at = math.inf
+        self._due: dict[str, float] = {}  # by recurring set: when time alone changes its confirmation
+        self._due_at = math.inf
+        self._partners: dict[str, tuple[Term, ...]] = {}  # by set or request: whom it must be close to
+        self._was_freed = False  # whether room has come up since the lost sets were tried
         self._arrival = asyncio.Event()
         self._last_work = Work.REQUEST
         self._spent = 0.0  # on the last decision
@@ -74,10 +78,12 @@ class CalendarController:
     def begin(self) -> None:
         cache, now = self._cache, self.clock()
         self._leading, self._lines, self._came = True, {work: Line() for work in Work}, {}
-        self._repeat, self._lost_at, self._horizon_at = None, now + RETRY_SECONDS, now + HORIZON_SECONDS
+        self._repeat, self._lost_at, self._hour_at = None, now + RETRY_SECONDS, _next_hour(now)
         cache.calendar.refusals.clear()
         cache.calendar.leading_since = now
-        self.recheck(cache.sets)
+        doubtful = recheck.in_doubt(cache)
+        self.recheck(doubtful)
+        self.enqueue(cache.sets.keys() - doubtful, Work.REFRESH)
         self.enqueue(cache.bookings)
 
     async def run(self) -> None:
@@ -107,6 +113,7 @@ class CalendarController:
                 came = rsvset.created, rsvset.version
             else:
                 self._came.pop(uid, None)
+                self._partners.pop(uid, None)
                 if cache.calendar.refusals.pop(uid, None):
                     self._answered(uid)
                 continue
@@ -132,6 +139,17 @@ class CalendarController:
         self._taken = _around(self._taken, start, end)
         self._wake()
 
+    def note_pod(self, pod: Pod) -> None:
+        """A pod has come to a node or left it."""
+        namespaces = self._cache.namespaces
+        self.recheck(
+            [
+                uid
+                for uid, terms in self._partners.items()
+                if any(term.selects(pod.labels) and term.reaches(pod.namespace, namespaces) for term in terms)
+            ]
+        )
+
     def note_changed(self, namespace: str = "", reasons: Collection[str] | None = None) -> None:
         """Retry the refusals with these reasons, or with any, in one namespace or in all."""
         if self._leading:
@@ -146,7 +164,7 @@ class CalendarController:
             await self._queues.run_cycle()
             if await self.step() is None:
                 lost_at = self._lost_at if self._cache.calendar.lost else math.inf
-                return min(self._retry_at, lost_at, self._horizon_at)
+                return min(self._retry_at, lost_at, self._hour_at, self._due_at)
             await self._rest()
 
     async def _rest(self) -> None:
@@ -186,7 +204,20 @@ class CalendarController:
         rsvset = cache.sets.get(uid)
         if work is Work.CONFIRMED and rsvset and rsvset.confirmation and rsvset.confirmation.until:
             self.enqueue([uid])
+        self._remember(uid, now)
         return work
+
+    def _remember(self, uid: str, now: float) -> None:
+        """Note at which time, and for which pods, this decision is to be made again."""
+        cache = self._cache
+        rsvset, refusal = cache.sets.get(uid), cache.calendar.refusals.get(uid)
+        if rsvset and (due := recheck.next_due(rsvset, now)) < LATEST:
+            self._due[uid], self._due_at = due, min(self._due_at, due)
+        terms = refusal.partners if refusal else sites.partner_terms(cache, rsvset) if rsvset else ()
+        if terms:
+            self._partners[uid] = terms
+        else:
+            self._partners.pop(uid, None)
 
     def _next_turn(self) -> tuple[Work, str] | None:
         return next(((work, uid) for work, line in self._lines.items() if (uid := line.pop())), None)
@@ -213,11 +244,12 @@ class CalendarController:
         cache, refusals = self._cache, self._cache.calendar.refusals
         freed, changed, self._freed, self._changed = self._freed, self._changed, None, {}
         if freed or "" in changed:
-            self._lost_at = now
+            self._lost_at, self._was_freed = now, True
         # A request gets a turn in between, or room that keeps coming up would keep all of them waiting.
         if now >= self._lost_at and not (self._last_work is Work.CONFIRMED and self._lines[Work.REQUEST]):
             self._lost_at = now + RETRY_SECONDS
-            self.recheck([*cache.calendar.lost])
+            self.recheck([*cache.calendar.lost, *(cache.calendar.clashing if self._was_freed else ())])
+            self._was_freed = False
         for namespace, reasons in changed.items():
             uids = self._askers_in(namespace) if namespace else refusals
             self.enqueue(
@@ -225,7 +257,7 @@ class CalendarController:
             )
         if freed:
             contested = [(uid, no) for uid, no in refusals.items() if no.contested]
-            self.enqueue([uid for uid, _ in contested if self._wants(uid, *freed)])
+            self.enqueue([uid for uid, no in contested if self._wants(uid, no, *freed)])
             self.enqueue(
                 [uid for uid, no in contested if self._may_fit_sooner(uid, no, *freed)], Work.REFRESH
             )
@@ -235,9 +267,18 @@ class CalendarController:
             )
             self._round += 1
             self.enqueue([uid for uid, no in refusals.items() if no.retry_at <= now])
-        if now >= self._horizon_at:
-            self._horizon_at = now + HORIZON_SECONDS
+        if (
+            now >= self._hour_at
+        ):  # The horizon moves on, and so does the day in which a node's trouble counts.
+            self._hour_at = _next_hour(now)
+            troubled = (name for name, outage in outages.by_node(cache).items() if outage.trouble)
+            self.recheck({uid for name in troubled for uid in cache.calendar.nodes.get(name, ())})
+            self.recheck(self._partners.keys() & cache.calendar.entries.keys())
             self.enqueue([uid for uid, entry in cache.calendar.entries.items() if entry.times.recurs])
+        if now >= self._due_at:
+            self.recheck([uid for uid, due in self._due.items() if due <= now])
+            self._due = {uid: due for uid, due in self._due.items() if due > now and uid in cache.sets}
+            self._due_at = min(self._due.values(), default=math.inf)
         if self._taken and not any(self._lines.values()):
             taken, self._taken = self._taken, None
             self.enqueue(
@@ -252,10 +293,12 @@ class CalendarController:
         asker = self._cache.bookings.get(uid) or self._cache.sets.get(uid)
         return asker.times if asker else None
 
-    def _wants(self, uid: str, start: float, end: float) -> bool:
+    def _wants(self, uid: str, no: Refusal, start: float, end: float) -> bool:
         times = self._times(uid)
-        span = times.only if times and not times.recurs else None
-        return span is None or (span[0] < end and start < span[1])
+        if not (times and not times.recurs and (span := times.only)):
+            return True
+        first, last = _around(no.reach, *span)
+        return first < end and start < last
 
     def _may_fit_sooner(self, uid: str, no: Refusal, start: float, end: float) -> bool:
         """Whether room between these times lies after the refused window, and before the end of the offer."""
@@ -289,6 +332,10 @@ class CalendarController:
             await self._writer.confirm(action)
             self._came.pop(uid, None)
         refusals.pop(uid, None)
+
+
+def _next_hour(now: float) -> float:
+    return (now // outages.HOUR + 1) * outages.HOUR
 
 
 def _around(span: Span | None, start: float, end: float) -> Span:

@@ -11,7 +11,7 @@ from dibs.control import preflight
 from dibs.control.writers.placeholders import PlaceholderWriter, Refused
 from dibs.model import Cache, Reservation
 from dibs.model.bookings.calendar import Refusal
-from dibs.scheduling.calendar.calendar_plan import Confirm, Refuse
+from dibs.scheduling.calendar.actions import Confirm, Refuse
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.reservation import asks
 

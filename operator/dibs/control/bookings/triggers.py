@@ -23,10 +23,11 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Entry
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices.claims import ClaimTemplate
+from dibs.model.maintenance import Maintenance, claims_differ
 from dibs.model.resource_quotas import ResourceQuota
 from dibs.model.schedules import Span
 from dibs.model.store import latest
-from dibs.scheduling.calendar import confirm
+from dibs.scheduling.calendar import placing
 from dibs.scheduling.conditions import Reason
 
 
@@ -47,6 +48,7 @@ class Triggers:
         cache.calendar.listeners.append(self._entry_changed)
         cache.queues.listeners.append(self._queue_changed)
         cache.nodes.listeners.append(self._node_changed)
+        cache.maintenance.listeners.append(self._maintenance_changed)
         cache.daemon_pods.listeners.append(self._daemons_changed)
         cache.volume_claims.listeners.append(self._claim_changed)
         cache.volumes.listeners.append(self._volume_changed)
@@ -113,16 +115,20 @@ class Triggers:
 
     def _entry_changed(self, key: str, old: Entry | None, new: Entry | None) -> None:
         self.queues.note_queue(edited=True)
-        if old and not (new and new._replace(times=new.times.cut(old.times.deadline)) == old):
+        if old and not (new and _only_goes_on(old, new)):
             self.calendar.note_freed(*_around(old))
         if new:
             self.calendar.note_taken(*_around(new))
         if new is None and (rsvset := self.cache.sets.get(key)) and rsvset.booking:
             self.bookings.queue.enqueue(rsvset.booking)
-        if not (old and new) or (old.on_nodes, old.lost) == (new.on_nodes, new.lost):
+        if not (old and new) or (old.stretches, old.lost, old.clashes) == (
+            new.stretches,
+            new.lost,
+            new.clashes,
+        ):
             return
-        if old.lost != new.lost or not confirm.fits_beside_all(self.cache, key, self.calendar.clock()):
-            self._recheck(*new.on_nodes)  # It may have taken the nodes of newer ones.
+        if old.lost != new.lost or not placing.fits_beside_all(self.cache, key, self.calendar.clock()):
+            self._recheck(*new.nodes)  # It may have taken the nodes of newer ones.
 
     def _recheck(self, *nodes: str) -> None:
         self.calendar.recheck({uid for node in nodes for uid in self.cache.calendar.nodes.get(node, ())})
@@ -146,9 +152,18 @@ class Triggers:
         if old != new:
             self._recheck(latest(old, new).name)
         if _for_bookings(old) != _for_bookings(new):
-            if new and not new.unavailable:
+            if new:
                 self._note_more_room()
             self.calendar.note_taken()
+
+    def _maintenance_changed(self, old: Maintenance | None, new: Maintenance | None) -> None:
+        if not claims_differ(old, new):
+            return
+        if new and new.times:
+            self._recheck(*(name for name, node in self.cache.nodes.items() if new.covers(node)))
+            self.calendar.note_taken()
+        if old and old.times:
+            self.calendar.note_freed()
 
     def _note_more_room(self) -> None:
         """Nodes have more room, which may also help a request that would not have fitted on empty ones."""
@@ -180,6 +195,7 @@ class Triggers:
         gone = new is None or new.finished or new.deleting
         if pod.node and not pod.role and (gone or not (old and old.node)):
             self.bookings.note_pods(pod.node)
+            self.calendar.note_pod(pod)
         if joined := pod.membership:
             if joined.end:
                 self.endings.enqueue(joined.set)
@@ -216,6 +232,16 @@ def _for_namespace(rsvset: ReservationSet | None) -> object:
     return rsvset and (rsvset.live, rsvset.schedule, rsvset.confirmation and rsvset.confirmation.size)
 
 
+def _only_goes_on(old: Entry, new: Entry) -> bool:
+    """Whether the new entry takes all that the old one took."""
+
+    def taken(entry: Entry) -> object:
+        stretches = [(times.cut(old.times.deadline), on_nodes) for times, on_nodes in entry.stretches]
+        return entry.queue, entry.total, entry.lost, stretches
+
+    return taken(old) == taken(new)
+
+
 def _around(entry: Entry) -> Span:
     return (not entry.times.recurs and entry.times.only) or (0, entry.times.deadline or LATEST)
 
@@ -228,10 +254,11 @@ def _for_calendar(rsvset: ReservationSet | None) -> object:
 
 def _for_bookings(node: Node | None) -> object:
     """Without what it lends, which changes all the time."""
-    if node is None or node.unavailable:
+    if node is None:
         return None
     lent = node.offer.names.values() if node.offer else ()
-    return node.labels, node.taints, node.features, {n: v for n, v in node.capacity.items() if n not in lent}
+    capacity = {name: value for name, value in node.capacity.items() if name not in lent}
+    return node.labels, node.taints, node.features, node.unavailable, node.unhealthy, capacity
 
 
 def _keeps(reservation: Reservation | None) -> object:

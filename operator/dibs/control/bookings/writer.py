@@ -9,7 +9,8 @@ from dibs.cluster import kinds
 from dibs.cluster.client import JSON_PATCH, Client, ignoring
 from dibs.model import Cache, ReservationSet
 from dibs.model.bookings import calendar
-from dibs.scheduling.calendar.calendar_plan import Confirm
+from dibs.model.bookings.calendar import Entry
+from dibs.scheduling.calendar.actions import Confirm
 
 
 @dataclass
@@ -18,19 +19,32 @@ class ConfirmationWriter:
     cache: Cache
 
     async def confirm(self, action: Confirm) -> None:
-        cache, wanted, times = self.cache, action.rsvset, action.rsvset.times
-        text, stored = orjson.dumps(action.confirmation.as_json()).decode(), cache.sets.get(wanted.uid)
+        """The changes that make room go first, so a kill between two writes leaves nothing overbooked."""
+        steps = [*action.before, action]
+        with self.cache.calendar.assuming([*filter(None, map(self._assumed, steps))]):
+            for step in steps:
+                await self._store(step)
+
+    def _assumed(self, step: Confirm) -> Entry | None:
+        cache, wanted, confirmation = self.cache, step.rsvset, step.confirmation
         # In an open window, an assumed entry would count against the set's own members too.
+        stored = cache.sets.get(wanted.uid)
         is_open = cache.reservations.members[wanted.uid] or (stored and stored.window_start)
-        assumed = not (is_open or action.confirmation.lapsed)
-        entry = calendar.entry(wanted, action.confirmation, times) if times and assumed else None
-        with cache.calendar.assuming(entry):
-            if action.booking is None:
-                await self.annotate(wanted, text)
-                return
-            manifest = action.booking.manifest_in(wanted.queue)
-            manifest["metadata"]["annotations"][names.CONFIRMATION] = text
-            await (self._replace(stored, manifest) if stored else self._create(manifest))
+        if is_open or confirmation.lapsed or confirmation.lost or not wanted.times:
+            return None
+        return calendar.entry(wanted, confirmation, wanted.times)
+
+    async def _store(self, step: Confirm) -> None:
+        text, stored = (
+            orjson.dumps(step.confirmation.as_json()).decode(),
+            self.cache.sets.get(step.rsvset.uid),
+        )
+        if step.booking is None:
+            await self.annotate(step.rsvset, text)
+            return
+        manifest = step.booking.manifest_in(step.rsvset.queue)
+        manifest["metadata"]["annotations"][names.CONFIRMATION] = text
+        await (self._replace(stored, manifest) if stored else self._create(manifest))
 
     async def annotate(self, rsvset: ReservationSet, text: str | None) -> None:
         patch = {"metadata": {"uid": rsvset.uid, "annotations": {names.CONFIRMATION: text}}}

@@ -4,25 +4,26 @@ import math
 from array import array
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import lru_cache
+from functools import cached_property
 from operator import itemgetter
 from typing import NamedTuple
 
 from dibs.api import names
-from dibs.api.booking import Confirmation
+from dibs.api.booking import Confirmation, Nodes, Plan, nodes_at
 from dibs.api.reservation import Phase
 from dibs.model import amounts, bounds, pods, schedules
 from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import seconds
 from dibs.model.schedules import DAY, Span, Times, clipped
 from dibs.model.sets import ReservationSet
+from dibs.model.terms import Term
 
 ASSUMED = "assumed"
-# For something that never ends, one year of a recurring schedule stands for all.
-YEAR = 366 * DAY
+# For something that never ends, a good year of a recurring schedule stands for all.
+YEAR = 368 * DAY
 # In a namespace's timeline, the size of the members' specs is an amount of this name.
 MEMBER_BYTES = "member bytes"
 
@@ -36,6 +37,13 @@ class Use(NamedTuple):
     key: str  # the uid of a set or of a reservation
 
 
+class Stretch(NamedTuple):
+    """The windows of a set that have the same nodes."""
+
+    times: Times
+    on_nodes: Mapping[str, Amounts]
+
+
 class Entry(NamedTuple):
     """One confirmed set."""
 
@@ -43,10 +51,17 @@ class Entry(NamedTuple):
     since: float
     times: Times
     total: Amounts
-    on_nodes: Mapping[str, Amounts]
+    on_nodes: Mapping[str, Amounts]  # in its present or next window
+    stretches: tuple[Stretch, ...]
     lost: bool = False  # it no longer fits. Its room is kept from later requests, in case nodes come back
     namespace: str = ""  # of its Booking
     member_bytes: int = 0
+    repels: bool = False  # whether a template has required anti-affinity
+    clashes: bool = False  # whether a later window does not fit
+
+    @property
+    def nodes(self) -> set[str]:
+        return {name for stretch in self.stretches for name in stretch.on_nodes}
 
 
 class Refusal(NamedTuple):
@@ -58,6 +73,26 @@ class Refusal(NamedTuple):
     first_free: float = 0
     retry_at: float = math.inf  # when time alone may change the answer
     contested: bool = False  # whether room that others give up may change the answer
+    reach: Span | None = None  # around the times besides its own in which that room may be
+    partners: tuple[Term, ...] = ()  # a pod that one of these selects may change the answer
+
+
+class Spans(tuple[Span, ...]):
+    """Spans in order and apart, which remember how they fall on the days."""
+
+    @classmethod
+    def of(cls, spans: Sequence[Span]) -> "Spans":
+        return spans if isinstance(spans, Spans) else cls(spans)
+
+    @cached_property
+    def by_day(self) -> list[tuple[int, list[Span]]]:
+        """For each day of the first year: a number that is equal on days that look alike, and its spans."""
+        start, patterns, days = self[0][0], dict[Hashable, int](), []
+        for midnight in range(int(start // DAY * DAY), math.ceil(min(self[-1][1], start + YEAR)), DAY):
+            within = clipped(self, midnight, midnight + DAY)
+            pattern = tuple((begins - midnight, ends - midnight) for begins, ends in within)
+            days.append((patterns.setdefault(pattern, len(patterns)), within))
+        return days
 
 
 class Timeline:
@@ -67,20 +102,23 @@ class Timeline:
 
     def __init__(self) -> None:
         self.once: list[Use] = []  # by start
-        self.recurring: dict[str, tuple[Times, Amounts]] = {}
+        self.recurring: dict[tuple[str, float], tuple[Times, Amounts]] = {}  # by key and beginning
         # For each of `once`: its start, and the latest end so far. Arrays are much faster to search.
         self._starts, self._reach = array("d"), array("d")
 
     def __iter__(self) -> Iterator[str]:
-        return iter([*(use.key for use in self.once), *self.recurring])
+        return iter([*(use.key for use in self.once), *(key for key, _ in self.recurring)])
+
+    def single_windows(self, start: float, end: float) -> list[Use]:
+        uses = self.once[bisect_right(self._reach, start) : bisect_left(self._starts, end)]
+        return [use for use in uses if use.end > start] if len(uses) > 1 else uses
 
     def between(self, start: float, end: float) -> list[Use]:
-        found = self.once[bisect_right(self._reach, start) : bisect_left(self._starts, end)]
-        if len(found) > 1:
-            found = [use for use in found if use.end > start]
+        found = self.single_windows(start, end)
         if self.recurring:
-            for key, (times, amount) in self.recurring.items():
-                found += [Use(*span, amount, key) for span in times.spans(start, min(end, start + YEAR))]
+            for (key, _), (times, amount) in self.recurring.items():
+                last = min(end, max(start, times.after) + YEAR)
+                found += [Use(*span, amount, key) for span in times.spans(start, last)]
         return found
 
     def add(self, use: Use) -> None:
@@ -91,7 +129,7 @@ class Timeline:
 
     def remove(self, key: str, times: Times) -> None:
         if times.recurs:
-            del self.recurring[key]
+            del self.recurring[key, times.after]
         elif span := times.only:
             place = bisect_left(self._starts, span[0])
             while self.once[place].key != key:
@@ -114,7 +152,7 @@ class Timelines(dict[str, Timeline]):
         span = times.only
         for place, amount in places.items():
             if times.recurs:
-                self.setdefault(place, Timeline()).recurring[key] = times, amount
+                self.setdefault(place, Timeline()).recurring[key, times.after] = times, amount
             elif span:
                 use = shared.setdefault(id(amount), Use(*span, amount, key))
                 self.setdefault(place, Timeline()).add(use)
@@ -132,7 +170,10 @@ class Calendar:
         self.nodes = Timelines()
         self.queues = Timelines()  # without the descendants
         self.namespaces = Timelines()  # only Bookings
+        self.everywhere = Timelines()  # under the name "": all that has nodes and is not lost
         self.lost: set[str] = set()
+        self.clashing: set[str] = set()
+        self.repelling: set[str] = set()
         # Called with the key, the old entry and the new one.
         self.listeners: list[Callable[[str, Entry | None, Entry | None], None]] = []
         # What the controller has found out. A restart loses it, and works it out again.
@@ -147,26 +188,48 @@ class Calendar:
                 listener(key, old, entry)
 
     @contextmanager
-    def assuming(self, entry: Entry | None) -> Iterator[None]:
-        """Keep reservations out of this room while its confirmation is being written."""
-        self._replace(ASSUMED, None, entry)
+    def trying(self) -> Iterator[Callable[[str, Entry | None], None]]:
+        """Gives a `put` that tells no listener, and whose changes are undone at the end."""
+        originals: dict[str, Entry | None] = {}
+
+        def put(key: str, entry: Entry | None) -> None:
+            originals.setdefault(key, old := self.entries.get(key))
+            self._replace(key, old, entry)
+
         try:
-            yield
+            yield put
         finally:
-            self._replace(ASSUMED, entry, None)
+            for key, original in originals.items():
+                self._replace(key, self.entries.get(key), original)
+
+    @contextmanager
+    def assuming(self, entries: Iterable[Entry]) -> Iterator[None]:
+        """Keep reservations out of this room while its confirmations are being written."""
+        with self.trying() as put:
+            for number, entry in enumerate(entries):
+                put(f"{ASSUMED} {number}", entry)
+            yield
 
     def _replace(self, key: str, old: Entry | None, entry: Entry | None) -> None:
-        (self.lost.add if entry and entry.lost else self.lost.discard)(key)
+        flags = (entry.lost, entry.clashes, entry.repels) if entry else (False, False, False)
+        for keys, flag in zip((self.lost, self.clashing, self.repelling), flags, strict=True):
+            (keys.add if flag else keys.discard)(key)
         if old:
             del self.entries[key]
             self.queues.remove(old.queue, key, old.times)
             self.namespaces.remove(old.namespace, key, old.times)
-            for node in old.on_nodes:
-                self.nodes.remove(node, key, old.times)
+            if old.on_nodes and not old.lost:
+                self.everywhere.remove("", key, old.times)
+            for times, on_nodes in old.stretches:
+                for node in on_nodes:
+                    self.nodes.remove(node, key, times)
         if entry:
             self.entries[key] = entry
             self.queues.add({entry.queue: entry.total}, key, entry.times)
-            self.nodes.add(entry.on_nodes, key, entry.times)
+            if entry.on_nodes and not entry.lost:
+                self.everywhere.add({"": amounts.total(entry.on_nodes.values())}, key, entry.times)
+            for times, on_nodes in entry.stretches:
+                self.nodes.add(on_nodes, key, times)
             if entry.namespace:
                 amount = {**entry.total, MEMBER_BYTES: entry.member_bytes}
                 self.namespaces.add({entry.namespace: amount}, key, entry.times)
@@ -187,21 +250,44 @@ def entry_of(rsvset: ReservationSet, in_use: bool) -> Entry | None:
 
 
 def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
-    on_nodes: dict[str, Amounts] = {}
-    for task, counts in (stored.nodes or {}).items():
-        for node, count in counts.items():
-            here = amounts.times(stored.shapes.get(task, {}), count)
-            on_nodes[node] = pods.shared(amounts.total([on_nodes.get(node, {}), here]))
+    if stored.lead is not None:
+        times = replace(times, schedule=replace(times.schedule, lead=min(stored.lead, times.schedule.lead)))
+    times, plan = times.cut(stored.until), stored.plan or [(0, {})]
+    parts, present = stretches(times, plan, stored.shapes), pods.timestamp(rsvset.window_start)
     return Entry(
         queue=rsvset.queue,
         since=stored.since,
-        times=times.cut(stored.until),
+        times=times,
         total=total(rsvset, stored),
-        on_nodes=on_nodes,
+        on_nodes=_on_nodes(nodes_at(plan, present), stored.shapes) if plan[1:] else parts[0].on_nodes,
+        stretches=parts,
         lost=bool(stored.lost),
         namespace=namespace_of(rsvset),
         member_bytes=member_bytes(rsvset),
+        repels=any(task.member.template.repels for task in rsvset.tasks),
+        clashes=bool(stored.clash),
     )
+
+
+def stretches(times: Times, plan: Plan, shapes: Mapping[str, Amounts]) -> tuple[Stretch, ...]:
+    ends = [*(start for start, _ in plan[1:]), None]
+    return tuple(
+        Stretch(
+            replace(times, after=start).cut(end) if start > times.after else times.cut(end),
+            _on_nodes(nodes, shapes),
+        )
+        for (start, nodes), end in zip(plan, ends, strict=True)
+        if end is None or end > times.after
+    )
+
+
+def _on_nodes(nodes: Nodes, shapes: Mapping[str, Amounts]) -> dict[str, Amounts]:
+    on_nodes: dict[str, Amounts] = {}
+    for task, counts in nodes.items():
+        for node, count in counts.items():
+            here = amounts.times(shapes.get(task, {}), count)
+            on_nodes[node] = pods.shared(amounts.total([on_nodes.get(node, {}), here]))
+    return on_nodes
 
 
 def namespace_of(rsvset: ReservationSet) -> str:
@@ -220,9 +306,9 @@ def total(rsvset: ReservationSet, stored: Confirmation) -> Amounts:
 
 def during(uses: Collection[Use], spans: Sequence[Span]) -> list[Use]:
     """The parts of these uses that lie within the spans, which are in order and apart."""
-    parts, ends = [], [span[1] for span in spans]
+    parts = []
     for use in uses:
-        for place in range(bisect_right(ends, use.start), len(spans)):
+        for place in range(bisect_right(spans, use.start, key=itemgetter(1)), len(spans)):
             start, end = spans[place]
             if start >= use.end:
                 break
@@ -246,7 +332,7 @@ def telling_days(timelines: Collection[Timeline], spans: Sequence[Span]) -> Iter
     beginnings = [times.after for times in recurring]
     beginnings += (use.start for timeline in timelines for use in timeline.once if start < use.start < end)
     beginnings += (s[0] for times in recurring if not times.schedule.rhythm for s in times.spans(start, end))
-    new_days, by_day = {int(time // DAY) for time in beginnings}, _by_day(tuple(spans))
+    new_days, by_day = {int(time // DAY) for time in beginnings}, Spans.of(spans).by_day
     rhythms = filter(None, {times.schedule.rhythm for times in recurring})
     first = int(start // DAY)
     kinds = [schedules.kinds_of_days(rhythm, first, len(by_day)) for rhythm in rhythms]
@@ -264,17 +350,6 @@ def telling_days(timelines: Collection[Timeline], spans: Sequence[Span]) -> Iter
     for day in sorted(late):
         if within := clipped(spans, day * DAY, (day + 1) * DAY):
             yield within
-
-
-@lru_cache(maxsize=4)
-def _by_day(spans: tuple[Span, ...]) -> list[tuple[int, list[Span]]]:
-    """For each day of the first year: a number that is equal on days that look alike, and its spans."""
-    start, patterns, days = spans[0][0], dict[Hashable, int](), []
-    for midnight in range(int(start // DAY * DAY), math.ceil(min(spans[-1][1], start + YEAR)), DAY):
-        within = clipped(spans, midnight, midnight + DAY)
-        pattern = tuple((begins - midnight, ends - midnight) for begins, ends in within)
-        days.append((patterns.setdefault(pattern, len(patterns)), within))
-    return days
 
 
 def peak(uses: Sequence[Use]) -> Amounts:
@@ -299,7 +374,7 @@ def all_at_once(
     uses = {
         use.key: use.amount for line in timelines for use in line.once if use.start < end and start < use.end
     }
-    uses |= {key: amount for line in timelines for key, (_, amount) in line.recurring.items()}
+    uses |= {key: amount for line in timelines for (key, _), (_, amount) in line.recurring.items()}
     held = (use.amount for use in between(start, start + 1) if not use.start)
     return amounts.total([*uses.values(), *held])
 

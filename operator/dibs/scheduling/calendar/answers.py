@@ -4,7 +4,6 @@ from dibs.model import Booking, Cache, ReservationSet
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import instant
 from dibs.scheduling.calendar import calendar_plan
-from dibs.scheduling.calendar.confirm import HORIZON_DAYS
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Answer, Reason
 
@@ -23,10 +22,16 @@ def of_set(cache: Cache, rsvset: ReservationSet) -> Answer | None:
         return Answer(False, Reason.CAPACITY_LOST, f"It was confirmed, but no longer fits. {stored.lost}")
     if rsvset.ended and rsvset.uid not in cache.calendar.entries:
         return Answer(True, Reason.AUTOSCALED if stored.nodes is None else Reason.CONFIRMED, OVER)
-    recurs = rsvset.schedule and rsvset.schedule.cron
-    what = f"its windows, which are checked {HORIZON_DAYS} days ahead" if recurs else "its window"
+    what = "its windows" if rsvset.times and rsvset.times.recurs else "its window"
+    if stored.checked:
+        what += f" until {instant(stored.checked)}"
+    if stored.clash:
+        said = f"Room is booked for {what}, but the next one no longer fits. {stored.clash}"
+        return Answer(True, Reason.WINDOW_LOST, said)
     if stored.until:
-        what = f"its windows until {instant(stored.until)}, and later ones are asked for as maxAdvance allows"
+        what += ", and later ones are asked for as maxAdvance allows"
+    if stored.lead is not None:
+        what += ". Its lead time is shortened, as it follows another window of its namespace"
     evicts = ". Owners are evicted at the end" if until.evicts(cache, rsvset.uid, rsvset.queue) else ""
     if stored.nodes is None:
         said = (

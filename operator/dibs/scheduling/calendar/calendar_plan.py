@@ -1,46 +1,19 @@
 """The calendar's next action for one booking or one scheduled set."""
 
 from bisect import bisect_left
-from collections import Counter
-from dataclasses import dataclass, replace
 
 from dibs.api.booking import Confirmation
 from dibs.model import Booking, Cache, Queue, ReservationSet, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Refusal
-from dibs.model.schedules import DAY, Span
-from dibs.scheduling.calendar import confirm, edits, limits, sizes
-from dibs.scheduling.calendar.fit import Fit, Nodes
+from dibs.scheduling.calendar import confirm, edits, horizon, limits, recheck, sizes
+from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
+from dibs.scheduling.calendar.confirm import Yes
 from dibs.scheduling.calendar.limits import Limits, No
 from dibs.scheduling.capacity import room, until
 from dibs.scheduling.capacity.excesses import NamespaceLimit
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
-
-
-@dataclass(frozen=True)
-class Confirm:
-    """Store this on the set. With a booking, its set is made or brought up to date in the same write."""
-
-    rsvset: ReservationSet  # as it will be
-    confirmation: Confirmation
-    booking: Booking | None = None
-
-
-@dataclass(frozen=True)
-class Refuse:
-    refusal: Refusal
-    withdraw: ReservationSet | None = None  # an edited set, which loses its confirmation
-
-
-@dataclass(frozen=True)
-class Fetch:
-    """The decision needs the Booking's manifest, which its record has dropped."""
-
-    booking: Booking
-
-
-CalendarAction = Confirm | Refuse | Fetch | None
 
 
 def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
@@ -51,14 +24,15 @@ def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
         return None
     stored = rsvset.confirmation
     if stored and (stored.digest == rsvset.calendar_digest or rsvset.booking):
-        return _recheck(cache, rsvset, stored, now)
+        return recheck.recheck(cache, rsvset, stored, now)
     if rsvset.booking or not (rsvset.schedule or stored):
         return None
-    end, in_use = confirm.claim_end(cache, rsvset, now), edits.changed_in_use(cache, rsvset, now)
+    end, in_use = horizon.claim_end(cache, rsvset, now), edits.changed_in_use(cache, rsvset, now)
     unkept = in_use and No(Reason.IN_USE, in_use, retry_at=until.of_set(rsvset, now))
-    if isinstance(found := unkept or confirm.decide(cache, rsvset, now, end), No):
-        return Refuse(Refusal(rsvset.calendar_digest, *found), rsvset if stored else None)
-    return Confirm(rsvset, confirmation(cache, rsvset, found, stored.since if stored else now, end))
+    if isinstance(answer := unkept or confirm.decide(cache, rsvset, now, end), No):
+        return Refuse(Refusal(rsvset.calendar_digest, *answer), rsvset if stored else None)
+    since = stored.since if stored else now
+    return Confirm(rsvset, confirmation(cache, rsvset, answer, since, end), before=answer.before)
 
 
 def asks_for_more(cache: Cache, booking: Booking) -> bool:
@@ -110,7 +84,7 @@ def _answer_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Fet
         if cause := edits.in_use(cache, rsvset, wanted, now):
             return No(Reason.IN_USE, cause, retry_at=until.of_set(rsvset, now))
         no_larger = not grows or _members_fit(cache, rsvset, wanted, now)
-        if no_larger and edits.needs_no_more(cache, rsvset, wanted, now):
+        if no_larger and edits.needs_no_more(cache, rsvset, wanted.with_lead(stored.lead), now):
             kept = stored.model_copy(update={**asked, "digest": wanted.calendar_digest})
             return Confirm(wanted, kept, booking)
         if no := sizes.too_frequent(cache, booking):
@@ -119,36 +93,39 @@ def _answer_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Fet
         return No(*queue)
     if queue != wanted.queue:
         wanted = booking.wanted(queue, wanted.uid)
-    end = confirm.claim_end(cache, wanted, now)
-    if isinstance(found := confirm.decide(cache, wanted, now, end), No):
-        return found
+    end = horizon.claim_end(cache, wanted, now)
+    if isinstance(answer := confirm.decide(cache, wanted, now, end), No):
+        return answer
     since = stored.since if rsvset and stored and edits.keeps_its_turn(cache, rsvset, wanted, now) else now
-    return Confirm(wanted, confirmation(cache, wanted, found, since, end).model_copy(update=asked), booking)
+    confirmed = confirmation(cache, wanted, answer, since, end).model_copy(update=asked)
+    return Confirm(wanted, confirmed, booking, answer.before)
 
 
 def _members_fit(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:
     """Whether members whose specs have grown, as with more owners, stay within the namespace's bytes."""
     entry = cache.calendar.entries.get(old.uid)
-    spans = confirm.spans_of(cache, entry.times, now) if entry else []
+    spans = horizon.spans_of(entry.times, now) if entry else []
     return not (spans and any(Limits(cache, new, {}, Room(cache, old.uid)).telling_excesses(spans)))
 
 
 def confirmation(
-    cache: Cache, rsvset: ReservationSet, nodes: Nodes | None, since: float, end: float | None = None
+    cache: Cache, rsvset: ReservationSet, yes: Yes, since: float, end: float | None = None
 ) -> Confirmation:
     shapes = {task.name: dict(room.shape(cache, task.member)) for task in rsvset.tasks}
     line = queues.ancestors(cache.queues, rsvset.queue).queues
     bounds: list[Queue | NamespaceLimit] = [*line, *limits.of_namespace(cache, calendar.namespace_of(rsvset))]
     then = {bound.name: dict(bound.limit) for bound in bounds if bound.limit}
-    return Confirmation(
+    stored = Confirmation(
         uid=rsvset.booking or rsvset.uid,
         digest=rsvset.calendar_digest,
         since=since,
         shapes=shapes,
-        nodes=nodes,
+        lead=yes.lead,
+        checked=yes.checked,
         limits=then if then and rsvset.times and rsvset.times.recurs else None,
         until=end,
     )
+    return stored if yes.plan is None else stored.with_plan(yes.plan)
 
 
 def extension(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
@@ -160,28 +137,32 @@ def extension(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
     window = rsvset.times.window(claimed)
     if rsvset.spec_error or stored.digest != rsvset.calendar_digest or window is None:
         return None
-    end = confirm.claim_end(cache, rsvset, now)
+    end = horizon.claim_end(cache, rsvset, now)
     following = schedule.starting_after(claimed - schedule.duration) or window
     if no := limits.too_far_ahead(cache, rsvset, following, now):
         return _unextended(rsvset, stored, no, now)
-    if isinstance(found := confirm.decide(cache, rsvset, now, end, claimed), No):
-        added = rsvset.times.spans(claimed, end or claimed + confirm.HORIZON_DAYS * DAY)
-        ends = [span[1] for span in added]
+    spans = horizon.spans_of(rsvset.times.cut(end), now)
+    if not (ends := [span[1] for span in spans if span[1] > claimed]):
+        return None  # The rest lies beyond the horizon.
 
-        def answer(count: int) -> Nodes | No | None:
-            return confirm.decide(cache, rsvset, now, ends[count], claimed)
+    def answer_until(last: int) -> Yes | No:
+        return confirm.decide(cache, rsvset, now, ends[last], claimed)
 
-        if isinstance(first := answer(0) if ends[1:] else found, No):
+    if isinstance(answer := answer_until(-1), No):
+        if isinstance(first := answer_until(0) if ends[1:] else answer, No):
             return _unextended(rsvset, stored, first, now)
-        last = bisect_left(range(len(ends)), True, key=lambda count: isinstance(answer(count), No)) - 1
-        if isinstance(found := answer(last), No):
-            return _unextended(rsvset, stored, found, now)
+        last = bisect_left(range(len(ends)), True, key=lambda count: isinstance(answer_until(count), No)) - 1
+        if isinstance(answer := answer_until(last), No):
+            return _unextended(rsvset, stored, answer, now)
         end = ends[last]
-    update: dict[str, object] = {"until": end, "nodes": found, "lost": "", "lapsed": ""}
+    elif end:
+        end = ends[-1]
+    renewed = confirmation(cache, rsvset, answer, now, end)
+    fields = ["until", "checked", "clash", "nodes", "later_nodes", "lost", "lapsed"]
     if stored.lapsed:  # It comes back as a newcomer.
-        renewed = confirmation(cache, rsvset, found, now, end)
-        update |= {"since": now, "shapes": renewed.shapes, "limits": renewed.limits}
-    return Confirm(rsvset, stored.model_copy(update=update))
+        fields += ["since", "shapes", "limits"]
+    extended = stored.model_copy(update={field: getattr(renewed, field) for field in fields})
+    return Confirm(rsvset, extended, before=answer.before)
 
 
 def _unextended(rsvset: ReservationSet, stored: Confirmation, no: No, now: float) -> Confirm | Refuse:
@@ -190,68 +171,3 @@ def _unextended(rsvset: ReservationSet, stored: Confirmation, no: No, now: float
     elif (stored.lapsed, stored.lost) != (no.reason, no.message):
         return Confirm(rsvset, stored.model_copy(update={"lapsed": no.reason, "lost": no.message}))
     return Refuse(Refusal(rsvset.calendar_digest, *no))
-
-
-def _recheck(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
-    entry = cache.calendar.entries.get(rsvset.uid)
-    times = entry.times if entry else rsvset.times and rsvset.times.cut(stored.until)
-    spans = confirm.spans_of(cache, times, now) if times and not stored.lapsed else []
-    update: dict[str, object] = {"digest": rsvset.calendar_digest}
-    if spans:
-        found = _over_limit(cache, rsvset, stored, spans, now) or (
-            stored.nodes and _nodes_now(cache, rsvset, stored, spans, now)
-        )
-        update |= {"lost": found} if isinstance(found, str) else {"nodes": found, "lost": ""}
-    wanted = stored.model_copy(update=update)
-    return None if wanted == stored else Confirm(rsvset, wanted)
-
-
-def _beside_older(cache: Cache, rsvset: ReservationSet, stored: Confirmation) -> Room:
-    return Room(cache, rsvset.uid, lambda entry: not entry.lost and entry.since <= stored.since)
-
-
-def _over_limit(
-    cache: Cache, rsvset: ReservationSet, stored: Confirmation, spans: list[Span], now: float
-) -> str:
-    """As its horizon moves on, a recurring schedule can meet an older one."""
-    if not stored.limits:
-        return ""
-    view, needs = _beside_older(cache, rsvset, stored), confirm.total(cache, rsvset)
-    for excess in Limits(cache, rsvset, needs, view, booked_only=True).telling_excesses(spans):
-        then = stored.limits.get(excess.queue.name, {}).get(excess.resource)
-        if then is not None and excess.taken + excess.needed > then:
-            return limits.explain(cache, rsvset, excess, now)
-    return ""
-
-
-def _nodes_now(
-    cache: Cache, rsvset: ReservationSet, stored: Confirmation, spans: list[Span], now: float
-) -> Nodes | str:
-    """Its own nodes, or else free ones, or else those of newer entries. Failing that, what is short."""
-
-    def place(view: Room) -> Nodes | str:
-        return confirm.place(cache, rsvset, Fit(cache, _unspent(cache, rsvset, now), view, now), spans, now)
-
-    nodes, beside_older = stored.nodes or {}, _beside_older(cache, rsvset, stored)
-    if stored.lost or not confirm.still_fits(cache, rsvset, spans, beside_older):
-        found = place(Room(cache, rsvset.uid, room.stands))
-        return place(beside_older) if isinstance(found, str) else found
-    # kube-scheduler may have put members on other nodes. Those that they did not take are then free again.
-    held = confirm.held_on(cache, rsvset, now) if rsvset.ready else {}
-    if any(count > nodes.get(task, {}).get(n, 0) for task, each in held.items() for n, count in each.items()):
-        return nodes if isinstance(found := place(Room(cache, rsvset.uid)), str) else found
-    return nodes
-
-
-def _unspent(cache: Cache, rsvset: ReservationSet, now: float) -> ReservationSet:
-    """Without the members whose only owner has come and gone. A later window would need them again."""
-    if rsvset.times is None or rsvset.times.recurs:
-        return rsvset
-    in_use = Counter(
-        each.slot.task for each in until.members_in_use(cache, rsvset.uid, now) if each.slot and each.ended
-    )
-    spent = {
-        task.name: max(len(rsvset.used_indexes(task.name)) - in_use[task.name], 0) for task in rsvset.tasks
-    }
-    tasks = [task._replace(replicas=max(task.replicas - spent[task.name], 0)) for task in rsvset.tasks]
-    return replace(rsvset, tasks=tasks)

@@ -1,62 +1,86 @@
 """The calendar's answer to one set: on which nodes it is confirmed, or why not and when it first could be."""
 
 from bisect import bisect_left
-from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from functools import partial
+from typing import NamedTuple
 
+from dibs.api.booking import Plan
 from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
-from dibs.model.bookings import calendar
-from dibs.model.custom_resource import LATEST, instant
-from dibs.model.schedules import DAY, Span, Times, clipped
-from dibs.scheduling.calendar import first_free, limits, sites
-from dibs.scheduling.calendar.fit import Fit, Nodes, Short
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Span, Times, clipped
+from dibs.scheduling.calendar import (
+    back_to_back,
+    first_free,
+    horizon,
+    limits,
+    new_nodes,
+    placing,
+    replan,
+    sites,
+)
+from dibs.scheduling.calendar.actions import Confirm
+from dibs.scheduling.calendar.back_to_back import Joined
+from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.calendar.limits import Limits, No
-from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity import outages, until
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import node_rules, volumes
 from dibs.scheduling.queues import quota, running
-from dibs.scheduling.reservation import asks, moving
+from dibs.scheduling.reservation import asks
 
-# So far ahead the windows of a recurring schedule are checked, at the least.
-HORIZON_DAYS = 30
 # A request whose window has begun is tried again when another window ends, or else after this long.
 BEGUN_SECONDS = 3600
 
 
-def spans_of(cache: Cache, times: Times, now: float) -> list[Span]:
-    """What is checked of a schedule: all that is yet to come, or for a recurring one up to the horizon."""
-    if (window := times.window(now)) is None:
-        return []
-    if not times.recurs:
-        return times.spans(now, window.end)
-    ends = (use.end for each in cache.calendar.queues.values() for use in each.once)
-    furthest = max((end for end in ends if end < now + calendar.YEAR), default=0)
-    return times.spans(now, max(max(window.start, now) + HORIZON_DAYS * DAY, furthest))
-
-
-def claim_end(cache: Cache, rsvset: ReservationSet, now: float) -> float | None:
-    """The end of the last window that a recurring set may claim now. None if it may claim them all."""
-    times, advance = rsvset.times, limits.max_advance(cache, rsvset.queue)
-    if not (times and times.recurs and advance and (window := times.window(now))):
-        return None
-    last = times.schedule.last_start(window.start, now + advance[0])
-    following = times.schedule.starting_after(last)
-    ends = following is None or following.start >= (times.deadline or LATEST)
-    return None if ends else min(last + times.schedule.duration, LATEST)
+class Yes(NamedTuple):
+    plan: Plan | None  # None in an autoscaled queue
+    checked: float | None  # for a recurring schedule: the end of the last window that is confirmed
+    before: tuple[Confirm, ...] = ()  # the changes to other sets that it needs
+    lead: float | None = None  # if its lead time is shortened
 
 
 def decide(
     cache: Cache, rsvset: ReservationSet, now: float, end: float | None = None, claimed: float = 0
-) -> Nodes | No | None:
-    """The answer for the windows up to `end`. None is a yes without nodes, in an autoscaled queue.
+) -> Yes | No:
+    """The answer for the windows up to `end`. Those up to `claimed` are confirmed, so no limit applies there.
 
-    The windows up to `claimed` are confirmed already, so no limit applies to those.
+    A lead time is shortened where that lets pods carry over, or where the request does not fit otherwise.
     """
     if cause := unusable(cache, rsvset):
         return No(*cause)
+    joined = None if claimed else back_to_back.join(cache, rsvset, now)
+    following = _decide_joined(cache, joined, now, end) if joined and joined.nodes else None
+    if (
+        joined
+        and following
+        and (following.plan is None or back_to_back.shares_nodes(following.plan, joined.nodes))
+    ):
+        return following
+    answer = _decide(cache, rsvset, now, end, claimed)
+    if joined and isinstance(answer, No) and answer.contested:
+        return (following if joined.nodes else _decide_joined(cache, joined, now, end)) or answer
+    return answer
+
+
+def _decide_joined(cache: Cache, joined: Joined, now: float, end: float | None) -> Yes | None:
+    with cache.calendar.trying() as put:
+        for follower in joined.followers:
+            put(follower.rsvset.uid, replan.entry_after(cache, follower))
+        answer = _decide(cache, joined.rsvset, now, end, preferred=joined.nodes)
+    if isinstance(answer, No):
+        return None
+    return answer._replace(before=back_to_back.merged(joined.followers, answer.before), lead=joined.lead)
+
+
+def _decide(
+    cache: Cache,
+    rsvset: ReservationSet,
+    now: float,
+    end: float | None,
+    claimed: float = 0,
+    preferred: Plan | None = None,
+) -> Yes | No:
     whole, entry = rsvset.times, cache.calendar.entries.get(rsvset.uid)
     if whole and entry and entry.times.schedule == whole.schedule:
         whole = replace(whole, after=entry.times.after)  # A window that it has given up stays so.
@@ -64,13 +88,11 @@ def decide(
         return No(Reason.EXPIRED, "It has no window left")
     if no := limits.window_too_long(cache, rsvset, whole, window):
         return no
-    if not (spans := spans_of(cache, whole, now)):
+    if not (spans := horizon.spans_of(whole, now)):
         return No(Reason.EXPIRED, "It has no window left")
     no = limits.run_too_long(cache, rsvset, whole, spans, now)
     if no := no or limits.too_far_ahead(cache, rsvset, window, now):
         return no
-    if claimed and end:  # What is added is checked even if it lies beyond the horizon.
-        spans += whole.spans(max(claimed, spans[-1][1]), end)
     if not (spans := clipped(spans, now, end or LATEST)):
         return No(Reason.EXPIRED, "It has no window left", retry_at=window.end)
     view = Room(cache, rsvset.uid)
@@ -81,27 +103,35 @@ def decide(
     excess = next(bounds.telling_excesses(added), None) if added else None
     if excess and excess.hopeless:
         return No(excess.reason, limits.explain(cache, rsvset, excess, now))
-    fit = None if queues.ancestors(cache.queues, rsvset.queue).autoscaled else Fit(cache, rsvset, view, now)
+    checked = spans[-1][1] if whole.recurs else None
+    autoscaled = queues.ancestors(cache.queues, rsvset.queue).autoscaled
+    is_far = spans[-1][1] > outages.near_until(now)
+    withheld, settled_at = new_nodes.withheld(cache, rsvset, now) if is_far else ([], LATEST)
     if excess:
         no = No(excess.reason, limits.explain(cache, rsvset, excess, now))
-    elif fit is None:
-        return None
-    elif isinstance(found := place(cache, rsvset, fit, spans, now), str):
-        no = No(Reason.NO_ROOM, found)
+    elif autoscaled:
+        return Yes(None, checked)
     else:
-        return found
+        answer = replan.make_room(cache, rsvset, spans, now, preferred=preferred, withheld=withheld)
+        if isinstance(answer, replan.Made):
+            return Yes(answer.plan, checked, answer.before)
+        no = No(
+            Reason.NO_ROOM, answer.message, reach=answer.reach, partners=sites.partner_terms(cache, rsvset)
+        )
+    fit = None if autoscaled else Fit(cache, rsvset, view, now, withheld)
     if fit and any(task.slots < task.task.replicas for task in fit.tasks):
         return no  # Not even empty nodes would do.
 
     def fits(later: Sequence[Span]) -> bool:
         over = any(bounds.telling_excesses(later))
-        return not (over or (fit and isinstance(fit.place(later, {}, {}), Short)))
+        return not (over or (fit and isinstance(placing.place(fit, later, {}, []), placing.Clash)))
 
     if whole.recurs:
         free_at = 0 if claimed else _first_free_window(cache, rsvset, whole, spans, fits)
     else:
-        free_at = first_free.find(cache, whole.schedule, bounds, view, fit, now)
-    return no._replace(free_at=free_at, retry_at=_next_chance(cache, spans[0], now), contested=True)
+        free_at = first_free.find(cache, whole.schedule, bounds, fit, now)
+    retry_at = min(_next_chance(cache, spans[0], now), settled_at)
+    return no._replace(free_at=free_at, retry_at=retry_at, contested=True)
 
 
 def _next_chance(cache: Cache, first: Span, now: float) -> float:
@@ -128,7 +158,8 @@ def _first_free_window(
         return 0
     # The last few may fit only because the horizon ends there, so the check moves on with its beginning.
     after = until.of_set(rsvset, spans[clashing - 1][0])
-    window, later = times.window(after), spans_of(cache, times.cut(claim_end(cache, rsvset, after)), after)
+    window = times.window(after)
+    later = horizon.spans_of(times.cut(horizon.claim_end(cache, rsvset, after)), after)
     return window.start if window and later and fits(later) else 0
 
 
@@ -147,69 +178,3 @@ def unusable(cache: Cache, rsvset: ReservationSet) -> limits.Cause | None:
 
 def total(cache: Cache, rsvset: ReservationSet) -> Amounts:
     return amounts.total(quota.usage(cache, task.member, task.replicas) for task in rsvset.tasks)
-
-
-def place(cache: Cache, rsvset: ReservationSet, fit: Fit, spans: Sequence[Span], now: float) -> Nodes | str:
-    """Its nodes, or what is short."""
-    stored = cache.sets.get(rsvset.uid)
-    before = (stored and stored.confirmation and stored.confirmation.nodes) or {}
-    fixed = held_on(cache, rsvset, now) if spans[0][0] <= now else {}
-    if not isinstance(found := fit.place(spans, fixed, before), Short):
-        return found
-    if not spans[1:]:
-        return fit.explain(found)
-
-    def fails(count: int) -> bool:
-        return isinstance(fit.place(spans[: count + 1], fixed, before), Short)
-
-    # Most clashes come early, and a few spans are much cheaper to check than all.
-    most = next((count for count in (0, 1, 8, 64) if count < len(spans) and fails(count)), len(spans) - 1)
-    first = bisect_left(range(most), True, key=fails)
-    short = fit.place(spans[: first + 1], fixed, before)
-    ends = instant(until.of_set(rsvset, spans[first][0]))
-    return f"{fit.explain(short if isinstance(short, Short) else found)}, by its window that ends at {ends}"
-
-
-def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
-    """Where its members are that will stay, and the owners that have used up others in this window."""
-    found: dict[str, Counter[str]] = defaultdict(Counter)
-    digests = {task.name: task.member.digest for task in rsvset.tasks}
-    members = cache.reservations.members[rsvset.uid]
-    for uid in sorted(members, key=lambda uid: not cache.info(uid).owners):  # Scaling down keeps the first.
-        member = members[uid]
-        if not (member.slot and member.slot.task in digests and (info := cache.info(uid)).node):
-            continue
-        if member.live:
-            current = info.has_room and member.digest == digests[member.slot.task]
-            stays = info.owners or (current and not moving.unusable(cache, info, info.node))
-        else:
-            stays = any(now < until.of_owner(cache, pod) for pod in info.owners)
-        if stays:
-            found[member.slot.task][info.node.name] += 1
-    return {task: dict(nodes) for task, nodes in found.items()}
-
-
-def fits_beside_all(cache: Cache, uid: str, now: float) -> bool:
-    """Whether a confirmed set takes no room that another is confirmed for."""
-    rsvset, entry = cache.sets.get(uid), cache.calendar.entries.get(uid)
-    spans = spans_of(cache, entry.times, now) if entry else []
-    return bool(rsvset and spans and still_fits(cache, rsvset, spans, Room(cache, uid)))
-
-
-def still_fits(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], view: Room) -> bool:
-    """Whether its confirmed nodes still suit it, and have room beside the entries that `view` counts."""
-    stored = rsvset.confirmation
-    entry, nodes = cache.calendar.entries.get(rsvset.uid), (stored and stored.nodes) or {}
-    for task in rsvset.tasks:
-        pod = sites.owner(cache, task.member)
-        for node in map(cache.nodes.get, nodes.get(task.name, ())):
-            if node is None or node_rules.unfit_reason(pod, node) or volumes.out_of_reach(cache, pod, node):
-                return False
-    rooms = room.rooms(cache)
-    for name, amount in entry.on_nodes.items() if entry else ():
-        timelines = [*filter(None, [cache.calendar.nodes.get(name)])]
-        bounds = calendar.all_at_once, calendar.peak_during  # The cheap one mostly settles it.
-        taken = (bound(timelines, partial(view.booked, name), spans) for bound in bounds)
-        if not any(room.how_many(rooms[name], most, amount) for most in taken):
-            return False
-    return entry is not None

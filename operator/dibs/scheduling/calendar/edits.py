@@ -3,7 +3,7 @@
 from collections import Counter
 
 from dibs.model import Cache, ReservationSet, amounts
-from dibs.scheduling.calendar import confirm
+from dibs.scheduling.calendar import confirm, horizon
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.sets import member_summary
@@ -27,7 +27,7 @@ def needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: f
     before, after = old.times.schedule, new.times.schedule
     if old.times.recurs or new.times.recurs:
         return new.times.is_within(old.times, now)
-    within = all(old.times.spans(*span) == [span] for span in confirm.spans_of(cache, new.times, now))
+    within = all(old.times.spans(*span) == [span] for span in horizon.spans_of(new.times, now))
     return within and after.starts_at >= before.starts_at
 
 
@@ -65,5 +65,5 @@ def changed_in_use(cache: Cache, rsvset: ReservationSet, now: float) -> str:
 
 def keeps_its_turn(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:
     """At another time it is a newcomer, and gives way first if nodes go."""
-    spans = confirm.spans_of(cache, new.times, now) if new.times else []
+    spans = horizon.spans_of(new.times, now) if new.times else []
     return any(old.times.spans(*span) for span in spans) if old.times else False

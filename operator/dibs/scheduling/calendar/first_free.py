@@ -13,7 +13,6 @@ from dibs.model.schedules import DAY, Schedule
 from dibs.scheduling.calendar.fit import Fit, Short
 from dibs.scheduling.calendar.limits import Limits
 from dibs.scheduling.calendar.sites import Site, Sites
-from dibs.scheduling.capacity.room import Room
 
 # It looks a short way ahead first, as the answer is mostly near.
 STRIDES = (DAY / 4, 8 * DAY, 60 * DAY, YEAR)
@@ -26,7 +25,7 @@ INSTANT = 0.001
 _START = itemgetter(0)
 
 
-def find(cache: Cache, schedule: Schedule, limits: Limits, view: Room, fit: Fit | None, now: float) -> float:
+def find(cache: Cache, schedule: Schedule, limits: Limits, fit: Fit | None, now: float) -> float:
     """0 if none is found. Without `fit`, only the limits count."""
     length, start = schedule.lead + schedule.duration, max(schedule.starts_at - schedule.lead, now)
     if (reach := _reach(cache)) < min(length, YEAR):
@@ -40,7 +39,7 @@ def find(cache: Cache, schedule: Schedule, limits: Limits, view: Room, fit: Fit 
             later = _on_nodes(fit, start, length, last)
             on_nodes_at = later or 0
             if later == start and not fit.simple and isinstance(fit.place(spans, {}, {}), Short):
-                uses = (use for each in fit.tasks for n in each.by_name for use in view.on_node(n, *spans[0]))
+                uses = (use for each in fit.tasks for n in each.by_name for use in fit.on_node(n, *spans[0]))
                 later = min((use.end for use in uses), default=None)
         if later == start:
             # At the time that it has asked for, only the nodes that it is held on are in the way.
@@ -86,7 +85,7 @@ def _on_nodes(fit: Fit, start: float, length: float, last: float) -> float | Non
         for among in (everywhere[::SAMPLE_STEP], everywhere):
             for stride in STRIDES:
                 end = min(start + stride, last)
-                if (found := _sweep(sites, among, fit.view, start, length, end)) is not None:
+                if (found := _sweep(sites, among, fit, start, length, end)) is not None:
                     break
                 if end == last:
                     return None
@@ -98,13 +97,13 @@ def _on_nodes(fit: Fit, start: float, length: float, last: float) -> float | Non
 
 
 def _sweep(
-    sites: Sites, among: list[Site], view: Room, first: float, length: float, last: float
+    sites: Sites, among: list[Site], fit: Fit, first: float, length: float, last: float
 ) -> float | None:
     """For each time from `first` to `last`, add up the slots that a span which begins then cannot have."""
     lost: dict[float, int] = defaultdict(int, {first: 0})
     before, end = length - INSTANT, last + length
     for site in among:
-        if uses := view.on_node(site.name, first, end):
+        if uses := fit.on_node(site.name, first, end):
             for slots, spans in _losses(sites, site, uses):
                 free_at = first
                 for span in spans:

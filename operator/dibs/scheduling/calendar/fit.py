@@ -1,177 +1,218 @@
 """On which nodes a set's members fit at given times. The tightest fit goes first."""
 
-from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
-from functools import partial
-from itertools import permutations
+from collections import Counter
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import cached_property, partial
 from typing import NamedTuple
 
-from dibs.model import Amounts, Cache, ReservationSet, amounts
+from dibs.api.booking import Nodes
+from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Use
-from dibs.model.schedules import Span
+from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.schedules import Span, clipped
 from dibs.scheduling.calendar.sites import Site, Sites
-from dibs.scheduling.capacity import room
+from dibs.scheduling.capacity import outages, room
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.drain import blockers
-from dibs.scheduling.sets.fit_estimate import shared_topology
+from dibs.scheduling.fit import gang
+from dibs.scheduling.fit.gang import Gang, GangTask, Placement
 
-Nodes = dict[str, dict[str, int]]  # by task and node: how many members
-Domain = tuple[str | None, ...]
 # Like kube-scheduler, it compares only so many more nodes than it needs.
 SAMPLE = 100
 # On a node with more recurring schedules, their times are looked at only if their sum leaves too little room.
 FEW_SCHEDULES = 8
 
+Cost = Callable[[str, Sequence[Span]], tuple[float, ...]]  # of taking a node in these spans
+
 
 class Short(NamedTuple):
     sites: Sites  # of the task that does not fit
-    fit: int  # how many of its members do
-    cause: str = ""
+    placement: Placement  # as far as the members fit
+    spans: Sequence[Span]
 
 
 class Fit:
-    """For one set, while the cache stays as it is."""
+    """For one set, while the cache stays as it is. `view` says whose room counts as taken.
 
-    def __init__(self, cache: Cache, rsvset: ReservationSet, view: Room, now: float) -> None:
+    The `withheld` nodes count only for near windows.
+    """
+
+    def __init__(
+        self, cache: Cache, rsvset: ReservationSet, view: Room, now: float, withheld: Collection[str] = ()
+    ) -> None:
         self.view, self.tasks = view, [Sites(cache, task) for task in rsvset.tasks if task.replicas]
         if self.tasks[1:]:  # The one with the least choice goes first.
-            self.tasks.sort(key=lambda each: each.slots)
-        self._cache, self._shared = cache, shared_topology(cache, rsvset)
-        self._stuck = blockers.stuck(cache, rsvset, now)
+            self.tasks.sort(key=lambda sites: sites.slots)
+        self.nodes_visited = 0
+        self._cache, self._uid, self._now = cache, rsvset.uid, now
+        self._outages = outages.withholding(cache, withheld, now)
+        self._has_unevictable_pods = blockers.stuck(cache, rsvset, now)
         self._spans: Sequence[Span] = ()
         self._peaks: dict[str, Amounts] = {}  # in those spans, by node that has recurring windows
-        # By task: the other tasks that anti-affinity keeps out of its domains, each with the node label.
-        self._apart: dict[str, set[tuple[str, str]]] = defaultdict(set)
-        for one, other in permutations(rsvset.tasks, 2):
-            for term in one.member.template.repels:
-                if term.selects(other.member.template.labels):
-                    self._apart[one.name].add((other.name, term.topology_key))
-                    self._apart[other.name].add((one.name, term.topology_key))
 
-    @property
+    @cached_property
     def simple(self) -> bool:
         """Whether any nodes will do that have enough slots between them."""
-        return not (self.tasks[1:] or self._shared or any(each.most for each in self.tasks))
+        return not (self.tasks[1:] or any(sites.has_pod_rules for sites in self.tasks) or self._repellents)
 
-    def place(self, spans: Sequence[Span], fixed: Nodes, preferred: Nodes) -> Nodes | Short:
+    def on_node(self, name: str, start: float, end: float) -> list[Use]:
+        uses = self.view.on_node(name, start, end)
+        outage = self._outages.get(name)
+        return uses + outages.uses(outage, start, end, self._now) if outage else uses
+
+    def place(
+        self, spans: Sequence[Span], fixed: Nodes, preferred: Nodes, cost: Cost | None = None
+    ) -> Nodes | Short:
         """Nodes that have room in all of these spans. The members in `fixed` stay where they are."""
-        self._spans, self._peaks = spans, {}
-        ranked = [self._ranked(each, preferred.get(each.task.name, {})) for each in self.tasks]
-        if self.simple and ranked and (fit := sum(ranked[0].values())) < self.tasks[0].task.replicas:
-            return Short(self.tasks[0], fit)
-        if not (self._shared and self.tasks):
-            return self._fill(ranked, fixed)
-        domains: dict[Domain, list[dict[str, int]]] = defaultdict(lambda: [{} for _ in ranked])
-        for place, nodes in enumerate(ranked):
-            for name, slots in nodes.items():
-                domains[self._domain(name)][place][name] = slots
-        settled = {self._domain(name) for nodes in fixed.values() for name in nodes}
-        tried = []
-        for domain, each in domains.items():
-            if None not in domain and settled <= {domain}:
-                if not isinstance(found := self._fill(each, fixed), Short):
-                    return found
-                tried.append(found)
-        best = max(tried, key=lambda each: each.fit, default=Short(self.tasks[0], 0))
-        return best._replace(cause=f"its pod affinity keeps it within one {', '.join(self._shared)}")
+        self._look_at(spans)
+        ranked = [self._ranked(sites, preferred.get(sites.task.name, {}), cost) for sites in self.tasks]
+        if self.simple and ranked and not fixed:
+            task = self.tasks[0].task
+            if (missing := task.replicas - sum(ranked[0].values())) > 0:
+                return Short(self.tasks[0], Placement({task.name: ranked[0]}, missing, task.name), spans)
+        tasks = [
+            self._gang_task(sites, slots, preferred.get(sites.task.name, {}))
+            for sites, slots in zip(self.tasks, ranked, strict=True)
+        ]
+        anchors = [name for task in tasks if task.together for name in fixed.get(task.name, ())]
+        needed = sum(task.count for task in tasks)
+        placement = gang.place(self._cache, Gang(tasks, needed, fixed, [*self._neighbours()], anchors))
+        if not placement.missing:
+            return placement.nodes
+        return Short(next(s for s in self.tasks if s.task.name == placement.short_task), placement, spans)
 
-    def _domain(self, name: str) -> Domain:
-        return tuple(self._cache.nodes[name].labels.get(key) for key in self._shared)
+    def _look_at(self, spans: Sequence[Span]) -> None:
+        self._spans, self._peaks = calendar.Spans.of(spans), {}
+
+    def _gang_task(self, sites: Sites, ranked: dict[str, int], preferred: Mapping[str, int]) -> GangTask:
+        def slots(name: str, planned: Amounts) -> int:
+            if not planned and name in ranked:
+                return ranked[name]
+            taken, site = amounts.total([calendar.peak(self._uses(name)), planned]), sites.by_name.get(name)
+            return room.how_many(site.room, taken, sites.needs) if site else 0
+
+        task, has_begun = sites.task, self._spans[0][0] <= self._now
+        offers = [*((name, count) for name, count in preferred.items() if name in ranked), *ranked.items()]
+        is_ruled_out = partial(sites.lacks_partners, has_begun=has_begun)
+        rules = is_ruled_out, sites.spread, sites.together
+        return GangTask(task.name, task.replicas, sites.pod, sites.needs, offers, slots, *rules)
+
+    @cached_property
+    def _repellents(self) -> list[tuple[str, Pod]]:
+        """The templates of other confirmed sets that anti-affinity keeps from this one, with their uids."""
+        cache, pods = self._cache, [sites.pod for sites in self.tasks]
+        others = cache.calendar.entries if any(pod.repels for pod in pods) else cache.calendar.repelling
+        return [
+            (uid, task.member.template)
+            for uid in others
+            if uid != self._uid and uid in cache.sets
+            for task in cache.sets[uid].tasks
+            if any(gang.repelling_keys(cache, pod, task.member.template) for pod in pods)
+        ]
+
+    def _neighbours(self) -> Iterator[gang.Neighbour]:
+        spans = self._spans
+        for uid, template in self._repellents:
+            entry = self._cache.calendar.entries.get(uid)
+            for times, on_nodes in entry.stretches if entry and self.view.counts(entry) else ():
+                if any(clipped(spans, *span) for span in times.spans(spans[0][0], spans[-1][1])):
+                    yield from ((template, name) for name in on_nodes)
+
+    def timelines(self, name: str) -> list[Timeline]:
+        outage = self._outages.get(name)
+        return [*filter(None, [self._cache.calendar.nodes.get(name), outage and outage.maintenance])]
 
     def _uses(self, name: str) -> list[Use]:
         """Enough of what is taken on the node in the spans to tell the most that is."""
         spans, timeline = self._spans, self._cache.calendar.nodes.get(name)
-        if not (timeline and timeline.recurring):
+        if not ((timeline and timeline.recurring) or name in self._outages):
             uses = self.view.on_node(name, spans[0][0], spans[-1][1])
             return calendar.during(uses, spans) if len(spans) > 1 else uses
         if name not in self._peaks:
-            asked = [timeline], partial(self.view.on_node, name), spans
-            most = calendar.all_at_once(*asked) if len(timeline.recurring) > FEW_SCHEDULES else None
+            asked = self.timelines(name), partial(self.on_node, name), spans
+            many = timeline and len(timeline.recurring) > FEW_SCHEDULES
+            most = calendar.all_at_once(*asked) if many else None
             whole = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in self.tasks)
             ample = most and room.how_many(room.rooms(self._cache)[name], most, whole)
             self._peaks[name] = most if most and ample else calendar.peak_during(*asked)
         return [Use(spans[0][0], spans[-1][1], self._peaks[name], "")] if self._peaks[name] else []
 
-    def _ranked(self, sites: Sites, preferred: Mapping[str, int]) -> dict[str, int]:
+    def _ranked(self, sites: Sites, preferred: Mapping[str, int], cost: Cost | None) -> dict[str, int]:
         """By node, the slots. Nodes that are partly booked come first, which leaves whole ones for others."""
         first = [sites.by_name[name] for name in preferred if name in sites.by_name]
-        rest = [site for site in sites.in_order if site.name not in preferred] if first else sites.in_order
-        found, lacking, spare = [], sites.task.replicas, SAMPLE if self.simple else len(sites.by_name)
+        rest = (site for site in sites.in_order if site.name not in preferred) if first else sites.in_order
+        usable, lacking, spare = [], sites.task.replicas, SAMPLE if self.simple else len(sites.by_name)
         for site in (*first, *rest):
+            self.nodes_visited += 1
             if slots := sites.throughout(site, self._uses(site.name)):
-                found.append((site, slots))
+                usable.append((site, slots))
                 if (lacking := lacking - slots) < 0 and (spare := spare - 1) < 0:
                     break
 
-        def rank(each: tuple[Site, int]) -> tuple[object, ...]:
-            site, slots = each
-            stuck = site.busy and self._stuck(site.name, sites.needs)
-            return site.name not in preferred, stuck, site.wasteful, slots == site.slots, site.busy, slots
+        def rank(offer: tuple[Site, int]) -> tuple[object, ...]:
+            site, slots = offer
+            is_stuck = site.busy and self._has_unevictable_pods(site.name, sites.needs)
+            first = cost(site.name, self._spans) if cost else site.name not in preferred
+            return first, site.troubled, is_stuck, site.wasteful, slots == site.slots, site.busy, slots
 
-        return {site.name: slots for site, slots in (found if lacking > 0 else sorted(found, key=rank))}
-
-    def _fill(self, ranked: list[dict[str, int]], fixed: Nodes) -> Nodes | Short:
-        found: Nodes = {each.task.name: {} for each in self.tasks}
-        planned: dict[str, Amounts] = {}
-        in_domain = Counter[tuple[str, str, str | None]]()
-        occupied: set[tuple[str, str, str | None]] = set()
-
-        def add(each: Sites, name: str, wanted: int) -> int:
-            labels, task = self._cache.nodes[name].labels, each.task.name
-            taken = amounts.total([calendar.peak(self._uses(name)), planned.get(name, {})])
-            domains = {(task, key, labels.get(key)): most for key, most in each.most.items()}
-            if any((other, key, labels.get(key)) in occupied for other, key in self._apart[task]):
-                return 0
-            left = (most - in_domain[domain] for domain, most in domains.items())
-            if count := min(wanted, room.how_many(each.by_name[name].room, taken, each.needs), *left):
-                found[task][name] = found[task].get(name, 0) + count
-                planned[name] = amounts.total([planned.get(name, {}), amounts.times(each.needs, count)])
-                in_domain.update(dict.fromkeys(domains, count))
-                occupied.update((task, key, labels[key]) for _, key in self._apart[task] if key in labels)
-            return count
-
-        missing = {each: each.task.replicas for each in self.tasks}
-        for each in self.tasks:
-            for name, count in fixed.get(each.task.name, {}).items():
-                wanted = min(count, missing[each])
-                if wanted and name not in each.by_name:
-                    return Short(
-                        each, each.task.replicas - wanted, f"it is in use on {name}, which no longer suits it"
-                    )
-                if wanted and (added := add(each, name, wanted)) < wanted:
-                    fit = each.task.replicas - wanted + added
-                    return Short(each, fit, f"it is held on {name}, which is taken then")
-                missing[each] -= wanted
-        for each, names in zip(self.tasks, ranked, strict=True):
-            for name in names:
-                if not missing[each]:
-                    break
-                missing[each] -= add(each, name, missing[each])
-            if missing[each]:
-                return Short(each, each.task.replicas - missing[each])
-        return found
+        return {site.name: slots for site, slots in (usable if lacking > 0 else sorted(usable, key=rank))}
 
     def explain(self, short: Short) -> str:
-        """What it is short of, in the spans of the last `place`."""
+        self._look_at(short.spans)
         sites, task = short.sites, short.sites.task
         one = amounts.describe(amounts.subtract(sites.needs, {"pods": amounts.ONE}))
-        cause = short.cause or (self._scarcest(short) if sites.by_name else sites.why_none())
+        fitting = sum(short.placement.nodes.get(task.name, {}).values())
+        cause = self._cause(short, task.replicas - fitting)
         if task.replicas == 1:
             return f"No node has room for the member of task {task.name}, with {one}: {cause}"
         members = f"{task.replicas} members of task {task.name}, each with {one}"
-        return f"The nodes have room for {short.fit} of the {members}: {cause}"
+        return f"The nodes have room for {fitting} of the {members}: {cause}"
 
-    def _scarcest(self, short: Short) -> str:
-        sites, slots = short.sites, Counter[str]()
+    def _cause(self, short: Short, missing: int) -> str:
+        sites, node = short.sites, short.placement.blocked_node
+        if node and node not in sites.by_name:
+            return f"it is in use on {node}, which no longer suits it"
+        if node:
+            return f"it is held on {node}, which is {next(self._outages_of([node]), 'taken then')}"
+        if not sites.by_name:
+            return sites.why_none()
+        if unmet := sites.unmet_rule(short.spans[0][0] <= self._now):
+            return unmet
+        if sites.together:
+            said = f"its pod affinity keeps it within one {', '.join(sorted(sites.together))}"
+        else:
+            said = self._scarcest(sites, missing)
+        if apart := sorted({*sites.apart, *sites.spread.keys}):
+            said += f", on nodes that differ in {', '.join(apart)} as it asks"
+        if any(self._neighbours()):
+            said += ", away from other bookings as anti-affinity asks"
+        out = Counter(self._outages_of(sorted(self._outages.keys() & sites.by_name.keys())))
+        states = [f"{n} suitable {'node is' if n == 1 else 'nodes are'} {state}" for state, n in out.items()]
+        return f"{said}, while {' and '.join(states[:3])}" if states else said
+
+    def _outages_of(self, names: Sequence[str]) -> Iterator[str]:
+        """For each of these nodes that has an outage in the spans, a few words on that."""
+        spans = self._spans
+        for name in names:
+            outage = self._outages.get(name)
+            uses = outages.uses(outage, spans[0][0], spans[-1][1], self._now) if outage else []
+            for use in calendar.during(uses, spans)[:1]:
+                if window := self._cache.maintenance.get(use.key):
+                    yield f"down for the maintenance {window.name}"
+                elif use.key == outages.WITHHELD:
+                    yield "new, and may be replacing another"
+                else:
+                    yield self._cache.nodes[name].trouble or "short of healthy devices"
+
+    def _scarcest(self, sites: Sites, missing: int) -> str:
+        slots = Counter[str]()
         for site in sites.in_order[:SAMPLE]:
             taken = calendar.peak(self._uses(site.name))
             for resource, value in sites.needs.items():
                 slots[resource] += room.how_many(site.room, taken, {resource: value})
         scarcest = min(slots, key=lambda resource: (slots[resource], "/" not in resource, resource))
-        lacking = sites.needs[scarcest] * (sites.task.replicas - short.fit)
-        said = f"short of {amounts.describe({scarcest: lacking})}"
+        said = f"short of {amounts.describe({scarcest: sites.needs[scarcest] * missing})}"
         sampled = ((self._cache.nodes[site.name].capacity, site.room) for site in sites.in_order[:SAMPLE])
-        if share := max(whole.get(scarcest, 0) - left.get(scarcest, 0) for whole, left in sampled):
+        if (share := max(whole.get(scarcest, 0) - left.get(scarcest, 0) for whole, left in sampled)) > 0:
             said += f", as DaemonSets take up to {amounts.describe({scarcest: share})} of a node"
-        return f"{said}, on nodes that differ in {', '.join(sites.most)} as it asks" if sites.most else said
+        return said

@@ -11,6 +11,7 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import MEMBER_BYTES, Timeline, Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times, Window
+from dibs.model.terms import Term
 from dibs.scheduling.admission import admit, overstayers
 from dibs.scheduling.capacity import until
 from dibs.scheduling.capacity.excesses import MEMBERS, Excess, NamespaceLimit, of_limit
@@ -31,6 +32,8 @@ class No(NamedTuple):
     free_at: float = 0
     retry_at: float = math.inf
     contested: bool = False
+    reach: Span | None = None
+    partners: tuple[Term, ...] = ()
 
 
 def queue_of(cache: Cache, namespace: str) -> str | Cause:

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping, Sequence
 from functools import cached_property
-from itertools import islice
 from operator import attrgetter
 from typing import NamedTuple
 
 import orjson
 
-from dibs.model import Amounts, Cache, Node, PendingPod, Reservation, amounts, terms
+from dibs.model import Amounts, Cache, Node, PendingPod, Reservation, ReservationSet, amounts, terms
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
 from dibs.model.sets import Task
+from dibs.model.terms import Term
 from dibs.scheduling.capacity import room
-from dibs.scheduling.fit import control_plane, node_rules, volumes
+from dibs.scheduling.fit import control_plane, gang, node_rules, volumes
+from dibs.scheduling.fit.pod_affinity import PodAffinity
+from dibs.scheduling.fit.reasons import UnfitReason
+from dibs.scheduling.fit.spread import Spread
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
 
@@ -21,6 +24,7 @@ from dibs.scheduling.reservation import asks
 class Site(NamedTuple):
     """A node that suits a task. They sort from the best to the worst."""
 
+    troubled: bool  # it is cordoned or not Ready now, or has unhealthy devices
     wasteful: bool  # it has devices that the task does not need
     busy: bool  # its pods leave room for no member now
     slots: int  # how many members it takes when it is empty
@@ -33,6 +37,17 @@ def owner(cache: Cache, member: Reservation) -> PendingPod:
     return quota.steer(cache, member, asks.admitted_template(cache, member))
 
 
+def partner_terms(cache: Cache, rsvset: ReservationSet) -> tuple[Term, ...]:
+    """The set's terms of required affinity that its own members do not meet, so that other pods must."""
+    templates = (task.member.template for task in rsvset.tasks)
+    return tuple(
+        term
+        for pod in templates
+        if not gang.self_affinity(cache, pod)
+        for term in terms.required(pod.spec, "podAffinity", pod.namespace, pod.labels)
+    )
+
+
 def of(cache: Cache, member: Reservation) -> Mapping[str, Site]:
     pod, needs, rooms = owner(cache, member), room.shape(cache, member), room.rooms(cache)
     alike: dict[int, tuple[bool, int]] = {}  # Nodes of one size share one object for their room.
@@ -43,11 +58,11 @@ def of(cache: Cache, member: Reservation) -> Mapping[str, Site]:
             wasteful = any("/" in name and name not in needs for name in whole)
             alike[id(whole)] = wasteful, room.how_many(whole, {}, needs)
         wasteful, slots = alike[id(whole)]
-        if not slots or node_rules.unfit_reason(pod, node):
+        if not slots or node_rules.unfit_reason(pod, node.recovered):
             return None
         used = cache.pods.used(node.name) if cache.pods.on_node[node.name] else None
         busy = used is not None and not room.how_many(node.capacity, used, needs)
-        return Site(wasteful, busy, slots, node.name, whole)
+        return Site(bool(node.trouble or node.unhealthy), wasteful, busy, slots, node.name, whole)
 
     rules = pod.spec.get("nodeSelector"), terms.node_terms(pod.spec), pod.spec.get("tolerations")
     key = "sites", orjson.dumps(rules), pod.pending.features, *needs.items(), room.daemons_key(cache)
@@ -62,7 +77,7 @@ class Sites:
 
     def __init__(self, cache: Cache, task: Task) -> None:
         self.task, self.needs, self.by_name = task, room.shape(cache, task.member), of(cache, task.member)
-        self._cache = cache
+        self.pod, self._cache = owner(cache, task.member), cache
         self._beside: dict[tuple[int, int], tuple[int, Amounts]] = {}
 
     @cached_property
@@ -74,16 +89,40 @@ class Sites:
         return sum(map(attrgetter("slots"), self.by_name.values()))
 
     @cached_property
-    def most(self) -> dict[str, int]:
-        """By node label: how many members one domain may take, under anti-affinity or a spread rule."""
-        pod = self.task.member.template
-        found = {term.topology_key: 1 for term in pod.repels if term.selects(pod.labels)}
-        for rule in pod.spec.get("topologySpreadConstraints") or ():
-            selector, key = terms.pod_selector(rule, pod.labels), rule["topologyKey"]
-            if rule.get("whenUnsatisfiable") == "DoNotSchedule" and selector is not None:
-                domains = len({self._cache.nodes[name].labels.get(key) for name in self.by_name}) or 1
-                found.setdefault(key, max(-(-self.task.replicas // domains), rule["maxSkew"]))
-        return found
+    def spread(self) -> Spread:
+        return Spread(self._cache, self.pod, later=True)
+
+    @cached_property
+    def together(self) -> set[str]:
+        """The node labels in which the members must agree."""
+        return gang.self_affinity(self._cache, self.pod)
+
+    @cached_property
+    def apart(self) -> set[str]:
+        """The node labels in which the members must differ."""
+        return gang.repelling_keys(self._cache, self.pod, self.pod)
+
+    @cached_property
+    def has_pod_rules(self) -> bool:
+        attracted = terms.section(self.pod.spec, "podAffinity").get(terms.REQUIRED)
+        return bool(attracted or self.apart or self.spread.keys)
+
+    @cached_property
+    def _affinity(self) -> PodAffinity:
+        return PodAffinity(self._cache, self.pod, asks.Everyone())
+
+    def lacks_partners(self, node: Node, has_begun: bool) -> UnfitReason | None:
+        """Whether required affinity rules the node out. Today's pods do not bind a later run of theirs."""
+        return self._affinity.not_attracted(node) if has_begun or not self.together else None
+
+    def unmet_rule(self, has_begun: bool) -> str:
+        """Why affinity or spread rules out every node for even the first member, if so."""
+        self.spread.reset()
+        unfit_reason = None
+        for node in map(self._cache.nodes.__getitem__, self.by_name):
+            if not (unfit_reason := self.lacks_partners(node, has_begun) or self.spread.unfit_reason(node)):
+                return ""
+        return f"it would be {unfit_reason.summary} ({unfit_reason.detail})" if unfit_reason else ""
 
     def beside(self, site: Site, taken: Amounts) -> int:
         """Equal amounts are mostly one object. It is kept here, so that no other gets its id."""
@@ -101,10 +140,10 @@ class Sites:
 
     def why_none(self) -> str:
         cache, member = self._cache, self.task.member
-        pod, rooms = owner(cache, member), room.rooms(cache)
-
+        pod, rooms = self.pod, room.rooms(cache)
+        nodes = [node.recovered for node in cache.nodes.values()]
         for name in self.needs:
-            if rooms and not any(room.how_many(n.capacity, {}, {name: 1}) for n in cache.nodes.values()):
+            if rooms and not any(room.how_many(n.capacity, {}, {name: 1}) for n in nodes):
                 return f"no node has any {name}"
 
         def lacking(whole: Amounts) -> str:
@@ -114,7 +153,7 @@ class Sites:
 
         causes: set[str] = set()
         taken: dict[str, int] = {}  # by resource: the most that DaemonSets take of a node that would do
-        for node in islice(cache.nodes.values(), 500):
+        for node in nodes[:500]:
             if name := lacking(node.capacity):
                 causes.add(f"on a node with too little {name}")
             elif unfit_reason := (

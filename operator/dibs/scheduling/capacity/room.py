@@ -33,9 +33,9 @@ def daemons_key(cache: Cache) -> int:
 
 
 def rooms(cache: Cache) -> Mapping[str, Amounts]:
-    """By node: its capacity, less its DaemonSets."""
+    """By node: its capacity with all its devices healthy, less its DaemonSets."""
     return cache.scans.of(
-        ("rooms", daemons_key(cache)), lambda node: pods.shared(daemon_sets.room(cache, node)), True
+        ("rooms", daemons_key(cache)), lambda node: pods.shared(daemon_sets.room(cache, node.recovered)), True
     )
 
 
@@ -80,8 +80,7 @@ class Room:
             if use.end > start and use.key != self._own:
                 if use.key not in left:
                     entry = self._entries.get(use.key)
-                    counted = entry and (self._counts is None or self._counts(entry))
-                    left[use.key] = entry.on_nodes.get(name, {}) if entry and counted else {}
+                    left[use.key] = entry.on_nodes.get(name, {}) if entry and self.counts(entry) else {}
                 if more := amounts.subtract(use.amount, left[use.key]):
                     found.append(use._replace(amount=more))
                 left[use.key] = amounts.subtract(left[use.key], use.amount)
@@ -112,6 +111,9 @@ class Room:
     def in_namespace(self, name: str, start: float, end: float) -> list[Use]:
         timeline = self._cache.calendar.namespaces.get(name)
         return self._counted(timeline.between(start, end)) if timeline else []
+
+    def counts(self, entry: Entry) -> bool:
+        return self._counts is None or self._counts(entry)
 
     def within(self, queue: str, ancestor: str) -> bool:
         return ancestor in self._lines.get(queue, ())

@@ -25,7 +25,7 @@ class PodAffinity:
         return (
             self.repelled(node)
             or _within(self._avoided, node, "ruled out by the pod's anti-affinity")
-            or self._not_attracted(node)
+            or self.not_attracted(node)
         )
 
     def repelled(self, node: Node) -> UnfitReason | None:
@@ -60,7 +60,7 @@ class PodAffinity:
         partners = _partners(self._cache, self._pod, self._wanted, self._own)
         return self._domains((term.topology_key, other) for other in partners for term in self._wanted)
 
-    def _not_attracted(self, node: Node) -> UnfitReason | None:
+    def not_attracted(self, node: Node) -> UnfitReason | None:
         for key in (term.topology_key for term in self._wanted):
             if (here := node.labels.get(key)) is None:
                 return UnfitReason("ruled out by the pod's affinity", f"the node has no label {key}")

@@ -21,7 +21,7 @@ class Tally:
 
     def __init__(self, constraint: Json, pod: Pod, domains: Mapping[str, str], pods: list[Placed]) -> None:
         self._constraint, self._domains = constraint, domains
-        selector = terms.pod_selector(constraint, pod.labels)
+        self._selector = selector = terms.pod_selector(constraint, pod.labels)
         self._itself = selector is not None and selectors.matches(selector, pod.labels)
         self._running = dict.fromkeys(domains.values(), 0)
         for labels, node in pods if selector else ():
@@ -33,10 +33,11 @@ class Tally:
         self._counts = dict(self._running)
         self._levels = Counter(self._counts.values())  # how many domains have each count
 
-    def add(self, node: Node) -> None:
-        if self._itself and (domain := self._domains.get(node.name)) is not None:
+    def add(self, labels: Labels, node: Node, count: int) -> None:
+        domain = self._domains.get(node.name)
+        if domain is not None and self._selector is not None and selectors.matches(self._selector, labels):
             self._levels -= Counter([self._counts[domain]])
-            self._counts[domain] += 1
+            self._counts[domain] += count
             self._levels[self._counts[domain]] += 1
 
     def unfit_reason(self, node: Node) -> UnfitReason | None:
@@ -50,10 +51,10 @@ class Tally:
 
 
 class Spread:
-    """The other pods are counted once, however many nodes are judged."""
+    """The other pods are counted once, however many nodes are judged. At a `later` time, none of today's."""
 
-    def __init__(self, cache: Cache, pod: Pod, future: Iterable[Placed] = ()) -> None:
-        self._cache, self._pod, self._future = cache, pod, future
+    def __init__(self, cache: Cache, pod: Pod, future: Iterable[Placed] = (), later: bool = False) -> None:
+        self._cache, self._pod, self._future, self._later = cache, pod, future, later
         stated = pod.spec.get("topologySpreadConstraints") or ()
         self._hard = [each for each in stated if each.get("whenUnsatisfiable") == "DoNotSchedule"]
         self.keys: list[str] = [each["topologyKey"] for each in self._hard]
@@ -61,11 +62,20 @@ class Spread:
     def unfit_reason(self, node: Node) -> UnfitReason | None:
         return next(filter(None, (each.unfit_reason(node) for each in self.tallies)), None)
 
+    def add(self, pod: Pod, node: Node, count: int) -> None:
+        """Count so many pods like this one on the node, until the next `reset`."""
+        for tally in self.tallies if pod.namespace == self._pod.namespace else ():
+            tally.add(pod.labels, node, count)
+
+    def reset(self) -> None:
+        for tally in self.tallies:
+            tally.reset()
+
     @cached_property
     def tallies(self) -> list[Tally]:
         if not self._hard:
             return []
-        others = self._cache.placed.in_namespace[self._pod.namespace].values()
+        others = () if self._later else self._cache.placed.in_namespace[self._pod.namespace].values()
         pods = [(pod.labels, pod.node) for pod in others if not pod.deleting and pod.uid != self._pod.uid]
         pods += self._future
         return [Tally(each, self._pod, self._domains(each), pods) for each in self._hard]
@@ -76,7 +86,7 @@ class Spread:
         policies = [constraint.get(key) for key in ("topologyKey", "nodeAffinityPolicy", "nodeTaintsPolicy")]
         reads = self.keys, policies, spec.get("nodeSelector"), terms.node_terms(spec), spec.get("tolerations")
         ask = partial(self._domain, constraint)
-        return self._cache.scans.of(("spread", orjson.dumps(reads)), ask, at_once=True)
+        return self._cache.scans.of(("spread", self._later, orjson.dumps(reads)), ask, at_once=True)
 
     def _domain(self, constraint: Json, node: Node) -> str | None:
         spec = self._pod.spec
@@ -85,7 +95,8 @@ class Spread:
         honours_affinity = constraint.get("nodeAffinityPolicy") != "Ignore"
         if honours_affinity and not terms.selects_node(spec, node.name, node.labels):
             return None
+        taints = (node.recovered if self._later else node).taints
         honours_taints = constraint.get("nodeTaintsPolicy") == "Honor"
-        if honours_taints and selectors.untolerated(node.taints, spec.get("tolerations") or ()):
+        if honours_taints and selectors.untolerated(taints, spec.get("tolerations") or ()):
             return None
         return node.labels[constraint["topologyKey"]]

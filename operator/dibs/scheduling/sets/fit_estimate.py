@@ -1,16 +1,17 @@
 """How many more of a set's members would fit if some pods were gone. First fit, so it can err either way."""
 
-from collections import defaultdict, deque
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
 from dibs.api import Purpose
-from dibs.model import Amounts, Cache, Node, Pod, Reservation, amounts, terms
+from dibs.model import Amounts, Cache, Node, Pod, Reservation, amounts
+from dibs.model.reservations import BLANK_POD
 from dibs.model.sets import ReservationSet
 from dibs.scheduling.drain import eviction
-from dibs.scheduling.fit import node_rules, pod_affinity, resources
-from dibs.scheduling.fit.spread import SKEWED
+from dibs.scheduling.fit import gang, node_rules, pod_affinity, resources
+from dibs.scheduling.fit.gang import Gang, GangTask
+from dibs.scheduling.fit.spread import SKEWED, Spread
 from dibs.scheduling.reservation import asks
 from dibs.scheduling.sets.member_summary import MemberSummary, TaskSummary
 
@@ -30,8 +31,7 @@ def shared_topology(cache: Cache, rsvset: ReservationSet) -> list[str]:
     pods = [task.member.template for task in rsvset.tasks]
     if not all(pod_affinity.first_of_its_group(cache, pod) for pod in pods):
         return []
-    stated = (terms.required(pod.spec, "podAffinity", pod.namespace, pod.labels) for pod in pods)
-    return sorted(set.intersection(*({term.topology_key for term in each} for each in stated)))
+    return sorted(set.intersection(*(gang.self_affinity(cache, pod) for pod in pods)))
 
 
 class Estimate:
@@ -50,10 +50,11 @@ class Estimate:
         largest = sorted(
             summary.tasks, key=lambda t: sorted(t.task.member.template.requests.items()), reverse=True
         )
+        together = shared_topology(cache, summary.rsvset)
         self._tasks = [
-            _Task(cache, each, pending, removable, anywhere, empty, summary.now)
-            for each in largest
-            if (pending := each.counts()["pending"])
+            _gang_task(cache, task, removable, anywhere, empty, together, summary.now)
+            for task in largest
+            if task.counts()["pending"]
         ]
 
     def would_assemble(self) -> bool:
@@ -62,97 +63,63 @@ class Estimate:
     def domain(self) -> dict[str, str] | None:
         """The labels of the first zone or rack that would do, which are none for a gang that may spread."""
         cache, rsvset = self._cache, self._summary.rsvset
-        if not (keys := shared_topology(cache, rsvset)):
-            return {} if self._fits(None) else None
-        nodes: dict[tuple[tuple[str, str], ...], list[str]] = defaultdict(list)
-        for node in cache.nodes.values():
-            nodes[tuple(_domains(node, keys))].append(node.name)
-        held_on = {member.node for member in self._summary.live if member.ready}
-        usable = (d for d in nodes if len(d) == len(keys) and (not held_on or held_on.intersection(nodes[d])))
-        in_order = sorted(usable, key=lambda each: (dict(each) != rsvset.status.topology_domain, each))
-        return next((dict(each) for each in in_order if self._fits(nodes[each])), None)
-
-    def _fits(self, among: list[str] | None) -> bool:
-        short = self._short
-        planned: dict[str, Amounts] = {}
-        for task in self._tasks:
-            short -= task.place(min(task.pending, short), among, planned)
-        return short <= 0
+        held = [member for member in self._summary.live if member.ready]
+        templates = {task.name: task.member.template for task in rsvset.tasks}
+        neighbours = [(templates.get(m.slot.task if m.slot else "", m.template), m.node) for m in held]
+        pending = Gang(self._tasks, self._short, {}, neighbours, [member.node for member in held])
+        placement = gang.place(cache, pending, lambda d: (dict(d) != rsvset.status.topology_domain, d))
+        return None if placement.missing else dict(placement.domain)
 
 
-class _Task:
-    def __init__(
-        self,
-        cache: Cache,
-        task: TaskSummary,
-        pending: int,
-        removable: Removable,
-        anywhere: bool,
-        empty: bool,
-        now: float,
-    ) -> None:
-        member = task.task.member
-        # Only a member has had an ask, which shows what admission adds.
-        judged = next((m for m in task.live.values() if not m.ready), member)
-        judged = replace(judged, slot=None) if anywhere else judged
-        self.pending, self._nodes, self._needs = pending, cache.nodes, cache.amount(member)
-        self._node_filter = None if empty else asks.NodeFilter(cache, judged, now)
-        owner = replace(asks.as_admitted(cache, judged), requests=self._needs)
-        self._apart = [term.topology_key for term in owner.repels if term.selects(owner.labels)]
-        held_on = (cache.nodes.get(m.node) for m in (task.live.values() if self._apart else ()) if m.ready)
-        self._taken = {domain for node in held_on if node for domain in _domains(node, self._apart)}
+def _gang_task(
+    cache: Cache,
+    task: TaskSummary,
+    removable: Removable,
+    anywhere: bool,
+    empty: bool,
+    together: list[str],
+    now: float,
+) -> GangTask:
+    member, needs = task.task.member, cache.amount(task.task.member)
+    # Only a member has had an ask, which shows what admission adds.
+    judged = next((m for m in task.live.values() if not m.ready), member)
+    judged = replace(judged, slot=None) if anywhere else judged
+    owner, node_filter = (
+        replace(asks.as_admitted(cache, judged), requests=needs),
+        asks.NodeFilter(cache, judged, now),
+    )
 
-        def staying(node: Node) -> tuple[Amounts, int] | None:
-            """What the pods that stay use, and how many members fit beside them."""
-            if node_rules.unfit_reason(owner, node):
-                return None
-            used = amounts.load([pod for pod in _occupants(cache, node) if not removable.test(pod, member)])
-            return (used, count) if (count := resources.how_many(node, used, self._needs)) else None
+    def staying(node: Node) -> tuple[Amounts, int] | None:
+        """What the pods that stay use, and how many members fit beside them."""
+        if node_rules.unfit_reason(owner, node):
+            return None
+        used = amounts.load([pod for pod in _occupants(cache, node) if not removable.test(pod, member)])
+        return (used, count) if (count := resources.how_many(node, used, needs)) else None
 
-        rank = asks.priority(cache, member), eviction.entitled(cache, member)
-        self._staying = cache.scans.of(("estimate", removable.key, rank, cache.signature(owner)), staying)
+    rank = asks.priority(cache, member), eviction.entitled(cache, member)
+    by_node = cache.scans.of(("estimate", removable.key, rank, cache.signature(owner)), staying)
 
-    def place(self, wanted: int, among: list[str] | None, planned: dict[str, Amounts]) -> int:
-        """Add up to `wanted` members to `planned`, and return how many that were."""
-        names = sorted(self._staying if among is None else self._staying.keys() & among)
-        spread = self._node_filter.filter.spread if self._node_filter and names else None
-        tallies = spread.tallies if spread else []
-        for tally in tallies:
-            tally.reset()
-        # Under a spread rule, a domain that was passed over can take a member once the others have caught up.
-        domains: dict[Hashable, deque[Node]] = defaultdict(deque)
-        for node in map(self._nodes.__getitem__, names):
-            domains[tuple(_domains(node, spread.keys)) if spread and tallies else ()].append(node)
-        one, taken = {**self._needs, "pods": amounts.ONE}, set(self._taken)
-        slots = {name: self._staying[name][1] for name in names}
-        for name in planned.keys() & slots:
-            used = amounts.total([self._staying[name][0], planned[name]])
-            slots[name] = resources.how_many(self._nodes[name], used, self._needs)
-        placed, before = 0, -1
-        while before < placed < wanted:
-            before = placed
-            for nodes in domains.values():
-                while placed < wanted and (found := self._first_fit(nodes, slots, taken)):
-                    placed += 1
-                    slots[found.name] -= 1
-                    planned[found.name] = amounts.total([planned.get(found.name, {}), one])
-                    taken.update(_domains(found, self._apart))
-                    for tally in tallies:
-                        tally.add(found)
-        return placed
+    def slots(name: str, planned: Amounts) -> int:
+        used, count = by_node[name]
+        return (
+            resources.how_many(cache.nodes[name], amounts.total([used, planned]), needs) if planned else count
+        )
 
-    def _first_fit(
-        self, nodes: deque[Node], slots: dict[str, int], taken: set[tuple[str, str]]
-    ) -> Node | None:
-        """Nodes that will never take another member are dropped on the way."""
-        while nodes:
-            node = nodes[0]
-            if slots[node.name] and taken.isdisjoint(_domains(node, self._apart)):
-                unfit_reason = self._node_filter.unfit(node) if self._node_filter else None
-                if unfit_reason is None or unfit_reason.summary == SKEWED:
-                    return None if unfit_reason else node
-            nodes.popleft()
-        return None
+    def is_ruled_out(node: Node) -> bool:
+        unfit_reason = None if empty else node_filter.unfit(node)
+        return unfit_reason is not None and unfit_reason.summary != SKEWED
+
+    return GangTask(
+        name=task.task.name,
+        count=task.counts()["pending"],
+        pod=owner,
+        needs={**needs, "pods": amounts.ONE},
+        offers=[(name, by_node[name][1]) for name in sorted(by_node)],
+        slots=slots,
+        is_ruled_out=is_ruled_out,
+        spread=Spread(cache, BLANK_POD) if empty else node_filter.filter.spread,
+        together=together,
+    )
 
 
 def _occupants(cache: Cache, node: Node) -> list[Pod]:
@@ -160,7 +127,3 @@ def _occupants(cache: Cache, node: Node) -> list[Pod]:
     pods = resources.occupants(cache, node)
     swaps = (each for each in cache.pods.bridges[node.name].values() if each.purpose is Purpose.SWAP)
     return [*pods, *(each for each in swaps if all(pod.holder != each.holder for pod in pods))]
-
-
-def _domains(node: Node, keys: Iterable[str]) -> list[tuple[str, str]]:
-    return [(key, node.labels[key]) for key in keys if key in node.labels]

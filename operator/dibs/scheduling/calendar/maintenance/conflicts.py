@@ -39,8 +39,9 @@ class Conflict(NamedTuple):
 
 def current(cache: Cache, maintenance: Maintenance, now: float) -> list[Conflict]:
     """The conflicts as they stand. A subject has an obstacle once it has been told that it cannot move."""
+    stranded = cache.calendar.lost | cache.calendar.clashing
     booked = (
-        Conflict(at, cache.sets[uid], Obstacle.NO_ROOM if cache.calendar.entries[uid].lost else None)
+        Conflict(at, cache.sets[uid], Obstacle.NO_ROOM if uid in stranded else None)
         for uid, at in booked_during(cache, maintenance, now).items()
     )
     held = (
@@ -68,9 +69,13 @@ def booked_during(cache: Cache, maintenance: Maintenance, now: float) -> dict[st
             ]
         return next((spans[0][0] for spans in meetings if spans), None)
 
-    timelines = filter(None, map(cache.calendar.nodes.get, cache.nodes_under(maintenance)))
-    planned = {uid for timeline in timelines for uid in timeline} & cache.sets.keys()
-    return {uid: at for uid in planned if (at := first_meeting(cache.calendar.entries[uid].times))}
+    nodes, firsts = set(cache.nodes_under(maintenance)), {}
+    planned = {uid for name in nodes for uid in cache.calendar.nodes.get(name, ())}
+    for uid in planned & cache.sets.keys():
+        stretches = (s for s in cache.calendar.entries[uid].stretches if not nodes.isdisjoint(s.on_nodes))
+        if at := next(filter(None, (first_meeting(stretch.times) for stretch in stretches)), None):
+            firsts[uid] = at
+    return firsts
 
 
 def held_during(

@@ -1,0 +1,29 @@
+"""Keeps a node that may only be replacing another from the requests that wait for room.
+
+A rolling upgrade adds a node shortly before it removes one. A booking that was confirmed on the extra room
+would be lost again each time. Near windows cannot wait, and get a new node at once.
+"""
+
+from dibs.model import Cache, ReservationSet, nodes
+from dibs.model.custom_resource import LATEST
+from dibs.scheduling.conditions import Reason
+
+SETTLE_SECONDS = 600
+# While another node is being drained, a node counts as new for so long.
+DRAIN_SECONDS = 2 * 3600
+
+
+def withheld(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[list[str], float]:
+    """The new nodes that came while this request or another waited, and when to look at them again."""
+    young = [node for node in cache.nodes.values() if node.created > now - DRAIN_SECONDS]
+    if not young:
+        return [], LATEST
+    if not any(node.unavailable in (nodes.CORDONED, nodes.BEING_REMOVED) for node in cache.nodes.values()):
+        young = [node for node in young if node.created > now - SETTLE_SECONDS]
+    askers = (cache.bookings.get(uid) or cache.sets.get(uid) for uid in cache.calendar.refusals)
+    refusals = cache.calendar.refusals
+    waiting = (a.created for a in askers if a and refusals[a.uid].reason == Reason.NO_ROOM) if young else ()
+    since = min([(cache.bookings.get(rsvset.booking) or rsvset).created, *waiting])
+    settling = {node.name: node.created + SETTLE_SECONDS for node in young if node.created > since}
+    again = (time if time > now else now + SETTLE_SECONDS for time in settling.values())
+    return sorted(settling), min(again, default=LATEST)

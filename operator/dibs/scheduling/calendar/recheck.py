@@ -1,0 +1,154 @@
+"""Keeps a confirmation true when the cluster changes or time passes. If not all fit, the oldest win."""
+
+import math
+from collections import deque
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from dibs.api.booking import Confirmation, Plan, nodes_at
+from dibs.model import Cache, ReservationSet
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Span, clipped
+from dibs.scheduling.calendar import confirm, horizon, limits, placing, replan
+from dibs.scheduling.calendar.actions import Confirm
+from dibs.scheduling.calendar.fit import Fit
+from dibs.scheduling.calendar.limits import Limits
+from dibs.scheduling.calendar.placing import Clash
+from dibs.scheduling.calendar.replan import Counts, Made, NoRoom
+from dibs.scheduling.capacity import outages, room
+from dibs.scheduling.capacity.room import Room
+
+
+def recheck(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
+    entry = cache.calendar.entries.get(rsvset.uid)
+    times = entry.times if entry else rsvset.times and rsvset.times.cut(stored.until)
+    spans = horizon.spans_of(times, now) if times and not stored.lapsed else []
+    change = Confirm(rsvset, stored)
+    if spans:
+        change = _as_far_as_it_fits(cache, rsvset, stored, spans, now)
+    wanted = change.confirmation.model_copy(update={"digest": rsvset.calendar_digest})
+    return None if wanted == stored and not change.before else replace(change, confirmation=wanted)
+
+
+def in_doubt(cache: Cache) -> set[str]:
+    """The sets that a new leader rechecks before it answers any request. The others can wait."""
+    timelines, entries = cache.calendar.nodes, cache.calendar.entries
+    doubtful_nodes = (timelines.keys() - cache.nodes.keys()) | outages.by_node(cache).keys()
+    doubtful_nodes |= {name for name, node in cache.nodes.items() if node.unavailable}
+    unsure = {uid for uid, rsvset in cache.sets.items() if uid not in entries or rsvset.window_start}
+    unsure |= {uid for uid, entry in entries.items() if entry.lost or entry.clashes or entry.times.recurs}
+    return unsure | {uid for name in doubtful_nodes for uid in timelines.get(name, ())}
+
+
+def next_due(rsvset: ReservationSet, now: float) -> float:
+    """When a recurring set changes nodes, or has no confirmed window left."""
+    stored = rsvset.confirmation
+    times = [*(start for start, _ in stored.plan or ()), stored.checked or 0] if stored else []
+    return min((time for time in times if time > now), default=LATEST)
+
+
+def _as_far_as_it_fits(
+    cache: Cache, rsvset: ReservationSet, stored: Confirmation, spans: Sequence[Span], now: float
+) -> Confirm:
+    """A recurring set is confirmed up to its first window that does not fit, and is lost if that is next."""
+    cause, end = _over_limit(cache, rsvset, stored, spans, now)
+    fitting = [span for span in spans if span[1] <= end]
+    made = Made(stored.plan or [])
+    if fitting and stored.nodes:
+        answer = _nodes_now(cache, rsvset, stored, fitting, now)
+        while isinstance(answer, NoRoom):
+            cause, fitting = answer.message, clipped(fitting, now, answer.clash.span[0])
+            answer = _nodes_now(cache, rsvset, stored, fitting, now) if fitting else made
+        made = answer
+    if not fitting:
+        return Confirm(
+            rsvset, stored.model_copy(update={"lost": stored.lost if _was_displaced(stored) else cause})
+        )
+    checked = fitting[-1][1] if rsvset.times and rsvset.times.recurs else None
+    planned = stored.with_plan(made.plan, checked if cause else None) if stored.nodes else stored
+    update = {"lost": "", "clash": cause, "checked": checked}
+    return Confirm(rsvset, planned.model_copy(update=update), before=made.before)
+
+
+def _was_displaced(stored: Confirmation) -> bool:
+    return stored.lost == replan.DISPLACED
+
+
+def _older(stored: Confirmation) -> Counts:
+    return lambda entry: not entry.lost and entry.since <= stored.since
+
+
+def _over_limit(
+    cache: Cache, rsvset: ReservationSet, stored: Confirmation, spans: Sequence[Span], now: float
+) -> tuple[str, float]:
+    """Why and from when a recurring schedule passes a limit. As its horizon moves on, it meets older ones."""
+    if not (then := stored.limits):
+        return "", LATEST
+    view, needs = Room(cache, rsvset.uid, _older(stored)), confirm.total(cache, rsvset)
+    excesses = (
+        excess
+        for excess in Limits(cache, rsvset, needs, view, booked_only=True).telling_excesses(spans)
+        if excess.taken + excess.needed > then.get(excess.queue.name, {}).get(excess.resource, math.inf)
+    )
+    first = min(excesses, key=lambda excess: excess.start, default=None)
+    return (limits.explain(cache, rsvset, first, now), first.start) if first else ("", LATEST)
+
+
+def _nodes_now(
+    cache: Cache, rsvset: ReservationSet, stored: Confirmation, spans: Sequence[Span], now: float
+) -> Made | NoRoom:
+    """Its own nodes, or else free ones, or those that moves can free, or those of newer entries."""
+    plan, entry = _still_to_come(stored.plan or [], now), cache.calendar.entries.get(rsvset.uid)
+    # What is not confirmed may overlap a newer entry, which keeps its nodes if others will do.
+    is_whole = not (stored.lost or (stored.clash and spans[-1][1] > (stored.checked or 0)))
+    view = Room(cache, rsvset.uid, _older(stored) if is_whole else room.stands)
+    is_near = spans[0][0] < outages.near_until(now)
+    is_suited = not stored.lost and placing.suits_its_nodes(cache, rsvset, plan, is_near)
+    if entry and is_suited and placing.has_room(cache, entry, spans, view, now):
+        return Made(_where_it_is_held(cache, rsvset, plan, spans, now))
+    unspent = placing.unspent(cache, rsvset, now)
+    answer = replan.make_room(cache, unspent, spans, now, room.stands)
+    if isinstance(answer, NoRoom):
+        answer = replan.make_room(cache, unspent, spans, now, _older(stored))
+    return answer
+
+
+def _still_to_come(plan: Plan, now: float) -> Plan:
+    return [(0, nodes_at(plan, now)), *(stretch for stretch in plan if stretch[0] > now)]
+
+
+def _where_it_is_held(
+    cache: Cache, rsvset: ReservationSet, plan: Plan, spans: Sequence[Span], now: float
+) -> Plan:
+    """kube-scheduler may have put members on other nodes. The planned ones are then free again."""
+    held, planned = placing.held_on(cache, rsvset, now) if rsvset.ready else {}, plan[0][1]
+    if all(n <= planned.get(task, {}).get(node, 0) for task in held for node, n in held[task].items()):
+        return plan
+    fit = Fit(cache, placing.unspent(cache, rsvset, now), Room(cache, rsvset.uid), now)
+    placed = placing.place(fit, spans, held, plan)
+    return plan if isinstance(placed, Clash) else placed
+
+
+def preview(cache: Cache, uids: Iterable[str], now: float) -> dict[str, Confirmation]:
+    """What rechecking these sets would store, on them and on those that they move or displace."""
+    entries, changed = cache.calendar.entries, dict[str, Confirmation]()
+    waiting = deque(sorted(entries.keys() & set(uids), key=lambda uid: entries[uid].since))
+    records: dict[str, Confirmation | None] = {}
+    try:
+        with cache.calendar.trying() as put:
+            while waiting:
+                rsvset = cache.sets[waiting.popleft()]
+                change = rsvset.confirmation and recheck(cache, rsvset, rsvset.confirmation, now)
+                for step in (*change.before, change) if change else ():
+                    uid = step.rsvset.uid
+                    records.setdefault(uid, step.rsvset.confirmation)
+                    put(uid, entry := replan.entry_after(cache, step))
+                    cache.sets[uid].confirmation = changed[uid] = step.confirmation
+                    nodes = entry.nodes if entry and not entry.lost else ()
+                    beside = {key for name in nodes for key in cache.calendar.nodes.get(name, ())}
+                    newer = (key for key in beside if entry and entries[key].since > entry.since)
+                    waiting = deque(sorted({*waiting, *newer}, key=lambda key: entries[key].since))
+    finally:
+        for uid, confirmation in records.items():
+            cache.sets[uid].confirmation = confirmation
+    return changed

@@ -1,0 +1,288 @@
+"""Finds nodes for a set by moving the confirmed windows that are in its way, and that have not begun.
+
+The set takes the nodes on which the fewest are in its way. Each of those then takes free nodes, or bumps
+others in its turn, though none that has just been placed. If one finds no place, it is left where it was,
+and the search starts again around it. The search is bounded, so it can miss a plan that exists.
+"""
+
+from collections import Counter, deque
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import NamedTuple
+
+from dibs.api.booking import Nodes, Plan, nodes_at
+from dibs.model import Cache, ReservationSet, amounts
+from dibs.model.bookings import calendar
+from dibs.model.bookings.calendar import Entry, Use
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Span, Times, clipped
+from dibs.scheduling.calendar import horizon, placing
+from dibs.scheduling.calendar.actions import Confirm
+from dibs.scheduling.calendar.fit import Fit
+from dibs.scheduling.calendar.placing import Clash
+from dibs.scheduling.capacity import room, until
+from dibs.scheduling.capacity.room import Room
+
+# A window counts as begun this long before its lead time, so that its move is stored by then.
+MARGIN_SECONDS = 5
+MOST_PLACEMENTS = 120
+DISPLACED = "Its room was given to a more urgent booking"
+
+Counts = Callable[[Entry], bool]
+Displaces = Callable[[str, Entry], bool]
+
+
+class Made(NamedTuple):
+    plan: Plan
+    before: tuple[Confirm, ...] = ()  # the moves and losses of other sets, to be stored in this order
+
+
+class NoRoom(NamedTuple):
+    clash: Clash  # in the present plan
+    message: str
+    reach: Span | None = None  # around the windows that were tried elsewhere. Room there may help
+
+
+def make_room(
+    cache: Cache,
+    rsvset: ReservationSet,
+    spans: Sequence[Span],
+    now: float,
+    counts: Counts | None = None,
+    displaces: Displaces | None = None,
+    preferred: Plan | None = None,
+    withheld: Collection[str] = (),
+) -> Made | NoRoom:
+    """Free nodes, or else nodes that moves can free, or else those of the entries that it `displaces`.
+
+    Entries that `counts` rejects are overlooked. The `withheld` nodes count only for near windows.
+    """
+    fixed = placing.held_on(cache, rsvset, now) if spans[0][0] <= now else {}
+    request = _Request(rsvset, spans, fixed, placing.stored_plan(cache, rsvset.uid) or preferred or [])
+    fit = Fit(cache, rsvset, Room(cache, rsvset.uid, counts), now, withheld)
+    if not isinstance(clash := placing.place(fit, spans, fixed, request.preferred), Clash):
+        return Made(clash)
+    reach = None
+    if all(sites.slots >= sites.task.replicas for sites in fit.tasks):
+        search = _Search(cache, now, counts, withheld)
+        if _cluster_has_room(cache, fit, clash.span, rsvset.uid) and (made := search.run(request)):
+            return made
+        if displaces and (made := _displacing(cache, request, now, counts, displaces)):
+            return made
+        reach = search.reach
+    return NoRoom(clash, placing.explain(fit, rsvset, clash), reach)
+
+
+class _Request(NamedTuple):
+    rsvset: ReservationSet
+    spans: Sequence[Span]
+    fixed: Nodes
+    preferred: Plan
+
+
+def _cluster_has_room(cache: Cache, fit: Fit, span: Span, own: str) -> bool:
+    """Whether all nodes together have the room in this span. If not, no move can help."""
+    rooms = room.rooms(cache).values()
+    by_id, alike = {id(whole): whole for whole in rooms}, Counter(map(id, rooms))
+    capacity = amounts.total(amounts.times(by_id[key], count) for key, count in alike.items())
+    needs = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in fit.tasks)
+    entries = cache.calendar.entries
+    booked = timeline.between(*span) if (timeline := cache.calendar.everywhere.get("")) else []
+    uses = [use for use in booked if use.key != own and fit.view.counts(entries[use.key])]
+    return bool(room.how_many(capacity, calendar.peak(uses), amounts.resources(needs)))
+
+
+def _displacing(
+    cache: Cache, request: _Request, now: float, counts: Counts | None, displaces: Displaces
+) -> Made | None:
+    """The displaced entries that are then in the way move if they can, and otherwise are lost."""
+    entries = cache.calendar.entries
+    displaced = sorted(
+        (key for key in entries if displaces(key, entries[key])), key=lambda k: entries[k].since
+    )
+    with cache.calendar.trying() as put:
+        was = {key: entries[key] for key in displaced if key in cache.sets}
+        for key in was:
+            put(key, None)
+        if not (made := _Search(cache, now, counts).run(request)):
+            return None
+        put(request.rsvset.uid, _entry(cache, request, made.plan))
+        changes = {move.rsvset.uid: move for move in made.before}
+        for key, entry in [*((key, None) for key in changes), *was.items()]:
+            if entry is None:
+                put(key, entry_after(cache, changes[key]))
+                continue
+            put(key, entry)
+            rsvset, spans = cache.sets[key], horizon.spans_of(entry.times, now)
+            if entry.lost or not spans or not (stored := rsvset.confirmation):
+                continue
+            if not placing.has_room(cache, entry, spans, Room(cache, key, room.stands), now):
+                fit = Fit(cache, rsvset, Room(cache, key), now)
+                plan = placing.place(fit, spans, placing.held_on(cache, rsvset, now), stored.plan or [])
+                lost = stored.model_copy(update={"lost": DISPLACED})
+                change = Confirm(rsvset, lost if isinstance(plan, Clash) else stored.with_plan(plan))
+                changes = {key: change, **changes}
+                put(key, entry_after(cache, change))
+    return Made(made.plan, tuple(changes.values()))
+
+
+def entry_after(cache: Cache, change: Confirm) -> Entry | None:
+    """The set's entry in the calendar once this is stored."""
+    rsvset, stored, before = change.rsvset, change.confirmation, cache.calendar.entries.get(change.rsvset.uid)
+    if not (times := rsvset.times) or stored.lapsed:
+        return None
+    entry = calendar.entry(
+        rsvset, stored, Times(times.schedule, times.deadline, before.times.after if before else 0)
+    )
+    return entry._replace(total=cache.in_queue_terms(entry.total))
+
+
+def _entry(cache: Cache, request: _Request, plan: Plan) -> Entry:
+    """An entry that takes the request's spans on the nodes of the plan, and nothing of any limit."""
+    rsvset, spans = request.rsvset, request.spans
+    assert rsvset.times
+    shapes = {task.name: room.shape(cache, task.member) for task in rsvset.tasks}
+    times = Times(rsvset.times.schedule, spans[-1][1], spans[0][0])
+    stretches = calendar.stretches(times, plan, shapes)
+    return Entry(rsvset.queue, 0, times, {}, stretches[0].on_nodes, stretches)
+
+
+class _Unmovable(Room):
+    """The calendar without the windows that could move."""
+
+    def __init__(
+        self, cache: Cache, own: str, counts: Counts | None, can_move: Callable[[Use], bool]
+    ) -> None:
+        super().__init__(cache, own, counts or (lambda _: True))
+        self._can_move = can_move
+
+    def _counted(self, uses: list[Use]) -> list[Use]:
+        return [use for use in super()._counted(uses) if not self._can_move(use)]
+
+
+class _Search:
+    def __init__(
+        self, cache: Cache, now: float, counts: Counts | None, withheld: Collection[str] = ()
+    ) -> None:
+        self._cache, self._now, self._counts, self._withheld = cache, now, counts, withheld
+        self._placements, self._nodes_visited = 0, 0
+        self._anchored: set[str] = set()  # entries that have found no other place
+        self._plans: dict[str, Plan] = {}  # of those that this attempt has placed
+        self._movable: dict[str, Span] = {}  # by entry: between which times its windows can move
+        self.reach: Span | None = None
+
+    def run(self, request: _Request) -> Made | None:
+        while not self._is_spent:
+            self._plans = {}
+            with self._cache.calendar.trying() as put:
+                homeless = self._attempt(request, put)
+            if homeless is None:
+                return Made(self._plans.pop(request.rsvset.uid), self._moves())
+            if homeless == request.rsvset.uid:
+                break
+            self._anchored.add(homeless)
+        return None
+
+    @property
+    def _is_spent(self) -> bool:
+        return self._placements >= MOST_PLACEMENTS or self._nodes_visited >= placing.MOST_NODES_VISITED
+
+    def _attempt(self, first: _Request, put: Callable[[str, Entry | None], None]) -> str | None:
+        """The uid of the first set that finds no place, if any."""
+        waiting = deque([first])
+        while waiting:
+            request = waiting.popleft()
+            if self._is_spent or (plan := self._place(request)) is None:
+                return request.rsvset.uid
+            self._plans[request.rsvset.uid] = plan
+            put(request.rsvset.uid, entry := _entry(self._cache, request, plan))
+            for bumped in self._in_the_way(entry, request.spans):
+                put(bumped.rsvset.uid, None)
+                waiting.append(bumped)
+                start, end = self.reach or (LATEST, 0)
+                self.reach = min(start, bumped.spans[0][0]), max(end, bumped.spans[-1][1])
+        return None
+
+    def _place(self, request: _Request) -> Plan | None:
+        cache, (rsvset, spans, fixed, preferred) = self._cache, request
+        self._placements += 1
+        fit = Fit(cache, rsvset, Room(cache, rsvset.uid, self._counts), self._now, self._withheld)
+        if isinstance(plan := placing.place(fit, spans, fixed, preferred), Clash):
+            fit.view = _Unmovable(cache, rsvset.uid, self._counts, self._can_move)
+            free = [*plan.plan, (plan.span[0] if plan.plan else 0, plan.short.placement.nodes)]
+            plan = placing.place(fit, spans, fixed, free, self._cost)
+        self._nodes_visited += fit.nodes_visited
+        return None if isinstance(plan, Clash) else plan
+
+    def _can_move(self, use: Use) -> bool:
+        if use.key in self._plans or use.key in self._anchored:
+            return False
+        if (span := self._movable.get(use.key)) is None:
+            span = self._movable[use.key] = self._movable_span(use.key)
+        return span[0] <= use.start < span[1]
+
+    def _movable_span(self, key: str) -> Span:
+        entry, rsvset = self._cache.calendar.entries[key], self._cache.sets.get(key)
+        if (
+            entry.lost
+            or not (rsvset and rsvset.live and (stored := rsvset.confirmation))
+            or rsvset.spec_error
+        ):
+            return 0, 0
+        has_begun = entry.times.spans(self._now, self._now + MARGIN_SECONDS)
+        return until.of_set(rsvset, self._now) if has_begun else 0, stored.checked or LATEST
+
+    def _keys_on(self, node: str, spans: Sequence[Span]) -> set[str]:
+        """The entries that could move, and that have room on the node in these spans."""
+        if (timeline := self._cache.calendar.nodes.get(node)) is None:
+            return set()
+        once = timeline.single_windows(spans[0][0], spans[-1][1])
+        keys = {use.key for use in once if self._can_move(use) and clipped(spans, use.start, use.end)}
+        for (key, _), (times, amount) in timeline.recurring.items():
+            theirs = times.spans(spans[0][0], spans[-1][1])
+            if any(self._can_move(Use(*s, amount, key)) and clipped(spans, *s) for s in theirs):
+                keys.add(key)
+        entries = self._cache.calendar.entries
+        return {key for key in keys if self._counts is None or self._counts(entries[key])}
+
+    def _cost(self, node: str, spans: Sequence[Span]) -> tuple[float, ...]:
+        """Few windows in the way, and small ones, which find other nodes most easily."""
+        entries = [self._cache.calendar.entries[key] for key in self._keys_on(node, spans)]
+        return len(entries), sum(len(entry.on_nodes) for entry in entries)
+
+    def _in_the_way(self, placed: Entry, placed_spans: Sequence[Span]) -> Iterator[_Request]:
+        """The entries that have no room beside the one that was placed, newest first.
+
+        The caller takes each out of the calendar before the next is judged.
+        """
+        cache, now, entries = self._cache, self._now, self._cache.calendar.entries
+        nodes = placed.nodes
+        keys = {key for name in nodes for key in self._keys_on(name, placed_spans)}
+        for key in sorted(keys, key=lambda key: (entries[key].since, key), reverse=True):
+            entry, rsvset, plan = entries[key], cache.sets[key], placing.stored_plan(cache, key)
+            spans = clipped(horizon.spans_of(entry.times, now), now, self._movable[key][1])
+            if spans and not placing.has_room(
+                cache, entry, spans, Room(cache, key, self._counts), now, nodes
+            ):
+                has_begun = spans[0][0] <= now + MARGIN_SECONDS
+                yield _Request(rsvset, spans, nodes_at(plan, now) if has_begun else {}, plan)
+
+    def _moves(self) -> tuple[Confirm, ...]:
+        """In an order in which each finds its new nodes free. Only windows that trade nodes have none."""
+        cache, waiting, ordered = self._cache, list[Confirm](), list[Confirm]()
+        for key, plan in reversed(self._plans.items()):
+            rsvset = cache.sets[key]
+            if (stored := rsvset.confirmation) and plan != stored.plan:
+                waiting.append(
+                    Confirm(rsvset, stored.with_plan(plan, stored.checked if stored.clash else None))
+                )
+        with cache.calendar.trying() as put:
+            while waiting:
+                waiting.remove(move := next(filter(self._finds_its_nodes_free, waiting), waiting[0]))
+                put(move.rsvset.uid, entry_after(cache, move))
+                ordered.append(move)
+        return tuple(ordered)
+
+    def _finds_its_nodes_free(self, move: Confirm) -> bool:
+        entry, view = entry_after(self._cache, move), Room(self._cache, move.rsvset.uid, self._counts)
+        spans = horizon.spans_of(entry.times, self._now) if entry else []
+        return not (entry and spans) or placing.has_room(self._cache, entry, spans, view, self._now)

@@ -1,0 +1,188 @@
+"""Places a gang's members on nodes, one after another, under the rules that bind them to each other.
+
+The caller says how much room each node has: what is free now, what would be after evictions, or what is
+not booked at a later time. The search is greedy, so it can miss a tight packing. What it finds is valid.
+"""
+
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from itertools import islice, permutations
+from typing import NamedTuple
+
+from dibs.api.booking import Nodes
+from dibs.model import Amounts, Cache, Node, Pod, amounts, terms
+from dibs.scheduling.fit.spread import Spread
+
+Domain = tuple[tuple[str, str], ...]  # node labels, such as those of a zone or a rack
+Offer = tuple[str, int]  # a node, and up to how many of the task's members to have there
+Neighbour = tuple[Pod, str]  # a pod or a template, and its node
+
+# If the tasks do not fit in the given order, so many orders are tried in all.
+MOST_ORDERS = 6
+
+
+@dataclass(frozen=True)
+class GangTask:
+    name: str
+    count: int
+    pod: Pod  # like each of its members
+    needs: Amounts  # of one member, with its pod slot
+    offers: Sequence[Offer]  # the best first. A node may come again, for more members
+    slots: Callable[[str, Amounts], int]  # how many members a node takes beside this much of the gang's
+    is_ruled_out: Callable[[Node], object]  # by a filter other than spread
+    spread: Spread
+    together: Collection[str] = ()  # the node labels in which its members must agree
+
+
+class Placement(NamedTuple):
+    nodes: Nodes  # as far as the members fit
+    missing: int
+    short_task: str = ""  # the first task that does not fit
+    blocked_node: str = ""  # a node that does not take the members that are fixed on it
+    domain: Domain = ()
+
+
+@dataclass(frozen=True)
+class Gang:
+    tasks: Sequence[GangTask]
+    needed: int  # how many members must fit, of any tasks
+    fixed: Nodes = field(default_factory=dict)  # members that must stay where they are
+    neighbours: Sequence[Neighbour] = ()  # not among the members, but their anti-affinity counts
+    anchors: Collection[str] = ()  # nodes, of which the gang's domain must have one
+
+    @property
+    def together(self) -> list[str]:
+        """The node labels in which the tasks that attract themselves must agree."""
+        stated = [set(task.together) for task in self.tasks if task.together]
+        return sorted(set.intersection(*stated)) if stated else []
+
+
+def place(
+    cache: Cache, gang: Gang, domain_rank: Callable[[Domain], tuple[object, ...]] | None = None
+) -> Placement:
+    """The first whole placement, or else the best partial one. Domains go by rank, or by their best offer."""
+    if not (keys := gang.together):
+        return _in_any_order(cache, gang)
+    offers: dict[Domain, dict[str, list[Offer]]] = defaultdict(lambda: defaultdict(list))
+    for task in gang.tasks:
+        for offer in task.offers if task.together else ():
+            offers[domain_of(cache.nodes[offer[0]], keys)][task.name].append(offer)
+    anchored = {domain_of(cache.nodes[name], keys) for name in gang.anchors if name in cache.nodes}
+    domains = [d for d in offers if len(d) == len(keys) and (d in anchored or not anchored)]
+    partial = [Placement({}, gang.needed, gang.tasks[0].name)]
+    for domain in sorted(domains, key=domain_rank) if domain_rank else domains:
+        tasks = [replace(t, offers=offers[domain][t.name]) if t.together else t for t in gang.tasks]
+        placement = _in_any_order(cache, replace(gang, tasks=tasks))._replace(domain=domain)
+        if not placement.missing:
+            return placement
+        partial.append(placement)
+    return min(reversed(partial), key=lambda placement: placement.missing)
+
+
+def domain_of(node: Node, keys: Collection[str]) -> Domain:
+    return tuple((key, node.labels[key]) for key in keys if key in node.labels)
+
+
+def self_affinity(cache: Cache, pod: Pod) -> set[str]:
+    """The node labels of the pod's required affinity, if all of that selects the pod itself."""
+    wanted = terms.required(pod.spec, "podAffinity", pod.namespace, pod.labels)
+    selects_itself = all(t.selects(pod.labels) and t.reaches(pod.namespace, cache.namespaces) for t in wanted)
+    return {term.topology_key for term in wanted} if selects_itself else set()
+
+
+def repelling_keys(cache: Cache, one: Pod, other: Pod) -> set[str]:
+    """The node labels in which the anti-affinity of either pod makes the two differ."""
+    return {
+        term.topology_key
+        for pod, target in ((one, other), (other, one))
+        for term in pod.repels
+        if term.selects(target.labels) and term.reaches(target.namespace, cache.namespaces)
+    }
+
+
+def _in_any_order(cache: Cache, gang: Gang) -> Placement:
+    partial = []
+    for tasks in islice(permutations(gang.tasks), MOST_ORDERS):
+        placement = _Attempt(cache, gang).run(tasks)
+        if not placement.missing or placement.blocked_node:
+            return placement
+        partial.append(placement)
+    return partial[0]
+
+
+class _Attempt:
+    def __init__(self, cache: Cache, gang: Gang) -> None:
+        self._cache, self._gang, self._missing = cache, gang, gang.needed
+        self._nodes = {task.name: Counter[str]() for task in gang.tasks}
+        self._planned: dict[str, Amounts] = {}  # by node
+        self._repelled: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by task: the domains it avoids
+        self._repelling_keys = {
+            (task.name, other.name): repelling_keys(cache, task.pod, other.pod)
+            for task in gang.tasks
+            for other in gang.tasks
+        }
+        for task in gang.tasks:
+            task.spread.reset()
+            for pod, name in gang.neighbours:
+                if node := cache.nodes.get(name):
+                    self._repelled[task.name].update(domain_of(node, repelling_keys(cache, task.pod, pod)))
+
+    def run(self, tasks: Sequence[GangTask]) -> Placement:
+        for task in tasks:
+            for name, count in self._gang.fixed.get(task.name, {}).items():
+                wanted, node = min(count, self._left(task)), self._cache.nodes.get(name)
+                if wanted and (node is None or task.slots(name, self._planned.get(name, {})) < wanted):
+                    return self._placement(task.name, name)
+                if wanted and node:
+                    self._add(task, node, wanted)
+        short_task = ""
+        for task in tasks:
+            self._fill(task)
+            short_task = short_task or (task.name if self._left(task) else "")
+        return self._placement(short_task)
+
+    def _placement(self, short_task: str, blocked_node: str = "") -> Placement:
+        nodes = {task: dict(counts) for task, counts in self._nodes.items()}
+        return Placement(nodes, max(self._missing, 0), short_task, blocked_node)
+
+    def _left(self, task: GangTask) -> int:
+        return max(min(task.count - self._nodes[task.name].total(), self._missing), 0)
+
+    def _fill(self, task: GangTask) -> None:
+        """Under a spread rule, a domain that was passed over takes a member once the others catch up."""
+        by_domain: Mapping[Hashable, deque[Offer]] = defaultdict(deque)
+        for offer in task.offers:
+            keys = task.spread.keys
+            by_domain[domain_of(self._cache.nodes[offer[0]], keys) if keys else ()].append(offer)
+        one_by_one = task.spread.keys or self._repelling_keys[task.name, task.name]
+        left, before = self._left(task), None
+        while left and left != before:
+            before = left
+            for offers in by_domain.values():
+                for node, slots in self._usable(task, offers) if left else ():
+                    self._add(task, node, count := 1 if one_by_one else min(slots, left))
+                    if not (left := left - count):
+                        break
+
+    def _usable(self, task: GangTask, offers: deque[Offer]) -> Iterator[tuple[Node, int]]:
+        """The first offer's node and its slots, again and again. Offers that are used up are dropped."""
+        while offers:
+            name, most = offers[0]
+            node, repelled = self._cache.nodes[name], self._repelled[task.name]
+            slots = min(most - self._nodes[task.name][name], task.slots(name, self._planned.get(name, {})))
+            if slots <= 0 or not repelled.isdisjoint(node.labels.items()) or task.is_ruled_out(node):
+                offers.popleft()
+            elif task.spread.unfit_reason(node):
+                return
+            else:
+                yield node, slots
+
+    def _add(self, task: GangTask, node: Node, count: int) -> None:
+        self._missing -= count
+        self._nodes[task.name][node.name] += count
+        more = amounts.times(task.needs, count)
+        self._planned[node.name] = amounts.total([self._planned.get(node.name, {}), more])
+        for other in self._gang.tasks:
+            self._repelled[other.name].update(domain_of(node, self._repelling_keys[other.name, task.name]))
+            other.spread.add(task.pod, node, count)
