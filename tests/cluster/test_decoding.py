@@ -88,7 +88,7 @@ def test_kopfs_session_brings_them_too_and_tells_that_the_watch_lives():
 
     async def visit(client):
         url = f"{client.configuration.host}/reservations"
-        async with await kopf_session.open(client, heard.append) as session:
+        async with await kopf_session.open(client, heard.append, print) as session:
             async with session.get(url) as reply:
                 listed = (await reply.json())["items"]
             assert not heard
@@ -108,7 +108,10 @@ def test_the_webhook_takes_a_review_that_is_deep_and_large():
 
     async def visit(client):
         url, body = f"{client.configuration.host}/route", f'{{"deep": {DEEP}, "large": "{"x" * 2**20}"}}'
-        async with await kopf_session.open(client, print) as session, session.post(url, data=body) as reply:
+        async with (
+            await kopf_session.open(client, print, print) as session,
+            session.post(url, data=body) as reply,
+        ):
             return await reply.json()
 
     assert serve(handler, visit) == {"webhook": "route", "size": 2**20}

@@ -41,7 +41,7 @@ class Cluster:
 
     async def kopf(self):
         while True:
-            for kind in kinds.OWN:
+            for kind in kinds.WATCHED_BY_KOPF:
                 if not self.failing[kind.plural]:
                     self.informers.hear(kind.plural)
             await asyncio.sleep(0.01)
@@ -80,6 +80,22 @@ def test_a_cluster_may_serve_dra_only_after_an_upgrade(monkeypatch):
 
     monkeypatch.setattr(informers, "WATCH_SECONDS", 0.01)
     play(script, lacks_dra=True)
+
+
+def test_a_kind_is_listed_again_when_kopfs_watch_begins_anew_until_that_works():
+    async def script(cluster, informers):
+        path, items = kinds.BOOKINGS.path(), cluster.items
+
+        async def fails_once(_):
+            cluster.items = items
+            raise ApiError(500, "etcd is busy")
+
+        cluster.items = fails_once
+        informers.list_anew("bookings")
+        await until(lambda: cluster.lists[path] == 3)
+        assert informers.synced.is_set() and cluster.lists[kinds.SETS.path()] == 1
+
+    play(script)
 
 
 def test_a_listener_that_raises_stops_neither_the_next_one_nor_the_watch(caplog):

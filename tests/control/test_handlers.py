@@ -5,9 +5,13 @@ import math
 from types import SimpleNamespace
 
 import pytest
+from aiohttp import web
+from aiohttp.test_utils import TestServer as Server
 
-from dibs.control import handlers, workqueue
+from dibs.cluster import kinds
+from dibs.control import handlers, kopf_session, workqueue
 from tests.builders import reservation
+from tests.fake.bookings import Teams, book
 from tests.fake.cluster import node
 from tests.fake.simulation import Simulation
 
@@ -34,6 +38,45 @@ def test_the_first_write_is_made_when_the_handler_returns_and_only_on_the_leader
         assert not (leading and running.done())
 
     asyncio.run(main())
+
+
+def test_the_handler_of_a_deleted_booking_deletes_its_set():
+    teams = Teams(1)
+    teams.ask(book("x", 8, 1, 1))
+    event = {"type": "DELETED", "object": teams.objects.pop("x")}
+    memo = SimpleNamespace(operator=SimpleNamespace(cache=teams.cache, leader=teams))
+
+    async def main():
+        controller = teams.bookings.bookings
+        running = asyncio.create_task(controller.queue.run(controller.reconcile))
+        await asyncio.sleep(0)
+        await handlers.reconcile_booking(event=event, memo=memo)
+        assert not (teams.cache.bookings or teams.cache.sets or running.done())
+
+    asyncio.run(main())
+
+
+def test_kopf_gets_only_the_version_of_a_list_and_dibs_is_told_to_make_its_own():
+    queries, listed = [], []
+
+    async def answer(request):
+        queries.append(dict(request.query))
+        return web.json_response({"metadata": {"resourceVersion": "7", "continue": "more"}, "items": [{}]})
+
+    async def main():
+        app = web.Application()
+        app.router.add_get("/{path:.*}", answer)
+        configuration = SimpleNamespace(proxy=None)
+        client = SimpleNamespace(
+            authorization=lambda: asyncio.sleep(0), tls=False, configuration=configuration
+        )
+        async with Server(app) as server, await kopf_session.open(client, print, listed.append) as session:
+            paths = kinds.BOOKINGS.path(), kinds.BOOKINGS.prefix
+            return [await (await session.get(server.make_url(path))).json() for path in paths]
+
+    bookings, discovery = asyncio.run(main())
+    assert bookings == {"metadata": {"resourceVersion": "7"}, "items": []} and discovery["items"]
+    assert (queries, listed) == ([{"limit": "1"}, {}], ["bookings"])
 
 
 def test_a_slow_reconcile_outlasts_its_handler_and_never_runs_twice_at_once(monkeypatch):

@@ -1,6 +1,7 @@
 """List-and-watch: keeps the cache in step with the cluster."""
 
 import asyncio
+import contextlib
 import logging
 import time
 from collections.abc import Callable
@@ -124,11 +125,22 @@ class Informer:
 
 
 class Lister(Informer):
-    """For a kind that Kopf watches. Kopf does not say where its lists end, and can miss a deletion."""
+    """Makes the lists of a kind that Kopf watches. Kopf's own lists are unpaged, and can miss a deletion."""
+
+    def __init__(self, client: Client, kind: Kind, store: Store[Any], on_sync: Callable[[], None]) -> None:
+        super().__init__(client, kind, store, on_sync)
+        self.behind = asyncio.Event()  # set while Kopf's watch may have begun after the last list
 
     async def _follow(self) -> None:
-        await asyncio.sleep(RELIST_SECONDS)
-        await self.list()
+        with contextlib.suppress(TimeoutError):
+            async with asyncio.timeout(RELIST_SECONDS):
+                await self.behind.wait()
+        self.behind.clear()
+        try:
+            await self.list()
+        except ApiError:
+            self.behind.set()
+            raise
 
 
 class OptionalInformer(Informer):
@@ -175,13 +187,13 @@ class Informers:
         self._client = client
         self.synced = asyncio.Event()
         own: dict[Kind, Store[Any]] = {
+            kinds.BOOKINGS: cache.bookings,
             kinds.RESERVATIONS: cache.reservations,
             kinds.SETS: cache.sets,
             kinds.QUEUES: cache.queues,
             kinds.MAINTENANCE: cache.maintenance,
         }
         optional: dict[Kind, Store[Any]] = dict(zip(kinds.DRA, cache.devices.stores, strict=True))
-        optional[kinds.BOOKINGS] = cache.bookings
         self.informers = [
             *(Lister(client, kind, store, self._check) for kind, store in own.items()),
             *(Informer(client, kind, store, self._check) for kind, store in stores.items()),
@@ -192,6 +204,11 @@ class Informers:
     def hear(self, plural: str) -> None:
         """Note a sign of life from one of Kopf's watches."""
         self._by_plural[plural].hear()
+
+    def list_anew(self, plural: str) -> None:
+        """Note that one of Kopf's watches begins anew, and will not bring what has happened before."""
+        if isinstance(informer := self._by_plural[plural], Lister):
+            informer.behind.set()
 
     def _check(self) -> None:
         if all(informer.synced and not informer.dead for informer in self.informers):

@@ -47,9 +47,10 @@ async def start(settings: kopf.OperatorSettings, memo: Any, **_: Any) -> None:
 
 @kopf.on.login(backoff=1)
 async def login(memo: Any, **_: Any) -> kopf.AiohttpSession:
+    operator: Operator = memo.operator
     return kopf.AiohttpSession(
         server=memo.operator.client.configuration.host,
-        aiohttp_session=await kopf_session.open(memo.operator.client, memo.operator.hear),
+        aiohttp_session=await kopf_session.open(operator.client, operator.hear, operator.list_anew),
         expiration=datetime.now(UTC) + LOGIN_LASTS,
     )
 
@@ -68,6 +69,15 @@ async def reconcile_set(event: Any, memo: Any, **_: Any) -> None:
     operator: Operator = memo.operator
     operator.cache.sets.observe(event["object"], gone=event["type"] == "DELETED")
     controller = operator.leader.sets
+    await controller.queue.run_if_queued(controller.reconcile, event["object"]["metadata"]["uid"])
+
+
+@kopf.on.event(names.OWN_GROUP, names.VERSION, "bookings")
+async def reconcile_booking(event: Any, memo: Any, **_: Any) -> None:
+    """The change in the cache also puts a new or edited Booking in line for the calendar's answer."""
+    operator: Operator = memo.operator
+    operator.cache.bookings.observe(event["object"], gone=event["type"] == "DELETED")
+    controller = operator.leader.bookings.bookings
     await controller.queue.run_if_queued(controller.reconcile, event["object"]["metadata"]["uid"])
 
 

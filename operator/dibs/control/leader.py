@@ -64,7 +64,7 @@ class Leader:
         self.queues = QueueController(cache, statuses, synced, holders, sets)
         self.sets = SetController(client, cache, statuses, events, synced, retention, sets, self.queues)
         Triggers(cache, self.reservations, self._scheduler, self.sets, self.queues).listen()
-        self._bookings = Bookings(self.sets, evictor, holders, metrics.work_queue)
+        self.bookings = Bookings(self.sets, evictor, holders, metrics.work_queue)
         self.maintenance = MaintenanceController(
             cache, statuses, synced, retention, metrics.work_queue("maintenance", 1)
         )
@@ -100,7 +100,7 @@ class Leader:
                     group.create_task(self._scheduler.run())
                     group.create_task(self.sets.queue.run(self.sets.reconcile, self._informers.cache.sets))
                     group.create_task(self.queues.queue.run(self.queues.reconcile, [ALL]))
-                    group.create_task(self._bookings.run())
+                    group.create_task(self.bookings.run())
                     group.create_task(self.maintenance.run())
                     group.create_task(self._protection.run())
                     group.create_task(self._free.run())

@@ -42,7 +42,7 @@ async def _run() -> None:
     # Kopf only warns of a missing kind, and would never look for it again.
     client = Client(await credentials.load())
     try:
-        for kind in kinds.OWN:
+        for kind in kinds.WATCHED_BY_KOPF:
             await client.get(kind.path(), limit="1")
     except ApiError as error:
         cause = "the CRD is missing: install the chart, or apply crds/" if error.code == 404 else error

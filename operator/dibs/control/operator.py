@@ -43,7 +43,7 @@ class Operator:
             configuration, settings.api_qps, fence=self._lease.fence, on_error=self._metrics.note_api_error
         )
         self._informers = Informers(self.client, cache)
-        self.hear = self._informers.hear
+        self.hear, self.list_anew = self._informers.hear, self._informers.list_anew
         self.leader = Leader(self._writer, self._lease, self._informers, settings, self._metrics)
         self._checks = Checks(self.client, cache, settings)
         self._monitor = Monitor(self._checks, self._metrics, self.leader.reservations)
