@@ -157,7 +157,8 @@ def test_a_booking_and_a_scheduled_set_evict_by_the_same_rule(kind, template, pr
 @pytest.mark.parametrize(("once", "used"), [(True, True), (False, True), (False, False)])
 def test_back_to_back_no_waiting_pod_gets_in_between(once, used, team):
     teams = Teams(2, limit={GPU: 16})
-    teams.add(book("first", 16, 0, 1, at_end="Evict", allocateOnce=once), book("second", 16, 1, 1, team))
+    second = book("second", 16, 1, 1, team, owners=[{"labelSelector": {"matchLabels": {"job": "next"}}}])
+    teams.add(book("first", 16, 0, 1, at_end="Evict", allocateOnce=once), second)
     teams.settle()
     owners = [name for name in ("one", "two") if used and teams.join(name)]
     wait_for_room(teams, 4, each=4)

@@ -38,6 +38,7 @@ class EndingController:
     synced: asyncio.Event
     queue: WorkQueue
     queues: QueueController
+    holders: WorkQueue
     clock: Callable[[], float] = time.time
 
     def __post_init__(self) -> None:
@@ -52,6 +53,8 @@ class EndingController:
             await self.queues.run_cycle()
         wait, _ = await loop.run(uid, self.plan, self.execute, self.synced, self.queue)
         self.queues.enqueue_overstayers(uid)
+        for member in ending.adopters(self.cache, uid, self.clock()):
+            self.holders.enqueue(member.uid)
         here = self.cache.pods.of_set[uid]
         if warned := {pod: end for pod, end in self._warned.pop(uid, {}).items() if pod in here}:
             self._warned[uid] = warned

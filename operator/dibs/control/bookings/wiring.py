@@ -35,7 +35,15 @@ class Bookings:
             client, cache, sets.statuses, events, synced, sets.retention, bookings, clock
         )
         self.endings = EndingController(
-            cache, evictor, Binder(client, cache, events), events, synced, endings, sets.queues, clock
+            cache,
+            evictor,
+            Binder(client, cache, events),
+            events,
+            synced,
+            endings,
+            sets.queues,
+            holders,
+            clock,
         )
         places = work_queue("places", 4)
         places.group_of = bookings.group_of

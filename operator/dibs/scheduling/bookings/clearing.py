@@ -105,6 +105,8 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
 
     def victims(node: Node, _: Amounts) -> list[Pod] | None:
         """Nobody, as `evict` chooses for all of the set's members on the node."""
+        if info.owners:  # They have carried over, so no other node would do.
+            return []
         node_filter, stuck = asks.NodeFilter(cache, member, now), _stuck(cache, member, ctx)
         if not (asks.may_ask(cache, member) and _usable(cache, info, node, node_filter, now)):
             return None

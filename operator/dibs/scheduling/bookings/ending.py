@@ -4,12 +4,13 @@ import math
 from collections.abc import Container, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
-from dibs.model import Cache, Pod, ReservationSet
+from dibs.api.reservation import Phase
+from dibs.model import Cache, Pod, Reservation, ReservationSet
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.memberships import Membership
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.admission import overstayers
-from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 # Owners are warned this long before the end.
@@ -17,6 +18,8 @@ NOTICE_SECONDS = 600
 # For so long at most, a window that has ended keeps its room until the next one has closed the nodes.
 SUCCESSOR_SECONDS = 5
 POLL_SECONDS = 0.05
+# While owners have notice, dibs looks this often at whether the next window takes them in.
+NOTICE_RECHECK_SECONDS = 30
 LIMIT_NEEDED = (
     "dibs evicts this pod, as its reserved window has ended and another team's confirmed window needs "
     "the share of the queue's limit that it takes"
@@ -68,9 +71,14 @@ def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, n
 
 
 def _has_yet_to_close(cache: Cache, rsvset: ReservationSet) -> bool:
+    """Whether a member has yet to get a node. One owner that has carried over makes its set assembled."""
     members = cache.reservations.members[rsvset.uid].values()
-    placed = sum(bool(cache.info(each.uid).node) for each in members if each.live)
-    return rsvset.live and not rsvset.assembled and placed < rsvset.replicas
+    placed = sum(
+        member.phase == Phase.AVAILABLE or bool(cache.info(member.uid).node)
+        for member in members
+        if member.live
+    )
+    return rsvset.live and placed + (rsvset.status.used or 0) + (rsvset.status.failed or 0) < rsvset.replicas
 
 
 def lingers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
@@ -90,10 +98,20 @@ def next_action(
         return EvictOverstayers(in_the_way)
     owners = [pod for pod in cache.pods.of_set[uid].values() if not pod.deleting]
     times = [end(cache, pod) for pod in owners for end in (until.of_owner, until.overstays_from)]
-    ends = [
+    evicted = [
         (pod, until.of_owner(cache, pod))
         for pod in owners
         if pod.membership and until.evicts(cache, uid, pod.membership.queue)
+    ]
+    times += [time for _, end in evicted for time in (end - NOTICE_SECONDS, end)]
+    if any(end - NOTICE_SECONDS <= now < end for _, end in evicted):
+        times.append(now + NOTICE_RECHECK_SECONDS)
+    if any(successors.awaits_adoption(cache, pod, now) for pod in owners):
+        times.append(now + successors.RECHECK_SECONDS)
+    ends = [
+        (pod, end)
+        for pod, end in evicted
+        if now < end - NOTICE_SECONDS or not successors.carries_over(cache, pod, now)
     ]
     if due := [(pod, end) for pod, end in ends if end <= now and pod.uid not in refused]:
         if awaits_successor(cache, uid, {pod.node for pod, _ in due}, max(end for _, end in due), now):
@@ -107,8 +125,13 @@ def next_action(
         return WarnOwners(unwarned)
     if edited := [*_edited(cache, uid, owners, now)]:
         return UpdateOwners(edited)
-    times += [each for _, end in ends for each in (end - NOTICE_SECONDS, end)]
     return RequeueAt(min((each for each in times if each > now), default=math.inf))
+
+
+def adopters(cache: Cache, uid: str, now: float) -> list[Reservation]:
+    """The members of later windows that have yet to adopt owners of this set."""
+    nodes = {pod.node for pod in cache.pods.of_set[uid].values() if until.of_owner(cache, pod) <= now}
+    return [seat.member for node in nodes for seat in successors.seats(cache, node, now) if seat.member]
 
 
 def _edited(cache: Cache, uid: str, owners: list[Pod], now: float) -> Iterator[tuple[Pod, Membership]]:

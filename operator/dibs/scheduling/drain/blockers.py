@@ -26,6 +26,7 @@ def staying(rule: Rule, node: str, room_beside: Callable[[list[Pod]], bool], goi
     """
     cache = rule.cache
     strangers = (pod for pod in cache.pods.on_node[node].values() if not (pod.role or pod.permanent))
+    strangers = (pod for pod in strangers if not until.is_as_good_as_gone(cache, pod, rule.now))
     fixed, evictable = rule.divide(p for p in strangers if not eviction.has_reserved_room(cache, p, rule.now))
     budgets = cache.budgets.near(evictable)
     if not (guarded := [pod for pod in evictable if any(budget.covers(pod) for budget in budgets)]):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dibs.api import Role, names
 from dibs.model import Cache, Pod, Reservation, ReservationSet
-from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.fit import victims
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
@@ -83,7 +83,7 @@ def has_reserved_room(cache: Cache, pod: Pod, now: float) -> bool:
     """Whether the pod is an owner whose reservation or window lasts. The calendar has counted those."""
     joined = pod.membership
     in_window = joined and joined.end and joined.set in cache.sets and now < until.of_owner(cache, pod)
-    return bool(in_window) or _in_live_reservation(cache, pod)
+    return bool(in_window) or _in_live_reservation(cache, pod) or successors.carries_over(cache, pod, now)
 
 
 def _in_live_reservation(cache: Cache, pod: Pod) -> bool:

@@ -38,6 +38,21 @@ def shortage_beside(node: Node, used: Amounts, needs: Amounts) -> UnfitReason | 
     return lacking({**needs, "pods": amounts.ONE}, amounts.subtract(node.capacity, used))
 
 
+def covers(reserved: Amounts, pods: Collection[Pod]) -> bool:
+    """Whether these pods are together within a reservation's shape.
+
+    They need no more than it has of what it reserves, and no device that it lacks. CPU and memory that it
+    does not name come from the node, but only for a pod that uses something of the reservation.
+    """
+    for pod in pods:
+        if pod.requests and reserved.keys().isdisjoint(pod.requests):
+            return False
+    return all(
+        value <= reserved[name] if name in reserved else "/" not in name
+        for name, value in amounts.resources(amounts.of(pods)).items()
+    )
+
+
 def how_many(node: Node, used: Amounts, needs: Amounts) -> int:
     """How many more pods of this size fit."""
     if shortage_beside(node, used, needs):

@@ -6,7 +6,7 @@ from dibs.api import Purpose
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Placeholder, ReservationInfo
 from dibs.scheduling.actions import Action, RequeueAt, UpdateStatus
-from dibs.scheduling.bookings import clearing
+from dibs.scheduling.bookings import carry_over, clearing
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
@@ -116,6 +116,7 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     end,  # A final phase is written before any room is given back, so it is never held twice.
     cover_departures,  # An owner's share is lost unless the bridge is there before the owner has gone.
     move_devices,  # An owner's claims are allocated before the next rule binds it.
+    carry_over.advance,  # The next rule would take the owners of the window before for strangers.
     finish_bridges,  # Steps 2 to 5 of a handover. Until they are done, the node looks fuller than it is.
     wait_under_bridge,  # A bridge that is stuck on a refused write keeps the room, so skip the later rules.
     placement.discard,  # An ask on a node that is of no use must not become a hold.

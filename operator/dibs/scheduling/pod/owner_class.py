@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from dibs.api import names
 from dibs.model import Cache, Pod, Reservation, ReservationInfo, reservation_info
+from dibs.scheduling.fit import resources
 from dibs.scheduling.pod import eligibility, routing, schedule
 from dibs.scheduling.pod.schedule import Others
 from dibs.scheduling.protection import denials
-from dibs.scheduling.protection.lapses import covers
 
 
 def granted_by(
@@ -20,10 +20,12 @@ def granted_by(
     protecting = [members for members in classes if cache.config.protects(members[0])]
     for info, unfit_reason, _ in routing.candidates(cache, pod, protecting, others, now):
         earlier = [*info.owners, *info.ahead_of(pod, others(info.reservation.uid))]
-        if unfit_reason is None and covers(info.amount, [pod, *filter(_takes_protected_room, earlier)]):
+        if unfit_reason is None and resources.covers(
+            info.amount, [pod, *filter(_takes_protected_room, earlier)]
+        ):
             return info.reservation
     for info in _awaited(cache, pod) if pod.requires_reservation else ():
-        suits = covers(info.amount, [pod]) and not eligibility.refusal(info, pod, None)
+        suits = resources.covers(info.amount, [pod]) and not eligibility.refusal(info, pod, None)
         if suits and cache.config.protects(info.reservation):
             return info.reservation
     return None

@@ -2,7 +2,7 @@
 
 from dibs.api import quantities
 from dibs.model import Cache, Pod, Reservation, amounts
-from dibs.scheduling.protection.lapses import covers
+from dibs.scheduling.fit import resources
 
 KUEUE_GATE = "kueue.x-k8s.io/admission"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -16,7 +16,7 @@ def why_not_granted(cache: Cache, pod: Pod, reservation: Reservation) -> str:
     if ranked_by_kueue(pod):
         return f"Kueue would rank it by that class, as it lacks the label {KUEUE_PRIORITY}"
     reserved = cache.amount(reservation)
-    if not covers(reserved, [pod]):
+    if not resources.covers(reserved, [pod]):
         for name, value in sorted(amounts.resources(pod.requests).items()):
             if value > reserved.get(name, 0) and (name in reserved or "/" in name):
                 needs, has = (quantities.show(name, each) for each in (value, reserved.get(name, 0)))

@@ -1,15 +1,15 @@
 """For how long the class protects a bound pod. dibs marks one that it does not protect with a condition."""
 
 import math
-from collections.abc import Collection
 from dataclasses import dataclass
 
 from dibs.api.reservation import Phase
-from dibs.model import Amounts, Cache, Pod, Reservation, amounts
+from dibs.model import Cache, Pod, Reservation
 from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.protection import Lapse
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity import successors, until
+from dibs.scheduling.fit import resources
 
 CAUSES: dict[str, str] = {
     Lapse.OUTSIDE: "runs outside any reservation",
@@ -32,12 +32,15 @@ def next_action(cache: Cache, owner_group: str, now: float) -> MarkPod | Requeue
     owners = {pod.uid: pod for pod in cache.info(owner_group).owners} if reservation else {}
     pods = (pod for pod in cache.pods.with_owner_class[owner_group].values() if not pod.leaving)
     for pod in sorted(pods, key=lambda pod: (bool(pod.lapse), pod.bound_at or math.inf, pod.uid)):
+        if successors.awaits_adoption(cache, pod, now):
+            due = min(due, now + successors.RECHECK_SECONDS)
+            continue
         if until.is_due_for_eviction(cache, pod, now):
             due = min(due, until.overstays_from(cache, pod))
             continue
         lapse = _lapse(cache, reservation, pod, now)
         if reservation and not lapse:
-            if covers(cache.amount(reservation), [*protected, owner := owners.get(pod.uid, pod)]):
+            if resources.covers(cache.amount(reservation), [*protected, owner := owners.get(pod.uid, pod)]):
                 protected.append(owner)
                 due = min(due, protection_end(cache, reservation, pod))
             else:
@@ -62,21 +65,6 @@ def _without_reservation(cache: Cache, pod: Pod, now: float) -> Lapse:
     """dibs itself deletes the members of a set that has ended."""
     rsvset = cache.sets.get(pod.membership.set) if pod.membership else None
     return Lapse.ENDED if (rsvset and rsvset.ended) or now >= until.of_owner(cache, pod) else Lapse.DELETED
-
-
-def covers(reserved: Amounts, pods: Collection[Pod]) -> bool:
-    """Whether these pods are together within a reservation's shape.
-
-    They need no more than it has of what it reserves, and no device that it lacks. CPU and memory that it
-    does not name come from the node, but only for a pod that uses something of the reservation.
-    """
-    for pod in pods:
-        if pod.requests and reserved.keys().isdisjoint(pod.requests):
-            return False
-    return all(
-        value <= reserved[name] if name in reserved else "/" not in name
-        for name, value in amounts.resources(amounts.of(pods)).items()
-    )
 
 
 def protection_end(cache: Cache, reservation: Reservation, owner: Pod) -> float:

@@ -6,7 +6,7 @@ from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.custom_resource import LATEST
 from dibs.model.queues import BEYOND, Admission, Running
-from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import quota
 
@@ -57,7 +57,7 @@ def _counted(cache: Cache, owner_group: str, now: float) -> list[Pod]:
         pod
         for pod in pods
         if (pod.has_owner_class or (pod.membership and pod.membership.end))
-        and not until.is_as_good_as_gone(cache, pod, now)
+        and not (until.is_as_good_as_gone(cache, pod, now) or successors.awaits_adoption(cache, pod, now))
     ]
 
 
