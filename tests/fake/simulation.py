@@ -100,7 +100,9 @@ class Simulation(FakeCluster):
             client, cache, statuses, events, synced, RETENTION, sets, self.queues, clock
         )
         Triggers(cache, self.reservations, self.scheduler, self.sets, self.queues).listen()
-        self.bookings = Bookings(self.sets, evictor, holders, lambda _, workers: WorkQueue(workers))
+        self.bookings = Bookings(
+            self.sets, evictor, placeholders, holders, lambda _, workers: WorkQueue(workers)
+        )
         self.protection = ProtectionController(cache, writers[1], evictor, synced, WorkQueue(1), clock)
         list(self.reservations.resume(self.linger))
         asyncio.run(self.queues.begin())

@@ -64,7 +64,7 @@ class Leader:
         self.queues = QueueController(cache, statuses, synced, holders, sets)
         self.sets = SetController(client, cache, statuses, events, synced, retention, sets, self.queues)
         Triggers(cache, self.reservations, self._scheduler, self.sets, self.queues).listen()
-        self.bookings = Bookings(self.sets, evictor, holders, metrics.work_queue)
+        self.bookings = Bookings(self.sets, evictor, self._placeholders, holders, metrics.work_queue)
         self.maintenance = MaintenanceController(
             cache, statuses, synced, retention, metrics.work_queue("maintenance", 1)
         )

@@ -11,7 +11,7 @@ from dibs.model import schedules, sets
 from dibs.model.bookings import as_set, calendar, records
 from dibs.model.schedules import DAY, Times
 from dibs.scheduling.calendar import calendar_plan, confirm, horizon
-from tests.builders import booking, claim_template, claiming, queue, task
+from tests.builders import GPU_CLASS, booking, claim_template, claiming, queue, task
 from tests.fake.bookings import GPU, HOUR, Teams, book, cron, window
 from tests.fake.cluster import START, thing
 
@@ -127,7 +127,8 @@ def test_no_refusal_is_decided_again_while_its_inputs_stay(decided):
 def test_a_refusal_is_decided_again_when_what_it_names_is_made(template, missing):
     teams = Teams()
     teams.patch("a", spec={"autoscaled": True})
-    teams.cache.devices.templates.listed = True
+    teams.cache.devices.templates.listed = teams.cache.devices.claims.listed = True
+    teams.add(thing("DeviceClass", GPU_CLASS))
     assert teams.ask(book("x", 8, 1, 1, template=template)) == ("False", "InvalidSpec")
     teams.add(missing)
     assert teams.answer("x")[0] == "True"

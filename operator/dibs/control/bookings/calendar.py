@@ -10,6 +10,7 @@ from enum import IntEnum
 
 from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
+from dibs.control.bookings.dry_run import DryRuns
 from dibs.control.bookings.line import Line
 from dibs.control.bookings.writer import ConfirmationWriter
 from dibs.control.controllers.reservation_queue import QueueController
@@ -50,13 +51,14 @@ class CalendarController:
         cache: Cache,
         synced: asyncio.Event,
         queues: QueueController,
+        dry_runs: DryRuns,
         answered: Callable[[str], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
         self.queue = WorkQueue(1)
         self._client, self._writer = client, ConfirmationWriter(client, cache)
         self._cache, self._synced, self._queues = cache, synced, queues
-        self._answered, self.clock = answered, clock
+        self._dry_runs, self._answered, self.clock = dry_runs, answered, clock
         self._leading = False
         self._lines = {work: Line() for work in Work}
         self._repeat: tuple[Work, str] | None = None  # the turn whose write has failed
@@ -323,6 +325,9 @@ class CalendarController:
 
     async def _execute(self, uid: str, action: CalendarAction) -> None:
         refusals = self._cache.calendar.refusals
+        if isinstance(action, Confirm):
+            with self._writer.assuming(action):
+                action = await self._dry_runs.vet(action, self.clock())
         if isinstance(action, Refuse):
             if action.withdraw:
                 await self._writer.annotate(action.withdraw, None)

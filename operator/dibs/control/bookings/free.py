@@ -14,6 +14,7 @@ from dibs.cluster.client import ApiError, Client
 from dibs.cluster.pacing import Pace, paced
 from dibs.model import Cache, Pod
 from dibs.model.bookings.outlook import KEY, Outlook
+from dibs.model.devices import stock
 from dibs.scheduling.calendar import free
 from dibs.scheduling.capacity import room
 from dibs.scheduling.fit import daemon_sets
@@ -48,7 +49,7 @@ async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
         if (node := cache.nodes.get(name)) and not node.unavailable:
             # Not `on_node`, which looks at what all the nodes hold in one go.
             held = view.beyond_booked(name, [use for _, use in room.held(cache, node)], tally.start)
-            tally.add_node(whole := daemon_sets.room(cache, node))
+            tally.add_node(whole := stock.attached(daemon_sets.room(cache, node), node.stock))
             async for start, end in paced(tally.parts(cache.calendar.nodes.get(name)), pace):
                 tally.add_free(whole, view.booked(name, start, end) + held, start, end)
     async for entry in paced(cache.calendar.entries.values(), pace):

@@ -30,6 +30,9 @@ from dibs.model.store import latest
 from dibs.scheduling.calendar import placing
 from dibs.scheduling.conditions import Reason
 
+# The refusals that a claim, a volume or a StorageClass can end.
+FOR_VOLUMES = (Reason.NO_ROOM, Reason.INVALID_SPEC)
+
 
 @dataclass
 class Triggers:
@@ -61,8 +64,8 @@ class Triggers:
         self.queues.on_overstayers.append(self.endings.enqueue)
         cache.priority_classes.listeners.append(self._priority_class_changed)
         cache.budgets.listeners.append(self._budget_changed)
-        cache.runtime_classes.listeners.append(lambda *_: self.calendar.note_changed())
-        cache.storage_classes.listeners.append(lambda *_: self.calendar.note_changed("", [Reason.NO_ROOM]))
+        cache.runtime_classes.listeners.append(self._runtime_class_changed)
+        cache.storage_classes.listeners.append(lambda *_: self.calendar.note_changed("", FOR_VOLUMES))
 
     def _booking_changed(self, old: Booking | None, new: Booking | None) -> None:
         uid = latest(old, new).uid
@@ -80,6 +83,12 @@ class Triggers:
         if new and new.spec != (old and old.spec):
             self.calendar.note_changed(new.key.partition("/")[0])
             self._retry_sets()
+        if (new and new.spec) != (old and old.spec):
+            self.calendar.recheck([*self.cache.sets.by_claim_template[latest(old, new).key]])
+
+    def _runtime_class_changed(self, *_: object) -> None:
+        self.calendar.note_changed()
+        self.calendar.recheck([*self.cache.calendar.entries])
 
     def _priority_class_changed(self, old: object, new: object) -> None:
         if old is None:
@@ -175,8 +184,8 @@ class Triggers:
         self._note_more_room()
 
     def _claim_changed(self, old: VolumeClaim | None, new: VolumeClaim | None) -> None:
-        if new and (new.volume, new.selected_node) != (old and (old.volume, old.selected_node)):
-            self._recheck_mounting(new.key)
+        if _for_mounting(old) != _for_mounting(new):
+            self._recheck_mounting(latest(old, new).key)
 
     def _volume_changed(self, old: Volume | None, new: Volume | None) -> None:
         if new and new.claim and not old:
@@ -184,7 +193,7 @@ class Triggers:
 
     def _recheck_mounting(self, claim: str) -> None:
         self.calendar.recheck([*self.cache.sets.by_claim[claim]])
-        self.calendar.note_changed(claim.partition("/")[0], [Reason.NO_ROOM])
+        self.calendar.note_changed(claim.partition("/")[0], FOR_VOLUMES)
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if old and old.live and _keeps(old) != _keeps(new) and (old.node or old.queue):
@@ -228,6 +237,10 @@ def _asked(booking: Booking | None) -> object:
     return booking and (booking.revision, errors, booking.live, booking.place.unchecked)
 
 
+def _for_mounting(claim: VolumeClaim | None) -> object:
+    return claim and (claim.volume, claim.selected_node, claim.deleting)
+
+
 def _for_namespace(rsvset: ReservationSet | None) -> object:
     return rsvset and (rsvset.live, rsvset.schedule, rsvset.confirmation and rsvset.confirmation.size)
 
@@ -258,7 +271,7 @@ def _for_bookings(node: Node | None) -> object:
         return None
     lent = node.offer.names.values() if node.offer else ()
     capacity = {name: value for name, value in node.capacity.items() if name not in lent}
-    return node.labels, node.taints, node.features, node.unavailable, node.unhealthy, capacity
+    return node.labels, node.taints, node.features, node.unavailable, node.unhealthy, node.stock, capacity
 
 
 def _keeps(reservation: Reservation | None) -> object:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 
 from dibs.control.bookings.booking import BookingController
 from dibs.control.bookings.calendar import CalendarController
+from dibs.control.bookings.dry_run import DryRuns
 from dibs.control.bookings.ending import EndingController
 from dibs.control.bookings.places import PlaceController
 from dibs.control.bookings.triggers import Triggers
@@ -12,6 +13,7 @@ from dibs.control.controllers.reservation_set import SetController
 from dibs.control.workqueue import URGENT, WorkQueue
 from dibs.control.writers.binder import Binder
 from dibs.control.writers.evictor import Evictor
+from dibs.control.writers.placeholders import PlaceholderWriter
 
 
 class Bookings:
@@ -19,6 +21,7 @@ class Bookings:
         self,
         sets: SetController,
         evictor: Evictor,
+        placeholders: PlaceholderWriter,
         holders: WorkQueue,
         work_queue: Callable[[str, int], WorkQueue],
     ) -> None:
@@ -30,7 +33,8 @@ class Bookings:
         def answered(uid: str) -> None:
             (bookings if uid in cache.bookings else sets.queue).enqueue(uid, URGENT)
 
-        self.calendar = CalendarController(client, cache, synced, sets.queues, answered, clock)
+        dry_runs = DryRuns(cache, placeholders)
+        self.calendar = CalendarController(client, cache, synced, sets.queues, dry_runs, answered, clock)
         self.bookings = BookingController(
             client, cache, sets.statuses, events, synced, sets.retention, bookings, clock
         )

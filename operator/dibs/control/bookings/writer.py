@@ -1,5 +1,6 @@
 """Stores a confirmation on a set. For a Booking, the set's spec goes in the same write."""
 
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
 import orjson
@@ -20,10 +21,13 @@ class ConfirmationWriter:
 
     async def confirm(self, action: Confirm) -> None:
         """The changes that make room go first, so a kill between two writes leaves nothing overbooked."""
-        steps = [*action.before, action]
-        with self.cache.calendar.assuming([*filter(None, map(self._assumed, steps))]):
-            for step in steps:
+        with self.assuming(action):
+            for step in (*action.before, action):
                 await self._store(step)
+
+    def assuming(self, action: Confirm) -> AbstractContextManager[None]:
+        """Return a context in which reservations keep out of the room that is about to be confirmed."""
+        return self.cache.calendar.assuming([*filter(None, map(self._assumed, (*action.before, action)))])
 
     def _assumed(self, step: Confirm) -> Entry | None:
         cache, wanted, confirmation = self.cache, step.rsvset, step.confirmation

@@ -158,10 +158,6 @@ def how_many(room: Amounts, taken: Amounts, needs: Amounts, most: int) -> int:
     return room.stock.how_many(taken, needs, most) if isinstance(room, Stocked) else most
 
 
-def endangered(room: Amounts, taken: Amounts, needs: Amounts, promised: Container[str]) -> str:
-    return room.stock.endangered(taken, needs, promised) if isinstance(room, Stocked) else ""
-
-
 def left(room: Amounts, taken: Amounts, name: str) -> int:
     """Return how much of one resource can still be booked in the room."""
     rest = max(room.get(name, 0) - taken.get(name, 0), 0)

@@ -6,7 +6,7 @@ from dibs.api.booking import Confirmation
 from dibs.model import Booking, Cache, Queue, ReservationSet, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Refusal
-from dibs.scheduling.calendar import confirm, edits, horizon, limits, recheck, sizes
+from dibs.scheduling.calendar import confirm, edits, holdable, horizon, limits, recheck, sizes
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
 from dibs.scheduling.calendar.confirm import Yes
 from dibs.scheduling.calendar.limits import Limits, No
@@ -24,6 +24,8 @@ def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
         return None
     stored = rsvset.confirmation
     if stored and (stored.digest == rsvset.calendar_digest or rsvset.booking):
+        if uid in cache.calendar.entries and holdable.has_changed(cache, rsvset):
+            return _reshaped(cache, rsvset, stored, now)
         return recheck.recheck(cache, rsvset, stored, now)
     if rsvset.booking or not (rsvset.schedule or stored):
         return None
@@ -33,6 +35,18 @@ def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
         return Refuse(Refusal(rsvset.calendar_digest, *answer), rsvset if stored else None)
     since = stored.since if stored else now
     return Confirm(rsvset, confirmation(cache, rsvset, answer, since, end), before=answer.before)
+
+
+def _reshaped(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
+    """Decide as on a new request. Until that is a yes, the set is lost and keeps its old room."""
+    if isinstance(answer := confirm.decide(cache, rsvset, now, stored.until), No):
+        lost = f"Something that its template names has changed. {answer.message}"
+        is_news = lost != stored.lost and answer.reason != Reason.EXPIRED
+        return Confirm(rsvset, stored.model_copy(update={"lost": lost})) if is_news else None
+    renewed = confirmation(cache, rsvset, answer, stored.since, stored.until)
+    fields = "shapes", "lead", "checked", "clash", "nodes", "later_nodes", "lost"
+    reshaped = stored.model_copy(update={field: getattr(renewed, field) for field in fields})
+    return Confirm(rsvset, reshaped, before=answer.before)
 
 
 def asks_for_more(cache: Cache, booking: Booking) -> bool:

@@ -12,6 +12,7 @@ from dibs.model.schedules import Span, Times, clipped
 from dibs.scheduling.calendar import (
     back_to_back,
     first_free,
+    holdable,
     horizon,
     limits,
     new_nodes,
@@ -49,6 +50,8 @@ def decide(
     """
     if cause := unusable(cache, rsvset):
         return No(*cause)
+    if no := holdable.objection(cache, rsvset, now):
+        return no
     joined = None if claimed else back_to_back.join(cache, rsvset, now)
     following = _decide_joined(cache, joined, now, end) if joined and joined.nodes else None
     if (

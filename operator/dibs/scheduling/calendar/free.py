@@ -11,6 +11,7 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Entry, Timeline, Use
 from dibs.model.bookings.outlook import HOUR, Outlook, Step
 from dibs.model.custom_resource import LATEST
+from dibs.model.devices import stock
 from dibs.model.schedules import DAY
 
 # It reaches so far ahead, and is written anew once it reaches less far than the second figure.
@@ -62,19 +63,16 @@ class Tally:
 
     def add_free(self, room: Amounts, uses: Sequence[Use], start: int, end: int) -> None:
         """Add what these uses leave of a node in one of the `parts`."""
-        whole = [room.get(name, 0) for name in self._names]
-        before = [0] * len(whole)
+        before = [0] * len(self._names)
         for time, taken in [(0, {}), *calendar.steps([self._in_seconds(use) for use in uses])]:
             if time >= end:
                 self._goes_on |= end == self.end and time < self.start + ENDLESS
                 break
-            free = [
-                max(value - taken.get(name, 0), 0) for name, value in zip(self._names, whole, strict=True)
-            ]
+            free = [stock.left(room, taken, name) for name in self._names]
             self._change(max(int(time), start), before, free)
             before = free
         if end < self.end:
-            self._change(end, before, [0] * len(whole))
+            self._change(end, before, [0] * len(self._names))
 
     def _change(self, time: int, before: list[int], after: list[int]) -> None:
         change = self._changes[time]

@@ -10,6 +10,7 @@ import orjson
 from dibs.model import Amounts, Cache, Node, PendingPod, Reservation, ReservationSet, amounts, terms
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Use
+from dibs.model.devices import stock
 from dibs.model.sets import Task
 from dibs.model.terms import Term
 from dibs.scheduling.capacity import room
@@ -154,7 +155,7 @@ class Sites:
         causes: set[str] = set()
         taken: dict[str, int] = {}  # by resource: the most that DaemonSets take of a node that would do
         for node in nodes[:500]:
-            if name := lacking(node.capacity):
+            if name := lacking(stock.attached(node.capacity, node.stock)):
                 causes.add(f"on a node with too little {name}")
             elif unfit_reason := (
                 control_plane.unfit_reason(cache, member, node)

@@ -11,6 +11,7 @@ from dibs.model import Amounts, Cache, Queue, amounts, queues
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import MEMBER_BYTES, Use
 from dibs.model.custom_resource import LATEST
+from dibs.model.devices.stock import Stocked
 from dibs.model.schedules import Span
 from dibs.scheduling.conditions import Reason
 
@@ -95,13 +96,21 @@ def first_clash(
     whole: Amounts, booked: list[Use], held: Iterable[Use], needs: Amounts, span: Span
 ) -> tuple[float, str] | None:
     """From when a confirmed window leaves too little of a node or a limit for `needs`, and of what."""
-    uses, clashes = [*booked, *held], []
-    for name in needs.keys() & whole.keys() & {name for use in booked for name in use.amount}:
-        for start, _, _ in _above(whole[name] - needs[name], name, uses, [span]):
-            if begun := [use.start for use in booked if use.start <= start < use.end]:
-                clashes.append((max(begun), name))
-                break
-    return min(clashes, default=None)
+    uses, promised = [*booked, *held], {name for use in booked for name in use.amount}
+    shortages = [
+        (start, name)
+        for name in needs.keys() & whole.keys() & promised
+        for start, _, _ in _above(whole[name] - needs[name], name, uses, [span])
+    ]
+    if isinstance(whole, Stocked):  # Devices can be booked under another name.
+        steps = calendar.steps(calendar.during(uses, [span]))
+        shortages += [
+            (at, name) for at, taken in steps if (name := whole.stock.endangered(taken, needs, promised))
+        ]
+    for start, name in sorted(shortages):
+        if begun := [use.start for use in booked if use.start <= start < use.end]:
+            return max(begun), name
+    return None
 
 
 def _above(

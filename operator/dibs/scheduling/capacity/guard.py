@@ -7,6 +7,7 @@ from dibs.api import Role, quantities
 from dibs.model import Amounts, Cache, Node, Pod, Queue, Reservation, ReservationInfo, amounts, queues
 from dibs.model.bookings.calendar import Use
 from dibs.model.custom_resource import instant
+from dibs.model.devices import stock
 from dibs.model.queues import Admission
 from dibs.scheduling.capacity import excesses, room, until
 from dibs.scheduling.fit import daemon_sets
@@ -78,7 +79,8 @@ def beside(
         booked_here = cache.calendar.entries[key].on_nodes.get(node.name, {})
         needs = {name: value for name, value in needs.items() if value > booked_here.get(name, 0)}
     others = view.beyond_booked(node.name, here, start)
-    if full := excesses.first_clash(daemon_sets.room(cache, node), booked, others, needs, (start, end)):
+    whole = stock.attached(daemon_sets.room(cache, node), node.stock)
+    if full := excesses.first_clash(whole, booked, others, needs, (start, end)):
         return UnfitReason(BOOKED, f"{full[1]} from {instant(full[0])}")
     return None
 

@@ -5,26 +5,29 @@ from functools import cached_property
 
 from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
 from dibs.model.bookings.calendar import Entry, Use
+from dibs.model.devices import requests, stock
 from dibs.scheduling.capacity import until
 from dibs.scheduling.fit import daemon_sets
 
 
 def shape(cache: Cache, reservation: Reservation) -> Amounts:
     """What it takes of a node."""
-    return {**cache.amount(reservation), "pods": amounts.ONE}
+    return {**cache.devices.by_selection(reservation, cache.amount(reservation)), "pods": amounts.ONE}
 
 
 def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:
     """How many times `needs` fits beside what is taken. A node has each host port once."""
     fewest = None
     for name, value in needs.items():
-        whole = room.get(name) or (amounts.ONE if name.startswith(amounts.PORT) else 0)
+        whole = room.get(name) or (
+            amounts.ONE if name.startswith(amounts.PORT) else room.get(requests.class_resource(name), 0)
+        )
         count = (whole - taken.get(name, 0)) // value
         if count <= 0:
             return 0
         if fewest is None or count < fewest:
             fewest = count
-    return fewest or 0
+    return stock.how_many(room, taken, needs, fewest or 0)
 
 
 def daemons_key(cache: Cache) -> int:
@@ -34,9 +37,11 @@ def daemons_key(cache: Cache) -> int:
 
 def rooms(cache: Cache) -> Mapping[str, Amounts]:
     """By node: its capacity with all its devices healthy, less its DaemonSets."""
-    return cache.scans.of(
-        ("rooms", daemons_key(cache)), lambda node: pods.shared(daemon_sets.room(cache, node.recovered)), True
-    )
+
+    def room_of(node: Node) -> Amounts:
+        return stock.attached(pods.shared(daemon_sets.room(cache, node.recovered)), node.stock)
+
+    return cache.scans.of(("rooms", daemons_key(cache)), room_of, True)
 
 
 def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
@@ -47,7 +52,8 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
         if each and each.live:
             if each.uid not in seen and (its := cache.info(each.uid).node) and its.name == node.name:
                 seen.add(each.uid)
-                taken = amounts.max_each(shape(cache, each), cache.info(each.uid).allocated)
+                used = requests.without_classes(cache.info(each.uid).allocated)  # Devices have no top-up.
+                taken = amounts.max_each(shape(cache, each), used)
                 yield each, Use(0, until.of_reservation(cache, each), taken, each.set or each.uid)
         elif pod.membership and pod.membership.end and pod.membership.set in cache.sets:
             yield None, Use(0, until.of_owner(cache, pod), amounts.load([pod]), pod.membership.set)
