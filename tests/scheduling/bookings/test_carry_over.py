@@ -92,6 +92,17 @@ def test_a_member_keeps_the_node_although_its_template_repels_pods_like_its_owne
     assert teams.record("second").ready and not teams.cache.pods["stranger"].node
 
 
+@pytest.mark.parametrize(("nodes", "start"), [(2, 1), (1, 1.05)])
+def test_the_owner_carries_over_into_a_lead_time_that_the_calendar_has_shortened(nodes, start):
+    teams = Teams(nodes, limit={GPU: 8})
+    teams.ask(book("first", 8, 0, 1, lead="5m", at_end="Evict", allocateOnce=False))
+    assert teams.ask(book("second", 8, start, 1, lead="5m", allocateOnce=False)) == YES
+    assert teams.join("owner", count=1)
+    teams.reach(0.99)
+    cross(teams)
+    assert (booking_of(teams, "owner"), teams.leaving(), teams.record("second").ready) == ("second", [], True)
+
+
 def test_an_owner_that_used_up_a_member_uses_up_one_of_the_next_booking():
     teams = two_windows(first_once=True, allocateOnce=True)
     assert teams.join("owner")
@@ -150,10 +161,13 @@ def test_nothing_carries_over_to_another_team_or_across_a_gap(second):
 
 def test_a_member_that_is_held_beside_the_owner_adopts_it_only_when_its_window_ends():
     teams = Teams(1, preemption_enabled=True)
-    teams.ask(book("first", 4, 0, 1, each=4, at_end="Evict", allocateOnce=False))
-    assert teams.ask(book("second", 4, 1, 1, each=4, lead="30m", allocateOnce=False)) == YES
+    # A lead time that has begun is not shortened for a window that is booked before it.
+    teams.ask(book("second", 4, 1, 1, each=4, lead="1h", allocateOnce=False, **TRAIN))
+    assert teams.ask(book("first", 4, 0, 1, each=4, at_end="Evict", allocateOnce=False)) == YES
     assert teams.join("owner", count=1)
+    teams.patch("owner", metadata={"labels": {"job": "train"}})
     teams.reach(0.9)
+    assert teams.record("second").ready
     assert booking_of(teams, "owner") == "first" and teams.record("first").ready
     teams.now = START + HOUR
     woken = teams.bookings.endings.holders.enqueue = Mock()

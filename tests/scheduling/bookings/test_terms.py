@@ -51,6 +51,14 @@ def test_a_skip_frees_the_room_and_taking_it_away_is_a_request():
     assert teams.answer("course") == YES and teams.ask(book("again", 8, 25, 1, "b")) == NO_ROOM
 
 
+def test_a_skip_is_granted_to_a_booking_whose_lead_time_was_shortened():
+    teams = Teams(1)
+    teams.ask(book("before", 8, 0, 1))
+    assert teams.ask(course(leadTime="5m")) == YES
+    teams.patch("a", spec={"maxDuration": "1h"})
+    assert skip(teams, "2027-01-16") == YES
+
+
 def test_a_skipped_window_holds_nothing_and_the_next_one_does():
     teams = Teams(1)
     teams.ask(course(skip=["2027-01-15T09:00"]))

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from dibs.api.booking import nodes_at
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationSet, amounts
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Window
@@ -105,12 +106,14 @@ def _open_seats(cache: Cache, successor: Successor, node: Node) -> Iterator[Seat
     """The set's seats on the node, but for those whose member is used up or has gone to another node."""
     rsvset, window = successor
     is_open = rsvset.window_start == instant(window.start)
+    plan = rsvset.confirmation.plan if rsvset.confirmation else None
+    nodes = nodes_at(plan, window.start) if plan else {}
     for task in rsvset.tasks:
         amount = cache.amount(task.member)
         if task.member.template.pending.resource_claims or node.serves_by_dra(amount):
             continue  # Only a handover moves devices from one claim to another.
         used = rsvset.used_indexes(task.name) if is_open else set()
-        for index in _indexes(rsvset.confirmed_nodes.get(task.name, {}), node.name):
+        for index in _indexes(nodes.get(task.name, {}), node.name):
             in_slot = cache.reservations.in_slot[rsvset.uid, task.name, index].values()
             member = next((other for other in in_slot if other.digest == task.member.digest), None)
             info = cache.info(member.uid) if member else None
