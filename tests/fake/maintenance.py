@@ -20,7 +20,13 @@ class Maintained(Teams):
     def restart(self):
         super().restart()
         self.maintenance = MaintenanceController(
-            self.cache, self.sets.statuses, self.sets.synced, RETENTION, WorkQueue(1), lambda: self.now
+            self.cache,
+            self.sets.statuses,
+            self.sets.synced,
+            RETENTION,
+            WorkQueue(1),
+            self.bookings.calendar,
+            lambda: self.now,
         )
 
     def write_maintenance(self):

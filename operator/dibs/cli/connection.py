@@ -8,13 +8,15 @@ from typing import NamedTuple, TypeVar
 from dibs.api import Json
 from dibs.cli import discovery
 from dibs.cli.errors import Failure
-from dibs.cli.targets import BOOKING, RESERVATION, SET, Resource
+from dibs.cli.targets import BOOKING, MAINTENANCE, RESERVATION, SET, Resource
 from dibs.cluster import contexts, credentials
 from dibs.cluster.client import ApiError, Client
 
 T = TypeVar("T")
 NO_CRD = "this cluster has no Reservation kind: install the dibs chart first"
 NO_BOOKINGS = "this cluster has no Booking kind: install or upgrade the dibs chart first"
+NO_MAINTENANCE = "this cluster has no MaintenanceWindow kind: install or upgrade the dibs chart first"
+NO_KIND = {RESERVATION: NO_CRD, SET: NO_CRD, BOOKING: NO_BOOKINGS, MAINTENANCE: NO_MAINTENANCE}
 
 
 class Connection(NamedTuple):
@@ -29,18 +31,16 @@ class Connection(NamedTuple):
         where = f' in namespace "{self.namespace}"' if resource.namespaced else ""
         raise Failure(f'{resource.word} "{name}" not found{where}')
 
-    async def create(self, manifest: Json) -> Json:
+    async def create(self, manifest: Json, **query: str) -> Json:
         """Never an update: reservations have no namespace, so one of that name may be another team's."""
         word, name = manifest["kind"].lower(), manifest["metadata"]["name"]
-        resource = next(each for each in (RESERVATION, SET, BOOKING) if each.word == word)
+        resource = next(kind for kind in NO_KIND if kind.word == word)
         try:
-            return await self.client.create(resource.path(self.namespace), manifest)
+            return await self.client.create(resource.path(self.namespace), manifest, **query)
         except ApiError as error:
             taken = f'{word} "{name}" already exists: delete it, or choose another --name'
             # With a Status, it is the namespace that is not found.
-            absent = (
-                "" if error.reason and resource.namespaced else NO_BOOKINGS if resource is BOOKING else NO_CRD
-            )
+            absent = "" if error.reason and resource.namespaced else NO_KIND[resource]
             if message := {404: absent, 409: taken}.get(error.code):
                 raise Failure(message) from error
             raise

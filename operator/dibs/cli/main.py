@@ -11,6 +11,7 @@ from dibs.cli.calendar.command import calendar
 from dibs.cli.check.command import check
 from dibs.cli.cleanup import cleanup
 from dibs.cli.demo import demo
+from dibs.cli.maintain.command import maintain
 from dibs.cli.move.command import move
 from dibs.cli.report.command import report
 from dibs.cli.reserve.command import reserve
@@ -33,5 +34,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for command in (check, why, top, book, calendar, reserve, move, report, run, cleanup, sandbox, demo):
+for command in (
+    check,
+    why,
+    top,
+    book,
+    calendar,
+    maintain,
+    reserve,
+    move,
+    report,
+    run,
+    cleanup,
+    sandbox,
+    demo,
+):
     app.command()(command)

@@ -36,6 +36,15 @@ Queue = Annotated[
     str | None,
     typer.Option(help="The ReservationQueue to reserve in.", autocompletion=completion.queue_names),
 ]
+Start = Annotated[
+    str | None,
+    typer.Option(
+        "--at",
+        metavar="TIME",
+        help='The start, such as "2027-03-02 09:00". It is local unless it has a zone.',
+        show_default="now",
+    ),
+]
 Output = Annotated[
     Format | None,
     typer.Option("--output", "-o", help="Print data for programs.", autocompletion=lambda: list(Format)),

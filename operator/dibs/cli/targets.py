@@ -32,6 +32,7 @@ RESERVATION = Resource("reservation", kinds.RESERVATIONS, "rsv", namespaced=Fals
 SET = Resource("reservationset", kinds.SETS, "rsvset", namespaced=False)
 QUEUE = Resource("reservationqueue", kinds.QUEUES, "rsvq", namespaced=False)
 BOOKING = Resource("booking", kinds.BOOKINGS)
+MAINTENANCE = Resource("maintenancewindow", kinds.MAINTENANCE, "maint", namespaced=False)
 DEPLOYMENT = Resource("deployment", kinds.DEPLOYMENTS, "deploy")
 STATEFUL_SET = Resource("statefulset", kinds.STATEFUL_SETS, "sts")
 JOB = Resource("job", kinds.JOBS)

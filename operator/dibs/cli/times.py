@@ -1,11 +1,12 @@
 """Times and lengths of time as people type and read them. Without a zone, a time is local."""
 
 import re
+import time as clock
 from datetime import UTC, datetime, timedelta, tzinfo
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from dibs.cli import options
-from dibs.cli.errors import Failure
+from dibs.cli.errors import Failure, warn
 
 EXAMPLES = '"tomorrow 09:00", "2027-03-02 09:00", "2027-03-02 09:00 Europe/Berlin" or 2027-03-02T09:00+01:00'
 DAYS = ("today", "tomorrow")
@@ -51,6 +52,19 @@ def length(flag: str, text: str) -> int:
     if text != "0" and not (text and parts):
         raise Failure(f'{flag}: "{text}" is not a length of time: write one such as 90m, 8h or 2d12h')
     return int(parts[1] or 0) * 86400 + round(options.seconds(flag, parts[2] or "0")) if parts else 0
+
+
+def start_of_window(at: str | None, seconds: int) -> tuple[float, tzinfo | None]:
+    """The start and the zone that --at states, for a window whose length --for states."""
+    stated, now = None if at is None else parse("--at", at), clock.time()
+    start, zone = (stated.timestamp(), stated.tzinfo) if stated else (now, None)
+    if not seconds:
+        raise Failure("--for: it must be 1s or more")
+    if start + seconds <= now:
+        raise Failure(f"--at: a window from {shown(start, zone)} for {duration(seconds)} is over already")
+    if start + 60 < now:
+        warn(f"{shown(start, zone)} has passed, so only the rest of the window is asked for")
+    return start, zone
 
 
 def duration(seconds: int) -> str:

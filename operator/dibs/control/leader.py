@@ -66,7 +66,7 @@ class Leader:
         Triggers(cache, self.reservations, self._scheduler, self.sets, self.queues).listen()
         self.bookings = Bookings(self.sets, evictor, self._placeholders, holders, metrics.work_queue)
         self.maintenance = MaintenanceController(
-            cache, statuses, synced, retention, metrics.work_queue("maintenance", 1)
+            cache, statuses, synced, retention, metrics.work_queue("maintenance", 1), self.bookings.calendar
         )
         self._protection = ProtectionController(
             cache, binder, evictor, synced, metrics.work_queue("protection", 4)

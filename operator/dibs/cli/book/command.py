@@ -32,14 +32,7 @@ def book(
         str | None,
         typer.Argument(help="The name, after a bare kind.", autocompletion=completion.second_word(WORKLOADS)),
     ] = None,
-    at: Annotated[
-        str | None,
-        typer.Option(
-            metavar="TIME",
-            help='The start, such as "2027-03-02 09:00". It is local unless it has a zone.',
-            show_default="now",
-        ),
-    ] = None,
+    at: options.Start = None,
     earliest: Annotated[bool, typer.Option("--earliest", help="Take the first free slot from --at.")] = False,
     gpus: Annotated[int | None, typer.Option(min=1, help="How many of nvidia.com/gpu, in all.")] = None,
     resource: Annotated[
@@ -96,14 +89,8 @@ def book(
             at_end or "",
             None if idle_timeout is None else times.length("--idle-timeout", idle_timeout),
         )
-        stated, patience = None if at is None else times.parse("--at", at), times.length("--timeout", timeout)
-        zone, start = stated.tzinfo if stated else None, stated.timestamp() if stated else time.time()
-        if not terms.length:
-            raise Failure("--for: it must be 1s or more")
-        if start + terms.length <= time.time():
-            raise Failure(f"--at: a window from {times.shown(start, zone)} for {length} is over already")
-        if start + 60 < time.time():
-            errors.warn(f"{times.shown(start, zone)} has passed, so only the rest of the window is asked for")
+        patience = times.length("--timeout", timeout)
+        start, zone = times.start_of_window(at, terms.length)
         workload = targets.parse_any(target, name, WORKLOADS) if target else None
         stem = workload[1][:57].rstrip(".-") if workload else "gpus" if gpus else "room"
         chosen = targets.checked(title or f"{stem}-{secrets.token_hex(3)[:5]}")

@@ -95,6 +95,11 @@ class CalendarController:
         finally:
             self._leading = self._cache.calendar.answering = False
 
+    @property
+    def is_rechecking(self) -> bool:
+        """Whether a confirmed set waits for its turn, or is having it."""
+        return bool(self._lines[Work.CONFIRMED] or (self.queue.busy and self._last_work is Work.CONFIRMED))
+
     def recheck(self, uids: Iterable[str]) -> None:
         """Decide on these sets again. Those that are confirmed go before any request."""
         self.enqueue(uids, Work.CONFIRMED)

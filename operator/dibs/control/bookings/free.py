@@ -16,7 +16,8 @@ from dibs.model import Cache, Pod
 from dibs.model.bookings.outlook import KEY, Outlook
 from dibs.model.devices import stock
 from dibs.scheduling.calendar import free
-from dibs.scheduling.capacity import room
+from dibs.scheduling.calendar.maintenance import outlook as maintenance_outlook
+from dibs.scheduling.capacity import outages, room
 from dibs.scheduling.fit import daemon_sets
 
 log = logging.getLogger(__name__)
@@ -50,15 +51,21 @@ async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
             # Not `on_node`, which looks at what all the nodes hold in one go.
             held = view.beyond_booked(name, [use for _, use in room.held(cache, node)], tally.start)
             tally.add_node(whole := stock.attached(daemon_sets.room(cache, node), node.stock))
-            async for start, end in paced(tally.parts(cache.calendar.nodes.get(name)), pace):
-                tally.add_free(whole, view.booked(name, start, end) + held, start, end)
+            maintenance = outage.maintenance if (outage := outages.of_node(cache, node)) else None
+            async for start, end in paced(tally.parts(cache.calendar.nodes.get(name), maintenance), pace):
+                down = maintenance.between(start, end) if maintenance else []
+                tally.add_free(whole, view.booked(name, start, end) + held + down, start, end)
     async for entry in paced(cache.calendar.entries.values(), pace):
-        tally.add_entry(entry)
+        tally.add_times(entry.times)
+    for window in cache.maintenance.values():
+        if window.times:
+            tally.add_times(window.times)
     steps = []
     for step in tally.steps():
         steps.append(step)
         await pace.keep()
-    return tally.outlook(steps)
+    exact = tally.outlook(steps)
+    return exact.model_copy(update={"down": maintenance_outlook.down(cache, exact, tally.start)})
 
 
 class FreePublisher:
@@ -67,7 +74,7 @@ class FreePublisher:
         self._changed = asyncio.Event()
         self._writes = AsyncLimiter(WRITES_A_MINUTE)
         self._complaint = ""
-        for store in (cache.sets, cache.reservations, cache.nodes):
+        for store in (cache.sets, cache.reservations, cache.nodes, cache.maintenance):
             store.listeners.append(self._note)
         cache.daemon_pods.listeners.append(lambda _: self._changed.set())
         cache.pods.listeners.append(self._pod_changed)

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
+from dibs.control.bookings.calendar import CalendarController
 from dibs.control.controllers import loop
 from dibs.control.workqueue import WorkQueue
 from dibs.control.writers.status import StatusWriter
@@ -18,6 +19,7 @@ from dibs.scheduling.calendar.maintenance.plan import (
     MaintenanceAction,
     UpdateMaintenanceStatus,
 )
+from dibs.scheduling.conditions import Reason
 
 # A status takes a pass over all that is on the nodes, so a burst of moves gets one pass in this time.
 REST_SECONDS = 1
@@ -30,6 +32,7 @@ class MaintenanceController:
     synced: asyncio.Event
     retention: float
     queue: WorkQueue
+    calendar: CalendarController
     clock: Callable[[], float] = time.time
     _rests_until: dict[str, float] = field(default_factory=dict)
 
@@ -49,8 +52,12 @@ class MaintenanceController:
     def plan(self, uid: str) -> MaintenanceAction:
         if (now := self.clock()) < self._rests_until.get(uid, 0):
             return RequeueAt(self._rests_until[uid])
-        if uid in self.cache.maintenance:
+        if maintenance := self.cache.maintenance.get(uid):
             self._rests_until[uid] = now + REST_SECONDS
+            # A set that has moved may have taken the nodes of a newer one, which has yet to find that out.
+            is_current = maintenance.status.observed_generation == maintenance.generation
+            if is_current and maintenance.reason == Reason.MOVING and self.calendar.is_rechecking:
+                return RequeueAt(now + REST_SECONDS)
         return plan.next_action(self.cache, uid, now, self.retention)
 
     async def execute(self, uid: str, action: MaintenanceAction) -> None:
@@ -76,7 +83,10 @@ class MaintenanceController:
         self._enqueue_covering(reservation.site for reservation in (old, new) if reservation)
 
     def _entry_changed(self, uid: str, old: Entry | None, new: Entry | None) -> None:
-        self._enqueue_covering(name for entry in (old, new) if entry for name in entry.on_nodes)
+        if any(entry and (entry.lost or entry.clashes) for entry in (old, new)):
+            for maintenance_uid in self.cache.maintenance:  # It may have been crowded out from afar.
+                self.queue.enqueue(maintenance_uid)
+        self._enqueue_covering(name for entry in (old, new) if entry for name in entry.nodes)
 
     def _enqueue_covering(self, node_names: Iterable[str]) -> None:
         if self.cache.maintenance:

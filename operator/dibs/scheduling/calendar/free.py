@@ -8,11 +8,11 @@ from operator import add
 
 from dibs.model import Amounts, Cache, Node
 from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Entry, Timeline, Use
+from dibs.model.bookings.calendar import Timeline, Use
 from dibs.model.bookings.outlook import HOUR, Outlook, Step
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices import stock
-from dibs.model.schedules import DAY
+from dibs.model.schedules import DAY, Times
 
 # It reaches so far ahead, and is written anew once it reaches less far than the second figure.
 AHEAD, LEAST_AHEAD = 63 * DAY, 56 * DAY
@@ -54,9 +54,9 @@ class Tally:
         for name in self._names:
             self._capacity[name] += room.get(name, 0)
 
-    def parts(self, timeline: Timeline | None) -> Iterator[tuple[int, int]]:
+    def parts(self, *timelines: Timeline | None) -> Iterator[tuple[int, int]]:
         """The times in which to add a node up, each with so few recurring windows that it takes no time."""
-        crons = (times.schedule.cron for times, _ in timeline.recurring.values()) if timeline else ()
+        crons = (times.schedule.cron for line in timelines if line for times, _ in line.recurring.values())
         windows_a_day = sum(cron.starts_a_day for cron in crons if cron)
         step = max(WINDOWS_AT_ONCE * DAY // windows_a_day, HOUR) if windows_a_day else AHEAD
         return pairwise([*range(self.start, self.end, step), self.end])
@@ -78,10 +78,10 @@ class Tally:
         change = self._changes[time]
         change[:] = (so_far + new - old for so_far, new, old in zip(change, after, before, strict=True))
 
-    def add_entry(self, entry: Entry) -> None:
+    def add_times(self, times: Times) -> None:
         """Only to note what lies beyond the end."""
-        span = entry.times.only
-        self._goes_on |= entry.times.recurs or bool(span and span[0] >= self.end)
+        span = times.only
+        self._goes_on |= times.recurs or bool(span and span[0] >= self.end)
 
     def steps(self) -> Iterator[Step]:
         free = (0,) * len(self._names)
@@ -114,5 +114,11 @@ def _holds(stored: Outlook, exact: Outlook) -> bool:
         return False
     # The last hour of the stored one has seen only a part of that hour.
     end = stored.until // HOUR * HOUR if stored.until else math.inf
+    if _down(stored, now, end) != _down(exact, now, end):
+        return False
     alike = exact.by_the_hour(stored.hourly_from)
     return stored.capacity == exact.capacity and stored.between(now, end) == alike.between(now, end)
+
+
+def _down(outlook: Outlook, start: int, end: float) -> list[Step]:
+    return outlook.down.between(start, end) if outlook.down else []

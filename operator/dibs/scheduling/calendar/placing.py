@@ -17,7 +17,7 @@ from dibs.scheduling.calendar.fit import Cost, Fit, Short
 from dibs.scheduling.capacity import outages, room, until
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.fit import node_rules, volumes
-from dibs.scheduling.reservation import moving
+from dibs.scheduling.reservation import downtime, moving
 
 # These bound the size of a stored plan: how often its nodes change, and its members over all those changes.
 MOST_STRETCHES, MOST_PLACES = 24, 2000
@@ -97,7 +97,8 @@ def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
             continue
         if member.live:
             current = info.has_room and member.digest == digests[member.slot.task]
-            stays = info.owners or (current and not moving.unusable(cache, info, info.node))
+            leaves = moving.unusable(cache, info, info.node) or downtime.way_out(cache, info, now)
+            stays = info.owners or (current and not leaves)
         else:
             stays = any(now < until.of_owner(cache, pod) for pod in info.owners)
         if stays:

@@ -12,7 +12,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from dibs.model import Cache, Maintenance, Node, PendingPod, Reservation, ReservationInfo, steering, terms
-from dibs.model.custom_resource import instant
+from dibs.model.custom_resource import LATEST, instant
 from dibs.scheduling import membership
 from dibs.scheduling.capacity import until
 from dibs.scheduling.context import Context
@@ -97,9 +97,28 @@ def usable_nodes(cache: Cache, reservation: Reservation, shunned: set[str], now:
     return (node for node in roomy if node.name not in shunned and not node_filter.turned_down(node))
 
 
+def awaits_replanning(cache: Cache, uid: str, at: float) -> bool:
+    """Whether the calendar has yet to move a set that it plans on a node which is down at this time."""
+    rsvset, entry = cache.sets.get(uid), cache.calendar.entries.get(uid)
+    if not (rsvset and entry and rsvset.live and (stored := rsvset.confirmation)):
+        return False
+    is_confirmed_then = not entry.lost and at < (stored.checked or LATEST)
+    return is_confirmed_then and not rsvset.spec_error
+
+
+def waits_for_calendar(cache: Cache, info: ReservationInfo, now: float) -> bool:
+    """Whether bookings must still leave the nodes of its maintenance. They have first call on the room."""
+    if info.reservation.set in cache.calendar.entries or not (downtime := ahead_of(cache, info, now)):
+        return False
+    start, timelines = max(downtime.start, now), cache.calendar.nodes
+    booked = timelines.keys() & cache.nodes_under(downtime.maintenance).keys()
+    uses = (use for name in booked for use in timelines[name].between(start, downtime.end))
+    return any(awaits_replanning(cache, use.key, max(use.start, start)) for use in uses)
+
+
 def way_out(cache: Cache, info: ReservationInfo, now: float) -> Refuge | None:
     """Where the reservation can go, if maintenance gives it cause to move."""
-    if (downtime := ahead_of(cache, info, now)) is None or tie(info):
+    if (downtime := ahead_of(cache, info, now)) is None or tie(info) or waits_for_calendar(cache, info, now):
         return None
     return _refuge(cache, info.reservation, horizons(cache, info.reservation, downtime, now), now)
 
@@ -134,6 +153,8 @@ def steer(pod: PendingPod, refuge: Refuge) -> Steered:
 def warning(cache: Cache, info: ReservationInfo, now: float) -> str:
     """What to tell a reservation that cannot get out of the way of maintenance."""
     if info.node is None or (downtime := ahead_of(cache, info, now)) is None:
+        return ""
+    if not tie(info) and waits_for_calendar(cache, info, now):
         return ""
     if way_out(cache, info, now) and not any(ask.unschedulable for ask in info.moving):
         return ""

@@ -48,6 +48,7 @@ def recheck(cache: Cache, info: ReservationInfo, ctx: Context, makes_room: bool)
         (info.holds and membership.in_too_big_gang(cache, reservation))  # for a pod to give way to
         or (info.shortfall and info.node and not info.asks)  # for a preemptor to settle
         or any(steered or ask.avoid for ask in pending)  # for a node to become usable
+        or downtime.waits_for_calendar(cache, info, ctx.now)
     ):
         return Recheck((SECONDS, _key(cache, info, ctx)), SECONDS)
     if info.shortfall and (reservation.gathers or makes_room):

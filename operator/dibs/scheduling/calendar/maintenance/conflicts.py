@@ -11,6 +11,7 @@ from dibs.model.bookings.calendar import YEAR
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Times, clipped
 from dibs.scheduling import conditions
+from dibs.scheduling.calendar import replan, sites
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.reservation import downtime
 from dibs.scheduling.reservation.downtime import Obstacle
@@ -39,15 +40,63 @@ class Conflict(NamedTuple):
 
 def current(cache: Cache, maintenance: Maintenance, now: float) -> list[Conflict]:
     """The conflicts as they stand. A subject has an obstacle once it has been told that it cannot move."""
-    stranded = cache.calendar.lost | cache.calendar.clashing
-    booked = (
-        Conflict(at, cache.sets[uid], Obstacle.NO_ROOM if uid in stranded else None)
-        for uid, at in booked_during(cache, maintenance, now).items()
-    )
     held = (
         of_reservation(cache, info, at, _obstacle(info)) for info, at in held_during(cache, maintenance, now)
     )
-    return merged([*held, *booked])
+    return merged([*held, *in_calendar(cache, maintenance, now)])
+
+
+def in_calendar(cache: Cache, maintenance: Maintenance, now: float) -> list[Conflict]:
+    """The conflicts of confirmed sets. One that is under way dates from the window's start, not from now."""
+    window = maintenance.times.window(now) if maintenance.times else None
+    return [
+        conflict._replace(at=window.start) if window and conflict.at <= now else conflict
+        for conflict in _from_now_on(cache, maintenance, now)
+    ]
+
+
+def _from_now_on(cache: Cache, maintenance: Maintenance, now: float) -> Iterator[Conflict]:
+    stranded = (cache.calendar.lost | cache.calendar.clashing) & cache.sets.keys()
+    planned_here = booked_during(cache, maintenance, now)
+    for uid, at in planned_here.items():
+        rsvset = cache.sets[uid]
+        if downtime.awaits_replanning(cache, uid, at):
+            yield Conflict(at, rsvset, None)
+        elif uid in stranded:
+            yield Conflict(at, rsvset, Obstacle.NO_ROOM)
+        elif rsvset.spec_error or not rsvset.live:
+            yield Conflict(at, rsvset, Obstacle.PINNED if rsvset.live else Obstacle.IN_USE)
+    for uid in stranded - planned_here.keys():
+        if at := _crowded_out_at(cache, maintenance, cache.sets[uid], now):
+            yield Conflict(at, cache.sets[uid], Obstacle.NO_ROOM)
+
+
+def _crowded_out_at(cache: Cache, maintenance: Maintenance, rsvset: ReservationSet, now: float) -> float:
+    """When the maintenance has cost a set its place on other nodes, by sending an older set there. Else 0.
+
+    No record says who came from where. So this takes any set that now stands on those nodes, and that
+    could have the nodes of the maintenance if they were not down during its window.
+    """
+    entry, stored, down = cache.calendar.entries[rsvset.uid], rsvset.confirmation, maintenance.times
+    if not (stored and down) or stored.lost == replan.DISPLACED:
+        return 0
+    window = entry.times.window(now if entry.lost else stored.checked or now)
+    timelines = filter(None, map(cache.calendar.nodes.get, entry.nodes))
+    rivals = [use for timeline in timelines for use in timeline.between(*window)] if window else []
+    nodes = cache.nodes_under(maintenance).keys()
+
+    def could_have_them(uid: str) -> bool:
+        tasks = cache.sets[uid].tasks if uid in cache.sets and cache.calendar.stands(uid) else ()
+        return any(not nodes.isdisjoint(sites.of(cache, task.member)) for task in tasks)
+
+    meetings = (
+        spans[0][0]
+        for use in rivals
+        if use.key != rsvset.uid
+        and (spans := down.spans(max(use.start, now), use.end))
+        and could_have_them(use.key)
+    )
+    return min(meetings, default=0)
 
 
 def booked_during(cache: Cache, maintenance: Maintenance, now: float) -> dict[str, float]:

@@ -1,0 +1,93 @@
+"""What `dibs maintain` reads, and whether its dry run foretells what the operator then does."""
+
+import copy
+from datetime import UTC
+
+import pytest
+from typer.testing import CliRunner
+
+from dibs.cli.main import app
+from dibs.cli.maintain import steps, view
+from tests.builders import owner, reservation
+from tests.fake.bookings import GPU, HOUR, book
+from tests.fake.cluster import START, FakeCluster
+from tests.fake.maintenance import Maintained
+
+
+@pytest.mark.parametrize(
+    ("flags", "saying"),
+    [
+        ("", "either the names of nodes, or --node-selector"),
+        ("n1 -l rack=1", "either the names of nodes, or --node-selector"),
+        ("-l rack", "expected a pair"),
+        ("-l rack!=1", "expected a label"),
+        ("-l rack==1", "expected a label"),
+        ("n1,n2", "not a valid name"),
+        ("n1 --at 2020-01-01", "is over already"),
+        ("n1 --for 0", "1s or more"),
+    ],
+)
+def test_bad_input_is_refused_before_the_cluster_is_asked(flags, saying, tmp_path):
+    words = ["maintain", "--kubeconfig", str(tmp_path / "absent"), "--for", "1h", *flags.split()]
+    done = CliRunner().invoke(app, words)
+    assert done.exit_code == 1 and saying in done.stderr
+
+
+def rehearsed(cluster, *nodes):
+    """The dry run's report. The window is then made, and must displace exactly those that were foretold."""
+    manifest = steps.draft("m", list(nodes), {}, START + 10 * HOUR, 2 * HOUR)
+    seen = FakeCluster(*copy.deepcopy(list(cluster.objects.values())))
+    report = steps.report(seen.cache, manifest, cluster.now)
+    cluster.apply(manifest)
+    assert cluster.objects["m"]["status"].get("displaced", []) == report["displaced"]
+    return report
+
+
+def names(rows):
+    return [row["name"] for row in rows]
+
+
+def test_of_two_bookings_the_older_gets_the_one_free_node(capsys):
+    cluster = Maintained(3)
+    for name, start in (("old", 9), ("new", 9), ("before", 1)):
+        cluster.ask(book(name, 8, start, 2))
+        cluster.now += 1
+    report = rehearsed(cluster, *cluster.nodes_of("old"), *cluster.nodes_of("new"), "typo")
+    assert (names(report["moved"]), names(report["displaced"])) == (["old"], ["new"])
+    assert cluster.answer("new") == ("False", "CapacityLost")
+
+    view.tell_preview(report, UTC, None)
+    shown = capsys.readouterr()
+    assert "a/new   would be displaced: no other node has room\nBooking   a/old   would move" in shown.out
+    assert shown.err == "dibs: No node is named typo\n"
+    view.tell_outcome(cluster.objects["m"], UTC, None)
+    assert "a/new   displaced: no other node has room" in capsys.readouterr().out
+
+
+def test_a_newer_booking_on_another_node_gives_way_and_is_listed():
+    cluster = Maintained(2)
+    for name in ("old", "new"):
+        cluster.ask(book(name, 8, 9, 2))
+        cluster.now += 1
+    report = rehearsed(cluster, *cluster.nodes_of("old"))
+    assert (names(report["moved"]), names(report["displaced"])) == (["old"], ["new"])
+
+
+def test_two_reservations_do_not_both_count_on_the_same_room():
+    cluster = Maintained(4)
+    for name in ("a1", "a2"):
+        cluster.apply(reservation(name, {GPU: 8}, app=name))
+    cluster.apply(reservation("used", {GPU: 8}, allocateOnce=False), owner("user", {GPU: 1}))
+    report = rehearsed(cluster, "n1", "n2", "n3")
+    assert names(report["moved"]) == ["a1"]
+    assert [(row["name"], row["reason"]) for row in report["displaced"]] == [
+        ("a2", "NoRoom"),
+        ("used", "InUse"),
+    ]
+
+
+def test_a_window_that_dibs_has_not_answered_is_not_called_clear(capsys):
+    stored = FakeCluster(steps.draft("m", ["n1"], {}, START, HOUR)).objects["m"]
+    view.tell_outcome(stored, UTC, None)
+    shown = capsys.readouterr()
+    assert "Nobody" not in shown.out and "has not answered" in shown.err
