@@ -13,6 +13,7 @@ from dibs.sandbox.nodes import devices
 from dibs.sandbox.processes import clean_environment
 from dibs.sandbox.sandbox import Sandbox
 from tests.builders import owner, pod, queue, reservation, reservation_set, task, workload
+from tests.fake.cluster import maintenance
 from tests.harness.expect import Expect, S
 from tests.harness.gpus import Gpus
 from tests.harness.kube import Kube
@@ -85,6 +86,8 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
     queued = {"dibs.dev/queue": "team"}
     kube.create(reservation_set("pair", task("work", 2, {"memory": "1Gi"}), app="nobody", labels=queued))
     sets.reaches("pair", "Available")
+    planned = maintenance("firmware", "n2", cron="@yearly", timeZone="UTC")
+    kube.create({"apiVersion": "dibs.dev/v1alpha1", **planned})
     kube.create({"kind": "PriorityClass", "metadata": {"name": "dibs-ask-me"}, "value": 1})  # A user's.
     if dra := KUBERNETES >= "1.34":
         gpus = Gpus(expect)
@@ -101,6 +104,7 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
     assert "batch-cpu" not in json.dumps(kube.get("Node", "n1"))
     assert not kube.get("ClusterRole", "dibs-lending")
     sets.reaches("pair", "Pending", "Uninstalled")
+    Expect(kube, "MaintenanceWindow").reaches("firmware", None, "Uninstalled")
     assert "Pod default/bare still waits for dibs" in said
     assert kube.get("Deployment", "dibs", "dibs-system")["spec"]["replicas"] == 0
     assert not kube.get("MutatingWebhookConfiguration", "dibs")
@@ -136,6 +140,7 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
     expect.shows("used", allocated={"cpu": "1"})
     expect.reaches("gathers", "Waiting", "Gathering")
     sets.reaches("pair", "Available")
+    Expect(kube, "MaintenanceWindow").reaches("firmware", "Scheduled", "Clear")
 
 
 def test_the_cleanup_job_starts_on_a_full_cluster_and_evicts_nobody(own):
