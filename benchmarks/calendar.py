@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable, Iterator
 from itertools import islice
 from statistics import median
+from unittest.mock import patch
 
 from benchmarks.figures import Figure, Result, progress
 from dibs.api import names
@@ -15,14 +16,15 @@ from dibs.model.custom_resource import instant
 from dibs.scheduling.calendar import calendar_plan
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.confirm import Yes
+from dibs.scheduling.capacity.excesses import MEMBERS
 
 NOW, HOUR, GPU = 1_800_000_000, 3600, "nvidia.com/gpu"
 BOOKINGS, NODES, TEAMS, DAYS = 10_000, 5_000, 50, 7
-SAMPLES = 30
+PODS_A_NODE, SAMPLES = 10, 30
 
 
 class Booked:
-    """Nodes of 8 GPUs, and bookings of 1 to 16 nodes for 4 to 24 hours of the coming week."""
+    """Nodes of 8 GPUs with pods, and bookings of 1 to 16 nodes for 4 to 24 hours of the coming week."""
 
     def __init__(self, bookings: int, nodes: int) -> None:
         self.cache, self.nodes, self._random, self._version = Cache(Config()), nodes, random.Random(1), 0
@@ -30,6 +32,11 @@ class Booked:
         for number in range(nodes):
             status = {**room, "conditions": [{"type": "Ready", "status": "True"}]}
             self.cache.nodes.take(self._object(f"node-{number}", status=status))
+            for place in range(PODS_A_NODE):
+                requests = {"cpu": "2", "memory": "8Gi", **({GPU: "1"} if place < number % 3 else {})}
+                spec = {"nodeName": f"node-{number}", "containers": [{"resources": {"requests": requests}}]}
+                pod = self._object(f"pod-{number}-{place}", "batch", spec=spec, status={"phase": "Running"})
+                self.cache.pods.take(pod)
         self.cache.queues.take(self._object("all", spec={"limit": {GPU: 16 * nodes}}))
         for team in range(TEAMS):
             spec = {"parent": "all", "namespaces": [f"team-{team}"], "limit": {GPU: 16 * nodes}}
@@ -76,40 +83,58 @@ class Booked:
             {**manifest, "metadata": {**metadata, "annotations": {names.CONFIRMATION: text}}}
         )
 
-    def decide(self, members: Callable[[int], int], confirmed: bool, **pod: dict) -> float:
-        """In ms, from the Booking's record to the action. `members` gets the number of free nodes."""
+    def decide(self, members: Callable[[int], int], outcome: str, **pod: object) -> float:
+        """In ms, from the Booking's record to the action. `members` gets the first hour of the request."""
         first = self._random.randrange(24, (DAYS - 1) * 24)
-        raw = self.request(members(len([*self._free(first, 8)])), NOW + first * HOUR, 8, **pod)
+        return self._timed(self.request(members(first), NOW + first * HOUR, 8, **pod), outcome)
+
+    def _timed(self, raw: dict, outcome: str) -> float:
         self.cache.bookings.take(raw)
         began = time.perf_counter()
         action = calendar_plan.next_action(self.cache, raw["metadata"]["uid"], NOW)
         spent = time.perf_counter() - began
-        assert isinstance(action, Confirm) if confirmed else action.refusal.first_free, action
+        got = ("moves" if action.before else "yes") if isinstance(action, Confirm) else "no"
+        assert got == outcome and (isinstance(action, Confirm) or action.refusal.first_free), action
         self.cache.bookings.observe(raw, gone=True)
         return spent * 1000
 
+    def _fewest_free(self, first: int) -> int:
+        """How many nodes are free in the fullest of 8 hours. No move can make room for more."""
+        return min(len([*self._free(hour, 1)]) for hour in range(first, first + 8))
+
     def yes(self) -> float:
-        return self.decide(lambda free: min(free, 2), True)
+        return self.decide(lambda _: 2, "yes")
 
     def new_shape(self) -> float:
         tolerations = [{"key": f"new-{self._version}", "operator": "Exists"}]
-        return self.decide(lambda free: min(free, 2), True, tolerations=tolerations)
+        return self.decide(lambda _: 2, "yes", tolerations=tolerations)
 
     def no(self) -> float:
-        return self.decide(lambda free: free + 1, False)
+        return self.decide(lambda first: self._fewest_free(first) + 1, "no")
 
     def no_all_week(self) -> float:
-        return self.decide(lambda _: self.nodes, False)
+        return self.decide(lambda _: self.nodes, "no")
+
+    def moving(self) -> float:
+        """For four nodes, by their names, that are booked then."""
+        first = self._random.randrange(24, (DAYS - 1) * 24)
+        booked = self._random.sample(sorted(self._hours.keys() - set(self._free(first, 8))), 4)
+        raw = self.request(4, NOW + first * HOUR, 8)
+        raw["spec"]["tasks"][0]["nodeNames"] = booked
+        return self._timed(raw, "moves")
 
 
+# Each with its target in ms.
 CASES = {
-    "a yes": Booked.yes,
-    "a yes to a shape that is new": Booked.new_shape,
-    "a no to one node more than is free": Booked.no,
-    "a no to the whole cluster": Booked.no_all_week,
+    "a yes": (Booked.yes, 50),
+    "a yes to a shape that is new": (Booked.new_shape, 50),
+    "a no to one node more than is free": (Booked.no, 50),
+    "a no to the whole cluster": (Booked.no_all_week, 50),
+    "a yes that moves others": (Booked.moving, 500),
 }
 
 
+@patch.dict(MEMBERS.limit, clear=True)  # The largest requests here are more than one namespace may have.
 def run(quick: bool, runs: int) -> list[Result]:
     scale = 10 if quick else 1
     progress("filling the calendars")
@@ -118,10 +143,10 @@ def run(quick: bool, runs: int) -> list[Result]:
     results = []
     for _ in range(runs):
         figures = []
-        for name, decide in CASES.items():
+        for name, (decide, target) in CASES.items():
             pairs = [(decide(large), decide(small)) for _ in range(3 if quick else SAMPLES)]
             whole, tenth = map(median, zip(*pairs, strict=True))
-            figures.append(Figure(name, whole, "ms", "under", 50))
+            figures.append(Figure(name, whole, "ms", "under", target))
             figures.append(Figure(f"{name} / with a tenth of both", whole / tenth, "", "at most", 12))
         results.append(Result(figures))
     return results

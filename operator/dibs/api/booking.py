@@ -97,6 +97,8 @@ class Confirmation(Model):
     """What the set counts against the bytes of its Booking's namespace."""
     lost: str = ""
     """Why it no longer fits, if so."""
+    spec: str | None = None
+    """Of a set with no Booking, as JSON. It stays in force while an edit is not confirmed."""
     generation: int = 0
     """Of the Booking."""
     revision: str = ""

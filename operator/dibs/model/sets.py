@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
 from typing import NamedTuple
 
+import orjson
 from pydantic import ValidationError
 
 from dibs.api import Json, durations, limits, names
@@ -57,6 +58,8 @@ class ReservationSet(CustomResource):
     place: places.Place = places.NO_PLACE
     calendar_digest: str = ""  # of all that the calendar checks
     confirmation: Confirmation | None = None  # after an edit, it is about another digest for a moment
+    spec_text: str | None = None  # the spec as JSON, if the set's confirmation is to keep a copy
+    edit: "ReservationSet | None" = None  # what its spec says now, while the confirmed spec stays in force
     spec_error: str = ""  # why the spec cannot be used, until it is mended
     internal_error: str = ""  # what dibs has raised on it, through no fault of the spec
 
@@ -140,6 +143,20 @@ def spans(indexes: Iterable[int]) -> str:
 
 
 def parse(raw: Json) -> ReservationSet:
+    """As with a Booking, an edit of a confirmed set takes effect only once the calendar has confirmed it."""
+    stated = _parse(raw)
+    stored = stated.confirmation
+    is_edited = stored and (stored.digest != stated.calendar_digest or stated.spec_error)
+    if not (stored and stored.spec and is_edited and "schedule" in raw["spec"]):
+        return stated
+    with suppress(ValueError, LookupError, TypeError):  # Someone has changed the annotation.
+        confirmed = _parse({**raw, "spec": orjson.loads(stored.spec)})
+        if confirmed.calendar_digest == stored.digest and confirmed.live:
+            return replace(confirmed, edit=stated)
+    return stated
+
+
+def _parse(raw: Json) -> ReservationSet:
     found = ReservationSet.begin(raw, ReservationSetStatus)
     if window := found.status.current_window:
         found.window_start = window.as_json()["start"]
@@ -158,7 +175,13 @@ def parse(raw: Json) -> ReservationSet:
         blank, spec = Reservation.begin({**raw, "status": {}}, ReservationStatus), raw["spec"]
         empty = (Task(task["name"], replicas_of(spec, task), {}, blank, "") for task in spec["tasks"])
         found.tasks = found.tasks or [*empty]
-    return found.with_lead(found.confirmation.lead) if found.confirmation else found
+    if "schedule" in raw["spec"] and not found.booking:
+        text = orjson.dumps(raw["spec"], option=orjson.OPT_SORT_KEYS)
+        found.spec_text = text.decode() if len(text) <= limits.BOOKING_BYTES else None
+    is_confirmed = found.confirmation and (
+        found.booking or found.confirmation.digest == found.calendar_digest
+    )
+    return found.with_lead(found.confirmation.lead) if found.confirmation and is_confirmed else found
 
 
 def replicas_of(spec: Json, task: Json) -> int:

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.builders import owner, queue, reservation
+from tests.builders import owner, queue, reservation, reservation_set
 from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
 
 YES, EDIT_REFUSED = ("True", "Confirmed"), ("True", "EditRefused")
@@ -238,3 +238,23 @@ def test_a_window_that_is_cut_short_to_a_past_time_shows_that_end():
     teams.patch("x", spec={"schedule": {"duration": "1h"}})
     teams.settle()
     assert (teams.record("x").phase, teams.record("x").status.window.as_json()["end"]) == ("Expired", at(1))
+
+
+@pytest.mark.parametrize("kind", ["Booking", "ReservationSet"])
+def test_a_booking_and_a_set_follow_the_same_rules_for_edits(kind):
+    teams, schedule = Teams(2), window(10, 4)
+    made = book("x", 8, 10, 4) if kind == "Booking" else reservation_set("x", gpus(8), schedule=schedule)
+    assert teams.ask(made) == teams.ask(book("other", 8, 10, 4, "b")) == YES
+    teams.patch("x", spec={"replicas": 2})
+    teams.restart()
+    assert teams.answer("x") == ("True", "EditRefused")
+    assert teams.ask(book("waits", 8, 10, 4, "b")) == ("False", "NoRoom")
+    teams.reach(10)
+    assert teams.record("x").ready and teams.record("x").status.available == 1
+    teams.delete("waits")
+    teams.delete("other")
+    teams.reach(10.1)
+    assert teams.answer("x") == YES and teams.record("x").status.available == 2
+    teams.patch("n1", spec={"taints": [{"key": "new", "effect": "NoSchedule"}]})
+    teams.patch("x", spec={"schedule": window(10, 2)})
+    assert teams.answer("x")[1] != "EditRefused" and teams.record("x").status.current_window.end.hour == 20

@@ -21,7 +21,7 @@ from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, Times
 from dibs.model.terms import Term
-from dibs.scheduling.calendar import calendar_plan, recheck, sites
+from dibs.scheduling.calendar import calendar_plan, edits, recheck, sites
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
 from dibs.scheduling.calendar.limits import No
 from dibs.scheduling.capacity import outages
@@ -209,7 +209,12 @@ class CalendarController:
         if (refusal and refusal[:4]) != (before and before[:4]):
             self._answered(uid)
         rsvset = cache.sets.get(uid)
-        if work is Work.CONFIRMED and rsvset and rsvset.confirmation and rsvset.confirmation.until:
+        if (
+            work is Work.CONFIRMED
+            and rsvset
+            and rsvset.confirmation
+            and (rsvset.confirmation.until or rsvset.edit)
+        ):
             self.enqueue([uid])
         self._remember(uid, now)
         return work
@@ -242,7 +247,7 @@ class CalendarController:
                 calendar_plan.of_booking(cache, records.parse(raw), now) if uid in cache.bookings else None
             )
         elif action is None and work is not Work.CONFIRMED:
-            action = calendar_plan.extension(cache, uid, now)
+            action = calendar_plan.further_request(cache, uid, now)
         self._spent = time.monotonic() - began
         return action
 
@@ -297,7 +302,8 @@ class CalendarController:
         return [*bookings, *(sets[uid].uid for uid in bookings if uid in sets)]
 
     def _times(self, uid: str) -> Times | None:
-        asker = self._cache.bookings.get(uid) or self._cache.sets.get(uid)
+        rsvset = self._cache.sets.get(uid)
+        asker = self._cache.bookings.get(uid) or (rsvset and (rsvset.edit or rsvset))
         return asker.times if asker else None
 
     def _wants(self, uid: str, no: Refusal, start: float, end: float) -> bool:
@@ -326,7 +332,8 @@ class CalendarController:
         if booking := self._cache.bookings.get(uid):
             self._cache.calendar.refusals[uid] = Refusal(booking.revision, *no)
         elif rsvset := self._cache.sets.get(uid):
-            self._cache.calendar.refusals[uid] = Refusal(rsvset.calendar_digest, *no)
+            asked = edits.revision(rsvset.edit) if rsvset.edit else rsvset.calendar_digest
+            self._cache.calendar.refusals[uid] = Refusal(asked, *no)
 
     async def _execute(self, uid: str, action: CalendarAction) -> None:
         refusals = self._cache.calendar.refusals

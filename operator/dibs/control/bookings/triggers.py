@@ -262,7 +262,7 @@ def _around(entry: Entry) -> Span:
 def _for_calendar(rsvset: ReservationSet | None) -> object:
     held = rsvset and rsvset.ready and rsvset.status.available
     usable = rsvset and (rsvset.spec_error, rsvset.live, rsvset.place.unchecked)
-    return rsvset and (rsvset.calendar_digest, rsvset.confirmation, usable, held)
+    return rsvset and (rsvset.generation, rsvset.calendar_digest, rsvset.confirmation, usable, held)
 
 
 def _for_bookings(node: Node | None) -> object:

@@ -3,7 +3,7 @@
 from dibs.model import Booking, Cache, ReservationSet
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import instant
-from dibs.scheduling.calendar import calendar_plan
+from dibs.scheduling.calendar import calendar_plan, edits
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Answer, Reason
 
@@ -13,6 +13,13 @@ OVER = "It was confirmed and has ended, so nothing is booked any more"
 
 def of_set(cache: Cache, rsvset: ReservationSet) -> Answer | None:
     """None until the calendar has looked at it as it is now."""
+    standing = _standing(cache, rsvset)
+    if rsvset.edit is None or not rsvset.live:
+        return standing
+    return _with_refusal(standing, cache.calendar.refusals.get(rsvset.uid), edits.revision(rsvset.edit))
+
+
+def _standing(cache: Cache, rsvset: ReservationSet) -> Answer | None:
     stored = rsvset.confirmation
     if not (stored and stored.digest == rsvset.calendar_digest):
         return _no(cache.calendar.refusals.get(rsvset.uid), rsvset.calendar_digest)
@@ -46,8 +53,11 @@ def of_booking(cache: Cache, booking: Booking) -> Answer | None:
     standing = of_set(cache, rsvset) if rsvset else None
     if not calendar_plan.asks_for_more(cache, booking):
         return standing
-    fits = "As a new window, it would first fit" if standing else FIRST_FITS
-    no = _no(cache.calendar.refusals.get(booking.uid), booking.revision, fits)
+    return _with_refusal(standing, cache.calendar.refusals.get(booking.uid), booking.revision)
+
+
+def _with_refusal(standing: Answer | None, refusal: Refusal | None, asked: str) -> Answer | None:
+    no = _no(refusal, asked, "As a new window, it would first fit" if standing else FIRST_FITS)
     if no is None or standing is None:
         return no
     if standing.confirmed:

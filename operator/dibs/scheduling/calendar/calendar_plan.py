@@ -1,6 +1,7 @@
 """The calendar's next action for one booking or one scheduled set."""
 
 from bisect import bisect_left
+from dataclasses import replace
 
 from dibs.api.booking import Confirmation
 from dibs.model import Booking, Cache, Queue, ReservationSet, queues
@@ -29,12 +30,12 @@ def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
         return recheck.recheck(cache, rsvset, stored, now)
     if rsvset.booking or not (rsvset.schedule or stored):
         return None
-    end, in_use = horizon.claim_end(cache, rsvset, now), edits.changed_in_use(cache, rsvset, now)
+    # A set has no earlier spec to go on with if it has changed its queue, or is too large for a copy.
+    in_use = edits.changed_in_use(cache, rsvset, now)
     unkept = in_use and No(Reason.IN_USE, in_use, retry_at=until.of_set(rsvset, now))
-    if isinstance(answer := unkept or confirm.decide(cache, rsvset, now, end), No):
+    if isinstance(answer := unkept or _request(cache, rsvset if stored else None, rsvset, now), No):
         return Refuse(Refusal(rsvset.calendar_digest, *answer), rsvset if stored else None)
-    since = stored.since if stored else now
-    return Confirm(rsvset, confirmation(cache, rsvset, answer, since, end), before=answer.before)
+    return answer
 
 
 def _reshaped(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
@@ -95,24 +96,53 @@ def _answer_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Fet
         return no
     asked = {"generation": booking.generation, "revision": booking.revision, "size": max(size, booking.size)}
     if rsvset and stored:
-        if cause := edits.in_use(cache, rsvset, wanted, now):
-            return No(Reason.IN_USE, cause, retry_at=until.of_set(rsvset, now))
         no_larger = not grows or _members_fit(cache, rsvset, wanted, now)
-        if no_larger and edits.needs_no_more(cache, rsvset, wanted.with_lead(stored.lead), now):
-            kept = stored.model_copy(update={**asked, "digest": wanted.calendar_digest})
-            return Confirm(wanted, kept, booking)
+        if isinstance(kept := _without_a_search(cache, rsvset, stored, wanted, now), No):
+            return kept
+        if kept and no_larger:
+            return Confirm(wanted, kept.model_copy(update=asked), booking)
         if no := sizes.too_frequent(cache, booking):
             return no
     if not isinstance(queue, str):
         return No(*queue)
     if queue != wanted.queue:
         wanted = booking.wanted(queue, wanted.uid)
-    end = horizon.claim_end(cache, wanted, now)
-    if isinstance(answer := confirm.decide(cache, wanted, now, end), No):
+    if isinstance(answer := _request(cache, rsvset if stored else None, wanted, now), No):
         return answer
-    since = stored.since if rsvset and stored and edits.keeps_its_turn(cache, rsvset, wanted, now) else now
-    confirmed = confirmation(cache, wanted, answer, since, end).model_copy(update=asked)
-    return Confirm(wanted, confirmed, booking, answer.before)
+    return replace(answer, confirmation=answer.confirmation.model_copy(update=asked), booking=booking)
+
+
+def _without_a_search(
+    cache: Cache, old: ReservationSet, stored: Confirmation, new: ReservationSet, now: float
+) -> Confirmation | No | None:
+    """The answer to an edit that owners stand against, or that needs no more than is confirmed."""
+    if cause := edits.in_use(cache, old, new, now):
+        return No(Reason.IN_USE, cause, retry_at=until.of_set(old, now))
+    if edits.needs_no_more(cache, old, new.with_lead(stored.lead), now):
+        return stored.model_copy(update={"digest": new.calendar_digest, "spec": new.spec_text})
+    return None
+
+
+def _request(cache: Cache, old: ReservationSet | None, new: ReservationSet, now: float) -> Confirm | No:
+    """The answer to a new set, or to an edit of the `old` one."""
+    end = horizon.claim_end(cache, new, now)
+    if isinstance(answer := confirm.decide(cache, new, now, end), No):
+        return answer
+    stored = old.confirmation if old and edits.keeps_its_turn(cache, old, new, now) else None
+    since = stored.since if stored else now
+    return Confirm(new, confirmation(cache, new, answer, since, end), before=answer.before)
+
+
+def further_request(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
+    """What a confirmed set asks for beyond its confirmation: more windows, or else an edit."""
+    extended, rsvset = _extension(cache, uid, now), cache.sets.get(uid)
+    if isinstance(extended, Confirm) or not (rsvset and rsvset.edit and (stored := rsvset.confirmation)):
+        return extended
+    edit = rsvset.edit
+    answer = _without_a_search(cache, rsvset, stored, edit, now) or _request(cache, rsvset, edit, now)
+    if isinstance(answer, No):
+        return Refuse(Refusal(edits.revision(edit), *answer))
+    return answer if isinstance(answer, Confirm) else Confirm(edit, answer)
 
 
 def _members_fit(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:
@@ -134,6 +164,7 @@ def confirmation(
         digest=rsvset.calendar_digest,
         since=since,
         shapes=shapes,
+        spec=rsvset.spec_text,
         lead=yes.lead,
         checked=yes.checked,
         limits=then if then and rsvset.times and rsvset.times.recurs else None,
@@ -142,7 +173,7 @@ def confirmation(
     return stored if yes.plan is None else stored.with_plan(yes.plan)
 
 
-def extension(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
+def _extension(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
     """Move a recurring set's claim on, as a new request for the windows that maxAdvance now allows."""
     rsvset = cache.sets.get(uid)
     if not (rsvset and rsvset.live and rsvset.times and (stored := rsvset.confirmation) and stored.until):

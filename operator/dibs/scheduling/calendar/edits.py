@@ -1,4 +1,4 @@
-"""The edit of a confirmed Booking, beside what it had: whether it asks for more, or leaves owners outside."""
+"""The edit of a confirmed Booking or set: whether it asks for more, or leaves owners outside."""
 
 from collections import Counter
 
@@ -13,6 +13,11 @@ QUEUE_FAULTS = (Reason.QUEUE_MISSING, Reason.PARENT_MISSING, Reason.CYCLE)
 
 def _members(rsvset: ReservationSet) -> object:
     return [(task.name, task.replicas, task.member.digest) for task in rsvset.tasks]
+
+
+def revision(edit: ReservationSet) -> str:
+    """Tells one edit of a set from the next, even if neither can be read."""
+    return f"generation {edit.generation}"
 
 
 def needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:

@@ -26,7 +26,9 @@ def recheck(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: flo
     change = Confirm(rsvset, stored)
     if spans:
         change = _as_far_as_it_fits(cache, rsvset, stored, spans, now)
-    wanted = change.confirmation.model_copy(update={"digest": rsvset.calendar_digest})
+    wanted = change.confirmation.model_copy(
+        update={"digest": rsvset.calendar_digest, "spec": rsvset.spec_text}
+    )
     return None if wanted == stored and not change.before else replace(change, confirmation=wanted)
 
 
@@ -35,7 +37,9 @@ def in_doubt(cache: Cache) -> set[str]:
     timelines, entries = cache.calendar.nodes, cache.calendar.entries
     doubtful_nodes = (timelines.keys() - cache.nodes.keys()) | outages.by_node(cache).keys()
     doubtful_nodes |= {name for name, node in cache.nodes.items() if node.unavailable}
-    unsure = {uid for uid, rsvset in cache.sets.items() if uid not in entries or rsvset.window_start}
+    unsure = {
+        uid for uid, rsvset in cache.sets.items() if uid not in entries or rsvset.window_start or rsvset.edit
+    }
     unsure |= {uid for uid, entry in entries.items() if entry.lost or entry.clashes or entry.times.recurs}
     return unsure | {uid for name in doubtful_nodes for uid in timelines.get(name, ())}
 
