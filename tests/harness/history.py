@@ -4,7 +4,7 @@ import subprocess
 from pathlib import Path
 
 ROOT = Path(__file__).parents[2]
-FIRST_RELEASE = "39b6dc4"
+FIRST_RELEASE, RELEASE_WITH_BOOKINGS = "39b6dc4", "3149092"
 
 
 def export(commit, folder):

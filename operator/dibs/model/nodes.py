@@ -60,7 +60,7 @@ class Node:
     @property
     def recovered(self) -> "Node":
         """The node once its trouble has passed, and all its devices are healthy."""
-        if not (self.unhealthy or self.trouble):
+        if not (self.unhealthy or ((self.unavailable or self.taints) and self.trouble)):
             return self
         return replace(
             self,

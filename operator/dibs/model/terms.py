@@ -65,7 +65,7 @@ def node_terms(spec: Json) -> list[Json] | None:
 
 
 def selects_node(spec: Json, name: str, labels: Labels) -> bool:
-    if any(labels.get(key) != value for key, value in (spec.get("nodeSelector") or {}).items()):
+    if (selector := spec.get("nodeSelector")) and not selector.items() <= labels.items():
         return False
-    needed = node_terms(spec)
+    needed = node_terms(spec) if "affinity" in spec else None
     return needed is None or selectors.any_term(needed, name, labels)

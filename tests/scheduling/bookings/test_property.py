@@ -123,27 +123,31 @@ def test_a_timeline_finds_what_a_plain_search_does():
 
 
 @pytest.mark.parametrize("seed", range(20))
-def test_the_first_free_time_is_the_first_that_is_confirmed(seed):
+def test_the_first_free_time_is_confirmed_and_none_before_it_is_unless_others_move(seed):
     rng, first = random.Random(seed), WEEKS[seed % len(WEEKS)]
     teams = Planning(3, limit={GPU: LIMIT})
     teams.now = first.timestamp()
 
     def ask(name, count, each, start, minutes):
         when = {"startsAt": instant(start), "duration": f"{minutes}m", "leadTime": "30m"}
-        return teams.ask(
-            booking(
-                name, gpus(count, each), namespace=rng.choice("ab") if name != "x" else "a", schedule=when
-            )
-        )
+        team = rng.choice("ab") if name != "x" else "c"  # Its own team's windows could shorten its lead time.
+        return teams.ask(booking(name, gpus(count, each), namespace=team, schedule=when))
 
+    teams.patch("a", spec={"namespaces": ["a", "c"]})
     for number in range(20):
         each = rng.choice([2, 4, 8])
         start = teams.now + HOUR + rng.randrange(16) * 1800
         if ask(f"b{number}", each * rng.randint(1, 2), each, start, rng.choice([30, 120]))[0] == "False":
             teams.delete(f"b{number}")
-    start, promised = teams.now + 2 * HOUR, set()
+    start, before = teams.now + 2 * HOUR, dict(teams.cache.calendar.entries)
+    if ask("x", 16, 8, start, 60)[0] == "True":
+        return
+    offered = teams.record("x").status.first_free_at.timestamp()
+    teams.delete("x")
+    assert ask("x", 16, 8, offered, 60)[0] == "True"
+    assert before.items() <= teams.cache.calendar.entries.items()
+    teams.delete("x")
     while ask("x", 16, 8, start, 60)[0] == "False":
-        promised.add(teams.record("x").status.first_free_at.timestamp())
         teams.delete("x")
         start += 1800
-    assert promised <= {start}
+    assert start == offered or not before.items() <= teams.cache.calendar.entries.items()

@@ -109,13 +109,11 @@ class Timeline:
     def __iter__(self) -> Iterator[str]:
         return iter([*(use.key for use in self.once), *(key for key, _ in self.recurring)])
 
-    def single_windows(self, start: float, end: float) -> list[Use]:
-        uses = self.once[bisect_right(self._reach, start) : bisect_left(self._starts, end)]
-        return [use for use in uses if use.end > start] if len(uses) > 1 else uses
-
-    def between(self, start: float, end: float) -> list[Use]:
-        found = self.single_windows(start, end)
-        if self.recurring:
+    def between(self, start: float, end: float, recurring: bool = True) -> list[Use]:
+        found = self.once[bisect_right(self._reach, start) : bisect_left(self._starts, end)]
+        if len(found) > 1:
+            found = [use for use in found if use.end > start]
+        if self.recurring and recurring:
             for (key, _), (times, amount) in self.recurring.items():
                 last = min(end, max(start, times.after) + YEAR)
                 found += [Use(*span, amount, key) for span in times.spans(start, last)]

@@ -36,19 +36,27 @@ def join(cache: Cache, rsvset: ReservationSet, now: float) -> Joined | None:
             if use.key == rsvset.uid or not (other and other.times):
                 continue
             if use.end <= window.start:
-                gap, lead = window.start - use.end, min(lead, window.start - use.end)
+                gap = window.start - use.end
+                lead, touches = min(lead, gap), gap <= times.schedule.lead
             elif (later := other.times.window(max(use.start, window.end))) and later.start >= window.end:
                 gap = later.start - window.end
+                touches = gap <= other.times.schedule.lead
                 if gap < other.times.schedule.lead and now < later.start - other.times.schedule.lead:
                     leads[use.key] = min(gap, leads.get(use.key, gap))
             else:
                 continue
-            if not gap and not nodes:
+            if touches and not nodes:
                 nodes = _same_nodes(cache, rsvset, other, use.start)
     shorter = lead if lead < times.schedule.lead else None
     if shorter is None and not (leads or nodes):
         return None
     return Joined(rsvset.with_lead(shorter), shorter, tuple(_shortened(cache, leads)), nodes)
+
+
+def carries_over(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
+    """Whether a confirmed set shares nodes with a window of its team that it touches. A move would end that."""
+    joined = join(cache, rsvset, now)
+    return joined is not None and shares_nodes(placing.stored_plan(cache, rsvset.uid), joined.nodes)
 
 
 def _windows(times: Times, now: float) -> Iterator[Window]:

@@ -53,15 +53,13 @@ def decide(
     if no := holdable.objection(cache, rsvset, now):
         return no
     joined = None if claimed else back_to_back.join(cache, rsvset, now)
-    following = _decide_joined(cache, joined, now, end) if joined and joined.nodes else None
-    if (
-        joined
-        and following
-        and (following.plan is None or back_to_back.shares_nodes(following.plan, joined.nodes))
-    ):
+    if not (joined and (joined.lead is not None or joined.followers)):
+        return _decide(cache, rsvset, now, end, claimed, joined and joined.nodes)
+    following = _decide_joined(cache, joined, now, end) if joined.nodes else None
+    if following and (following.plan is None or back_to_back.shares_nodes(following.plan, joined.nodes)):
         return following
     answer = _decide(cache, rsvset, now, end, claimed)
-    if joined and isinstance(answer, No) and answer.contested:
+    if isinstance(answer, No) and answer.contested:
         return (following if joined.nodes else _decide_joined(cache, joined, now, end)) or answer
     return answer
 
@@ -70,7 +68,7 @@ def _decide_joined(cache: Cache, joined: Joined, now: float, end: float | None) 
     with cache.calendar.trying() as put:
         for follower in joined.followers:
             put(follower.rsvset.uid, replan.entry_after(cache, follower))
-        answer = _decide(cache, joined.rsvset, now, end, preferred=joined.nodes)
+        answer = _decide(cache, joined.rsvset, now, end, preferred=joined.nodes, offers_later=False)
     if isinstance(answer, No):
         return None
     return answer._replace(before=back_to_back.merged(joined.followers, answer.before), lead=joined.lead)
@@ -83,6 +81,7 @@ def _decide(
     end: float | None,
     claimed: float = 0,
     preferred: Plan | None = None,
+    offers_later: bool = True,
 ) -> Yes | No:
     whole, entry = rsvset.times, cache.calendar.entries.get(rsvset.uid)
     if whole and entry and entry.times.schedule == whole.schedule:
@@ -112,17 +111,16 @@ def _decide(
     withheld, settled_at = new_nodes.withheld(cache, rsvset, now) if is_far else ([], LATEST)
     if excess:
         no = No(excess.reason, limits.explain(cache, rsvset, excess, now))
+        fit = None if autoscaled else Fit(cache, rsvset, view, now, withheld)
     elif autoscaled:
         return Yes(None, checked)
     else:
         answer = replan.make_room(cache, rsvset, spans, now, preferred=preferred, withheld=withheld)
         if isinstance(answer, replan.Made):
             return Yes(answer.plan, checked, answer.before)
-        no = No(
-            Reason.NO_ROOM, answer.message, reach=answer.reach, partners=sites.partner_terms(cache, rsvset)
-        )
-    fit = None if autoscaled else Fit(cache, rsvset, view, now, withheld)
-    if fit and any(task.slots < task.task.replicas for task in fit.tasks):
+        fit, partners = answer.fit, sites.partner_terms(cache, rsvset)
+        no = No(Reason.NO_ROOM, answer.message, reach=answer.reach, partners=partners)
+    if not offers_later or (fit and any(task.slots < task.task.replicas for task in fit.tasks)):
         return no  # Not even empty nodes would do.
 
     def fits(later: Sequence[Span]) -> bool:

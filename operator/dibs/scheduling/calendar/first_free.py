@@ -39,7 +39,7 @@ def find(cache: Cache, schedule: Schedule, limits: Limits, fit: Fit | None, now:
             later = _on_nodes(fit, start, length, last)
             on_nodes_at = later or 0
             if later == start and not fit.simple and isinstance(fit.place(spans, {}, {}), Short):
-                uses = (use for each in fit.tasks for n in each.by_name for use in fit.on_node(n, *spans[0]))
+                uses = (use for each in fit.tasks for n in each.by_name for use in fit.uses_on(n, *spans[0]))
                 later = min((use.end for use in uses), default=None)
         if later == start:
             # At the time that it has asked for, only the nodes that it is held on are in the way.
@@ -101,9 +101,9 @@ def _sweep(
 ) -> float | None:
     """For each time from `first` to `last`, add up the slots that a span which begins then cannot have."""
     lost: dict[float, int] = defaultdict(int, {first: 0})
-    before, end = length - INSTANT, last + length
+    before, end, on_node = length - INSTANT, last + length, fit.uses_on
     for site in among:
-        if uses := fit.on_node(site.name, first, end):
+        if uses := on_node(site.name, first, end):
             for slots, spans in _losses(sites, site, uses):
                 free_at = first
                 for span in spans:

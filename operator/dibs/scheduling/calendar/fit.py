@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cached_property, partial
+from itertools import chain
 from typing import NamedTuple
 
 from dibs.api.booking import Nodes
@@ -55,7 +56,12 @@ class Fit:
         """Whether any nodes will do that have enough slots between them."""
         return not (self.tasks[1:] or any(sites.has_pod_rules for sites in self.tasks) or self._repellents)
 
-    def on_node(self, name: str, start: float, end: float) -> list[Use]:
+    @property
+    def uses_on(self) -> Callable[[str, float, float], list[Use]]:
+        """Gives what is taken of a node between two times, with its outages."""
+        return self._with_outages if self._outages else self.view.on_node
+
+    def _with_outages(self, name: str, start: float, end: float) -> list[Use]:
         uses = self.view.on_node(name, start, end)
         outage = self._outages.get(name)
         return uses + outages.uses(outage, start, end, self._now) if outage else uses
@@ -129,7 +135,7 @@ class Fit:
             uses = self.view.on_node(name, spans[0][0], spans[-1][1])
             return calendar.during(uses, spans) if len(spans) > 1 else uses
         if name not in self._peaks:
-            asked = self.timelines(name), partial(self.on_node, name), spans
+            asked = self.timelines(name), partial(self.uses_on, name), spans
             many = timeline and len(timeline.recurring) > FEW_SCHEDULES
             most = calendar.all_at_once(*asked) if many else None
             whole = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in self.tasks)
@@ -142,7 +148,7 @@ class Fit:
         first = [sites.by_name[name] for name in preferred if name in sites.by_name]
         rest = (site for site in sites.in_order if site.name not in preferred) if first else sites.in_order
         usable, lacking, spare = [], sites.task.replicas, SAMPLE if self.simple else len(sites.by_name)
-        for site in (*first, *rest):
+        for site in chain(first, rest):
             self.nodes_visited += 1
             if slots := sites.throughout(site, self._uses(site.name)):
                 usable.append((site, slots))

@@ -7,6 +7,7 @@ and the search starts again around it. The search is bounded, so it can miss a p
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
+from itertools import accumulate
 from typing import NamedTuple
 
 from dibs.api.booking import Nodes, Plan, nodes_at
@@ -15,7 +16,7 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Entry, Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, Times, clipped
-from dibs.scheduling.calendar import horizon, placing
+from dibs.scheduling.calendar import back_to_back, horizon, placing
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.calendar.placing import Clash
@@ -37,6 +38,7 @@ class Made(NamedTuple):
 
 
 class NoRoom(NamedTuple):
+    fit: Fit
     clash: Clash  # in the present plan
     message: str
     reach: Span | None = None  # around the windows that were tried elsewhere. Room there may help
@@ -69,7 +71,7 @@ def make_room(
         if displaces and (made := _displacing(cache, request, now, counts, displaces)):
             return made
         reach = search.reach
-    return NoRoom(clash, placing.explain(fit, rsvset, clash), reach)
+    return NoRoom(fit, clash, placing.explain(fit, rsvset, clash), reach)
 
 
 class _Request(NamedTuple):
@@ -80,15 +82,21 @@ class _Request(NamedTuple):
 
 
 def _cluster_has_room(cache: Cache, fit: Fit, span: Span, own: str) -> bool:
-    """Whether all nodes together have the room in this span. If not, no move can help."""
+    """Whether all nodes together have enough of its scarcest resource. If not, no move can help."""
     rooms = room.rooms(cache).values()
     by_id, alike = {id(whole): whole for whole in rooms}, Counter(map(id, rooms))
     capacity = amounts.total(amounts.times(by_id[key], count) for key, count in alike.items())
     needs = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in fit.tasks)
+    scarcest = max(needs.keys() & capacity.keys(), key=lambda name: (needs[name] / capacity[name], name))
     entries = cache.calendar.entries
     booked = timeline.between(*span) if (timeline := cache.calendar.everywhere.get("")) else []
-    uses = [use for use in booked if use.key != own and fit.view.counts(entries[use.key])]
-    return bool(room.how_many(capacity, calendar.peak(uses), amounts.resources(needs)))
+    changes = Counter[float]()
+    for start, end, amount, key in booked:
+        if key != own and fit.view.counts(entries[key]):
+            changes[start] += (value := amount.get(scarcest, 0))
+            changes[end] -= value
+    taken = max(accumulate(changes[time] for time in sorted(changes)), default=0)
+    return taken + needs[scarcest] <= capacity[scarcest]
 
 
 def _displacing(
@@ -228,6 +236,8 @@ class _Search:
             or rsvset.spec_error
         ):
             return 0, 0
+        if back_to_back.carries_over(self._cache, rsvset, self._now):
+            return 0, 0
         has_begun = entry.times.spans(self._now, self._now + MARGIN_SECONDS)
         return until.of_set(rsvset, self._now) if has_begun else 0, stored.checked or LATEST
 
@@ -235,7 +245,7 @@ class _Search:
         """The entries that could move, and that have room on the node in these spans."""
         if (timeline := self._cache.calendar.nodes.get(node)) is None:
             return set()
-        once = timeline.single_windows(spans[0][0], spans[-1][1])
+        once = timeline.between(spans[0][0], spans[-1][1], recurring=False)
         keys = {use.key for use in once if self._can_move(use) and clipped(spans, use.start, use.end)}
         for (key, _), (times, amount) in timeline.recurring.items():
             theirs = times.spans(spans[0][0], spans[-1][1])

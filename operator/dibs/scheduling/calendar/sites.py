@@ -59,11 +59,12 @@ def of(cache: Cache, member: Reservation) -> Mapping[str, Site]:
             wasteful = any("/" in name and name not in needs for name in whole)
             alike[id(whole)] = wasteful, room.how_many(whole, {}, needs)
         wasteful, slots = alike[id(whole)]
-        if not slots or node_rules.unfit_reason(pod, node.recovered):
+        recovered = node.recovered
+        if not slots or node_rules.unfit_reason(pod, recovered):
             return None
         used = cache.pods.used(node.name) if cache.pods.on_node[node.name] else None
         busy = used is not None and not room.how_many(node.capacity, used, needs)
-        return Site(bool(node.trouble or node.unhealthy), wasteful, busy, slots, node.name, whole)
+        return Site(recovered is not node, wasteful, busy, slots, node.name, whole)
 
     rules = pod.spec.get("nodeSelector"), terms.node_terms(pod.spec), pod.spec.get("tolerations")
     key = "sites", orjson.dumps(rules), pod.pending.features, *needs.items(), room.daemons_key(cache)

@@ -10,7 +10,7 @@ NOT_SELECTED = UnfitReason("on a node that the pod's node selector or affinity r
 def unfit_reason(pod: Pod, node: Node) -> UnfitReason | None:
     if node.unavailable:
         return UnfitReason(f"on a node that is {node.unavailable}")
-    if taint := selectors.untolerated(node.taints, pod.spec.get("tolerations") or ()):
+    if node.taints and (taint := selectors.untolerated(node.taints, pod.spec.get("tolerations") or ())):
         return UnfitReason("on a node with an untolerated taint", taint)
     if not terms.selects_node(pod.spec, node.name, node.labels):
         return NOT_SELECTED
