@@ -11,9 +11,9 @@ def overbooked(confirmed, capacities, limits):
         on_node, in_queue = Counter(), Counter()
         for stored, spans, size in confirmed:
             if any(start <= instant < end for start, end in spans):
-                nodes = json.loads(stored["metadata"]["annotations"]["dibs.dev/confirmation"])["nodes"][
-                    "work"
-                ]
+                confirmation = json.loads(stored["metadata"]["annotations"]["dibs.dev/confirmation"])
+                plan = [(0, confirmation["nodes"]), *confirmation.get("laterNodes", ())]
+                nodes = [nodes for start, nodes in plan if start <= instant][-1]["work"]
                 assert sum(nodes.values()) == stored["spec"]["tasks"][0]["replicas"]
                 on_node.update({name: count * size for name, count in nodes.items()})
                 in_queue[stored["metadata"]["labels"]["dibs.dev/queue"]] += sum(nodes.values()) * size

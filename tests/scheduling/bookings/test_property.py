@@ -1,6 +1,7 @@
 """Random requests, edits, deletions, restarts and lost nodes, around the days on which the clocks change."""
 
 import json
+import math
 import random
 from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
@@ -57,16 +58,19 @@ def size(spec):
 
 
 def confirmed(teams, first):
-    sets = (each for each in teams.objects.values() if each["kind"] == "ReservationSet")
-    return {
-        each["metadata"]["labels"]["dibs.dev/booking"]: (
-            each,
-            spans(each["spec"]["schedule"], first),
-            size(each["spec"]),
+    """By booking: its set, the spans that are confirmed, and the size of a member."""
+    found = {}
+    for each in (each for each in teams.objects.values() if each["kind"] == "ReservationSet"):
+        stored, schedule = (
+            json.loads(each["metadata"]["annotations"]["dibs.dev/confirmation"]),
+            each["spec"]["schedule"],
         )
-        for each in sets
-        if not json.loads(each["metadata"]["annotations"]["dibs.dev/confirmation"])["lost"]
-    }
+        if "lead" in stored:
+            schedule = {**schedule, "leadTime": f"{int(stored['lead']) // 60}m"}
+        checked = [span for span in spans(schedule, first) if span[0] < stored.get("checked", math.inf)]
+        if not stored["lost"]:
+            found[each["metadata"]["labels"]["dibs.dev/booking"]] = each, checked, size(each["spec"])
+    return found
 
 
 class Planning(Teams):
@@ -147,6 +151,7 @@ def test_the_first_free_time_is_confirmed_and_none_before_it_is_unless_others_mo
     assert ask("x", 16, 8, offered, 60)[0] == "True"
     assert before.items() <= teams.cache.calendar.entries.items()
     teams.delete("x")
+    teams.settle()
     while ask("x", 16, 8, start, 60)[0] == "False":
         teams.delete("x")
         start += 1800

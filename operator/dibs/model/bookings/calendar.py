@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, 
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property
+from itertools import count
 from operator import itemgetter
 from typing import NamedTuple
 
@@ -87,12 +88,21 @@ class Spans(tuple[Span, ...]):
     @cached_property
     def by_day(self) -> list[tuple[int, list[Span]]]:
         """For each day of the first year: a number that is equal on days that look alike, and its spans."""
-        start, patterns, days = self[0][0], dict[Hashable, int](), []
-        for midnight in range(int(start // DAY * DAY), math.ceil(min(self[-1][1], start + YEAR)), DAY):
-            within = clipped(self, midnight, midnight + DAY)
-            pattern = tuple((begins - midnight, ends - midnight) for begins, ends in within)
-            days.append((patterns.setdefault(pattern, len(patterns)), within))
-        return days
+        first, last = int(self[0][0] // DAY), math.ceil(min(self[-1][1], self[0][0] + YEAR) / DAY)
+        days: list[list[Span]] = [[] for _ in range(first, last)]
+        for start, end in self:
+            day = int(start // DAY)
+            while end > (midnight := (day + 1) * DAY) and day < last:
+                days[day - first].append((start, midnight))
+                start, day = midnight, day + 1
+            if day >= last:
+                break
+            days[day - first].append((start, end))
+        numbers: dict[Hashable, int] = {}
+        patterns = (tuple([(start % DAY, end - start) for start, end in within]) for within in days)
+        return [
+            (numbers.setdefault(p, len(numbers)), within) for p, within in zip(patterns, days, strict=True)
+        ]
 
 
 class Timeline:
@@ -282,8 +292,8 @@ def stretches(times: Times, plan: Plan, shapes: Mapping[str, Amounts]) -> tuple[
 def _on_nodes(nodes: Nodes, shapes: Mapping[str, Amounts]) -> dict[str, Amounts]:
     on_nodes: dict[str, Amounts] = {}
     for task, counts in nodes.items():
-        for node, count in counts.items():
-            here = amounts.times(shapes.get(task, {}), count)
+        for node, members in counts.items():
+            here = amounts.times(shapes.get(task, {}), members)
             on_nodes[node] = pods.shared(amounts.total([on_nodes.get(node, {}), here]))
     return on_nodes
 
@@ -327,7 +337,9 @@ def telling_days(timelines: Collection[Timeline], spans: Sequence[Span]) -> Iter
     if not recurring or end - start <= DAY:
         yield spans
         return
-    beginnings = [times.after for times in recurring]
+    beginnings = [
+        time for times in recurring for time in (times.after, times.schedule.starts_at) if time < end
+    ]
     beginnings += (use.start for timeline in timelines for use in timeline.once if start < use.start < end)
     beginnings += (s[0] for times in recurring if not times.schedule.rhythm for s in times.spans(start, end))
     new_days, by_day = {int(time // DAY) for time in beginnings}, Spans.of(spans).by_day
@@ -335,10 +347,10 @@ def telling_days(timelines: Collection[Timeline], spans: Sequence[Span]) -> Iter
     first = int(start // DAY)
     kinds = [schedules.kinds_of_days(rhythm, first, len(by_day)) for rhythm in rhythms]
     seen: set[Hashable] = set()
-    for day, (pattern, within) in enumerate(by_day, first):
+    for day, kind, (_, within) in zip(count(first), zip((n for n, _ in by_day), *kinds, strict=True), by_day):
         if day in new_days:
             seen.clear()
-        elif (kind := (pattern, *(of_rhythm[day - first] for of_rhythm in kinds))) in seen:
+        elif kind in seen:
             continue
         else:
             seen.add(kind)

@@ -54,7 +54,7 @@ def join(cache: Cache, rsvset: ReservationSet, now: float) -> Joined | None:
 
 
 def carries_over(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
-    """Whether a confirmed set shares nodes with a window of its team that it touches. A move would end that."""
+    """Whether a confirmed set shares nodes with a window of its team that it touches."""
     joined = join(cache, rsvset, now)
     return joined is not None and shares_nodes(placing.stored_plan(cache, rsvset.uid), joined.nodes)
 

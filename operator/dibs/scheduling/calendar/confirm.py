@@ -16,13 +16,12 @@ from dibs.scheduling.calendar import (
     horizon,
     limits,
     new_nodes,
-    placing,
     replan,
     sites,
 )
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.back_to_back import Joined
-from dibs.scheduling.calendar.fit import Fit
+from dibs.scheduling.calendar.fit import Fit, Short
 from dibs.scheduling.calendar.limits import Limits, No
 from dibs.scheduling.capacity import outages, until
 from dibs.scheduling.capacity.room import Room
@@ -125,7 +124,7 @@ def _decide(
 
     def fits(later: Sequence[Span]) -> bool:
         over = any(bounds.telling_excesses(later))
-        return not (over or (fit and isinstance(placing.place(fit, later, {}, []), placing.Clash)))
+        return not (over or (fit and isinstance(fit.place(later, {}, {}), Short)))
 
     if whole.recurs:
         free_at = 0 if claimed else _first_free_window(cache, rsvset, whole, spans, fits)

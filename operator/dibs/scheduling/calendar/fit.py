@@ -22,6 +22,8 @@ from dibs.scheduling.fit.gang import Gang, GangTask, Placement
 SAMPLE = 100
 # On a node with more recurring schedules, their times are looked at only if their sum leaves too little room.
 FEW_SCHEDULES = 8
+# Adding up a year of recurring windows on a node takes about as long as looking at so many other nodes.
+RECURRING_EFFORT = 100
 
 Cost = Callable[[str, Sequence[Span]], tuple[float, ...]]  # of taking a node in these spans
 
@@ -44,7 +46,7 @@ class Fit:
         self.view, self.tasks = view, [Sites(cache, task) for task in rsvset.tasks if task.replicas]
         if self.tasks[1:]:  # The one with the least choice goes first.
             self.tasks.sort(key=lambda sites: sites.slots)
-        self.nodes_visited = 0
+        self.effort = 0  # so far, in looks at a node with single windows
         self._cache, self._uid, self._now = cache, rsvset.uid, now
         self._outages = outages.withholding(cache, withheld, now)
         self._has_unevictable_pods = blockers.stuck(cache, rsvset, now)
@@ -71,6 +73,7 @@ class Fit:
     ) -> Nodes | Short:
         """Nodes that have room in all of these spans. The members in `fixed` stay where they are."""
         self._look_at(spans)
+        self.effort += len(spans) // 4
         ranked = [self._ranked(sites, preferred.get(sites.task.name, {}), cost) for sites in self.tasks]
         if self.simple and ranked and not fixed:
             task = self.tasks[0].task
@@ -135,6 +138,7 @@ class Fit:
             uses = self.view.on_node(name, spans[0][0], spans[-1][1])
             return calendar.during(uses, spans) if len(spans) > 1 else uses
         if name not in self._peaks:
+            self.effort += min(len(spans), RECURRING_EFFORT)
             asked = self.timelines(name), partial(self.uses_on, name), spans
             many = timeline and len(timeline.recurring) > FEW_SCHEDULES
             most = calendar.all_at_once(*asked) if many else None
@@ -149,7 +153,7 @@ class Fit:
         rest = (site for site in sites.in_order if site.name not in preferred) if first else sites.in_order
         usable, lacking, spare = [], sites.task.replicas, SAMPLE if self.simple else len(sites.by_name)
         for site in chain(first, rest):
-            self.nodes_visited += 1
+            self.effort += 1
             if slots := sites.throughout(site, self._uses(site.name)):
                 usable.append((site, slots))
                 if (lacking := lacking - slots) < 0 and (spare := spare - 1) < 0:

@@ -21,8 +21,8 @@ from dibs.scheduling.reservation import downtime, moving
 
 # These bound the size of a stored plan: how often its nodes change, and its members over all those changes.
 MOST_STRETCHES, MOST_PLACES = 24, 2000
-# Once a search has looked at so many nodes, it begins nothing new.
-MOST_NODES_VISITED = 60_000
+# Once a search has taken so much `Fit.effort`, it begins nothing new.
+MOST_EFFORT = 60_000
 
 
 class Clash(NamedTuple):
@@ -47,7 +47,7 @@ def place(
             plan.append((start, nodes))
         if short is None:
             return plan
-        if not count or len(plan) >= most or fit.nodes_visited > MOST_NODES_VISITED:
+        if not count or len(plan) >= most or fit.effort > MOST_EFFORT:
             return Clash(spans[count], short, plan)
         start, spans, fixed = spans[count - 1][1], spans[count:], {}
 

@@ -172,7 +172,7 @@ class _Search:
         self, cache: Cache, now: float, counts: Counts | None, withheld: Collection[str] = ()
     ) -> None:
         self._cache, self._now, self._counts, self._withheld = cache, now, counts, withheld
-        self._placements, self._nodes_visited = 0, 0
+        self._placements, self._effort = 0, 0
         self._anchored: set[str] = set()  # entries that have found no other place
         self._plans: dict[str, Plan] = {}  # of those that this attempt has placed
         self._movable: dict[str, Span] = {}  # by entry: between which times its windows can move
@@ -192,7 +192,7 @@ class _Search:
 
     @property
     def _is_spent(self) -> bool:
-        return self._placements >= MOST_PLACEMENTS or self._nodes_visited >= placing.MOST_NODES_VISITED
+        return self._placements >= MOST_PLACEMENTS or self._effort >= placing.MOST_EFFORT
 
     def _attempt(self, first: _Request, put: Callable[[str, Entry | None], None]) -> str | None:
         """The uid of the first set that finds no place, if any."""
@@ -218,7 +218,7 @@ class _Search:
             fit.view = _Unmovable(cache, rsvset.uid, self._counts, self._can_move)
             free = [*plan.plan, (plan.span[0] if plan.plan else 0, plan.short.placement.nodes)]
             plan = placing.place(fit, spans, fixed, free, self._cost)
-        self._nodes_visited += fit.nodes_visited
+        self._effort += fit.effort
         return None if isinstance(plan, Clash) else plan
 
     def _can_move(self, use: Use) -> bool:
