@@ -994,6 +994,11 @@ spec:
                 format: date-time
                 type: string
                 description: When the reservation expires; absent if it never does.
+              heldUntil:
+                format: date-time
+                type: string
+                description: 'When it gives up its room before it expires: a confirmed window needs the
+                  room, or its set ends.'
             type: object
         required:
         - spec

@@ -14,7 +14,7 @@ from dibs.model.reservations import BLANK_POD
 from dibs.scheduling.actions import Create
 
 CRD = f"reservations.{names.GROUP}"
-NEWEST_FIELDS = {CRD: "observedGeneration", f"reservationsets.{names.OWN_GROUP}": "confirmedUntil"}
+NEWEST_FIELDS = {CRD: "heldUntil", f"reservationsets.{names.OWN_GROUP}": "confirmedUntil"}
 TRIAL = replace(BLANK_POD, uid="trial", name="dibs-trial")
 ASK = Create(Role.ASK, TRIAL, "", {}, TRIAL, priority=0)
 TRIAL_RESOURCE = "dibs.dev/trial"

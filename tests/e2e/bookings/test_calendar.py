@@ -34,12 +34,16 @@ def test_the_first_gets_a_yes_and_an_overlap_or_too_much_gets_a_no(kube, expect,
 
     kube.create(reservation("endless", {GPU: 8}, ttl="0s"))
     expect.reaches("endless", "Available")
-    kube.create(reservation("greedy", {GPU: 8}, ttl="0s"))
+    kube.create(reservation("greedy", {GPU: 8}, ttl="0s", allocateOnce=False))
     until(
         lambda: "booked before" in expect.reaches("greedy", "Pending", "Unschedulable")["message"],
         "it says why",
     )
     kube.delete("Reservation", "greedy")
+    kube.create(reservation("headroom", {GPU: 8}, ttl="0s"))
+    expect.reaches("headroom", "Available")
+    assert expect.status("headroom")["heldUntil"] == instant(tuesday - 300)
+    kube.delete("Reservation", "headroom")
 
     teams.book("vision", "next", 16, tuesday + 20 * HOUR, HOUR)
     for hours, reason in ((9, "Confirmed"), (30, "EditRefused")):

@@ -61,7 +61,7 @@ def test_where_bridges_are_refused_it_says_so_and_keeps_the_hold(kube, expect):
     ("field", "words", "finding"),
     [
         ("shortfall", "If Koordinator runs here", "is not dibs's"),
-        ("observedGeneration", "is outdated", "earlier release"),
+        ("heldUntil", "is outdated", "earlier release"),
     ],
     ids=["foreign", "outdated"],
 )

@@ -10,6 +10,7 @@ from dibs.api import quantities
 from dibs.api.names import COUNTS_AS, QUEUE
 from dibs.api.reservation_queue import ReservationQueueStatus
 from dibs.model import Amounts, Cache, Queue, amounts, queues
+from dibs.model.custom_resource import LATEST
 from dibs.model.devices import aliases
 from dibs.model.queues import Admission, Ancestors, Shortfall
 from dibs.scheduling import conditions
@@ -17,6 +18,7 @@ from dibs.scheduling.admission import demands, overstayers
 from dibs.scheduling.admission.demands import Demand
 from dibs.scheduling.capacity import excesses, guard, until
 from dibs.scheduling.conditions import Reason
+from dibs.scheduling.queues import extensions
 
 Wait = tuple[Reason, str]
 # A limit on these is no mistake, even while the cluster has no nodes.
@@ -65,10 +67,13 @@ def decide(cache: Cache, asked: Iterable[Demand], now: float, exact: bool = Fals
             found.admitted[queue.name].update(more)
 
     in_order = sorted(asked, key=attrgetter("rank"))
+    before = cache.admissions.granted
     for demand in in_order:
-        found.admissions[demand.uid] = admission = _already_admitted(cache.admissions.granted, found, demand)
+        due = demand.may_borrow and demand.uid in before and before[demand.uid].until <= now
+        found.admissions[demand.uid] = admission = _already_admitted({} if due else before, found, demand)
         if admission.amount:
             count(demand, admission.amount)
+    _renew_loans(cache, found, in_order, now)
     lines, unplanned = _Lines(found.admitted, exact), queues.unplanned(found.admissions)
 
     def wait_of_confirmed(demand: Demand, more: Amounts) -> Wait | None:
@@ -83,33 +88,51 @@ def decide(cache: Cache, asked: Iterable[Demand], now: float, exact: bool = Fals
         return Reason.OVER_LIMIT, lines.figures(demand, more, cache.queues[waits_for[0]], waits_for[1])
 
     for demand in in_order:
-        have, wait = found.admissions[demand.uid].amount, None
+        have, end, wait = found.admissions[demand.uid].amount, demand.until, None
         more = {} if have == demand.wants else amounts.subtract(demand.wants, have) if have else demand.wants
         if demand.confirmed:
             wait = wait_of_confirmed(demand, more)
         elif more:
-            wait = lines.wait(demand, ancestors(demand.queue), more) or _booked(cache, found, demand, now)
+            wait = lines.wait(demand, ancestors(demand.queue), more)
+            if not wait and (clash := _clash(cache, found, demand, demand.wants, now)):
+                # A loan is never made of what was granted for good.
+                borrows = demand.may_borrow and (not have or found.admissions[demand.uid].until < LATEST)
+                if borrows and clash.time > now + guard.SHORTEST_LOAN_SECONDS:
+                    end = clash.time - extensions.MARGIN_SECONDS
+                else:
+                    wait = Reason.OVER_LIMIT, clash.message
         if wait:
             found.waits[demand.uid] = wait
             found.waiting[demand.queue] += 1
         elif more:
             admitted = amounts.max_each(have, demand.wants)
-            found.admissions[demand.uid] = Admission(demand.queue, admitted, demand.until)
+            found.admissions[demand.uid] = Admission(demand.queue, admitted, end)
             count(demand, more)
         if demand.members:
             _share_out(found, demand, wait)
     return found
 
 
-def _booked(cache: Cache, found: AdmissionCycle, demand: Demand, now: float) -> Wait | None:
-    """Whether it would still be there when its queue's limit is needed for what is confirmed."""
+def _clash(
+    cache: Cache, found: AdmissionCycle, demand: Demand, amount: Amounts, now: float
+) -> guard.Clash | None:
+    """When the queue's limit is needed for what is confirmed, if the demand would still be there."""
     if not cache.calendar.queues:
         return None
     end = demand.until or until.of_set(cache.sets[demand.uid], now)
-    clash = guard.clash_with_booked_limit(
-        cache, demand.uid, demand.queue, demand.wants, end, found.admissions, now
-    )
-    return (Reason.OVER_LIMIT, clash.message) if clash else None
+    return guard.clash_with_booked_limit(cache, demand.uid, demand.queue, amount, end, found.admissions, now)
+
+
+def _renew_loans(cache: Cache, found: AdmissionCycle, in_order: list[Demand], now: float) -> None:
+    """End each admission that was borrowed when the limit is needed. One that is not needed is for good."""
+    before = cache.admissions.granted
+    for demand in reversed(in_order):
+        if demand.may_borrow and (admission := found.admissions[demand.uid]).amount:
+            borrowed = before[demand.uid].until < LATEST if demand.uid in before else demand.gives_way
+            if borrowed and (clash := _clash(cache, found, demand, admission.amount, now)):
+                found.admissions[demand.uid] = admission._replace(
+                    until=clash.time - extensions.MARGIN_SECONDS
+                )
 
 
 def _already_admitted(before: Mapping[str, Admission], found: AdmissionCycle, demand: Demand) -> Admission:

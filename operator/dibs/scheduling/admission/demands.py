@@ -35,6 +35,8 @@ class Demand(NamedTuple):
     until: float = 0  # when it will want nothing more; 0 if the calendar counts it
     confirmed: bool = False  # the calendar has checked the limits for all that it wants
     running: Running | None = None
+    may_borrow: bool = False  # it may have a part of a limit that is booked for later
+    gives_way: bool = False  # its status says that it has room only for a time
 
 
 def of(cache: Cache, uid: str, now: float) -> Demand | None:
@@ -115,6 +117,8 @@ def _of_reservation(cache: Cache, reservation: Reservation, now: float) -> Deman
         wants,
         has,
         until=until.of_reservation(cache, reservation),
+        may_borrow=not reservation.set and until.may_borrow(cache, reservation),
+        gives_way=bool(reservation.status.held_until),
     )
 
 
@@ -136,7 +140,20 @@ def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand | None:
     confirmed = entry is not None and not entry.lost and not amounts.subtract(wants, entry.total)
     rank, end = gangs.rank(cache, rsvset), 0 if entry else until.of_set(rsvset, now)
     rank = (CONFIRMED_FIRST, *rank[1:]) if confirmed else rank
-    return Demand(rank, rsvset.uid, rsvset.name, rsvset.queue, wants, {}, (*members,), remark, end, confirmed)
+    return Demand(
+        rank,
+        rsvset.uid,
+        rsvset.name,
+        rsvset.queue,
+        wants,
+        {},
+        (*members,),
+        remark,
+        end,
+        confirmed,
+        may_borrow=all(until.may_borrow(cache, task.member) for task in rsvset.tasks),
+        gives_way=any(member.status.held_until for member in summary.live),
+    )
 
 
 def _has(cache: Cache, reservation: Reservation, whole: Amounts) -> Amounts:

@@ -6,7 +6,6 @@ Several members may close one node, and they evict as late as grace periods allo
 from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
-from dibs.api import Purpose
 from dibs.model import (
     Amounts,
     Cache,
@@ -168,28 +167,3 @@ def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:
             going += found
     coming = sum(bool(info.node and (info.holds or info.owners or info.node.name in clear)) for info in infos)
     return bool(closed) and coming + summary.count("used") >= rsvset.min_available
-
-
-def give_way(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
-    """A reservation that was made to last longer gives up its hold once a confirmed set needs the room."""
-    reservation, node = info.reservation, info.node
-    if not (node and info.holds and node.name in cache.calendar.nodes) or cache.calendar.stands(
-        reservation.set
-    ):
-        return None
-    gathering_here = (
-        each for each in cache.pods.bridges[node.name].values() if each.purpose is Purpose.GATHERING
-    )
-    holders = filter(None, (cache.reservations.get(each.holder) for each in gathering_here))
-    if not any(cache.calendar.stands(each.set) for each in holders):
-        return None
-
-    def rank(each: Reservation) -> tuple[bool, float, str]:
-        return cache.sets.get(each.set, each).generation > 1, each.created, each.name
-
-    def counts(other: Reservation) -> bool:
-        return cache.calendar.stands(other.set) or rank(other) < rank(reservation)
-
-    return (
-        Delete(info.holds[0], avoid=True) if guard.beside(cache, reservation, node, ctx.now, counts) else None
-    )

@@ -1,51 +1,84 @@
 """Keeps a reservation out of the room that is confirmed to others, on a node and in a queue."""
 
-from collections.abc import Callable, Collection, Container, Mapping
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dibs.api import Role, quantities
 from dibs.model import Amounts, Cache, Node, Pod, Queue, Reservation, ReservationInfo, amounts, queues
 from dibs.model.bookings.calendar import Use
-from dibs.model.custom_resource import instant
+from dibs.model.custom_resource import LATEST, instant
 from dibs.model.devices import stock
 from dibs.model.queues import Admission
+from dibs.model.schedules import Span
 from dibs.scheduling.capacity import excesses, room, until
 from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.fit.reasons import UnfitReason
 
 BOOKED = "booked before it would end"
+# Room that is booked sooner than this is not worth borrowing.
+SHORTEST_LOAN_SECONDS = 600
 
 
 def unfit_reason(
-    cache: Cache, reservation: Reservation, node: Node, now: float, own: Container[str] = ()
+    cache: Cache, reservation: Reservation, node: Node, span: Span, own: Container[str] = ()
 ) -> UnfitReason | None:
-    """Why it may not have this node for the rest of its life. The reservations in `own` do not count."""
+    """Why the reservation may not have this node for so long. The reservations in `own` do not count."""
     if node.name not in cache.calendar.nodes:
         return None
-    return beside(
-        cache,
-        reservation,
-        node,
-        now,
-        lambda other: other.uid not in own and came_first(cache, other, reservation),
+    held = (
+        use
+        for other, use in room.held(cache, node)
+        if other is None or (other.uid not in own and came_first(cache, other, reservation))
     )
+    return _reason(BOOKED, _first_clash(cache, reservation, node, span, held, {}))
 
 
 def overflow(
     cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], now: float
 ) -> UnfitReason | None:
     """Why an owner may not take from its node what it needs beyond its reservation."""
-    own = info.reservation
-    if info.node is None or info.node.name not in cache.calendar.nodes:
+    own, node = info.reservation, info.node
+    if node is None or node.name not in cache.calendar.nodes:
         return None
-    more = amounts.subtract(amounts.of([*info.owners, *others, pod]), info.amount)
-    if more and (found := beside(cache, own, info.node, now, lambda other: other.uid != own.uid, more)):
-        return found._replace(summary="too small, on a node whose other room is booked")
-    return None
+    if not (more := amounts.subtract(amounts.of([*info.owners, *others, pod]), info.amount)):
+        return None
+    held = (use for other, use in room.held(cache, node) if other is None or other.uid != own.uid)
+    clash = _first_clash(cache, own, node, (now, until.on_node(cache, own, node.name)), held, more)
+    return _reason("too small, on a node whose other room is booked", clash)
+
+
+def needed_from(cache: Cache, reservation: Reservation, node: Node, now: float) -> float:
+    """When a confirmed window needs the room that the reservation holds. LATEST if none does.
+
+    Within the time that it was granted, only older reservations come before it. Beyond that, all do.
+    """
+    if node.name not in cache.calendar.nodes or cache.calendar.stands(reservation.set):
+        return LATEST
+
+    def held(only_older: bool) -> Iterator[Use]:
+        for other, use in room.held(cache, node):
+            if other is None or cache.calendar.stands(other.set):
+                yield use
+            elif other.uid != reservation.uid and (not only_older or _age(other) < _age(reservation)):
+                yield use._replace(end=until.granted(cache, other, node.name), key=other.uid)
+
+    granted, end = until.granted(cache, reservation, node.name), until.of_reservation(cache, reservation)
+    if clash := _first_clash(cache, reservation, node, (now, granted), held(only_older=True), {}):
+        return clash[0]
+    clash = _first_clash(cache, reservation, node, (max(now, granted), end), held(only_older=False), {})
+    return max(clash[0], granted) if clash else LATEST
+
+
+def _age(reservation: Reservation) -> tuple[float, str]:
+    return reservation.created, reservation.name
+
+
+def _reason(summary: str, clash: tuple[float, str] | None) -> UnfitReason | None:
+    return UnfitReason(summary, f"{clash[1]} from {instant(clash[0])}") if clash else None
 
 
 def came_first(cache: Cache, other: Reservation, reservation: Reservation) -> bool:
-    """Of two that have yet to keep their room on a node, each would otherwise give way to the other."""
+    """Break the tie by arrival, so that two unplaced reservations do not both back off."""
 
     def arrival(each: Reservation) -> tuple[bool, float]:
         info = cache.info(each.uid) if each.uid in cache.reservations else None
@@ -58,31 +91,24 @@ def came_first(cache: Cache, other: Reservation, reservation: Reservation) -> bo
     return other.uid != reservation.uid and arrival(other) <= arrival(reservation)
 
 
-def beside(
-    cache: Cache,
-    reservation: Reservation,
-    node: Node,
-    now: float,
-    counts: Callable[[Reservation], bool],
-    more: Amounts | None = None,
-) -> UnfitReason | None:
-    key, start, end = reservation.set or reservation.uid, now, until.of_reservation(cache, reservation)
+def _first_clash(
+    cache: Cache, reservation: Reservation, node: Node, span: Span, held: Iterable[Use], more: Amounts
+) -> tuple[float, str] | None:
+    """From when a confirmed window leaves too little for the reservation and `more`, and of what."""
+    key, (start, end) = reservation.set or reservation.uid, span
     view = room.Room(cache, key, room.stands)
-    if not (booked := view.booked(node.name, start, end)):
+    if start >= end or not (booked := view.booked(node.name, start, end)):
         return None
-    here = [use for each, use in room.held(cache, node) if use.end > start and (each is None or counts(each))]
-    needs = amounts.total(
-        [room.shape(cache, reservation), more or {}, *(use.amount for use in here if use.key == key)]
-    )
+    here = [use for use in held if use.end > start]
+    siblings = (use.amount for use in here if use.key == key)
+    needs = amounts.total([room.shape(cache, reservation), more, *siblings])
     # What its set is confirmed for is its own, whatever else is there.
     if cache.calendar.stands(key):
         booked_here = cache.calendar.entries[key].on_nodes.get(node.name, {})
         needs = {name: value for name, value in needs.items() if value > booked_here.get(name, 0)}
     others = view.beyond_booked(node.name, here, start)
     whole = stock.attached(daemon_sets.room(cache, node), node.stock)
-    if full := excesses.first_clash(whole, booked, others, needs, (start, end)):
-        return UnfitReason(BOOKED, f"{full[1]} from {instant(full[0])}")
-    return None
+    return excesses.first_clash(whole, booked, others, needs, span)
 
 
 class Clash(NamedTuple):

@@ -54,7 +54,7 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
                 seen.add(each.uid)
                 used = requests.without_classes(cache.info(each.uid).allocated)  # Devices have no top-up.
                 taken = amounts.max_each(shape(cache, each), used)
-                yield each, Use(0, until.of_reservation(cache, each), taken, each.set or each.uid)
+                yield each, Use(0, until.on_node(cache, each, node.name), taken, each.set or each.uid)
         elif pod.membership and pod.membership.end and pod.membership.set in cache.sets:
             yield None, Use(0, until.of_owner(cache, pod), amounts.load([pod]), pod.membership.set)
 

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from dibs.model import Cache, Pod, Reservation, ReservationSet, pods, queues
-from dibs.model.custom_resource import LATEST
+from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.schedules import MOST_WINDOWS, Times, Window
 
 # An owner that is to be evicted overstays only once that has had this long to happen.
@@ -37,6 +37,31 @@ def of_reservation(cache: Cache, reservation: Reservation) -> float:
         return reservation.deadline or LATEST
     start = pods.timestamp(reservation.slot.window_start if reservation.slot else rsvset.window_start)
     return of_set(rsvset, start)
+
+
+def may_borrow(cache: Cache, reservation: Reservation) -> bool:
+    """Whether a reservation with no end may have room that is booked for later.
+
+    Its owner has to become an ordinary pod: any other would have to be evicted, or would block the window.
+    """
+    rsvset = cache.sets.get(reservation.set)
+    endless = not (rsvset.deadline or rsvset.schedule) if rsvset else reservation.deadline is None
+    return endless and reservation.once and not cache.config.protects(reservation)
+
+
+def granted(cache: Cache, reservation: Reservation, node: str) -> float:
+    """Until when the status gives the reservation this node, which leaves out a new extension. Or else 0."""
+    stated = seconds(reservation.status.held_until or reservation.status.expires_at) or LATEST
+    return min(stated, of_reservation(cache, reservation)) if reservation.node == node else 0
+
+
+def on_node(cache: Cache, reservation: Reservation, node: str) -> float:
+    """Until when the reservation counts on its node. One that is reusable may have owners that stay."""
+    if reservation.node == node:
+        gives_way = reservation.once
+    else:  # Its status has yet to say for how long it borrows.
+        gives_way = may_borrow(cache, reservation) and not cache.info(reservation.uid).closes_node
+    return granted(cache, reservation, node) if gives_way else of_reservation(cache, reservation)
 
 
 def of_owner(cache: Cache, pod: Pod) -> float:

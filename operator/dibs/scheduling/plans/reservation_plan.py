@@ -23,6 +23,7 @@ from dibs.scheduling.reservation import (
     requeue,
     status,
     teardown,
+    tenure,
 )
 from dibs.scheduling.reservation.status import PhaseResult
 from dibs.scheduling.sets import giving_way, replacement
@@ -123,7 +124,7 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     for_reservation.let_preemptors_pass,  # The next rule's bridge would cost them a victim too many.
     placement.swap_ask_for_hold,  # A bound ask can be preempted until it has become a hold.
     report_loss,  # A loss is reported before it is repaired, so Ready=True never outlasts the hold.
-    clearing.give_way,  # A confirmed window comes before whatever was made to last into it.
+    tenure.give_way,  # A confirmed window comes before whatever was made to last into it.
     among_owners.advance,  # Evict owners for a nominee, after cover_departures has bridged their room.
     replacement.inherit,  # The room of a set's outdated member is better than an ask for new room.
     adoption.from_outside,  # With dibs.dev/adopt, running pods are better than an ask too.

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import chain, islice
 
 from dibs.api import Json, Role, names
 from dibs.model import (
@@ -18,8 +19,8 @@ from dibs.model import (
 )
 from dibs.model.reservations import BLANK_POD
 from dibs.scheduling import membership
-from dibs.scheduling.capacity import guard
-from dibs.scheduling.fit import control_plane, daemon_sets, filters
+from dibs.scheduling.capacity import guard, until
+from dibs.scheduling.fit import control_plane, daemon_sets, filters, resources
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.pod_affinity import PodAffinity
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -29,6 +30,8 @@ from dibs.scheduling.queues import quota
 
 # cluster-autoscaler adds no node for a pod of lower priority.
 LOWEST_THAT_SCALES_UP = -10
+# Before it borrows, a reservation looks for unbooked room on so many of the nodes that have windows.
+SAMPLE = 50
 
 
 class Everyone:
@@ -151,18 +154,39 @@ class NodeFilter:
             return barred
         # The anti-affinity of a hold from release 0.1.0 does not select an ask's encoded labels.
         found = self.filter.unfit_reason(node) or self._beside_holds.repelled(node)
-        return found or guard.unfit_reason(self._cache, self._reservation, node, self._now, self._own)
+        return found or self._booked_before(until.of_reservation(self._cache, self._reservation), node)
+
+    def unfit_to_ask(self, node: Node) -> UnfitReason | None:
+        """As `unfit`, but a reservation with no end borrows booked room if no other is free."""
+        reason = self.unfit(node)
+        if not (
+            reason and reason.summary == guard.BOOKED and until.may_borrow(self._cache, self._reservation)
+        ):
+            return reason
+        too_soon = self._booked_before(self._now + guard.SHORTEST_LOAN_SECONDS, node)
+        return reason if too_soon or self._has_unbooked_room else None
+
+    def _booked_before(self, end: float, node: Node) -> UnfitReason | None:
+        return guard.unfit_reason(self._cache, self._reservation, node, (self._now, end), self._own)
+
+    @cached_property
+    def _has_unbooked_room(self) -> bool:
+        booked = self._cache.calendar.nodes
+        roomy = resources.nodes_for(self._cache, self._cache.amount(self._reservation)).values()
+        with_windows = islice((node for node in roomy if node.name in booked), SAMPLE)
+        nodes = chain((node for node in roomy if node.name not in booked), with_windows)
+        return any(not (self.unfit(node) or self._cannot_hold(node)) for node in nodes)
 
     def turned_down(self, node: Node) -> UnfitReason | None:
         """Why dibs would not keep an ask that kube-scheduler placed on this node. The status quotes it."""
-        amount = self._cache.amount(self._reservation)
-        reason = (
-            self.unfit(node)
-            or avoiding.unlisted(node, amount)
-            or daemon_sets.unfit_reason(self._cache, node, self._reservation, amount)
-        )
+        reason = self.unfit_to_ask(node) or self._cannot_hold(node)
         team = self._reservation.labels.get(names.BOOKING_NAMESPACE)
         return reason.seen_from(team) if reason and team else reason
+
+    def _cannot_hold(self, node: Node) -> UnfitReason | None:
+        amount = self._cache.amount(self._reservation)
+        unlisted = avoiding.unlisted(node, amount)
+        return unlisted or daemon_sets.unfit_reason(self._cache, node, self._reservation, amount)
 
     @cached_property
     def filter(self) -> filters.Filter:

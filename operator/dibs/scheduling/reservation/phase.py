@@ -3,13 +3,13 @@
 from dibs.api import names
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Node, Pod, ReservationInfo, amounts
-from dibs.model.custom_resource import instant
+from dibs.model.custom_resource import LATEST, instant
 from dibs.scheduling import membership
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.queues import extensions, quota
-from dibs.scheduling.reservation import asks, downtime, job_end, moving, placement
+from dibs.scheduling.reservation import asks, downtime, job_end, moving, placement, tenure
 from dibs.scheduling.reservation.status import PhaseResult
 
 # kube-scheduler usually answers within milliseconds. Reporting the wait would only cost a write.
@@ -71,6 +71,7 @@ def current(
 
 
 def _placed(cache: Cache, info: ReservationInfo, node: Node, ctx: Context) -> PhaseResult:
+    needed = tenure.needed_from(cache, info.reservation, node, ctx.now)
     if cause := moving.unusable(cache, info, node):
         waits = any(ask.unschedulable for ask in info.moving)
         then = ". It moves once another node has room" if waits else ""
@@ -87,8 +88,10 @@ def _placed(cache: Cache, info: ReservationInfo, node: Node, ctx: Context) -> Ph
         reason, message = Reason.HOLD_REFUSED, f"Held on {node.name}, but no owner can be let in: {refusal}"
     else:
         reason, message = Reason.AVAILABLE, f"Holds {amounts.describe(info.amount)} on {node.name}"
+        message += f" {tenure.notice(needed)}" if needed < LATEST else ""
         message += f". {REPLACED}" if membership.outdated(cache, info.reservation) else ""
-    return PhaseResult(Phase.AVAILABLE, reason, message, node.name)
+    held_until = tenure.held_until(cache, info.reservation, needed)
+    return PhaseResult(Phase.AVAILABLE, reason, message, node.name, held_until=held_until)
 
 
 def _pending(cache: Cache, info: ReservationInfo, ctx: Context) -> tuple[Reason, str] | None:
@@ -105,6 +108,11 @@ def _pending(cache: Cache, info: ReservationInfo, ctx: Context) -> tuple[Reason,
         node = cache.nodes.get(reservation.node)
         if cause := node.unavailable if node else "gone":
             return Reason.NODE_UNAVAILABLE, f"Node {reservation.node} is {cause}; placing it anew"
+        if 0 < tenure.gives_way_at(cache, reservation) <= ctx.now:
+            return (
+                Reason.HOLD_LOST,
+                f"Its room on {reservation.node} went to a confirmed window; asking again",
+            )
         return Reason.HOLD_LOST, f"The hold on {reservation.node} is gone; asking for it again"
     if reservation.spec_error:
         return Reason.INVALID_SPEC, reservation.spec_error

@@ -12,7 +12,7 @@ from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import avoiding
 from dibs.scheduling.pod.avoiding import Avoided
 from dibs.scheduling.queues import quota
-from dibs.scheduling.reservation import asks, downtime, handover
+from dibs.scheduling.reservation import asks, downtime, handover, tenure
 
 PACKING_SECONDS = 3
 
@@ -124,6 +124,8 @@ def _wanted(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
     reservation = info.reservation
     if not (missing := lacks(info)) or ctx.now < ctx.memory.ask_at:
         return None
+    if tenure.share_lent_until(cache, reservation) <= ctx.now:
+        return None  # The next admission cycle takes the share back.
     if info.node and (info.owners or info.holds):
         preempted = any(pod.preempted for pod in info.owners)
         if info.node.unavailable or preempted or contested(cache, info.node.name, ctx):

@@ -9,7 +9,7 @@ from dibs.scheduling import membership
 from dibs.scheduling.actions import Recheck
 from dibs.scheduling.conditions import WARNING, Reason
 from dibs.scheduling.context import Context
-from dibs.scheduling.reservation import asks, downtime, job_end, phase
+from dibs.scheduling.reservation import asks, downtime, job_end, phase, tenure
 
 SECONDS = 2
 # For what means looking at every node.
@@ -26,6 +26,7 @@ def next_deadline(cache: Cache, info: ReservationInfo, ctx: Context) -> float:
     ]
     times += [memory.retry_at, memory.ask_at, memory.nomination_due, *memory.unevictable.values()]
     times += [bridge_due(cache, reservation.uid, ctx), *(a.created + phase.ANSWER_SECONDS for a in info.asks)]
+    times += tenure.deadlines(cache, reservation)
     times += downtime.deadlines(cache, info, ctx.now)
     if info.closes_node:
         times.append(ctx.settled_at)
@@ -54,7 +55,8 @@ def recheck(cache: Cache, info: ReservationInfo, ctx: Context, makes_room: bool)
     if info.shortfall and (reservation.gathers or makes_room):
         return Recheck(_key(cache, info, ctx), SCAN_SECONDS)
     # For a booking to go, or for room on a node that stays up.
-    if reservation.condition(WARNING).reason in (Reason.EXTENSION_CUT, Reason.MAINTENANCE):
+    warned = reservation.condition(WARNING).reason in (Reason.EXTENSION_CUT, Reason.MAINTENANCE)
+    if warned or tenure.gives_way_at(cache, reservation):
         return Recheck(reservation.uid, SCAN_SECONDS)
     return None
 

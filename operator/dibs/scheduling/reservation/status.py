@@ -18,13 +18,14 @@ class PhaseResult(NamedTuple):
     capped: str = ""  # a warning, if its queue does not allow its priority
     cut: Cut | None = None
     downtime: str = ""  # a warning, if it cannot leave a node that is due for maintenance
+    held_until: float = 0
 
 
 def render(
     info: ReservationInfo, result: PhaseResult, now: float, owners: list[Pod] | None = None
 ) -> ReservationStatus:
     reservation = info.reservation
-    phase, reason, message, node, nominated, capped, cut, downtime = result
+    phase, reason, message, node, nominated, capped, cut, downtime, held_until = result
     owners = sorted(info.owners if owners is None else owners, key=lambda pod: pod.uid)
     reserved = amounts.resources(info.amount)
     allocated = {name: value for name, value in amounts.of(owners).items() if name in reserved}
@@ -54,4 +55,5 @@ def render(
         nominations=phase == Phase.AVAILABLE and [pod.reference for pod in info.nominees],
         usage=amounts.usage(allocated, reserved),
         expires_at=conditions.timestamp(cut.end if cut else reservation.deadline),
+        held_until=conditions.timestamp(held_until),
     )

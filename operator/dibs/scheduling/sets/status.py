@@ -9,10 +9,12 @@ from dibs.api.names import QUEUE, SET
 from dibs.api.reservation import Condition, Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import sets
-from dibs.model.custom_resource import ENDED, instant
+from dibs.model.custom_resource import ENDED, instant, seconds
 from dibs.model.schedules import Times, Window
 from dibs.scheduling import conditions
+from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import CONFIRMED, Answer, Cut, Reason
+from dibs.scheduling.reservation import tenure
 from dibs.scheduling.sets.member_summary import COUNTS, MemberSummary
 
 MOST_NAMED = 5
@@ -41,7 +43,14 @@ def progress(summary: MemberSummary) -> str:
     needs = f"; it needs {rsvset.min_available}" if summary.secured < rsvset.min_available else ""
     causes = Counter(member.message for member in summary.live if not member.ready)
     cause = next((text for text, _ in causes.most_common() if text), "")
+    cause = cause or _first_to_give_way(summary)
     return f"{held}{needs}. {cause}" if cause else f"{held}{needs}"
+
+
+def _first_to_give_way(summary: MemberSummary) -> str:
+    end = until.of_set(summary.rsvset, summary.now)
+    times = [due for member in summary.live if 0 < (due := seconds(member.status.held_until)) < end]
+    return f"{times.count(min(times))} of them only {tenure.notice(min(times))}" if times else ""
 
 
 def expires_first(rsvset: sets.ReservationSet, now: float) -> str:
