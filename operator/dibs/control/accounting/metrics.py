@@ -47,11 +47,11 @@ async def of_bookings(bookings: Iterable[Booking]) -> GaugeMetricFamily:
 
 
 async def of_lost(cache: Cache, confirmed: Iterable[str]) -> GaugeMetricFamily:
-    meaning = "1 for each booking or scheduled set that was confirmed and no longer fits."
+    meaning = "1 for each booking or scheduled set that was confirmed and no longer fits in some window."
     family = GaugeMetricFamily("dibs_capacity_lost", meaning, labels=[*Account._fields, "kind", "name"])
     lost = set()  # For a moment, a booking that was deleted and made again can have two sets.
     async for uid in paced(confirmed):
-        if (entry := cache.calendar.entries.get(uid)) and entry.lost and (rsvset := cache.sets.get(uid)):
+        if (uid in cache.calendar.lost or uid in cache.calendar.clashing) and (rsvset := cache.sets.get(uid)):
             booking = rsvset.labels.get(names.BOOKING) if rsvset.booking else None
             kind, name = (Booking.KIND, booking) if booking else (rsvset.KIND, rsvset.name)
             lost.add((*shares.account_of_set(rsvset), kind, name))
