@@ -12,7 +12,9 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import MEMBER_BYTES, Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices.stock import Stocked
+from dibs.model.queues import Admission
 from dibs.model.schedules import Span
+from dibs.scheduling.capacity import room
 from dibs.scheduling.conditions import Reason
 
 
@@ -90,6 +92,35 @@ def at_present(line: Iterable[Queue], admitted: Mapping[str, Amounts], more: Amo
     for queue in line:
         taken = [Use(0, LATEST, admitted.get(queue.name, {}), "")]
         yield from _of_uses(queue, taken, more, [(0, LATEST)])
+
+
+def left_of(
+    cache: Cache,
+    queue: Queue,
+    changed: Mapping[str, Admission | None],
+    wanted: Admission,
+    limited: list[str],
+    now: float,
+) -> Amounts:
+    """What is left of the queue's limit until `wanted` ends, or at least enough of what is `limited`.
+
+    The admissions in `changed` count in place of those of the last cycle.
+    """
+    view = room.Room(cache)
+    uses = [
+        Use(0, admission.until, admission.amount, key)
+        for key, admission in changed.items()
+        if admission and view.within(admission.queue, queue.name)
+    ]
+    # The sum of everything is cheap, and mostly leaves enough.
+    everything = (use.amount for use in (*uses, *view.booked_in_queue(queue.name, now, wanted.until)))
+    left = amounts.subtract(
+        queue.limit, amounts.total([cache.admissions.admitted.get(queue.name, {}), *everything])
+    )
+    if all(wanted.amount[name] <= left.get(name, 0) for name in limited):
+        return left
+    uses += (use for use in view.in_queue(queue.name, now, wanted.until) if use.key not in changed)
+    return amounts.subtract(queue.limit, calendar.peak(calendar.during(uses, [(now, wanted.until)])))
 
 
 def first_clash(

@@ -13,12 +13,10 @@ from dibs.api.reservation import CurrentOwner, Phase
 from dibs.model import Cache, Pod, Reservation, ReservationInfo
 from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Evict, ForgetPod, UpdateStatus
-from dibs.scheduling.capacity import guard
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import filters, resources, victims
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import eligibility
-from dibs.scheduling.queues import overflow as queue_overflow
 
 # Of reservations that are alike, only so many are compared for their victims.
 SAMPLE = 50
@@ -55,8 +53,7 @@ def victims_for(
     def fits(rest: list[Pod]) -> bool:
         return within(rest) and not (
             resources.shortage(node, outside + fixed + rest, pod.requests)
-            or queue_overflow.unfit_reason(cache, info.emptied(), pod, fixed + rest, now)
-            or guard.overflow(cache, info.emptied(), pod, fixed + rest, now)
+            or eligibility.takes_from_others(cache, info.emptied(), pod, fixed + rest, now)
         )
 
     # Under Restricted nobody is evicted for a resource that comes from the node.

@@ -37,9 +37,16 @@ def unfit_reason(
         or overflow(info, pod, others)
         or fit.unfit_reason(info.node)
         or _no_room(cache, info, info.node, pod, others)
-        or queue_overflow.unfit_reason(cache, info, pod, others, now)
-        or guard.overflow(cache, info, pod, others, now)
+        or takes_from_others(cache, info, pod, others, now)
     )
+
+
+def takes_from_others(
+    cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod], now: float
+) -> UnfitReason | None:
+    """Why a queue's limit or a confirmed window forbids what the pod needs beyond the reservation."""
+    over_limit = queue_overflow.unfit_reason(cache, info, pod, others, now)
+    return over_limit or guard.overflow(cache, info, pod, others, now)
 
 
 def on_any_node(

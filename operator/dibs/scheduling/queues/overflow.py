@@ -1,13 +1,10 @@
 """Keeps what an owner needs beyond its reservation within the limits of that reservation's queue."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 
 from dibs.api import names, quantities
-from dibs.model import Amounts, Cache, Pod, Queue, ReservationInfo, amounts, queues
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Use
-from dibs.model.queues import Admission
-from dibs.scheduling.capacity import room
+from dibs.model import Amounts, Cache, Pod, ReservationInfo, amounts, queues
+from dibs.scheduling.capacity import excesses
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.queues import running
 
@@ -19,15 +16,15 @@ def unfit_reason(
     reservation = info.reservation
     if (wanted := running.beyond(cache, reservation.uid, now, [*info.owners, *others, pod])) is None:
         return None
-    view, requested = room.Room(cache), cache.in_queue_terms(pod.requests)
+    requested = cache.in_queue_terms(pod.requests)
     for queue in queues.ancestors(cache.queues, reservation.queue).queues:
         if not (limited := sorted(wanted.amount.keys() & queue.limit.keys() & requested.keys())):
             continue
         if names.BOOKING_UID in reservation.labels and (devices := [name for name in limited if "/" in name]):
             return _too_few_devices(cache, info, requested, others, devices)
         changed = running.newly_beyond(cache, now)
-        left = _left(
-            cache, view, queue, {**changed, queues.BEYOND + reservation.uid: None}, wanted, limited, now
+        left = excesses.left_of(
+            cache, queue, {**changed, queues.BEYOND + reservation.uid: None}, wanted, limited, now
         )
         for name in limited:
             if wanted.amount[name] > left.get(name, 0):
@@ -48,29 +45,3 @@ def _too_few_devices(
     left = amounts.subtract(booked, taken).get(name, 0)
     needs, spare = (quantities.show(name, value) for value in (requested[name], left))
     return UnfitReason(f"in use, with too little {name} left", f"needs {needs}, {spare} left", left)
-
-
-def _left(
-    cache: Cache,
-    view: room.Room,
-    queue: Queue,
-    changed: Mapping[str, Admission | None],
-    wanted: Admission,
-    limited: list[str],
-    now: float,
-) -> Amounts:
-    """What is left of the queue's limit until `wanted` ends, or at least enough of what is `limited`."""
-    uses = [
-        Use(0, admission.until, admission.amount, key)
-        for key, admission in changed.items()
-        if admission and view.within(admission.queue, queue.name)
-    ]
-    # The sum of everything is cheap, and mostly leaves enough.
-    everything = (use.amount for use in (*uses, *view.booked_in_queue(queue.name, now, wanted.until)))
-    left = amounts.subtract(
-        queue.limit, amounts.total([cache.admissions.admitted.get(queue.name, {}), *everything])
-    )
-    if all(wanted.amount[name] <= left.get(name, 0) for name in limited):
-        return left
-    uses += (use for use in view.in_queue(queue.name, now, wanted.until) if use.key not in changed)
-    return amounts.subtract(queue.limit, calendar.peak(calendar.during(uses, [(now, wanted.until)])))
