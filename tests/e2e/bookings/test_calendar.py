@@ -57,9 +57,9 @@ def test_the_first_gets_a_yes_and_an_overlap_or_too_much_gets_a_no(kube, expect,
     (node, _) = json.loads(stored(kube, "second")["metadata"]["annotations"][names.CONFIRMATION])["nodes"][
         "work"
     ]
-    kube.patch("Node", node, {"spec": {"unschedulable": True}})
+    kube.patch("Node", node, {"spec": {"taints": [{"key": "other", "effect": "NoSchedule"}]}})
     assert teams.answer("speech", "second", "CapacityLost")["status"] == "False"
-    kube.patch("Node", node, {"spec": {"unschedulable": False}})
+    kube.patch("Node", node, {"spec": {"taints": None}})
     teams.answer("speech", "second", "Confirmed")
 
 

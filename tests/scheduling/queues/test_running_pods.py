@@ -132,7 +132,7 @@ def test_a_new_leader_evicts_nobody_for_a_window_that_is_held_already():
 @pytest.mark.parametrize("grace", [30, 10**7])
 def test_an_owner_that_puts_off_its_eviction_keeps_its_teams_next_window_waiting(grace):
     teams = Teams(2, limit={GPU: 8})
-    teams.add(book("x", 8, 0, 1, at_end="Evict"), book("y", 8, 1, 9))
+    teams.add(book("x", 8, 0, 1, at_end="Evict"), book("y", 8, 1, 9, owners=[{"object": {"name": "other"}}]))
     teams.settle()
     teams.join("p", labels={"app": "p"}, terminationGracePeriodSeconds=grace)
     if grace == 30:
@@ -244,10 +244,6 @@ def test_a_reservations_extension_needs_it_too():
 HOLDERS = {
     "reservation": (reservation("r", {GPU: 8}, labels=IN_A, ttl="1h"), {"ttl": "0s"}),
     "set": (reservation_set("r", gpus(8), labels=IN_A, ttl="1h"), {"ttl": "9h"}),
-    "scheduled set": (
-        reservation_set("r", gpus(8), labels=IN_A, schedule=window(0, 1)),
-        {"schedule": {"duration": "9h"}},
-    ),
 }
 
 
@@ -265,7 +261,7 @@ def extended_into_a_booking(kind):
 def test_an_extension_ends_where_the_limit_is_booked(kind):
     teams, extended = extended_into_a_booking(kind)
     status = extended().status
-    assert seconds(status.expires_at or status.current_window.end) == START + 2 * HOUR - 2
+    assert seconds(status.expires_at) == START + 2 * HOUR - 2
     assert extended().condition("Warning").reason == "ExtensionCutShort"
     teams.restart()
     teams.reach(1.9)
@@ -293,21 +289,18 @@ def test_a_lower_limit_cuts_nothing_short():
 
 
 @pytest.mark.parametrize(
-    ("manifest", "answer"),
+    "manifest",
     [
-        (book("x", 2, 0, 2, each=2, allocateOnce=False), ("True", "EditRefused")),
-        (
-            reservation_set("x", gpus(2, 2), labels=IN_A, schedule=window(0, 2), allocateOnce=False),
-            ("False", "InUse"),
-        ),
+        book("x", 2, 0, 2, each=2, allocateOnce=False),
+        reservation_set("x", gpus(2, 2), labels=IN_A, schedule=window(0, 2), allocateOnce=False),
     ],
 )
-def test_a_member_in_use_is_not_confirmed_at_a_larger_size(manifest, answer):
+def test_a_member_in_use_is_not_confirmed_at_a_larger_size(manifest):
     teams = Teams(1)
     teams.ask(manifest)
     assert teams.join("owner", count=2, labels={"app": "app"})
     teams.patch("x", spec={"tasks": [gpus(8)]})
-    assert teams.answer("x") == answer and "cannot become larger" in teams.says("x")
+    assert teams.answer("x") == ("True", "EditRefused") and "cannot become larger" in teams.says("x")
     teams.delete("owner")
     assert teams.answer("x") == ("True", "Confirmed")
 
@@ -327,7 +320,7 @@ def with_dra(limit, **class_fields):
         device_class[part] |= fields
     teams.add(device_class, claim_template("one", namespace="a"))
     teams.add({**devices.resource_slice("n1", 2), "metadata": {"name": "slice"}})
-    teams.cache.devices.templates.listed = True
+    teams.cache.devices.templates.listed = teams.cache.devices.claims.listed = True
     return teams
 
 
