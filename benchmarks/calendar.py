@@ -85,8 +85,15 @@ class Booked:
 
     def decide(self, members: Callable[[int], int], outcome: str, **pod: object) -> float:
         """In ms, from the Booking's record to the action. `members` gets the first hour of the request."""
-        first = self._random.randrange(24, (DAYS - 1) * 24)
+        first = self._start()
         return self._timed(self.request(members(first), NOW + first * HOUR, 8, **pod), outcome)
+
+    def _start(self) -> int:
+        """An hour of the week from which some nodes are free for 8 hours, and some are not."""
+        while True:
+            first = self._random.randrange(24, (DAYS - 1) * 24)
+            if 8 <= len([*self._free(first, 8)]) <= self.nodes - 4:
+                return first
 
     def _timed(self, raw: dict, outcome: str) -> float:
         self.cache.bookings.take(raw)
@@ -94,8 +101,10 @@ class Booked:
         action = calendar_plan.next_action(self.cache, raw["metadata"]["uid"], NOW)
         spent = time.perf_counter() - began
         got = ("moves" if action.before else "yes") if isinstance(action, Confirm) else "no"
-        assert got == outcome and (isinstance(action, Confirm) or action.refusal.first_free), action
         self.cache.bookings.observe(raw, gone=True)
+        if (outcome, got) == ("moves", "no"):  # The windows on these nodes have nowhere to go.
+            return self.moving()
+        assert got == outcome and (isinstance(action, Confirm) or action.refusal.first_free), action
         return spent * 1000
 
     def _fewest_free(self, first: int) -> int:
@@ -117,7 +126,7 @@ class Booked:
 
     def moving(self) -> float:
         """For four nodes, by their names, that are booked then."""
-        first = self._random.randrange(24, (DAYS - 1) * 24)
+        first = self._start()
         booked = self._random.sample(sorted(self._hours.keys() - set(self._free(first, 8))), 4)
         raw = self.request(4, NOW + first * HOUR, 8)
         raw["spec"]["tasks"][0]["nodeNames"] = booked

@@ -170,7 +170,9 @@ async def thrice(client):
 
 async def through_kopf(client):
     context = APIContext(
-        await handlers.login(memo=SimpleNamespace(operator=SimpleNamespace(client=client, hear=print)))
+        await handlers.login(
+            memo=SimpleNamespace(operator=SimpleNamespace(client=client, hear=print, list_anew=print))
+        )
     )
     async with context.session as session, session.get(context.server) as reply:
         return json.loads(await reply.read())["who"]

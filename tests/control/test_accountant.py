@@ -209,7 +209,7 @@ async def test_the_metrics_name_the_queue_and_the_namespace(cluster):
     cluster.add(behind, reservation_set("night"), reservation_set("fits"))
     for uid in list(cluster.cache.sets):
         times = cluster.cache.bookings["b"].times
-        cluster.cache.calendar.put(uid, Entry("", 0, times, {}, {}, lost=uid != "fits"))
+        cluster.cache.calendar.put(uid, Entry("", 0, times, {}, {}, (), lost=uid != "fits"))
     metrics = Metrics(cluster.cache, lambda: True)
     async with leading(cluster) as leader:
         metrics.rates = leader.rates

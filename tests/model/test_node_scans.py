@@ -7,9 +7,9 @@ from dibs.model.cache import Cache
 from dibs.model.config import Config
 from dibs.model.node_scans import IDLE_SWEEPS, ScanUnfinished
 from dibs.scheduling.actions import Create, RequeueAt
+from dibs.scheduling.drain import eviction
 from dibs.scheduling.fit import resources, spread
 from dibs.scheduling.plans import set_plan
-from dibs.scheduling.preemption import for_reservation
 from tests.builders import pod, reservation, reservation_set, task
 from tests.fake.cluster import HOLDS, ZONE, FakeCluster, node
 from tests.fake.simulation import Simulation
@@ -66,7 +66,7 @@ def test_a_survey_gives_no_answer_before_its_last_batch():
 
 def test_reservations_that_cannot_preempt_share_one_survey_and_one_recheck_and_set_no_alarm(monkeypatch):
     cluster = Simulation(*full(priority=1000), preemption_enabled=True)
-    looks = counted(monkeypatch, for_reservation, "_divide")
+    looks = counted(monkeypatch, eviction.Rule, "divide")
     for i in range(5):
         own = {"labels": {"name": f"r{i}"}}
         cluster.add(reservation(f"r{i}", ttl="0s", template={"priority": 100}, template_metadata=own))

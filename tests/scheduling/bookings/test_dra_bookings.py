@@ -192,5 +192,6 @@ def test_a_reservation_keeps_off_devices_that_are_booked_under_another_name(sele
     wanting = reservation("r", template=claiming("other"), ttl="6h")
     wanting["spec"]["template"]["metadata"] = {"namespace": "a"}
     lab.add(wanting)
-    unfit_reason = guard.unfit_reason(lab.cache, lab.cache.reservations["r"], lab.cache.nodes["n1"], lab.now)
+    life = lab.now, lab.cache.reservations["r"].deadline
+    unfit_reason = guard.unfit_reason(lab.cache, lab.cache.reservations["r"], lab.cache.nodes["n1"], life)
     assert (unfit_reason and unfit_reason.summary) == (guard.BOOKED if kept_off else None)

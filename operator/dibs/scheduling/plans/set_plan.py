@@ -181,7 +181,7 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
     if given_up := _idle(summary, idle_since, now):
         return given_up
     attempts = summary.recorded.failed_attempts or 0
-    if not assembled and now < (retry_at := seconds(summary.recorded.retry_at)):
+    if not assembled and now < (retry_at := member_summary.retry_at(summary)):
         kept = Reason.YIELDED if rsvset.reason == Reason.YIELDED else Reason.TIMED_OUT
         return SetPhase(kept, rsvset.message, attempts=attempts, retry_at=retry_at)
     wait = None

@@ -133,6 +133,9 @@ def preferred(cache: Cache, info: ReservationInfo, ctx: Context) -> Refuge | Non
         # The calendar has promised it a node that stays up, so it settles for no other.
         shunned = down_before(cache, end, now)
         return Refuge(shunned, [] if own in shunned else [own]) if shunned else None
+    if (rsvset := cache.sets.get(reservation.set)) and rsvset.confirmation and rsvset.confirmation.lost:
+        # A hold on a node that goes down would keep the set from the nodes that the calendar finds later.
+        return Refuge(shunned, []) if (shunned := down_before(cache, end, now)) else None
     if ctx.memory.ask_refused or any(ask.unschedulable for ask in (*info.asks, *info.moving)):
         return None
     return _refuge(cache, reservation, [end, min(end, now + LAST_CALL_SECONDS)], now)

@@ -202,9 +202,15 @@ def _belongs(
     return not taken and bool(current) and not (summary.between_windows and not summary.rsvset.spec_error)
 
 
+def retry_at(summary: MemberSummary) -> float:
+    """Until when the set asks for nothing. One that has been confirmed since it gave up need not wait."""
+    gave_up = summary.rsvset.reason in (Reason.TIMED_OUT, Reason.YIELDED)
+    return 0 if gave_up and summary.rsvset.confirmed_nodes else seconds(summary.recorded.retry_at)
+
+
 def demand(cache: Cache, summary: MemberSummary, now: float) -> Amounts:
     """What the set wants now, as a whole. A slot needs room for its member, and for the successor of that."""
-    if summary.rsvset.spec_error or summary.between_windows or now < seconds(summary.recorded.retry_at):
+    if summary.rsvset.spec_error or summary.between_windows or now < retry_at(summary):
         return {}
     parts = []
     for each in summary.tasks:
