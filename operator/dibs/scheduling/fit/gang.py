@@ -7,6 +7,7 @@ not booked at a later time. The search is greedy, so it can miss a tight packing
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from itertools import islice, permutations
 from typing import NamedTuple
 
@@ -51,7 +52,7 @@ class Gang:
     neighbours: Sequence[Neighbour] = ()  # not among the members, but their anti-affinity counts
     anchors: Collection[str] = ()  # nodes, of which the gang's domain must have one
 
-    @property
+    @cached_property
     def together(self) -> list[str]:
         """The node labels in which the tasks that attract themselves must agree."""
         stated = [set(task.together) for task in self.tasks if task.together]
@@ -152,7 +153,7 @@ class _Attempt:
     def _fill(self, task: GangTask) -> None:
         """Under a spread rule, a domain that was passed over takes a member once the others catch up."""
         by_domain: Mapping[Hashable, deque[Offer]] = defaultdict(deque)
-        for offer in task.offers:
+        for offer in self._within_own_domain(task):
             keys = task.spread.keys
             by_domain[domain_of(self._cache.nodes[offer[0]], keys) if keys else ()].append(offer)
         one_by_one = task.spread.keys or self._repelling_keys[task.name, task.name]
@@ -164,6 +165,23 @@ class _Attempt:
                     self._add(task, node, count := 1 if one_by_one else min(slots, left))
                     if not (left := left - count):
                         break
+
+    def _within_own_domain(self, task: GangTask) -> Sequence[Offer]:
+        """The offers of one domain, if the task's members must agree in more labels than the gang's."""
+        if not (keys := sorted(set(task.together).difference(self._gang.together))):
+            return task.offers
+        nodes, by_domain = self._cache.nodes, defaultdict[Domain, list[Offer]](list)
+        alike = (other for other in self._gang.tasks if set(other.together) == set(task.together))
+        settled = {domain_of(nodes[name], keys) for other in alike for name in +self._nodes[other.name]}
+        for offer in task.offers:
+            if len(domain := domain_of(nodes[offer[0]], keys)) == len(keys) and settled <= {domain}:
+                by_domain[domain].append(offer)
+
+        def fitting(offers: list[Offer]) -> int:
+            slots = (task.slots(name, self._planned.get(name, {})) for name in dict(offers))
+            return min(sum(slots), self._left(task))
+
+        return max(by_domain.values(), key=fitting, default=[])
 
     def _usable(self, task: GangTask, offers: deque[Offer]) -> Iterator[tuple[Node, int]]:
         """The first offer's node and its slots, again and again. Offers that are used up are dropped."""
