@@ -7,12 +7,15 @@ from typing import NamedTuple
 from dibs.api.booking import Plan, nodes_at
 from dibs.model import Cache, ReservationSet
 from dibs.model.bookings import calendar
-from dibs.model.schedules import Times, Window
+from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.schedules import DAY, Times, Window
 from dibs.scheduling.calendar import placing
 from dibs.scheduling.calendar.actions import Confirm
 
 # So many windows of a recurring schedule are compared with the team's others.
 MOST_WINDOWS = 32
+# A window of a recurring schedule shortens a lead time only if it ends so soon before the start.
+LOOK_BACK_SECONDS = DAY
 
 
 class Joined(NamedTuple):
@@ -31,7 +34,7 @@ def join(cache: Cache, rsvset: ReservationSet, now: float) -> Joined | None:
         return None
     lead, leads, nodes = times.schedule.lead, dict[str, float](), Plan()
     for window in _windows(times, now):
-        for use in timeline.between(window.start - times.schedule.lead - 1, window.end + 1):
+        for use in _around(timeline, window, times.schedule.lead):
             other = cache.sets.get(use.key)
             if use.key == rsvset.uid or not (other and other.times):
                 continue
@@ -57,6 +60,15 @@ def carries_over(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
     """Whether a confirmed set shares nodes with a window of its team that it touches."""
     joined = join(cache, rsvset, now)
     return joined is not None and shares_nodes(placing.stored_plan(cache, rsvset.uid), joined.nodes)
+
+
+def _around(timeline: Timeline, window: Window, lead: float) -> Iterator[Use]:
+    """What ends in the window's lead time, the last of each set, and what is there as the window ends."""
+    first = window.start - lead - 1
+    earlier = timeline.between(first, window.start, recurring=False)
+    earlier += timeline.between(max(first, window.start - LOOK_BACK_SECONDS), window.start + 1)
+    yield from {use.key: use for use in earlier if use.end <= window.start}.values()
+    yield from timeline.between(window.end, window.end + 1)
 
 
 def _windows(times: Times, now: float) -> Iterator[Window]:
