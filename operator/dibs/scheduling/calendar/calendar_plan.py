@@ -44,6 +44,8 @@ def _reshaped(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: f
         lost = f"Something that its template names has changed. {answer.message}"
         is_news = lost != stored.lost and answer.reason != Reason.EXPIRED
         return Confirm(rsvset, stored.model_copy(update={"lost": lost})) if is_news else None
+    if answer.lead is None:  # It was decided with the lead time that it has, which may be shortened.
+        answer = answer._replace(lead=stored.lead)
     renewed = confirmation(cache, rsvset, answer, stored.since, stored.until)
     fields = "shapes", "lead", "checked", "clash", "nodes", "later_nodes", "lost"
     reshaped = stored.model_copy(update={field: getattr(renewed, field) for field in fields})
@@ -141,6 +143,10 @@ def further_request(cache: Cache, uid: str, now: float) -> Confirm | Refuse | No
     edit = rsvset.edit
     answer = _without_a_search(cache, rsvset, stored, edit, now) or _request(cache, rsvset, edit, now)
     if isinstance(answer, No):
+        if extended:  # The set has one refusal, which must also bring the next try for more windows.
+            waits = extended.refusal
+            retry_at, contested = min(answer.retry_at, waits.retry_at), answer.contested or waits.contested
+            answer = answer._replace(retry_at=retry_at, contested=contested)
         return Refuse(Refusal(edits.revision(edit), *answer))
     return answer if isinstance(answer, Confirm) else Confirm(edit, answer)
 
