@@ -272,7 +272,7 @@ def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
         lost=bool(stored.lost),
         namespace=namespace_of(rsvset),
         member_bytes=member_bytes(rsvset),
-        repels=any(task.member.template.repels for task in rsvset.tasks),
+        repels=repels(rsvset),
         clashes=bool(stored.clash),
     )
 
@@ -301,6 +301,10 @@ def _on_nodes(nodes: Nodes, shapes: Mapping[str, Amounts]) -> dict[str, Amounts]
 def namespace_of(rsvset: ReservationSet) -> str:
     """The namespace of the set's Booking, if it has one."""
     return rsvset.labels.get(names.BOOKING_NAMESPACE, "") if rsvset.booking else ""
+
+
+def repels(rsvset: ReservationSet) -> bool:
+    return any(task.member.template.repels for task in rsvset.tasks)
 
 
 def member_bytes(rsvset: ReservationSet) -> int:
@@ -384,7 +388,9 @@ def all_at_once(
     uses = {
         use.key: use.amount for line in timelines for use in line.once if use.start < end and start < use.end
     }
-    uses |= {key: amount for line in timelines for (key, _), (_, amount) in line.recurring.items()}
+    for line in timelines:
+        for (key, _), (_, amount) in line.recurring.items():  # A set's stretches follow each other.
+            uses[key] = amounts.max_each(uses[key], amount) if key in uses else amount
     held = (use.amount for use in between(start, start + 1) if not use.start)
     return amounts.total([*uses.values(), *held])
 

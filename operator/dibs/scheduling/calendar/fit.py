@@ -11,6 +11,7 @@ from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Timeline, Use
 from dibs.model.schedules import Span, clipped
+from dibs.scheduling.calendar import neighbours
 from dibs.scheduling.calendar.sites import Site, Sites
 from dibs.scheduling.capacity import outages, room
 from dibs.scheduling.capacity.room import Room
@@ -37,17 +38,23 @@ class Short(NamedTuple):
 class Fit:
     """For one set, while the cache stays as it is. `view` says whose room counts as taken.
 
-    The `withheld` nodes count only for near windows.
+    The `withheld` nodes count only for near windows. The set may be moving for another that is `asking`.
     """
 
     def __init__(
-        self, cache: Cache, rsvset: ReservationSet, view: Room, now: float, withheld: Collection[str] = ()
+        self,
+        cache: Cache,
+        rsvset: ReservationSet,
+        view: Room,
+        now: float,
+        withheld: Collection[str] = (),
+        asking: ReservationSet | None = None,
     ) -> None:
         self.view, self.tasks = view, [Sites(cache, task) for task in rsvset.tasks if task.replicas]
         if self.tasks[1:]:  # The one with the least choice goes first.
             self.tasks.sort(key=lambda sites: sites.slots)
         self.effort = 0  # so far, in looks at a node with single windows
-        self._cache, self._uid, self._now = cache, rsvset.uid, now
+        self._cache, self._uid, self._now, self._asking = cache, rsvset.uid, now, asking
         self._outages = outages.withholding(cache, withheld, now)
         self._has_unevictable_pods = blockers.stuck(cache, rsvset, now)
         self._spans: Sequence[Span] = ()
@@ -108,16 +115,7 @@ class Fit:
 
     @cached_property
     def _repellents(self) -> list[tuple[str, Pod]]:
-        """The templates of other confirmed sets that anti-affinity keeps from this one, with their uids."""
-        cache, pods = self._cache, [sites.pod for sites in self.tasks]
-        others = cache.calendar.entries if any(pod.repels for pod in pods) else cache.calendar.repelling
-        return [
-            (uid, task.member.template)
-            for uid in others
-            if uid != self._uid and uid in cache.sets
-            for task in cache.sets[uid].tasks
-            if any(gang.repelling_keys(cache, pod, task.member.template) for pod in pods)
-        ]
+        return neighbours.repellents(self._cache, self._uid, [s.pod for s in self.tasks], self._asking)
 
     def _neighbours(self) -> Iterator[gang.Neighbour]:
         spans = self._spans

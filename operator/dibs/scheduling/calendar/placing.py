@@ -2,12 +2,12 @@
 
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
-from dibs.api.booking import Nodes, Plan, nodes_at
+from dibs.api.booking import Confirmation, Nodes, Plan, nodes_at
 from dibs.model import Cache, ReservationSet
 from dibs.model.bookings import calendar
 from dibs.model.custom_resource import instant
@@ -84,6 +84,31 @@ def explain(fit: Fit, rsvset: ReservationSet, clash: Clash) -> str:
 def stored_plan(cache: Cache, uid: str) -> Plan:
     rsvset = cache.sets.get(uid)
     return (rsvset.confirmation.plan or []) if rsvset and rsvset.confirmation else []
+
+
+def replanned(cache: Cache, rsvset: ReservationSet, stored: Confirmation, plan: Plan) -> Confirmation:
+    """The confirmation with this plan, which is for the windows that are checked.
+
+    Later windows keep their nodes if the first of them is lost, or if others are booked on the new nodes.
+    """
+    if not ((end := stored.checked) and (old := stored.plan)):
+        return stored.with_plan(plan)
+    checked = [stretch for stretch in plan if stretch[0] < end]
+    later = [(end, nodes_at(old, end)), *(stretch for stretch in old if stretch[0] > end)]
+    new_nodes = {name for counts in checked[-1][1].values() for name in counts}
+    is_booked = _booked_after(cache, rsvset.uid, new_nodes, end)
+    keeps = stored.clash or (is_booked and suits_its_nodes(cache, rsvset, later, is_near=False))
+    return stored.with_plan([*checked, *later] if keeps else checked)
+
+
+def _booked_after(cache: Cache, own: str, nodes: Iterable[str], end: float) -> bool:
+    """Whether these nodes have a window after `end` that the time before it gives no sign of."""
+    for timeline in filter(None, map(cache.calendar.nodes.get, nodes)):
+        starts = [use.start for use in timeline.once[-1:]]
+        others = (times for (key, _), (times, _) in timeline.recurring.items() if key != own)
+        if any(start >= end for start in [*starts, *(times.schedule.starts_at for times in others)]):
+            return True
+    return False
 
 
 def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
@@ -169,7 +194,9 @@ def has_room(
 
 
 def fits_beside_all(cache: Cache, uid: str, now: float) -> bool:
-    """Whether a confirmed set takes no room that another is confirmed for."""
+    """Whether a confirmed set surely takes no room that another is confirmed for."""
     entry = cache.calendar.entries.get(uid)
     spans = horizon.spans_of(entry.times, now) if entry else []
-    return bool(entry and spans and has_room(cache, entry, spans, Room(cache, uid), now))
+    if not (entry and spans) or (entry.times.recurs and _booked_after(cache, uid, entry.nodes, spans[-1][1])):
+        return False
+    return has_room(cache, entry, spans, Room(cache, uid), now)

@@ -9,7 +9,7 @@ from dibs.api.booking import Confirmation, Plan, nodes_at
 from dibs.model import Cache, ReservationSet
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, clipped
-from dibs.scheduling.calendar import confirm, horizon, limits, placing, replan
+from dibs.scheduling.calendar import confirm, horizon, limits, neighbours, placing, replan
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.calendar.limits import Limits
@@ -44,6 +44,14 @@ def in_doubt(cache: Cache) -> set[str]:
     return unsure | {uid for name in doubtful_nodes for uid in timelines.get(name, ())}
 
 
+def repelled_by(cache: Cache, uid: str, now: float) -> set[str]:
+    """The sets that anti-affinity keeps from where this one is confirmed. The newer must give way."""
+    rsvset, entry = cache.sets.get(uid), cache.calendar.entries.get(uid)
+    if not (rsvset and entry and cache.calendar.repelling) or entry.lost:
+        return set()
+    return set(neighbours.too_close(cache, rsvset, horizon.spans_of(entry.times, now)))
+
+
 def next_due(rsvset: ReservationSet, now: float) -> float:
     """When a recurring set changes nodes, or has no confirmed window left."""
     stored = rsvset.confirmation
@@ -69,9 +77,9 @@ def _as_far_as_it_fits(
             rsvset, stored.model_copy(update={"lost": stored.lost if _was_displaced(stored) else cause})
         )
     checked = fitting[-1][1] if rsvset.times and rsvset.times.recurs else None
-    planned = stored.with_plan(made.plan, checked if cause else None) if stored.nodes else stored
-    update = {"lost": "", "clash": cause, "checked": checked}
-    return Confirm(rsvset, planned.model_copy(update=update), before=made.before)
+    renewed = stored.model_copy(update={"lost": "", "clash": cause, "checked": checked})
+    planned = placing.replanned(cache, rsvset, renewed, made.plan) if stored.nodes else renewed
+    return Confirm(rsvset, planned, before=made.before)
 
 
 def _was_displaced(stored: Confirmation) -> bool:
@@ -108,6 +116,8 @@ def _nodes_now(
     view = Room(cache, rsvset.uid, _older(stored) if is_whole else room.stands)
     is_near = spans[0][0] < outages.near_until(now)
     is_suited = not stored.lost and placing.suits_its_nodes(cache, rsvset, plan, is_near)
+    repelling = (cache.calendar.entries[uid] for uid in neighbours.too_close(cache, rsvset, spans))
+    is_suited = is_suited and not any(map(view.counts, repelling))
     if entry and is_suited and placing.has_room(cache, entry, spans, view, now):
         return Made(_where_it_is_held(cache, rsvset, plan, spans, now))
     unspent = placing.unspent(cache, rsvset, now)
@@ -150,6 +160,7 @@ def preview(cache: Cache, uids: Iterable[str], now: float) -> dict[str, Confirma
                     cache.sets[uid].confirmation = changed[uid] = step.confirmation
                     nodes = entry.nodes if entry and not entry.lost else ()
                     beside = {key for name in nodes for key in cache.calendar.nodes.get(name, ())}
+                    beside |= repelled_by(cache, uid, now)
                     newer = (key for key in beside if entry and entries[key].since > entry.since)
                     waiting = deque(sorted({*waiting, *newer}, key=lambda key: entries[key].since))
     finally:

@@ -39,7 +39,7 @@ class Made(NamedTuple):
 
 class NoRoom(NamedTuple):
     fit: Fit
-    clash: Clash  # in the present plan
+    clash: Clash  # the first that no move avoids
     message: str
     reach: Span | None = None  # around the windows that were tried elsewhere. Room there may help
 
@@ -71,6 +71,9 @@ def make_room(
         if displaces and (made := _displacing(cache, request, now, counts, displaces)):
             return made
         reach = search.reach
+        if search.stuck and search.stuck[1].span > clash.span:  # Moves may save the windows before that.
+            unmoving, clash = search.stuck
+            return NoRoom(fit, clash, placing.explain(unmoving, rsvset, clash), reach)
     return NoRoom(fit, clash, placing.explain(fit, rsvset, clash), reach)
 
 
@@ -151,7 +154,7 @@ def _entry(cache: Cache, request: _Request, plan: Plan) -> Entry:
     shapes = {task.name: room.shape(cache, task.member) for task in rsvset.tasks}
     times = Times(rsvset.times.schedule, spans[-1][1], spans[0][0])
     stretches = calendar.stretches(times, plan, shapes)
-    return Entry(rsvset.queue, 0, times, {}, stretches[0].on_nodes, stretches)
+    return Entry(rsvset.queue, 0, times, {}, stretches[0].on_nodes, stretches, repels=calendar.repels(rsvset))
 
 
 class _Unmovable(Room):
@@ -176,9 +179,12 @@ class _Search:
         self._anchored: set[str] = set()  # entries that have found no other place
         self._plans: dict[str, Plan] = {}  # of those that this attempt has placed
         self._movable: dict[str, Span] = {}  # by entry: between which times its windows can move
+        self._asking: ReservationSet | None = None
         self.reach: Span | None = None
+        self.stuck: tuple[Fit, Clash] | None = None  # where the request meets what cannot move
 
     def run(self, request: _Request) -> Made | None:
+        self._asking = request.rsvset
         while not self._is_spent:
             self._plans = {}
             with self._cache.calendar.trying() as put:
@@ -213,12 +219,15 @@ class _Search:
     def _place(self, request: _Request) -> Plan | None:
         cache, (rsvset, spans, fixed, preferred) = self._cache, request
         self._placements += 1
-        fit = Fit(cache, rsvset, Room(cache, rsvset.uid, self._counts), self._now, self._withheld)
+        view = Room(cache, rsvset.uid, self._counts)
+        fit = Fit(cache, rsvset, view, self._now, self._withheld, self._asking)
         if isinstance(plan := placing.place(fit, spans, fixed, preferred), Clash):
             fit.view = _Unmovable(cache, rsvset.uid, self._counts, self._can_move)
             free = [*plan.plan, (plan.span[0] if plan.plan else 0, plan.short.placement.nodes)]
             plan = placing.place(fit, spans, fixed, free, self._cost)
         self._effort += fit.effort
+        if isinstance(plan, Clash) and rsvset is self._asking:
+            self.stuck = fit, plan
         return None if isinstance(plan, Clash) else plan
 
     def _can_move(self, use: Use) -> bool:
@@ -282,9 +291,7 @@ class _Search:
         for key, plan in reversed(self._plans.items()):
             rsvset = cache.sets[key]
             if (stored := rsvset.confirmation) and plan != stored.plan:
-                waiting.append(
-                    Confirm(rsvset, stored.with_plan(plan, stored.checked if stored.clash else None))
-                )
+                waiting.append(Confirm(rsvset, placing.replanned(cache, rsvset, stored, plan)))
         with cache.calendar.trying() as put:
             while waiting:
                 waiting.remove(move := next(filter(self._finds_its_nodes_free, waiting), waiting[0]))
