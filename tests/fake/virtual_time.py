@@ -25,7 +25,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
         self.now, self.rounds_left = now, most_rounds
         self._selector, self._clock_resolution = self, TICK / 10
         self._last = {}  # by callback and arguments: the last timer's delay, its time, and the repeats so far
-        self._routines = []
+        self._routines, self._exact_until = [], now
 
     def time(self):
         return self.now
@@ -43,12 +43,16 @@ class VirtualLoop(asyncio.BaseEventLoop):
             if abs(when - when_before) > 0.5:  # Or else it is the same deadline as before.
                 repeats = repeats + 1 if math.isclose(delay, delay_before, rel_tol=0.1) else 0
             self._last[callback, args] = delay, when, repeats
-            if repeats and (delay >= SHORT_SECONDS or repeats % SHORT_REPEATS == 0):
+            if repeats and (
+                when > self._exact_until if delay >= SHORT_SECONDS else repeats % SHORT_REPEATS == 0
+            ):
                 self._routines.append(asyncio.TimerHandle(when, callback, args, self, context))
                 return self._routines[-1]
         return super().call_later(delay, callback, *args, context=context)
 
-    def release_routines(self):
+    def release_routines(self, seconds):
+        """Let the routine timers fire, and for these seconds hold back only those with a short delay."""
+        self._exact_until = self.now + seconds
         for timer in self._routines:
             if not timer.cancelled():
                 self.call_at(timer.when(), _run_unless_cancelled, timer)

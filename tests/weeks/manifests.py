@@ -38,7 +38,8 @@ def cluster(random, host_ports):
     yield builders.queue("all", random.choice([None, None, {GPU: "24"}]))
     for team in TEAMS:
         limit = random.choice([None, None, {GPU: "8"}, {GPU: "16"}, {GPU: "16", DRIVER + OF_CLASS: "4"}])
-        yield builders.queue(team, limit, namespaces=[team], parent="all")
+        advance = {"maxAdvance": "48h"} if random.random() < 0.1 else {}
+        yield builders.queue(team, limit, namespaces=[team], parent="all", **advance)
         if random.random() < 0.15:
             yield thing("ResourceQuota", "gpus", team, spec={"hard": {f"requests.{GPU}": "12"}})
         source = {"namespace": team, "name": "data"}

@@ -10,11 +10,14 @@ from tests.fake.api_server import stamp
 from tests.weeks import room, rules, search, windows
 from tests.weeks.room import ENDED, OF_CLASS, Room, title
 from tests.weeks.rules import labels_of, name_of
-from tests.weeks.windows import DAY, moment
+from tests.weeks.windows import DAY, HOUR, moment
 
 # dibs has this long to answer a change, and to assemble a window that has no lead time.
 PATIENCE = 90
+# For so long dibs may still act on a node's trouble that has passed.
+LAG = 1
 SHORTAGES = ("NoRoom", "OverLimit", "OverQuota")
+REPLACES = "dibs.dev/replaces-booking"
 OUTSIDE = ("nodes", "resourceslices", "maintenancewindows")
 
 
@@ -60,6 +63,7 @@ class Oracle:
         self._backed_up = {}  # by name: each Booking with what it was promised before the last restore
         self._before_restore = {}  # those of them that were confirmed, until the next check
         self._disturbed_at = -math.inf
+        self._troubled_until = {}  # by node: when it was last seen in trouble
         self._changed = True
         server.watchers.append(self._watch)
 
@@ -115,8 +119,9 @@ class Oracle:
     def _confirmed(self):
         return [raw for raw in self._server.all("bookings") if is_confirmed(raw)]
 
-    def _lost(self):
-        return [raw for raw in self._server.all("bookings") if is_lost(raw)]
+    def _placed(self):
+        """The Bookings that have had a yes, and have not ended."""
+        return [raw for raw in self._server.all("bookings") if is_confirmed(raw) or is_lost(raw)]
 
     def _demands(self, view, bookings):
         demands = (view.of_booking(self.promised(raw), confirmed_until(raw)) for raw in bookings)
@@ -125,8 +130,10 @@ class Oracle:
     def _watch(self, plural, old, new):
         edited = not (old and new and old["metadata"]["generation"] == new["metadata"]["generation"])
         self._changed |= plural in (*OUTSIDE, "bookings", "reservationqueues") and (
-            edited or condition(old).get("reason") != condition(new).get("reason")
+            edited or condition(old).get("message") != condition(new).get("message")
         )
+        if plural == "nodes" and old and room.is_troubled(old):
+            self._troubled_until[name_of(old)] = self._server.clock()
         if plural in OUTSIDE and edited:
             self._disturbed_at = self._server.clock()
         elif plural in ("reservationqueues", "resourcequotas") and edited:
@@ -136,42 +143,63 @@ class Oracle:
             self._versions.setdefault((new["metadata"]["uid"], new["metadata"]["generation"]), new)
             if is_confirmed(new) and self._count_once("confirmed", title(new)):
                 self._newcomers.add(title(new))
-            if condition(old).get("status") == "True" and condition(new).get("status") != "True":
+            if not edited and condition(old).get("status") == "True":
                 with self._searching():
-                    self._check_loss(new)
+                    self._check_loss(old, new)
 
-    def _check_loss(self, booking):
-        said, now = condition(booking), self._server.clock()
-        if (
-            not windows.windows(self.promised(booking), [(now, now + 31 * DAY)])
-            or title(booking) in self._before_restore
+    def _unconfirmed_starts(self, booking):
+        """The starts of the windows to come that the Booking was promised, and is not confirmed for now."""
+        now, promised = self._server.clock(), self.promised(booking)
+        until = confirmed_until(booking) if condition(booking).get("status") == "True" else 0
+        spans = windows.windows(promised, [(now - 2 * DAY, now + room.COMPARED)])
+        return [start for start, end in spans if now < end and until <= start]
+
+    def _check_loss(self, before, booking):
+        """A recurring Booking that stays Confirmed has lost something too if its confirmedUntil falls."""
+        same_spec = before["status"].get("confirmedGeneration") == booking["status"].get(
+            "confirmedGeneration"
+        )
+        if is_confirmed(booking) and not (same_spec and confirmed_until(booking) < confirmed_until(before)):
+            return
+        if not (
+            lost := [start for start in self._unconfirmed_starts(booking) if start < confirmed_until(before)]
         ):
             return
+        if self._is_replaced(booking):
+            self.counts["replaced"] += 1
+            return
         self.counts["lost"] += 1
-        lasting = any(map(room.is_troubled, self._server.all("nodes"))) or self._lost() != [booking]
-        if not (lasting or now < self._disturbed_at + PATIENCE):
-            self._fail(
-                "lost without a cause", f"{title(booking)}: {said.get('reason')}: {said.get('message')}"
-            )
-        elif self._has_room(booking):
-            self._fail(
-                "lost although all fit", f"{title(booking)}: {said.get('reason')}: {said.get('message')}"
-            )
+        is_recent = self._server.clock() < self._disturbed_at + PATIENCE
+        is_contested = any(raw is not booking and self._unconfirmed_starts(raw) for raw in self._placed())
+        message = f"{title(booking)}: {condition(booking).get('reason')}: {condition(booking).get('message')}"
+        if not (is_recent or is_contested or any(map(room.is_troubled, self._server.all("nodes")))):
+            self._fail("lost without a cause", message)
+        elif self._has_room(booking, lost[0]):
+            self._fail("lost although all fit", message)
 
-    def _has_room(self, booking):
-        """Whether a lost booking fits beside the confirmed ones and the lost ones that could come back."""
-        view = Room(self._server, cautious=True)
-        taken = view.of_reservations() + self._demands(view, self._confirmed())
-        for other in self._lost():
-            demands = self._demands(view, [other])
-            if title(other) != title(booking):
-                taken += [demand for demand in demands if demand.choices]
-        return not search.unplaceable(taken + self._demands(view, [booking]), view.capacity, title(booking))
+    def _is_replaced(self, booking):
+        notes = (raw["metadata"].get("annotations", {}) for raw in self._server.all("bookings"))
+        return any(annotations.get(REPLACES) == title(booking) for annotations in notes)
+
+    def _taken(self, view, apart_from=None):
+        """All that may have a claim, as a window that was lost may be older than the one in question."""
+        others = (raw for raw in self._placed() if raw is not apart_from)
+        demands = (demand for raw in others for demand in view.of_booking(self.promised(raw)))
+        return view.of_reservations() + [demand for demand in demands if demand.choices]
+
+    def _has_room(self, booking, last_start, bounds=None):
+        recovered = [name for name, at in self._troubled_until.items() if self._server.clock() < at + LAG]
+        view = Room(self._server, cautious=True, bounds=bounds, just_recovered=recovered)
+        wanted = view.of_booking(self.promised(booking), until=last_start + 1)
+        return not search.unplaceable(self._taken(view, booking) + wanted, view.capacity, title(booking))
 
     def _check_lost(self):
-        for booking in self._lost():
-            if self._has_room(booking):
-                self._fail("stays lost", f"{title(booking)} fits again: {condition(booking)['message']}")
+        for booking in self._placed():
+            queue = self._server.find("reservationqueues", booking["status"]["queue"])
+            starts = self._unconfirmed_starts(booking) if "maxAdvance" not in queue["spec"] else ()
+            if starts and self._has_room(booking, starts[0], room.limits(self._server)):
+                message = f"{title(booking)} fits at {stamp(starts[0])}: {condition(booking)['message']}"
+                self._fail("stays lost", message)
 
     def _check_restored(self):
         now, bookings = self._server.clock(), {title(raw): raw for raw in self._server.all("bookings")}
@@ -236,7 +264,11 @@ class Oracle:
             )
             down = [name for name in nodes if room.covers(raw["spec"], self._server.find("nodes", name))]
             spans = windows.windows(raw, [(window[0] - DAY, window[1])])
-            if in_time and down and any(start < window[1] and window[0] < end for start, end in spans):
+            if (
+                in_time
+                and down
+                and any(start < window[1] and self._server.clock() < end for start, end in spans)
+            ):
                 self._fail("held in maintenance", f"{title(booking)} is on {down[0]} during {title(raw)}")
 
     def _check_nodes(self):
@@ -294,16 +326,29 @@ class Oracle:
         view = Room(self._server, cautious=True, bounds=room.limits(self._server))
         refused = [raw for raw in self._server.all("bookings") if condition(raw).get("reason") in SHORTAGES]
         refused = [raw for raw in refused if raw["status"].get("phase") not in ENDED]
-        taken = refused and view.of_reservations() + self._demands(view, self._confirmed() + self._lost())
+        taken = refused and self._taken(view)
         for booking in refused:
             if not (asked := view.of_booking(self.asked(booking))):
                 continue
             request = booking["metadata"]["uid"], booking["metadata"]["generation"]
             has_room = not search.unplaceable(taken + asked, view.capacity, title(booking))
             self._count_once("noes", *request)
+            if not search.unplaceable(asked, view.capacity):
+                self._count_once("noes that others caused", *request)
             if has_room and self._count_once("noes that could have been a yes", *request):
-                message = f"{title(booking)}: {condition(booking)['message']}"
+                self.counts[f"noes that could have been a yes, {self._circumstance()}"] += 1
+                message = f"{title(booking)}, {self._circumstance()}: {condition(booking)['message']}"
                 self.missed.append(Fault(self._server.clock(), "could have been a yes", message))
+
+    def _circumstance(self):
+        """dibs keeps the claim of a lost window, and holds a new node back in case it replaces another."""
+        if any(map(self._unconfirmed_starts, self._placed())):
+            return "while a lost window keeps its claim"
+        ages = [
+            self._server.clock() - moment(n["metadata"]["creationTimestamp"])
+            for n in self._server.all("nodes")
+        ]
+        return "while a node is new" if min(ages) < 2 * HOUR else "for no known cause"
 
 
 def _describe(group):

@@ -21,6 +21,7 @@ ENDED = ("Expired", "Failed", "Succeeded")
 SURELY_NEAR, PERHAPS_NEAR = 22 * HOUR, 26 * HOUR
 # Recurring windows are compared for so long, and for a week from each later first window.
 COMPARED = 9 * DAY
+WHOLE_DOMAIN = 100
 
 
 def title(raw):
@@ -65,16 +66,20 @@ def limits(server):
 
 
 class Room:
-    def __init__(self, server, cautious, bounds=None):
+    def __init__(self, server, cautious, bounds=None, just_recovered=()):
         self._server, self._now, self._cautious, self._bounds = server, server.clock(), cautious, bounds or {}
         self._nodes = {name_of(node): node for node in server.all("nodes")}
-        self._troubled = {name for name, node in self._nodes.items() if is_troubled(node)}
+        self._troubled = {name for name, node in self._nodes.items() if is_troubled(node)} | {*just_recovered}
         self.capacity = Counter({key: limit for key, (limit, _) in self._bounds.items()})
         for name, node in self._nodes.items():
             self.capacity.update({(name, key): value for key, value in rules.allocatable(node).items()})
             self.capacity[name, "port"] = 1
         for spec in (raw["spec"] for raw in server.all("resourceslices")):
             self.capacity[spec["nodeName"], spec["driver"]] += 1000 * len(spec["devices"])
+        self._apps = Counter(
+            (raw["metadata"]["namespace"], labels_of(raw["spec"]["tasks"][0]["template"])["app"])
+            for raw in server.all("bookings")
+        )
         dated = (
             raw["spec"].get("schedule", {})
             for raw in server.all("bookings") + server.all("maintenancewindows")
@@ -121,6 +126,7 @@ class Room:
             needs, node = rules.requests(raw["spec"]["template"]["spec"]), status.get("nodeName")
             taken = {(node, name): value for name, value in needs.items() if node in self._nodes}
             taken |= self._limited(needs, labels_of(raw).get("dibs.dev/queue"))
+            end = moment(status.get("heldUntil"), end)
             demands.append(Demand(1, 1, end, title(raw), title(raw), [taken]))
         return demands
 
@@ -160,8 +166,21 @@ class Room:
             if all(value <= self.capacity[key] for key, value in taken.items()) and self._gang_allows(
                 template, names
             ):
-                placements.append((counts, taken | limited))
+                placements.append((counts, taken | limited | self._presence(template, team, names)))
         return placements
+
+    def _presence(self, template, team, names):
+        """Where two Bookings have pods of one app, a pod that repels that app takes a whole domain."""
+        if self._apps[team, app := labels_of(template)["app"]] < 2:
+            return {}
+        repelling = {term["topologyKey"] for term in rules.required(template["spec"], "podAntiAffinity")}
+        taken = {
+            (labels_of(self._nodes[name])[key], (team, app)): WHOLE_DOMAIN if key in repelling else 1
+            for name in names
+            for key in (rules.HOSTNAME, rules.ZONE)
+        }
+        self.capacity |= dict.fromkeys(taken, WHOLE_DOMAIN)
+        return taken
 
     def _shape(self, template, needs, team, name):
         """What one member takes of this node, or None if it cannot run there."""

@@ -6,6 +6,7 @@ from tests import builders
 from tests.fake.api_server import merged, plural_of, stamp
 from tests.weeks import manifests, room, rules, windows
 from tests.weeks.manifests import BIG_CLASS, DRIVER, GPU, TEAMS, thing
+from tests.weeks.oracle import REPLACES, is_confirmed
 from tests.weeks.room import ENDED, OF_CLASS, title
 from tests.weeks.rules import HOSTNAME, ZONE, labels_of, name_of
 from tests.weeks.windows import DAY, HOUR
@@ -87,9 +88,8 @@ async def book_recurring(week, random, name):
     )
     first, skipped = schedule.pop("startsAt"), stamp(today + random.randint(1, 4) * DAY)[:10]
     more = random.choice([{}, {}, {"startsAt": first}, {"skip": [skipped]}])
-    end = random.choice(
-        [{}, {"expires": stamp(today + 5 * DAY + HOUR)}, {"expires": stamp(today + 8 * DAY + HOUR)}]
-    )
+    days = random.choice([None, 3, 3, 4, 4, 8])
+    end = {"expires": stamp(today + days * DAY + HOUR)} if days else {}
     return _book(week, random, name, schedule=schedule | (more if week.has("term-dates") else {}), **end)
 
 
@@ -102,6 +102,15 @@ async def book_next(week, random, name):
         week.server.apply(thing("Booking", name, before["metadata"]["namespace"], spec=spec))
         return f"{name} asks for 2h more after {title(before)}"
     return None
+
+
+async def book_instead(week, random, name):
+    """An urgent request for the room of a confirmed booking, as `dibs book --replace` makes it."""
+    single = [raw for raw in _live(week, "bookings") if is_confirmed(raw) and "schedule" in raw["spec"]]
+    if not (replaced := _pick(random, single)):
+        return None
+    schedule, annotations = replaced["spec"]["schedule"], {REPLACES: title(replaced)}
+    return _book(week, random, name, schedule=schedule, annotations=annotations)
 
 
 async def edit(week, random, name):
@@ -279,6 +288,7 @@ WEIGHTS = {
     book_far: 4,
     book_recurring: 7,
     book_next: 4,
+    book_instead: 3,
     edit: 9,
     cancel: 5,
     reserve: 4,
@@ -294,3 +304,4 @@ WEIGHTS = {
     kill_in_mid_work: 3,
     restore: 2,
 }
+WHEN_CROWDED = {book: 20, edit: 2, cancel: 1, maintain: 1, trouble_node: 1}

@@ -20,7 +20,9 @@ from tests.weeks.windows import DAY, HOUR, MINUTE, moment
 
 MONDAY = moment("2027-01-18T00:00:00Z")
 STEPS = 16
-MOST_ROUNDS = 200_000
+# In one week of so many, nearly all steps are requests for the same day, so that windows must move.
+CROWDED_EVERY = 5
+MOST_ROUNDS = 25_000
 INSISTS = {"scheduling.koordinator.sh/reservation-affinity": "{}"}
 
 
@@ -93,7 +95,7 @@ class Week(logging.Handler):
             while self._agenda and self._agenda[0][0] < MONDAY + 7 * DAY and not self.oracle.faults:
                 at, _, act = heapq.heappop(self._agenda)
                 await asyncio.sleep(max(at - self.now, 0))
-                self._loop.release_routines()
+                self._loop.release_routines(PATIENCE)
                 if line := await act():
                     self._tell(line)
                     self._quiet_at = self.now + PATIENCE
@@ -120,14 +122,14 @@ class Week(logging.Handler):
         for raw in self.server.all("reservationqueues") + self.server.all("resourcequotas"):
             if limit := raw["spec"].get("limit") or raw["spec"].get("hard"):
                 self._tell(f"{raw['kind']} {title(raw)} allows {limit}")
-        self.server.watchers.append(self._tell_answer)
+        self.server.watchers += [self._tell_answer, self._tell_placement]
+        is_crowded = self.seed % CROWDED_EVERY == 3
+        weights = steps.WHEN_CROWDED if is_crowded else steps.WEIGHTS
         for number in range(STEPS):
             random = self._random(f"step {number}")
-            (step,) = random.choices(list(steps.WEIGHTS), steps.WEIGHTS.values())
-            day, hour = (
-                random.choice([0, 0, 0, 1, 1, 1, 2, 2, 3]),
-                random.choice([5, 7, 7, 9, 11, 11, 15, 18]),
-            )
+            (step,) = random.choices(list(weights), weights.values())
+            day = random.choice([0, 0, 0, 1, 1, 1, 2, 2, 3]) * (not is_crowded)
+            hour = random.choice([5, 7, 7, 9, 11, 11, 15, 18])
             at = MONDAY + day * DAY + hour * HOUR + random.choice([10, 20, 40, 50, 57]) * MINUTE + number / 2
             if self.has(step.__name__) and self.has(str(number)):
                 self.plan(at, partial(step, self, random, f"s{number}"))
@@ -139,6 +141,12 @@ class Week(logging.Handler):
             and (said := condition(new)).get("reason") != condition(old).get("reason")
         ):
             self._tell(f"    {title(new)}: {said.get('reason')}. {said.get('message')}")
+
+    def _tell_placement(self, plural, old, new):
+        if plural == "reservations":
+            before, after = ((raw or {}).get("status", {}).get("nodeName") for raw in (old, new))
+            if before != after:
+                self._tell(f"      {title(old or new)} {f'is on {after}' if after else f'leaves {before}'}")
 
     def _plan_looks(self):
         """Look at each window when it has begun, and let its team leave at its end."""

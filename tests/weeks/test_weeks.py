@@ -1,0 +1,64 @@
+"""A quick set of random weeks, and proof that the weeks find faults."""
+
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.weeks.playing import play, players
+from tests.weeks.week import STEPS
+
+QUICK_SEEDS = range(12)
+
+
+@pytest.fixture(scope="module")
+def pool():
+    with players(1) as processes:
+        yield processes
+
+
+def all_but(*steps):
+    return [str(number) for number in range(STEPS) if number not in steps]
+
+
+def test_dibs_keeps_its_promises_in_random_weeks(pool):
+    outcomes = dict(zip(QUICK_SEEDS, pool.map(play, QUICK_SEEDS), strict=True))
+    faults = {seed: outcome.faults[0] for seed, outcome in outcomes.items() if outcome.faults}
+    assert not faults, "python -m tests.weeks SEED --reduce tells the story"
+    counts = sum((outcome.counts for outcome in outcomes.values()), Counter())
+    assert all(counts[what] for what in ("windows assembled", "lost", "noes that others caused"))
+
+
+@pytest.mark.parametrize(
+    ("plant", "seed", "steps", "kind"),
+    [
+        ("spread-ignored", 16, [11], "overbooked"),
+        ("spread-ignored", 28, [3], "overbooked"),
+        ("no-back-to-back", 1, [14, 15], "could have been a yes"),
+        ("no-dry-run", 16, [1], "overbooked"),
+        ("claims-unchecked", 2, [1], "overbooked"),
+        ("every-device-counts", 5, [3], "overbooked"),
+        ("cordon-counts-for-ever", 26, [10, 14], "lost although all fit"),
+        ("windows-never-move", 28, [14, 15], "could have been a yes"),
+        ("limits-unchecked", 2, [3, 9, 14], "limit passed"),
+        ("maintenance-wakes-nobody", 39, [0, 5, 13], "overbooked"),
+    ],
+)
+def test_a_week_finds_a_planted_fault_and_none_without_it(pool, plant, seed, steps, kind):
+    """After a change to the steps, `python -m tests.weeks 0 100 --plant NAME` finds another seed."""
+    with_fault, without_fault = (
+        pool.submit(play, seed, all_but(*steps), name).result() for name in (plant, None)
+    )
+    assert [finding.kind for finding in (with_fault.faults + with_fault.missed)[:1]] == [kind]
+    assert not without_fault.faults + without_fault.missed
+
+
+def test_a_seed_always_gives_the_same_week(pool):
+    first, second = pool.map(play, [25, 25])
+    assert first.story == second.story
+
+
+def test_the_oracle_and_kubernetes_import_nothing_from_dibs():
+    code = "import sys, tests.weeks.oracle, tests.weeks.control_plane; sys.exit('dibs' in sys.modules)"
+    subprocess.run([sys.executable, "-c", code], check=True)
