@@ -35,7 +35,7 @@ def test_dibs_keeps_its_promises_in_random_weeks(pool):
     [
         ("spread-ignored", 16, [11], "overbooked"),
         ("spread-ignored", 28, [3], "overbooked"),
-        ("no-back-to-back", 1, [14, 15], "could have been a yes"),
+        ("no-back-to-back", 72, [3, 14], "could have been a yes"),
         ("no-dry-run", 16, [1], "overbooked"),
         ("claims-unchecked", 2, [1], "overbooked"),
         ("every-device-counts", 5, [3], "overbooked"),
