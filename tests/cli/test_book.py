@@ -72,6 +72,8 @@ def test_a_length_may_have_days(typed, seconds):
         ("--gpus 8 --for 0s", "1s or more"),
         ("--gpus 8 --nodes 3", "nvidia.com/gpu 8 does not give a whole number"),
         ("--gpus 8 --name Train", "not a valid name"),
+        ("--gpus 8 --replace train", "expected NAMESPACE/NAME"),
+        ("--gpus 8 --replace ml/train --earliest", "leave out --earliest"),
         ("--resource cpu", "expected a pair"),
         ("--resource memory=8GB", "is not a quantity"),
         ("--resource cpu=0", "more than 0"),

@@ -79,3 +79,51 @@ kind: ValidatingAdmissionPolicyBinding
 spec:
   policyName: dibs-bookings
   validationActions: [Deny]
+---
+# Only dibs and administrators give a place in line, and only who may delete a Booking gives its room away.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+{{ include "dibs.metadata" (list . "dibs-places") }}
+spec:
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [dibs.dev], apiVersions: ["*"], resources: [reservationsets, bookings], operations: [CREATE, UPDATE]}
+  variables:
+    # These two are empty unless the write adds or changes the annotation.
+    {{- range $name, $key := dict "place" "dibs.dev/place-in-line" "replaced" "dibs.dev/replaces-booking" }}
+    - name: {{ $name }}
+      expression: >-
+        oldObject != null
+          && oldObject.metadata.?annotations[?'{{ $key }}'] == object.metadata.?annotations[?'{{ $key }}']
+        ? '' : string(object.metadata.?annotations[?'{{ $key }}'].orValue(''))
+    {{- end }}
+    - name: title
+      expression: "(request.kind.kind == 'Booking' ? request.namespace + '/' : '') + string(object.metadata.name)"
+  validations:
+    # dibs honours neither annotation until a dry run has had this answer.
+    - expression: variables.place != 'probe'
+      message: the policy dibs-places is in force
+    # On an object of another name, a copy of the annotation is void.
+    - expression: >-
+        !variables.place.startsWith(variables.title + ' ')
+        || authorizer.group('dibs.dev').resource('reservationsets').subresource('status').check('patch').allowed()
+      message: >-
+        only dibs and administrators may write the annotation dibs.dev/place-in-line: remove it to make a new request
+      reason: Forbidden
+    - expression: variables.replaced == '' || (oldObject == null && request.kind.kind == 'Booking')
+      message: the annotation dibs.dev/replaces-booking works only on a new Booking
+    - expression: variables.replaced == '' || variables.replaced.matches('^[a-z0-9-]{1,63}/[a-z0-9.-]{1,63}$')
+      message: the annotation dibs.dev/replaces-booking must be NAMESPACE/NAME
+    - expression: >-
+        !variables.replaced.contains('/')
+        || authorizer.group('dibs.dev').resource('bookings').namespace(variables.replaced.split('/')[0])
+          .name(variables.replaced.split('/')[1]).check('delete').allowed()
+      messageExpression: "'you may not delete the Booking ' + variables.replaced + ', so you may not replace it'"
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+{{ include "dibs.metadata" (list . "dibs-places") }}
+spec:
+  policyName: dibs-places
+  validationActions: [Deny]

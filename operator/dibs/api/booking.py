@@ -99,6 +99,8 @@ class Confirmation(Model):
     """Why it no longer fits, if so."""
     spec: str | None = None
     """Of a set with no Booking, as JSON. It stays in force while an edit is not confirmed."""
+    displaced: str = ""
+    """Why it has given up room for another, until it has all its windows again."""
     generation: int = 0
     """Of the Booking."""
     revision: str = ""

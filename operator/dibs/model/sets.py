@@ -89,6 +89,11 @@ class ReservationSet(CustomResource):
         return stored.checked if stored and stands else None
 
     @property
+    def stands_aside(self) -> bool:
+        """Whether another was given the room of its present or next window, so that it holds nothing."""
+        return self.confirmation is not None and bool(self.confirmation.displaced and self.confirmation.lost)
+
+    @property
     def confirmed_nodes(self) -> dict[str, dict[str, int]]:
         """By task and node: how many members the calendar has room for there, in the present window."""
         plan = self.confirmation.plan if self.confirmation and self.confirmed else None

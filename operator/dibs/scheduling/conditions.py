@@ -72,6 +72,7 @@ class Reason(StrEnum):
     INTERNAL_ERROR = "InternalError"
     EVICT_REQUIRED = "EvictRequired"
     NOT_CONFIRMABLE = "NotConfirmable"
+    RESTORING = "Restoring"
     SET_REFUSED = "SetRefused"
     WINDOW_LOST = "WindowLost"
     CAPACITY_LOST = "CapacityLost"

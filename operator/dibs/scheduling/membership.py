@@ -31,6 +31,7 @@ def closed_to_owners(cache: Cache, member: Reservation) -> UnfitReason | None:
         rsvset
         and rsvset.live
         and rsvset.assembled
+        and not rsvset.stands_aside
         and member.slot
         and member.slot.window_start == rsvset.window_start
     ):

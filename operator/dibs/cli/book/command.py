@@ -34,6 +34,13 @@ def book(
     ] = None,
     at: options.Start = None,
     earliest: Annotated[bool, typer.Option("--earliest", help="Take the first free slot from --at.")] = False,
+    replace: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAMESPACE/NAME",
+            help="Take this booking's room if need be. You must be allowed to delete it.",
+        ),
+    ] = None,
     gpus: Annotated[int | None, typer.Option(min=1, help="How many of nvidia.com/gpu, in all.")] = None,
     resource: Annotated[
         list[str] | None,
@@ -71,7 +78,7 @@ def book(
     """Book GPUs or other room. On a no, it names the first free slot and leaves nothing behind."""
     with errors.reported():
         from dibs.cli import connection
-        from dibs.cli.book import asking, drafting, view
+        from dibs.cli.book import asking, drafting, replacing, view
         from dibs.cli.output import dump
         from dibs.cli.reserve import for_workload
 
@@ -83,6 +90,9 @@ def book(
             raise Failure(
                 "give an amount with --gpus or --resource and --nodes, or a workload with --replicas"
             )
+        if replace and earliest:
+            raise Failure("--replace is for one time: leave out --earliest")
+        replaced = None if replace is None else replacing.parse(replace)
         terms = drafting.Terms(
             times.length("--for", length),
             None if lead_time is None else times.length("--lead-time", lead_time),
@@ -102,6 +112,10 @@ def book(
             if workload:
                 drafted = await for_workload.draft(cluster, *workload, ttl="0", replicas=replicas, every=True)
                 shape = drafting.from_reservation(drafted)
+            if replaced:
+                shape = replacing.marked(shape, replaced)
+            if replaced and not dry_run:
+                await replacing.check(cluster, replaced)
 
             def starting(moment: float) -> Json:
                 return drafting.scheduled(drafting.named(shape, cluster.namespace, chosen), moment, terms)
@@ -111,6 +125,10 @@ def book(
                 dump(starting(start), output or Format.YAML)
             elif earliest:
                 view.tell(await asking.earliest(cluster, starting, start, deadline), zone, output)
+            elif replaced:
+                answer = await asking.ask(cluster, starting(start), deadline)
+                replacing.warn_if_ignored(answer)
+                view.tell(answer, zone, output)
             else:
                 view.tell(await asking.ask(cluster, starting(start), deadline), zone, output)
 

@@ -18,10 +18,10 @@ from dibs.control.workqueue import WorkQueue
 from dibs.model import Cache, Pod
 from dibs.model.bookings import calendar, records
 from dibs.model.bookings.calendar import Refusal
-from dibs.model.custom_resource import LATEST
+from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.schedules import Span, Times
 from dibs.model.terms import Term
-from dibs.scheduling.calendar import calendar_plan, edits, recheck, sites
+from dibs.scheduling.calendar import calendar_plan, edits, recheck, seniority, sites
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
 from dibs.scheduling.calendar.limits import No
 from dibs.scheduling.capacity import outages
@@ -112,7 +112,9 @@ class CalendarController:
                 if work is Work.CONFIRMED:
                     self._push(work, uid, "", (stored.since,))
                 else:
-                    self._push(work, uid, calendar.namespace_of(rsvset), (self._round, self.clock()))
+                    asker = cache.bookings.get(rsvset.booking) or rsvset
+                    waits_since = asker.created if stored.displaced else self.clock()
+                    self._push(work, uid, calendar.namespace_of(rsvset), (self._round, waits_since))
                 continue
             if booking and calendar_plan.asks_for_more(cache, booking):
                 came = self.clock() if uid in cache.sets.of_booking else booking.created, booking.version
@@ -123,6 +125,9 @@ class CalendarController:
                 self._partners.pop(uid, None)
                 if cache.calendar.refusals.pop(uid, None):
                     self._answered(uid)
+                continue
+            if (request := booking or rsvset) and (place := seniority.claim(cache, request, self.clock())):
+                self._push(Work.CONFIRMED, uid, "", (seconds(place.confirmed_at),))
                 continue
             rank = self._round, *self._came.setdefault(uid, came)
             self._push(max(work, Work.REQUEST), uid, booking.namespace if booking else "", rank)

@@ -40,20 +40,22 @@ def manifest(booking: Json, created: float) -> Json:
         where, _, job = job.rpartition("/")
         _own(f"annotation {names.UNTIL_JOB}", where, namespace)
         passed_on[names.UNTIL_JOB] = f"{namespace}/{job}"
-    labels = {names.BOOKING: meta["name"], names.BOOKING_NAMESPACE: namespace, names.BOOKING_UID: meta["uid"]}
+    set_spec = {
+        **_timed(spec, created),
+        "owners": _owners(spec.get("owners") or [{}], namespace),
+        "tasks": _tasks(spec, namespace),
+    }
+    return of(namespace, meta["name"], meta["uid"], {names.PROTECT_OWNERS: "true", **passed_on}, set_spec)
+
+
+def of(namespace: str, booking: str, uid: str, annotations: Json, spec: Json) -> Json:
+    """The manifest of this Booking's set."""
+    labels = {names.BOOKING: booking, names.BOOKING_NAMESPACE: namespace, names.BOOKING_UID: uid}
     return {
         "apiVersion": names.OWN_API_VERSION,
         "kind": "ReservationSet",
-        "metadata": {
-            "name": name(namespace, meta["name"], meta["uid"]),
-            "labels": labels,
-            "annotations": {names.PROTECT_OWNERS: "true", **passed_on},
-        },
-        "spec": {
-            **_timed(spec, created),
-            "owners": _owners(spec.get("owners") or [{}], namespace),
-            "tasks": _tasks(spec, namespace),
-        },
+        "metadata": {"name": name(namespace, booking, uid), "labels": labels, "annotations": annotations},
+        "spec": spec,
     }
 
 

@@ -182,6 +182,7 @@ class Calendar:
         self.lost: set[str] = set()
         self.clashing: set[str] = set()
         self.repelling: set[str] = set()
+        self.overlooked: Collection[str] = ()  # sets whose holds a decision takes for gone
         # Called with the key, the old entry and the new one.
         self.listeners: list[Callable[[str, Entry | None, Entry | None], None]] = []
         # What the controller has found out. A restart loses it, and works it out again.
@@ -209,6 +210,18 @@ class Calendar:
         finally:
             for key, original in originals.items():
                 self._replace(key, self.entries.get(key), original)
+
+    @contextmanager
+    def overlooking(self, keys: Collection[str]) -> Iterator[None]:
+        """Decide as if these sets had neither entries nor holds."""
+        with self.trying() as put:
+            for key in keys:
+                put(key, None)
+            self.overlooked = set(keys)
+            try:
+                yield
+            finally:
+                self.overlooked = ()
 
     @contextmanager
     def assuming(self, entries: Iterable[Entry]) -> Iterator[None]:

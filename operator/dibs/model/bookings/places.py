@@ -24,6 +24,11 @@ class Place(NamedTuple):
     replaces: str = ""  # the Booking that a new one names in its annotation
     unchecked: bool = False  # the object is new and brings a claim, so nothing is decided on it yet
 
+    @property
+    def restored_at(self) -> float:
+        """0 unless it comes from a backup."""
+        return seconds(self.granted.restored_at) if self.granted else 0
+
     def unspent(self, confirmed: bool) -> PlaceInLine | None:
         """What the status is to say. Each claim is good for one confirmation."""
         return self.granted.model_copy(update=SPENT) if self.granted and confirmed else self.granted

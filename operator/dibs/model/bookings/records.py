@@ -1,12 +1,13 @@
 """Slim records of bookings."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import orjson
 
 from dibs.api import Json, limits, names
 from dibs.api.booking import BookingStatus
+from dibs.api.place_in_line import PlaceInLine
 from dibs.model import bounds, owner_matcher, reservations, schedules, sets
 from dibs.model.bookings import as_set, places
 from dibs.model.custom_resource import CustomResource, seconds, spec_error
@@ -75,6 +76,29 @@ def parse(raw: Json) -> Booking:
     return booking
 
 
+def unedited(booking: Booking, place: PlaceInLine | None) -> Booking | None:
+    """The restored Booking as it was confirmed, if it was edited after that."""
+    if not (place and place.confirmed_set and place.digest):
+        return None
+    earlier = replace(booking, generation=0, spec_error="", revision=place.digest, digest=place.digest)
+    try:
+        stored = orjson.loads(place.confirmed_set)
+        spec = stored["spec"]
+        manifest = as_set.of(booking.namespace, booking.name, booking.uid, stored["annotations"], spec)
+        earlier.source, earlier.size, earlier.times = (
+            orjson.dumps(manifest),
+            bounds.weight(spec),
+            _times(spec),
+        )
+    except (ValueError, KeyError, TypeError):  # The backup was edited.
+        return None
+    return earlier
+
+
+def _times(spec: Json) -> Times:
+    return Times(schedules.parse(spec["schedule"]), seconds(as_set.expiry(spec)) or None)
+
+
 def _read(booking: Booking, raw: Json) -> None:
     booking.replicas = sum(sets.replicas_of(raw["spec"], task) for task in raw["spec"]["tasks"])
     manifest = as_set.manifest(raw, booking.created)
@@ -82,7 +106,7 @@ def _read(booking: Booking, raw: Json) -> None:
     booking.revision, booking.digest = reservations.digest_of(manifest), reservations.digest_of(spec)
     booking.size = bounds.weight(limits.shallow(raw["spec"])) + sum(map(len, annotations.values()))
     booking.source = bytes(memoryview(orjson.dumps(manifest)))  # The copy is without orjson's spare buffer.
-    booking.times = Times(schedules.parse(spec["schedule"]), seconds(as_set.expiry(spec)) or None)
+    booking.times = _times(spec)
     owners = [entry for part in (spec, *spec["tasks"]) for entry in part.get("owners", ())]
     if bounds.size(owners) <= RULES_BYTES:
         booking.rules = tuple(map(owner_matcher.parse, owners))

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Pod, Reservation, ReservationSet
+from dibs.model.bookings.calendar import ASSUMED
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.memberships import Membership
 from dibs.scheduling.actions import RequeueAt
@@ -65,7 +66,7 @@ def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, n
         return False
     timelines = filter(None, map(calendar.nodes.get, nodes))
     keys = {use.key for each in timelines for use in each.between(now, now + POLL_SECONDS)} - {uid}
-    return any(
+    return any(key.startswith(ASSUMED) for key in keys) or any(
         _has_yet_to_close(cache, cache.sets[key]) for key in keys & cache.sets.keys() if calendar.stands(key)
     )
 
@@ -82,9 +83,13 @@ def _has_yet_to_close(cache: Cache, rsvset: ReservationSet) -> bool:
 
 
 def lingers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
-    """Whether a set whose window has ended must keep its members for another moment."""
-    window = rsvset.status.current_window
-    if window is None or now < (end := min(seconds(window.end), rsvset.deadline or math.inf)):
+    """Whether a set whose window has ended, or was given away, must keep its members for another moment."""
+    if (window := rsvset.status.current_window) is None:
+        return False
+    end = min(seconds(window.end), rsvset.deadline or math.inf)
+    if rsvset.confirmation and rsvset.stands_aside:
+        end = rsvset.confirmation.since  # One that is replaced ranks as of that moment.
+    if now < end:
         return False
     nodes = {each.node for each in cache.reservations.members[rsvset.uid].values() if each.live}
     return awaits_successor(cache, rsvset.uid, nodes, end, now)

@@ -67,7 +67,8 @@ def _to_note(cache: Cache, request: Request) -> tuple[PlaceInLine, ReservationSe
             digest, unedited = request.digest, None
         else:
             digest, unedited = stored.revision, rsvset
-        since, until = instant(stored.since, "microseconds"), stored.until and instant(stored.until)
+        end = stored.checked if stored.clash else stored.until
+        since, until = instant(stored.since, "microseconds"), end and instant(end)
         return PlaceInLine.of(
             asked_at=asked, confirmed_at=since, confirmed_until=until, digest=digest
         ), unedited

@@ -1,5 +1,6 @@
 """The condition Confirmed, of a booking or of a scheduled set."""
 
+from dibs.api.booking import Confirmation
 from dibs.model import Booking, Cache, ReservationSet
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import instant
@@ -23,6 +24,11 @@ def _standing(cache: Cache, rsvset: ReservationSet) -> Answer | None:
     stored = rsvset.confirmation
     if not (stored and stored.digest == rsvset.calendar_digest):
         return _no(cache.calendar.refusals.get(rsvset.uid), rsvset.calendar_digest)
+    answer = _of_confirmation(cache, rsvset, stored)
+    return answer._replace(message=f"{stored.displaced}. {answer.message}") if stored.displaced else answer
+
+
+def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation) -> Answer:
     if stored.lapsed:
         return Answer(False, stored.lapsed, f"None of its coming windows is booked yet. {stored.lost}")
     if stored.lost:

@@ -4,15 +4,24 @@ from bisect import bisect_left
 from dataclasses import replace
 
 from dibs.api.booking import Confirmation
-from dibs.model import Booking, Cache, Queue, ReservationSet, queues
-from dibs.model.bookings import calendar
+from dibs.model import Booking, Cache, ReservationSet
+from dibs.model.bookings import records
 from dibs.model.bookings.calendar import Refusal
-from dibs.scheduling.calendar import confirm, edits, holdable, horizon, limits, recheck, sizes
+from dibs.scheduling.calendar import (
+    confirm,
+    edits,
+    holdable,
+    horizon,
+    limits,
+    recheck,
+    replacing,
+    seniority,
+    sizes,
+)
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
 from dibs.scheduling.calendar.confirm import Yes
 from dibs.scheduling.calendar.limits import Limits, No
 from dibs.scheduling.capacity import room, until
-from dibs.scheduling.capacity.excesses import NamespaceLimit
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 
@@ -47,7 +56,7 @@ def _reshaped(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: f
     if answer.lead is None:  # It was decided with the lead time that it has, which may be shortened.
         answer = answer._replace(lead=stored.lead)
     renewed = confirmation(cache, rsvset, answer, stored.since, stored.until)
-    fields = "shapes", "lead", "checked", "clash", "nodes", "later_nodes", "lost"
+    fields = "shapes", "lead", "checked", "clash", "nodes", "later_nodes", "lost", "displaced"
     reshaped = stored.model_copy(update={field: getattr(renewed, field) for field in fields})
     return Confirm(rsvset, reshaped, before=answer.before)
 
@@ -68,6 +77,10 @@ def asks_for_more(cache: Cache, booking: Booking) -> bool:
 def of_booking(cache: Cache, booking: Booking, now: float) -> CalendarAction:
     if not asks_for_more(cache, booking):
         return None
+    # A restored Booking whose last edit was refused first gets back what it had.
+    unedited = records.unedited(booking, seniority.claim(cache, booking, now))
+    if unedited and isinstance(answer := _answer_booking(cache, unedited, now), Confirm):
+        return answer
     answer = _answer_booking(cache, booking, now)
     return Refuse(Refusal(booking.revision, *answer)) if isinstance(answer, No) else answer
 
@@ -109,7 +122,7 @@ def _answer_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Fet
         return No(*queue)
     if queue != wanted.queue:
         wanted = booking.wanted(queue, wanted.uid)
-    if isinstance(answer := _request(cache, rsvset if stored else None, wanted, now), No):
+    if isinstance(answer := _request(cache, rsvset if stored else None, wanted, now, booking), No):
         return answer
     return replace(answer, confirmation=answer.confirmation.model_copy(update=asked), booking=booking)
 
@@ -125,13 +138,18 @@ def _without_a_search(
     return None
 
 
-def _request(cache: Cache, old: ReservationSet | None, new: ReservationSet, now: float) -> Confirm | No:
+def _request(
+    cache: Cache, old: ReservationSet | None, new: ReservationSet, now: float, booking: Booking | None = None
+) -> Confirm | No:
     """The answer to a new set, or to an edit of the `old` one."""
     end = horizon.claim_end(cache, new, now)
-    if isinstance(answer := confirm.decide(cache, new, now, end), No):
+    answer = seniority.decide(cache, booking or new, new, now, end)
+    if isinstance(answer, No) and booking:
+        answer = replacing.decide(cache, booking, new, answer, now, end)
+    if isinstance(answer, No):
         return answer
     stored = old.confirmation if old and edits.keeps_its_turn(cache, old, new, now) else None
-    since = stored.since if stored else now
+    since = stored.since if stored and not seniority.has_just_come_back(booking or new, now) else now
     return Confirm(new, confirmation(cache, new, answer, since, end), before=answer.before)
 
 
@@ -162,19 +180,16 @@ def confirmation(
     cache: Cache, rsvset: ReservationSet, yes: Yes, since: float, end: float | None = None
 ) -> Confirmation:
     shapes = {task.name: dict(room.shape(cache, task.member)) for task in rsvset.tasks}
-    line = queues.ancestors(cache.queues, rsvset.queue).queues
-    bounds: list[Queue | NamespaceLimit] = [*line, *limits.of_namespace(cache, calendar.namespace_of(rsvset))]
-    then = {bound.name: dict(bound.limit) for bound in bounds if bound.limit}
     stored = Confirmation(
         uid=rsvset.booking or rsvset.uid,
         digest=rsvset.calendar_digest,
-        since=since,
+        since=yes.since or since,
         shapes=shapes,
         spec=rsvset.spec_text,
         lead=yes.lead,
         checked=yes.checked,
-        limits=then if then and rsvset.times and rsvset.times.recurs else None,
-        until=end,
+        limits=limits.stated(cache, rsvset) if rsvset.times and rsvset.times.recurs else None,
+        until=yes.until or end,
     )
     return stored if yes.plan is None else stored.with_plan(yes.plan)
 
@@ -209,7 +224,7 @@ def _extension(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
     elif end:
         end = ends[-1]
     renewed = confirmation(cache, rsvset, answer, now, end)
-    fields = ["until", "checked", "clash", "nodes", "later_nodes", "lost", "lapsed"]
+    fields = ["until", "checked", "clash", "nodes", "later_nodes", "lost", "lapsed", "displaced"]
     if stored.lapsed:  # It comes back as a newcomer.
         fields += ["since", "shapes", "limits"]
     extended = stored.model_copy(update={field: getattr(renewed, field) for field in fields})

@@ -38,6 +38,8 @@ class Yes(NamedTuple):
     checked: float | None  # for a recurring schedule: the end of the last window that is confirmed
     before: tuple[Confirm, ...] = ()  # the changes to other sets that it needs
     lead: float | None = None  # if its lead time is shortened
+    since: float = 0  # the rank, if it has one from a backup or from the booking that it replaces
+    until: float | None = None  # how far a restored schedule had claimed
 
 
 def decide(

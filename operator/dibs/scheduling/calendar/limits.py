@@ -158,6 +158,13 @@ class Limits:
                 yield from of_limit(bound, between, self._total, within)
 
 
+def stated(cache: Cache, rsvset: ReservationSet) -> dict[str, dict[str, int]] | None:
+    """By queue or quota: the limits on the set, as a confirmation stores them."""
+    line = queues.ancestors(cache.queues, rsvset.queue).queues
+    bounds: list[Queue | NamespaceLimit] = [*line, *of_namespace(cache, calendar.namespace_of(rsvset))]
+    return {bound.name: dict(bound.limit) for bound in bounds if bound.limit} or None
+
+
 def of_namespace(cache: Cache, namespace: str) -> list[NamespaceLimit]:
     quotas = sorted(cache.resource_quotas.in_namespace[namespace].items())
     stated = [NamespaceLimit(f"ResourceQuota {name}", quota.limit) for name, quota in quotas]

@@ -4,7 +4,7 @@ A rolling upgrade adds a node shortly before it removes one. A booking that was 
 would be lost again each time. Near windows cannot wait, and get a new node at once.
 """
 
-from dibs.model import Cache, ReservationSet, nodes
+from dibs.model import Booking, Cache, ReservationSet, nodes
 from dibs.model.custom_resource import LATEST
 from dibs.scheduling.conditions import Reason
 
@@ -22,8 +22,12 @@ def withheld(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[list[str
         young = [node for node in young if node.created > now - SETTLE_SECONDS]
     askers = (cache.bookings.get(uid) or cache.sets.get(uid) for uid in cache.calendar.refusals)
     refusals = cache.calendar.refusals
-    waiting = (a.created for a in askers if a and refusals[a.uid].reason == Reason.NO_ROOM) if young else ()
-    since = min([(cache.bookings.get(rsvset.booking) or rsvset).created, *waiting])
+    waiting = (_arrival(a) for a in askers if a and refusals[a.uid].reason == Reason.NO_ROOM) if young else ()
+    since = min([_arrival(cache.bookings.get(rsvset.booking) or rsvset), *waiting])
     settling = {node.name: node.created + SETTLE_SECONDS for node in young if node.created > since}
     again = (time if time > now else now + SETTLE_SECONDS for time in settling.values())
     return sorted(settling), min(again, default=LATEST)
+
+
+def _arrival(request: Booking | ReservationSet) -> float:
+    return request.place.restored_at or request.created

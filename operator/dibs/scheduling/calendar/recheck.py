@@ -73,17 +73,14 @@ def _as_far_as_it_fits(
             answer = _nodes_now(cache, rsvset, stored, fitting, now) if fitting else made
         made = answer
     if not fitting:
-        return Confirm(
-            rsvset, stored.model_copy(update={"lost": stored.lost if _was_displaced(stored) else cause})
-        )
+        return Confirm(rsvset, stored.model_copy(update={"lost": cause}))
     checked = fitting[-1][1] if rsvset.times and rsvset.times.recurs else None
-    renewed = stored.model_copy(update={"lost": "", "clash": cause, "checked": checked})
+    displaced = stored.displaced if cause or stored.until else ""
+    renewed = stored.model_copy(
+        update={"lost": "", "clash": cause, "checked": checked, "displaced": displaced}
+    )
     planned = placing.replanned(cache, rsvset, renewed, made.plan) if stored.nodes else renewed
     return Confirm(rsvset, planned, before=made.before)
-
-
-def _was_displaced(stored: Confirmation) -> bool:
-    return stored.lost == replan.DISPLACED
 
 
 def _older(stored: Confirmation) -> Counts:

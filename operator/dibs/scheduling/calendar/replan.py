@@ -26,10 +26,8 @@ from dibs.scheduling.capacity.room import Room
 # A window counts as begun this long before its lead time, so that its move is stored by then.
 MARGIN_SECONDS = 5
 MOST_PLACEMENTS = 120
-DISPLACED = "Its room was given to a more urgent booking"
 
 Counts = Callable[[Entry], bool]
-Displaces = Callable[[str, Entry], bool]
 
 
 class Made(NamedTuple):
@@ -50,11 +48,10 @@ def make_room(
     spans: Sequence[Span],
     now: float,
     counts: Counts | None = None,
-    displaces: Displaces | None = None,
     preferred: Plan | None = None,
     withheld: Collection[str] = (),
 ) -> Made | NoRoom:
-    """Free nodes, or else nodes that moves can free, or else those of the entries that it `displaces`.
+    """Free nodes, or else nodes that moves can free.
 
     Entries that `counts` rejects are overlooked. The `withheld` nodes count only for near windows.
     """
@@ -67,8 +64,6 @@ def make_room(
     if all(sites.slots >= sites.task.replicas for sites in fit.tasks):
         search = _Search(cache, now, counts, withheld)
         if _cluster_has_room(cache, fit, clash.span, rsvset.uid) and (made := search.run(request)):
-            return made
-        if displaces and (made := _displacing(cache, request, now, counts, displaces)):
             return made
         reach = search.reach
         if search.stuck and search.stuck[1].span > clash.span:  # Moves may save the windows before that.
@@ -100,40 +95,6 @@ def _cluster_has_room(cache: Cache, fit: Fit, span: Span, own: str) -> bool:
             changes[end] -= value
     taken = max(accumulate(changes[time] for time in sorted(changes)), default=0)
     return taken + needs[scarcest] <= capacity[scarcest]
-
-
-def _displacing(
-    cache: Cache, request: _Request, now: float, counts: Counts | None, displaces: Displaces
-) -> Made | None:
-    """The displaced entries that are then in the way move if they can, and otherwise are lost."""
-    entries = cache.calendar.entries
-    displaced = sorted(
-        (key for key in entries if displaces(key, entries[key])), key=lambda k: entries[k].since
-    )
-    with cache.calendar.trying() as put:
-        was = {key: entries[key] for key in displaced if key in cache.sets}
-        for key in was:
-            put(key, None)
-        if not (made := _Search(cache, now, counts).run(request)):
-            return None
-        put(request.rsvset.uid, _entry(cache, request, made.plan))
-        changes = {move.rsvset.uid: move for move in made.before}
-        for key, entry in [*((key, None) for key in changes), *was.items()]:
-            if entry is None:
-                put(key, entry_after(cache, changes[key]))
-                continue
-            put(key, entry)
-            rsvset, spans = cache.sets[key], horizon.spans_of(entry.times, now)
-            if entry.lost or not spans or not (stored := rsvset.confirmation):
-                continue
-            if not placing.has_room(cache, entry, spans, Room(cache, key, room.stands), now):
-                fit = Fit(cache, rsvset, Room(cache, key), now)
-                plan = placing.place(fit, spans, placing.held_on(cache, rsvset, now), stored.plan or [])
-                lost = stored.model_copy(update={"lost": DISPLACED})
-                change = Confirm(rsvset, lost if isinstance(plan, Clash) else stored.with_plan(plan))
-                changes = {key: change, **changes}
-                put(key, entry_after(cache, change))
-    return Made(made.plan, tuple(changes.values()))
 
 
 def entry_after(cache: Cache, change: Confirm) -> Entry | None:

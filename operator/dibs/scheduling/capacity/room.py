@@ -83,7 +83,7 @@ class Room:
         """Of what is held on the node, the part that lasts past `start` and that no entry stands for."""
         found, left = [], {}
         for use in here:
-            if use.end > start and use.key != self._own:
+            if use.end > start and use.key != self._own and use.key not in self._cache.calendar.overlooked:
                 if use.key not in left:
                     entry = self._entries.get(use.key)
                     left[use.key] = entry.on_nodes.get(name, {}) if entry and self.counts(entry) else {}
@@ -105,6 +105,7 @@ class Room:
             and uid != self._own
             and uid not in counted_in_own
             and uid not in without
+            and uid not in self._cache.calendar.overlooked
             and not (each.running and each.running.asker == taken_in)
             and each.counts_in(name, self.within)
         )

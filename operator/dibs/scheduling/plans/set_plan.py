@@ -170,6 +170,8 @@ def _phase(cache: Cache, summary: MemberSummary, ctx: Context) -> SetPhase | Non
     assembled = gangs.assembled(cache, summary)
     if rsvset.spec_error:
         return SetPhase(Reason.INVALID_SPEC, rsvset.spec_error, assembled=assembled)
+    if rsvset.stands_aside:
+        return SetPhase(Reason.NOT_CONFIRMED, "Holds nothing, as its room was given to another")
     if rsvset.schedule and summary.between_windows and (window := rsvset.schedule.pending(now)):
         begins = instant(window.start - rsvset.schedule.lead)
         return SetPhase(

@@ -128,7 +128,7 @@ def slot_annotations(task: Task, index: int, window_start: str) -> dict[str, str
 
 
 def of(cache: Cache, rsvset: ReservationSet, now: float) -> MemberSummary:
-    window = rsvset.schedule.current(now) if rsvset.schedule else None
+    window = rsvset.schedule.current(now) if rsvset.schedule and not rsvset.stands_aside else None
     # While the schedule cannot be read, the window stays as it was.
     start = instant(window.start) if window else ""
     window_start = rsvset.window_start if rsvset.spec_error else start

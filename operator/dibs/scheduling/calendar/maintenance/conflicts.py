@@ -11,7 +11,7 @@ from dibs.model.bookings.calendar import YEAR
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Times, clipped
 from dibs.scheduling import conditions
-from dibs.scheduling.calendar import replan, sites
+from dibs.scheduling.calendar import sites
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.reservation import downtime
 from dibs.scheduling.reservation.downtime import Obstacle
@@ -78,7 +78,7 @@ def _crowded_out_at(cache: Cache, maintenance: Maintenance, rsvset: ReservationS
     could have the nodes of the maintenance if they were not down during its window.
     """
     entry, stored, down = cache.calendar.entries[rsvset.uid], rsvset.confirmation, maintenance.times
-    if not (stored and down) or stored.lost == replan.DISPLACED:
+    if not (stored and down) or (stored.lost and stored.displaced):
         return 0
     window = entry.times.window(now if entry.lost else stored.checked or now)
     timelines = filter(None, map(cache.calendar.nodes.get, entry.nodes))

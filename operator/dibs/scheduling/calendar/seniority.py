@@ -1,0 +1,82 @@
+"""The answer to a request that was restored from a backup, with the place in line that it had.
+
+Objects come back in any order. So one that was confirmed takes its room from whatever was confirmed after it.
+"""
+
+from dibs.api.place_in_line import PlaceInLine
+from dibs.model import Booking, Cache, ReservationSet
+from dibs.model.custom_resource import LATEST, instant, seconds
+from dibs.model.schedules import clipped
+from dibs.scheduling.calendar import confirm, displacing, horizon
+from dibs.scheduling.calendar.confirm import Yes
+from dibs.scheduling.calendar.limits import No
+from dibs.scheduling.conditions import Reason
+
+Request = Booking | ReservationSet
+
+# For so long, a restored request gets nothing that it did not have. That only spares it a yes and then a no.
+SETTLE_SECONDS = 30
+# For so long, the room that an edit adds to a restored request may be that of one which has yet to come back.
+RESTORE_SECONDS = 3600
+OLDER = "Its room went back to an older booking, which was restored from a backup"
+
+
+def claim(cache: Cache, request: Request, now: float) -> PlaceInLine | None:
+    """The place of a restored request that was confirmed, until it is confirmed again."""
+    rsvset = request if isinstance(request, ReservationSet) else cache.sets.of_booking.get(request.uid)
+    place = request.place.unspent(bool(rsvset and rsvset.confirmation))
+    return place if place and place.digest and now < (seconds(place.confirmed_until) or LATEST) else None
+
+
+def has_just_come_back(request: Request, now: float) -> bool:
+    return now < request.place.restored_at + RESTORE_SECONDS
+
+
+def decide(cache: Cache, request: Request, wanted: ReservationSet, now: float, end: float | None) -> Yes | No:
+    """`wanted` is the set that the request asks for."""
+    place = claim(cache, request, now)
+    digest = request.digest if isinstance(request, Booking) else request.calendar_digest
+    if place and place.digest == digest:
+        ends = filter(None, (end, seconds(place.confirmed_until)))
+        return _as_before(cache, wanted, seconds(place.confirmed_at), now, min(ends, default=None))
+    answer, queue = confirm.decide(cache, wanted, now, end), cache.queues.get(wanted.queue)
+    settled_at = max(request.place.restored_at, queue.created if queue else 0) + SETTLE_SECONDS
+    if isinstance(answer, Yes) and has_just_come_back(request, now) and now < settled_at:
+        said = (
+            f"It was restored from a backup, and waits until {instant(settled_at)} for older ones to return"
+        )
+        return No(Reason.RESTORING, said, retry_at=settled_at, contested=True)
+    return answer
+
+
+def _as_before(cache: Cache, wanted: ReservationSet, since: float, now: float, end: float | None) -> Yes | No:
+    answer = confirm.decide(cache, wanted, now, end)
+    if isinstance(answer, Yes):
+        return answer._replace(since=since, until=end)
+    spans = clipped(horizon.spans_of(wanted.times, now), now, end or LATEST) if wanted.times else []
+    if not (answer.contested and spans):
+        return answer
+    entries = cache.calendar.entries
+    newer = [
+        key
+        for key, entry in entries.items()
+        if entry.since > since
+        and displacing.overlaps(cache, key, spans)
+        and not displacing.has_owners(cache, key, spans, now)
+    ]
+    newer.sort(key=lambda key: entries[key].since, reverse=True)
+    if (room_made := displacing.fewest(cache, newer, wanted, now, end)) is None:
+        return answer
+    keys, yes = room_made
+    losses = (
+        displacing.loss(cache, key, spans[0][0], now, OLDER, entries[key].since, _had_waited(cache, key, now))
+        for key in keys
+    )
+    return yes._replace(since=since, until=end, before=(*losses, *yes.before))
+
+
+def _had_waited(cache: Cache, key: str, now: float) -> bool:
+    """Whether the set is confirmed only because it came back before the one for whose room it waited."""
+    request = cache.bookings.get(cache.sets[key].booking) or cache.sets[key]
+    granted = request.place.granted
+    return has_just_come_back(request, now) and granted is not None and granted.confirmed_at is None
