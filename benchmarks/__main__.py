@@ -18,6 +18,7 @@ from benchmarks import (
     figures,
     gang,
     largest,
+    leader,
     lending,
     neighbours,
     pace,
@@ -45,6 +46,7 @@ PARTS = {
         largest,
         webhook,
         calendar,
+        leader,
         replay,
     )
 }

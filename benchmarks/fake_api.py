@@ -1,20 +1,24 @@
-"""A fake API server on loopback: python -m benchmarks.fake_api PORT NODES PODS RESERVATIONS
+"""A fake API server on loopback: python -m benchmarks.fake_api PORT NODES PODS RESERVATIONS MORE
 
+MORE is a JSON file of further objects, by the path of their list. GET /rewritten tells which of dibs's own
+kinds among those were written to.
 POST /replay?events=N sends N more events down the pod watch, and answers once they have been taken in.
 GET /listed tells when the middle of each kind's list was served. Only watches include what was written.
 """
 
 import asyncio
 import bisect
+import gc
 import sys
 import time
+from pathlib import Path
 
 import orjson
 from aiohttp import web
 
 from benchmarks.fake_cluster import LISTED_VERSION, FakeCluster
 from benchmarks.fake_store import FakeStore, admitted
-from dibs.api import crds, names, reservation
+from dibs.api import crds, names
 from dibs.api.names import Json
 from dibs.sandbox import versions
 
@@ -38,11 +42,11 @@ def discovery() -> dict[str, Json]:
         return resources(f"{group}/{names.VERSION}", *kinds)
 
     major, minor, _ = versions.KUBERNETES.split(".")
-    crd = crds.definition(reservation.KIND)
+    definitions = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
     groups = names.GROUP, names.OWN_GROUP
     return {
         "/version": {"major": major, "minor": minor, "gitVersion": f"v{versions.KUBERNETES}"},
-        f"/apis/apiextensions.k8s.io/v1/customresourcedefinitions/reservations.{names.GROUP}": crd,
+        **{f"{definitions}/{kind.plural}.{kind.group}": crds.definition(kind) for kind in crds.KINDS},
         "/api": {"versions": ["v1"]},
         "/api/v1": resources("v1", ("namespaces", "Namespace")),
         "/apis": {"groups": [group(name) for name in groups]},
@@ -53,6 +57,12 @@ def discovery() -> dict[str, Json]:
 def is_collection(path: str) -> bool:
     parts = path.split("/")[3 if path.startswith("/api/") else 4 :]
     return len(parts) == 1 or (len(parts) == 3 and parts[0] == "namespaces")
+
+
+def object_path(collection: str, body: Json) -> str:
+    (prefix, _, plural), metadata = collection.rpartition("/"), body["metadata"]
+    within = f"/namespaces/{metadata['namespace']}" if "namespace" in metadata else ""
+    return f"{prefix}{within}/{plural}/{metadata['name']}"
 
 
 def reply(body: object, status: int = 200) -> web.Response:
@@ -69,6 +79,10 @@ class FakeApi:
         self._cluster = cluster
         self._objects = discovery()  # by path
         self._store = FakeStore()
+        self._given = {
+            object_path(path, given): given for path, objects in cluster.more.items() for given in objects
+        }
+        self._store.objects.update(self._given)
         self._listed: dict[str, list[float]] = {}  # by path, on the monotonic clock
         self._writes: list[str] = []
         self._released = 0  # pod events
@@ -81,6 +95,9 @@ class FakeApi:
             return await self._replay(int(request.query["events"]))
         if path == "/listed":
             return reply(self._listed)
+        if path == "/rewritten":
+            own = (path for path in self._given if path.startswith(f"/apis/{names.OWN_GROUP}/"))
+            return reply({"paths": [path for path in own if self._stored(path) is not self._given[path]]})
         if request.method != "GET":
             return await self._write(request, path)
         if found := self._objects.get(path) or self._stored(path):
@@ -168,11 +185,13 @@ class FakeApi:
         return reply(answer, 201 if method == "POST" else 200)
 
 
-def main(port: int, nodes: int, pods: int, reservations: int) -> None:
+def main(port: int, nodes: int, pods: int, reservations: int, more: Path) -> None:
+    cluster = FakeCluster(nodes, pods, reservations, orjson.loads(more.read_bytes()))
     app = web.Application()
-    app.router.add_route("*", "/{path:.*}", FakeApi(FakeCluster(nodes, pods, reservations)).handle)
+    app.router.add_route("*", "/{path:.*}", FakeApi(cluster).handle)
+    gc.freeze()  # A collection that visits all those objects would count as the operator's time.
     web.run_app(app, host="127.0.0.1", port=port, access_log=None, handler_cancellation=True)
 
 
 if __name__ == "__main__":
-    main(*map(int, sys.argv[1:]))
+    main(*map(int, sys.argv[1:-1]), Path(sys.argv[-1]))

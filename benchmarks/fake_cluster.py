@@ -9,6 +9,7 @@ from benchmarks import fake_objects
 from benchmarks.fake_objects import NAMESPACES, uid
 from dibs.api import names
 from dibs.api.names import Json, Role
+from dibs.cluster import kinds
 from dibs.control.settings import Settings
 from dibs.control.writers import placeholder_spec
 from dibs.model.cache import Cache
@@ -23,7 +24,9 @@ ROLLOUT = (("DELETED", "running"), ("ADDED", "created"), ("MODIFIED", "bound"), 
 
 
 class FakeCluster:
-    def __init__(self, nodes: int, pods: int, reservations: int) -> None:
+    def __init__(self, nodes: int, pods: int, reservations: int, more: Json | None = None) -> None:
+        """`more` has further objects, by the path of their list. Beside Bookings, the nodes have GPUs."""
+        self.more = more = more or {}
         self._nodes, self._pods = nodes, pods
         self._workloads = pods // REPLICAS
         self._patterns = [self._pattern(number) for number in range(self._workloads)]
@@ -34,13 +37,15 @@ class FakeCluster:
         spaces = [*(f"team-{n}" for n in range(NAMESPACES)), settings.namespace, settings.holds_namespace]
         self._serve("/api/v1/namespaces", [orjson.dumps(fake_objects.namespace(name)) for name in spaces])
         machines = []
-        for node in map(fake_objects.node, range(nodes)):
+        for node in (fake_objects.node(number, kinds.BOOKINGS.path() in more) for number in range(nodes)):
             cache.nodes.take(node)
             machines.append(orjson.dumps(node))
         self._serve("/api/v1/nodes", machines)
         held = [self._held(number, cache, settings) for number in range(reservations)]
         self._serve(f"/apis/{names.API_VERSION}/reservations", [reservation for reservation, _ in held])
         self._serve(f"/api/v1/namespaces/{settings.holds_namespace}/pods", [hold for _, hold in held])
+        for path, objects in more.items():
+            self._serve(path, [*map(orjson.dumps, objects)])
         self.collections["/api/v1/pods"] = (
             reservations + pods,
             lambda number: held[number][1] if number < reservations else self.pod(number - reservations),

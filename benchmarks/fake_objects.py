@@ -10,6 +10,7 @@ from dibs.api.names import Json
 from dibs.model.custom_resource import instant
 
 NAMESPACES = 200
+GPU, GPUS_PER_NODE = "nvidia.com/gpu", 8
 CREATED = instant(time.time() - 3600)
 POD_CONDITIONS = ("PodReadyToStartContainers", "Initialized", "Ready", "ContainersReady", "PodScheduled")
 NODE_CONDITIONS = {"MemoryPressure": False, "DiskPressure": False, "PIDPressure": False, "Ready": True}
@@ -54,7 +55,7 @@ def node_name(number: int) -> str:
     return f"worker-{number:05}.region-1.compute.internal"
 
 
-def node(number: int) -> Json:
+def node(number: int, gpus: bool = False) -> Json:
     name = node_name(number)
     labels = {
         names.HOSTNAME: name,
@@ -67,6 +68,8 @@ def node(number: int) -> Json:
     }
     memory = f"{527_000_000 + 4 * (number % 50)}Ki"
     amounts = {"cpu": "128", "memory": memory, "ephemeral-storage": "500Gi", "pods": "110"}
+    if gpus:
+        amounts[GPU] = str(GPUS_PER_NODE)
     images = [f"registry.example.com/apps/app-{(number + n) % 1000}" for n in range(30)]
     times = {"lastHeartbeatTime": CREATED, "lastTransitionTime": CREATED}
     status = {

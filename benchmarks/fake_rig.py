@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 
+import orjson
 import urllib3
 import yaml
 
@@ -47,15 +48,19 @@ def kubeconfig(server: str) -> str:
 
 
 class Rig:
-    def __init__(self, group: ProcessGroup, directory: Path, size: tuple[int, int, int]) -> None:
+    def __init__(self, group: ProcessGroup, directory: Path, size: tuple[int, int, int], more: Json) -> None:
         port, self.address = free_port(), f"127.0.0.1:{free_port()}"
         self.server = f"http://127.0.0.1:{port}"
         self.url = f"http://{self.address}"
         config = directory / "kubeconfig"
         config.write_text(kubeconfig(self.server))
+        (objects := directory / "more.json").write_bytes(orjson.dumps(more))
         serve = ["env", f"PYTHONPATH={ROOT}", sys.executable, "-m", "benchmarks.fake_api", str(port)]
         self.api = Process(
-            group, "fake-api", [*serve, *map(str, size)], lambda: answers(f"{self.server}/version")
+            group,
+            "fake-api",
+            [*serve, *map(str, (*size, objects))],
+            lambda: answers(f"{self.server}/version"),
         )
         settings = [
             f"KUBECONFIG={config}",
@@ -93,7 +98,7 @@ class Rig:
         pairs = itertools.pairwise([*self._answered, time.monotonic()])
         return [later - earlier for earlier, later in pairs if since <= later and earlier <= until]
 
-    def until(self, holds: Callable[[], object], what: str) -> None:
+    def until(self, holds: Callable[[], object], what: str, poll_seconds: float = 0.1) -> None:
         began = time.monotonic()
         while not holds():
             self.operator.check()
@@ -101,7 +106,7 @@ class Rig:
                 raise Stuck
             if time.monotonic() > began + PATIENCE_SECONDS:
                 raise Invalid(f"waited in vain for {what}\n{self.operator.tail()}")
-            time.sleep(0.1)
+            time.sleep(poll_seconds)
 
     def idle(self) -> bool:
         """Whether the operator spends the next half second on little but the probe."""
@@ -111,13 +116,16 @@ class Rig:
 
 
 @contextmanager
-def start(size: tuple[int, int, int]) -> Iterator[Rig]:
-    """`size` counts nodes, pods and reservations. The operator is ready, but may not be at rest."""
+def start(size: tuple[int, int, int], more: Json | None = None) -> Iterator[Rig]:
+    """`size` counts nodes, pods and reservations, and `more` has further objects by the path of their list.
+
+    The operator is ready, but may not be at rest.
+    """
     with (
         tempfile.TemporaryDirectory(prefix="dibs-bench-") as directory,
         closing(ProcessGroup(Path(directory))) as group,
     ):
-        rig, stop = Rig(group, Path(directory), size), threading.Event()
+        rig, stop = Rig(group, Path(directory), size, more or {}), threading.Event()
         rig.api.start()
         rig.operator.start(wait=False)
         threading.Thread(target=rig.probe, args=[stop], daemon=True).start()
