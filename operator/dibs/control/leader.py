@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import re
+import time
 from collections.abc import Callable, Coroutine
 from functools import partial
 
@@ -13,6 +14,7 @@ from dibs.cluster.informers import Informers
 from dibs.cluster.lease import Lease, LeaseLost
 from dibs.control import migration
 from dibs.control.accounting.accountant import Accountant
+from dibs.control.bookings.backlog import Backlog
 from dibs.control.bookings.free import FreePublisher
 from dibs.control.bookings.maintenance import MaintenanceController
 from dibs.control.bookings.wiring import Bookings
@@ -95,12 +97,14 @@ class Leader:
                     linger = await self._catch_up()
                     log.info("Leading")
                     await self.queues.begin()
+                    cache = self._informers.cache
+                    backlog = Backlog(cache, time.time())
                     # Reservations first: they restore the assumed pods, which the scheduler must leave alone.
                     group.create_task(self.reservations.run(linger))
                     group.create_task(self._scheduler.run())
-                    group.create_task(self.sets.queue.run(self.sets.reconcile, self._informers.cache.sets))
+                    group.create_task(self.sets.queue.run(self.sets.reconcile, backlog.urgent(cache.sets)))
                     group.create_task(self.queues.queue.run(self.queues.reconcile, [ALL]))
-                    group.create_task(self.bookings.run())
+                    group.create_task(self.bookings.run(backlog))
                     group.create_task(self.maintenance.run())
                     group.create_task(self._protection.run())
                     group.create_task(self._free.run())

@@ -10,6 +10,7 @@ from itertools import islice
 from dibs.api import names
 from dibs.cluster import kinds
 from dibs.cluster.client import Client
+from dibs.control.bookings.backlog import Backlog
 from dibs.control.controllers import loop
 from dibs.control.workqueue import WorkQueue
 from dibs.control.writers.events import Events
@@ -54,8 +55,10 @@ class BookingController:
         await asyncio.sleep(max(PODS_SECONDS, self.queue.depth() / 100))
         return math.inf
 
-    async def run(self) -> None:
-        await self.queue.run(self.reconcile, [*self.cache.bookings, *self.cache.sets.of_booking])
+    async def run(self, backlog: Backlog) -> None:
+        await self.queue.run(
+            self.reconcile, backlog.urgent([*self.cache.bookings, *self.cache.sets.of_booking])
+        )
 
     async def reconcile(self, uid: str) -> float:
         if uid == PODS:

@@ -83,9 +83,11 @@ class CalendarController:
         self._repeat, self._lost_at, self._hour_at = None, now + RETRY_SECONDS, _next_hour(now)
         cache.calendar.refusals.clear()
         cache.calendar.leading_since = now
-        doubtful = recheck.in_doubt(cache)
+        doubtful = recheck.in_doubt(cache, now)
         self.recheck(doubtful)
-        self.enqueue(cache.sets.keys() - doubtful, Work.REFRESH)
+        others, entries = cache.sets.keys() - doubtful, cache.calendar.entries
+        # A year of windows takes long to check, and the first requests would wait for such a check to end.
+        self.enqueue(sorted(others, key=lambda uid: entries[uid].times.recurs), Work.REFRESH)
         self.enqueue(cache.bookings)
 
     async def run(self) -> None:

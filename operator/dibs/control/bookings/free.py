@@ -12,6 +12,7 @@ from dibs.api import Json, names
 from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.pacing import Pace, paced
+from dibs.control.bookings import backlog
 from dibs.model import Cache, Pod
 from dibs.model.bookings.outlook import KEY, Outlook
 from dibs.model.devices import stock
@@ -39,8 +40,6 @@ EXISTS_SECONDS = 5
 RECHECK_SECONDS = 60
 # After adding up it rests for this long, or for so many times as long as that took.
 REST_SECONDS, REST_FACTOR = 0.5, 20
-# While requests wait for their answer, it pauses this long between slices.
-GIVE_WAY_SECONDS = 0.05
 
 
 async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
@@ -91,7 +90,7 @@ class FreePublisher:
             await self._synced.wait()
             self._changed.clear()
             began = time.monotonic()
-            pace = Pace(lambda: GIVE_WAY_SECONDS if self._cache.calendar.answering else 0)
+            pace = backlog.giving_way(self._cache)
             try:
                 exact = await add_up(self._cache, time.time(), pace)
                 rest = REST_FACTOR * (time.monotonic() - began - pace.paused)

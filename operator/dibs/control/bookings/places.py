@@ -12,6 +12,7 @@ import orjson
 from dibs.api import Json, names
 from dibs.cluster import kinds
 from dibs.cluster.client import MERGE, ApiError, Client
+from dibs.control.bookings.backlog import Backlog
 from dibs.control.controllers import loop
 from dibs.control.workqueue import WorkQueue
 from dibs.control.writers import conflicts
@@ -51,10 +52,10 @@ class PlaceController:
         if rsvset:
             self.queue.enqueue(rsvset.booking or rsvset.uid)
 
-    async def run(self) -> None:
+    async def run(self, backlog: Backlog) -> None:
         requests: list[Request] = [*self.cache.bookings.values(), *self.cache.sets.values()]
         requests.sort(key=lambda request: not request.place.unchecked)
-        await self.queue.run(self.reconcile, [request.uid for request in requests])
+        await self.queue.run(self.reconcile, backlog.urgent(request.uid for request in requests))
 
     async def reconcile(self, uid: str) -> float:
         try:

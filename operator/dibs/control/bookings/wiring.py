@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 
+from dibs.control.bookings.backlog import Backlog
 from dibs.control.bookings.booking import BookingController
 from dibs.control.bookings.calendar import CalendarController
 from dibs.control.bookings.dry_run import DryRuns
@@ -27,6 +28,7 @@ class Bookings:
     ) -> None:
         client, cache, events, synced, clock = sets.client, sets.cache, sets.events, sets.synced, sets.clock
         bookings, endings = work_queue("bookings", 4), work_queue("windows", 4)
+        self._sets = sets.queue
         cache.bookings.frugal = True
         bookings.group_of = lambda uid: cache.bookings[uid].namespace if uid in cache.bookings else ""
 
@@ -54,7 +56,11 @@ class Bookings:
         self.places = PlaceController(client, cache, sets.statuses, events, synced, places, clock)
         Triggers(cache, self.calendar, sets.queues, self.bookings, endings, sets.queue, holders).listen()
 
-    async def run(self) -> None:
+    async def run(self, backlog: Backlog) -> None:
         async with asyncio.TaskGroup() as group:
-            for each in (self.calendar, self.bookings, self.endings, self.places):
-                group.create_task(each.run())
+            group.create_task(self.calendar.run())
+            group.create_task(self.bookings.run(backlog))
+            group.create_task(self.endings.run())
+            group.create_task(self.places.run(backlog))
+            # Last, as a queue drops keys until it runs.
+            group.create_task(backlog.feed(self._sets, (self.bookings.queue, self.places.queue)))

@@ -32,7 +32,7 @@ def recheck(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: flo
     return None if wanted == stored and not change.before else replace(change, confirmation=wanted)
 
 
-def in_doubt(cache: Cache) -> set[str]:
+def in_doubt(cache: Cache, now: float) -> set[str]:
     """The sets that a new leader rechecks before it answers any request. The others can wait."""
     timelines, entries = cache.calendar.nodes, cache.calendar.entries
     doubtful_nodes = (timelines.keys() - cache.nodes.keys()) | outages.by_node(cache).keys()
@@ -40,7 +40,9 @@ def in_doubt(cache: Cache) -> set[str]:
     unsure = {
         uid for uid, rsvset in cache.sets.items() if uid not in entries or rsvset.window_start or rsvset.edit
     }
-    unsure |= {uid for uid, entry in entries.items() if entry.lost or entry.clashes or entry.times.recurs}
+    unsure |= {uid for uid, entry in entries.items() if entry.lost or entry.clashes}
+    recurring = (cache.sets[uid] for uid in cache.sets.keys() - unsure if entries[uid].times.recurs)
+    unsure |= {rsvset.uid for rsvset in recurring if _is_overdue(cache, rsvset, now)}
     return unsure | {uid for name in doubtful_nodes for uid in timelines.get(name, ())}
 
 
@@ -50,6 +52,14 @@ def repelled_by(cache: Cache, uid: str, now: float) -> set[str]:
     if not (rsvset and entry and cache.calendar.repelling) or entry.lost:
         return set()
     return set(neighbours.too_close(cache, rsvset, horizon.spans_of(entry.times, now)))
+
+
+def _is_overdue(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
+    """Whether a recurring set has changed nodes or used up its checked windows, or may claim later ones."""
+    stored = rsvset.confirmation
+    if not (stored and stored.checked) or next_due(rsvset, 0) <= now:
+        return True
+    return stored.until is not None and stored.until < (horizon.claim_end(cache, rsvset, now) or LATEST)
 
 
 def next_due(rsvset: ReservationSet, now: float) -> float:
