@@ -38,6 +38,8 @@ def test_an_odd_booking_gets_an_answer_and_so_does_the_next(manifest, owned):
         teams, odd_objects.stored({**manifest, "kind": "Booking", "metadata": metadata, "spec": spec})
     )
     teams.add(book("good", 8, 900, 1, "b"))
+    if teams.cache.bookings["odd"].place.unchecked:  # It claims to replace another, or to be from a backup.
+        asyncio.run(teams.bookings.places.reconcile("odd"))
     asyncio.run(teams.answer_all())
     assert answers.of_booking(teams.cache, teams.cache.bookings["good"])
     assert booking_plan.next_action(teams.cache, "odd", teams.now, 0).status.conditions[0].type == "Confirmed"

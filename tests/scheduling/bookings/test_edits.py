@@ -247,7 +247,9 @@ def test_a_booking_and_a_set_follow_the_same_rules_for_edits(kind):
     assert teams.ask(made) == teams.ask(book("other", 8, 10, 4, "b")) == YES
     teams.patch("x", spec={"replicas": 2})
     teams.restart()
-    assert teams.answer("x") == ("True", "EditRefused")
+    assert (
+        teams.answer("x") == EDIT_REFUSED and teams.record("x").condition("Warning").reason == "EditRefused"
+    )
     assert teams.ask(book("waits", 8, 10, 4, "b")) == ("False", "NoRoom")
     teams.reach(10)
     assert teams.record("x").ready and teams.record("x").status.available == 1

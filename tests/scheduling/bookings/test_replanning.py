@@ -160,7 +160,7 @@ def test_a_rolling_upgrade_with_a_surge_node_makes_no_booking_flip():
     after(600)
     add_node("more")
     after(5)
-    assert "new, and may be replacing another" in teams.says("waits")
+    assert f"tried again with the new nodes at {instant(teams.now + 595)}" in teams.says("waits")
     teams.settle(600)
     assert teams.answer("waits") == YES
 
@@ -251,7 +251,7 @@ def test_a_teams_windows_follow_each_other_on_the_same_node_with_the_default_lea
     teams = Teams(nodes, limit={GPU: 8})
     both = [book("early", 8, 3, 3, lead="5m"), book("late", 8, 6, 3, lead="5m")]
     assert ask(teams, *both[::order]) == [YES] * 2 and teams.nodes_of("early") == teams.nodes_of("late")
-    assert "lead time is shortened" in teams.says("late")
+    assert "lead time is shortened" in teams.says("late") and not teams.says("late", "Blocked")
     teams.patch("late", spec={"owners": [{"labelSelector": {"matchLabels": {"a": "b"}}}]})
     teams.restart()
     for hour, name in ((3, "early"), (6, "late")):

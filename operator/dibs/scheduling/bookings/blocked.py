@@ -107,9 +107,15 @@ def _fits_elsewhere(
 
 def _follows_keep(cache: Cache, view: room.Room, entry: calendar.Entry, span: Span, now: float) -> bool:
     rooms, entries = room.rooms(cache), cache.calendar.entries
+
+    def carries_over(key: str) -> bool:
+        is_own_team = entry.namespace and entries[key].namespace == entry.namespace
+        return bool(is_own_team and entries[key].times.spans(span[0] - 1, span[0]))
+
     for name, needs in entry.on_nodes.items():
         earlier = {use.key: use.amount for use in view.booked(name, now, span[0]) if use.end <= span[0]}
-        kept = [each for key, each in earlier.items() if not until.evicts(cache, key, entries[key].queue)]
+        keeping = (key for key in earlier if not until.evicts(cache, key, entries[key].queue))
+        kept = [earlier[key] for key in keeping if not carries_over(key)]
         if kept and not room.how_many(rooms.get(name, {}), amounts.total(kept), needs):
             return True
     return False

@@ -39,7 +39,9 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
     if stored.checked:
         what += f" until {instant(stored.checked)}"
     if stored.clash:
-        said = f"Room is booked for {what}, but the next one no longer fits. {stored.clash}"
+        lost = rsvset.times.window(stored.checked or 0) if rsvset.times else None
+        which = f"The window from {instant(lost.start)}" if lost else "A later window"
+        said = f"{which} no longer fits. Room is booked for {what}. {stored.clash}"
         return Answer(True, Reason.WINDOW_LOST, said)
     if stored.until:
         what += ", and later ones are asked for as maxAdvance allows"

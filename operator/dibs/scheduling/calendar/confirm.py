@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from dibs.api.booking import Plan
 from dibs.model import Amounts, Cache, ReservationSet, amounts, queues
-from dibs.model.custom_resource import LATEST
+from dibs.model.custom_resource import LATEST, instant
 from dibs.model.schedules import Span, Times, clipped
 from dibs.scheduling.calendar import (
     back_to_back,
@@ -120,7 +120,8 @@ def _decide(
         if isinstance(answer, replan.Made):
             return Yes(answer.plan, checked, answer.before)
         fit, partners = answer.fit, sites.partner_terms(cache, rsvset)
-        no = No(Reason.NO_ROOM, answer.message, reach=answer.reach, partners=partners)
+        again = f". It is tried again with the new nodes at {instant(settled_at)}" if withheld else ""
+        no = No(Reason.NO_ROOM, answer.message + again, reach=answer.reach, partners=partners)
     if not offers_later or (fit and any(task.slots < task.task.replicas for task in fit.tasks)):
         return no  # Not even empty nodes would do.
 

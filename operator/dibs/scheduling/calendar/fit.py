@@ -10,6 +10,7 @@ from dibs.api.booking import Nodes
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, clipped
 from dibs.scheduling.calendar import neighbours
 from dibs.scheduling.calendar.sites import Site, Sites
@@ -205,8 +206,9 @@ class Fit:
             outage = self._outages.get(name)
             uses = outages.uses(outage, spans[0][0], spans[-1][1], self._now) if outage else []
             for use in calendar.during(uses, spans)[:1]:
-                if window := self._cache.maintenance.get(use.key):
-                    yield f"down for the maintenance {window.name}"
+                maintenance = self._cache.maintenance.get(use.key)
+                if maintenance and maintenance.times and (down := maintenance.times.window(use.start)):
+                    yield f"down for the maintenance {maintenance.name} until {instant(down.end)}"
                 elif use.key == outages.WITHHELD:
                     yield "new, and may be replacing another"
                 else:

@@ -119,6 +119,9 @@ def render(
     cut, window = result.cut, summary.window
     if cut and window:
         window = window._replace(end=min(window.end, cut.end))
+    edited = answer or rsvset.condition(CONFIRMED)
+    refused_edit = (edited.message or "") if edited.reason == Reason.EDIT_REFUSED else ""
+    warnings = {Reason.EDIT_REFUSED: refused_edit, **_warnings(summary, cut, now)}
     in_use = None if rsvset.once else 0 if over else summary.in_use
     return ReservationSetStatus.of(
         {**totals, "in_use": in_use, "min_available": rsvset.min_available},
@@ -128,7 +131,7 @@ def render(
         conditions=[
             conditions.condition(rsvset, "Assembled", result.assembled, *assembly, now),
             conditions.condition(rsvset, "Ready", result.reason is Reason.AVAILABLE, *cause, now),
-            *conditions.warning(rsvset, {} if over else _warnings(summary, cut, now), now),
+            *conditions.warning(rsvset, {} if over else warnings, now),
             *_confirmed(rsvset, answer, now),
         ],
         tasks=tasks,
