@@ -149,12 +149,12 @@ class QueueController:
         await self._synced.wait()
         cache, began = self._cache, time.monotonic()
         found, now = await self.run_cycle(), self._clock()
-        spent = time.monotonic() - began
         wanted = (
             (each, admit.queue_status(cache, each, found, self._on_nodes, now))
             for each in cache.queues.values()
         )
         changed = [(queue, status) for queue, status in wanted if queue.status != status]
+        spent = time.monotonic() - began
         await parallelize(lambda pair: self._statuses.write(*pair), changed)
         await asyncio.sleep(min(spent / TIME_SHARE, 1))
         return math.inf

@@ -123,8 +123,10 @@ def _of_reservation(cache: Cache, reservation: Reservation, now: float) -> Deman
 
 
 def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand | None:
-    summary = member_summary.of(cache, rsvset, now)
     entry = cache.calendar.entries.get(rsvset.uid)
+    if entry and rsvset.schedule and not (rsvset.spec_error or rsvset.schedule.current(now)):
+        return None  # As below, but a new leader would wait for the summaries of a whole calendar.
+    summary = member_summary.of(cache, rsvset, now)
     # The members of a confirmed window that has ended stay only until the next one has closed their nodes.
     if summary.between_windows and not rsvset.spec_error and (entry or not summary.orphans):
         return None
