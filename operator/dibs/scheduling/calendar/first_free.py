@@ -12,6 +12,7 @@ from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY, Schedule
 from dibs.scheduling.calendar.fit import Fit, Short
 from dibs.scheduling.calendar.limits import Limits
+from dibs.scheduling.calendar.placing import MOST_EFFORT
 from dibs.scheduling.calendar.sites import Site, Sites
 
 # It looks a short way ahead first, as the answer is mostly near.
@@ -31,7 +32,7 @@ def find(cache: Cache, schedule: Schedule, limits: Limits, fit: Fit | None, now:
     if (reach := _reach(cache)) < min(length, YEAR):
         return 0
     asked, last = start, min(start + reach, LATEST - length)
-    on_nodes_at = 0.0
+    on_nodes_at, most_effort = 0.0, (fit.effort if fit else 0) + MOST_EFFORT
     for _ in range(MOST_TRIES):
         spans = [(start, start + length)]
         later = _within_limits(limits, start, length, last)
@@ -44,7 +45,7 @@ def find(cache: Cache, schedule: Schedule, limits: Limits, fit: Fit | None, now:
         if later == start:
             # At the time that it has asked for, only the nodes that it is held on are in the way.
             return start + schedule.lead if start > asked else 0
-        if later is None or later > last:
+        if later is None or later > last or (fit and fit.effort > most_effort):
             break
         start = later
     return 0

@@ -26,6 +26,8 @@ SAMPLE = 100
 FEW_SCHEDULES = 8
 # Adding up a year of recurring windows on a node takes about as long as looking at so many other nodes.
 RECURRING_EFFORT = 100
+# The same for adding up what a node has beside other members of the gang.
+SHARING_EFFORT = 20
 
 Cost = Callable[[str, Sequence[Span]], tuple[float, ...]]  # of taking a node in these spans
 
@@ -105,6 +107,7 @@ class Fit:
         def slots(name: str, planned: Amounts) -> int:
             if not planned and name in ranked:
                 return ranked[name]
+            self.effort += SHARING_EFFORT
             taken, site = amounts.total([calendar.peak(self._uses(name)), planned]), sites.by_name.get(name)
             return room.how_many(site.room, taken, sites.needs) if site else 0
 

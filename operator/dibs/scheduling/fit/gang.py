@@ -8,6 +8,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from heapq import nlargest
 from itertools import islice, permutations
 from typing import NamedTuple
 
@@ -21,6 +22,8 @@ Neighbour = tuple[Pod, str]  # a pod or a template, and its node
 
 # If the tasks do not fit in the given order, so many orders are tried in all.
 MOST_ORDERS = 6
+# An attempt costs about the square of the number of tasks. This bounds the sum over all domains and orders.
+MOST_COST = 6000
 
 
 @dataclass(frozen=True)
@@ -63,8 +66,9 @@ def place(
     cache: Cache, gang: Gang, domain_rank: Callable[[Domain], tuple[object, ...]] | None = None
 ) -> Placement:
     """The first whole placement, or else the best partial one. Domains go by rank, or by their best offer."""
+    repelling = _repelling(cache, gang)
     if not (keys := gang.together):
-        return _in_any_order(cache, gang)
+        return _in_any_order(cache, gang, repelling, MOST_ORDERS)
     offers: dict[Domain, dict[str, list[Offer]]] = defaultdict(lambda: defaultdict(list))
     for task in gang.tasks:
         for offer in task.offers if task.together else ():
@@ -72,9 +76,18 @@ def place(
     anchored = {domain_of(cache.nodes[name], keys) for name in gang.anchors if name in cache.nodes}
     domains = [d for d in offers if len(d) == len(keys) and (d in anchored or not anchored)]
     partial = [Placement({}, gang.needed, gang.tasks[0].name)]
-    for domain in sorted(domains, key=domain_rank) if domain_rank else domains:
+    domains = sorted(domains, key=domain_rank) if domain_rank else domains
+    attempts = MOST_COST // len(gang.tasks) ** 2
+    if len(domains) > attempts:  # Besides the best, those with the most room are tried.
+        slots = {d: sum(count for some in offers[d].values() for _, count in some) for d in domains}
+        roomiest = set(nlargest(attempts, domains, key=slots.__getitem__))
+        domains = [domains[0], *(domain for domain in domains[1:] if domain in roomiest)]
+    for domain in domains:
+        orders = min(max(attempts // len(domains), 1), MOST_ORDERS)
         tasks = [replace(t, offers=offers[domain][t.name]) if t.together else t for t in gang.tasks]
-        placement = _in_any_order(cache, replace(gang, tasks=tasks))._replace(domain=domain)
+        placement = _in_any_order(cache, replace(gang, tasks=tasks), repelling, orders)._replace(
+            domain=domain
+        )
         if not placement.missing:
             return placement
         partial.append(placement)
@@ -102,10 +115,27 @@ def repelling_keys(cache: Cache, one: Pod, other: Pod) -> set[str]:
     }
 
 
-def _in_any_order(cache: Cache, gang: Gang) -> Placement:
+class _Repelling(NamedTuple):
+    """What anti-affinity asks of a gang, wherever it goes."""
+
+    keys: Mapping[tuple[str, str], set[str]]  # by two tasks: the node labels in which they must differ
+    domains: Mapping[str, set[tuple[str, str]]]  # by task: where neighbours keep it out
+
+
+def _repelling(cache: Cache, gang: Gang) -> _Repelling:
+    keys = {(a.name, b.name): repelling_keys(cache, a.pod, b.pod) for a in gang.tasks for b in gang.tasks}
+    domains = {task.name: set[tuple[str, str]]() for task in gang.tasks}
+    for task in gang.tasks:
+        for pod, name in gang.neighbours:
+            if node := cache.nodes.get(name):
+                domains[task.name].update(domain_of(node, repelling_keys(cache, task.pod, pod)))
+    return _Repelling(keys, domains)
+
+
+def _in_any_order(cache: Cache, gang: Gang, repelling: _Repelling, orders: int) -> Placement:
     partial = []
-    for tasks in islice(permutations(gang.tasks), MOST_ORDERS):
-        placement = _Attempt(cache, gang).run(tasks)
+    for tasks in islice(permutations(gang.tasks), orders):
+        placement = _Attempt(cache, gang, repelling).run(tasks)
         if not placement.missing or placement.blocked_node:
             return placement
         partial.append(placement)
@@ -113,21 +143,14 @@ def _in_any_order(cache: Cache, gang: Gang) -> Placement:
 
 
 class _Attempt:
-    def __init__(self, cache: Cache, gang: Gang) -> None:
+    def __init__(self, cache: Cache, gang: Gang, repelling: _Repelling) -> None:
         self._cache, self._gang, self._missing = cache, gang, gang.needed
         self._nodes = {task.name: Counter[str]() for task in gang.tasks}
         self._planned: dict[str, Amounts] = {}  # by node
         self._repelled: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by task: the domains it avoids
-        self._repelling_keys = {
-            (task.name, other.name): repelling_keys(cache, task.pod, other.pod)
-            for task in gang.tasks
-            for other in gang.tasks
-        }
+        self._repelling_keys, self._kept_out = repelling
         for task in gang.tasks:
             task.spread.reset()
-            for pod, name in gang.neighbours:
-                if node := cache.nodes.get(name):
-                    self._repelled[task.name].update(domain_of(node, repelling_keys(cache, task.pod, pod)))
 
     def run(self, tasks: Sequence[GangTask]) -> Placement:
         for task in tasks:
@@ -187,9 +210,10 @@ class _Attempt:
         """The first offer's node and its slots, again and again. Offers that are used up are dropped."""
         while offers:
             name, most = offers[0]
-            node, repelled = self._cache.nodes[name], self._repelled[task.name]
+            node, avoided = self._cache.nodes[name], (self._repelled[task.name], self._kept_out[task.name])
+            is_repelled = not all(domains.isdisjoint(node.labels.items()) for domains in avoided if domains)
             slots = min(most - self._nodes[task.name][name], task.slots(name, self._planned.get(name, {})))
-            if slots <= 0 or not repelled.isdisjoint(node.labels.items()) or task.is_ruled_out(node):
+            if slots <= 0 or is_repelled or task.is_ruled_out(node):
                 offers.popleft()
             elif task.spread.unfit_reason(node):
                 return
