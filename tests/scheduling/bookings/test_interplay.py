@@ -3,6 +3,8 @@
 import pytest
 
 from dibs.model import schedules
+from dibs.model.bookings import calendar
+from dibs.scheduling.fit import gang
 from tests.builders import booking, queue, reservation_set, task
 from tests.fake.bookings import GPU, Teams, book, cron, gpu_node, gpus, window
 from tests.fake.cluster import thing
@@ -19,6 +21,7 @@ from tests.scheduling.bookings.test_replanning import (
     plan_of,
     pod_term,
     ruled,
+    zoned,
 )
 
 WINDOW_LOST = "True", "WindowLost"
@@ -151,3 +154,32 @@ def test_a_long_request_does_not_go_through_all_the_windows_of_its_team(monkeypa
     ask(teams, cron("quarters", "*/15 * * * *", "1m"))
     monkeypatch.setattr(schedules.Times, "window", lambda *args: looks.append(1) or look(*args))
     assert ask(teams, book("long", 8, 5, 300 * DAY)) == [YES] and len(looks) < 1000
+
+
+def test_a_member_keeps_off_a_node_where_its_anti_affinity_would_keep_out_a_later_window():
+    teams = zoned()
+    later = ruled("later", 1, 1, **on("x1"))
+    later["spec"]["schedule"] = window(5.5, 1)
+    assert ask(teams, later, ruled("first", 1, 1, **pod_term("podAntiAffinity", ZONE))) == [YES] * 2
+    teams.reach(5)
+    assert teams.record("first").ready and [node[0] for *_, node in teams.own_pods()] == ["y"]
+    teams.reach(5.5)
+    assert teams.record("later").ready
+
+
+def test_many_tasks_that_must_share_a_node_are_tried_on_few_nodes(monkeypatch):
+    teams, attempts, run = Teams(0), [], gang._Attempt.run
+    teams.add(*(gpu_node(f"n{n}", labels={HOST: f"n{n}"}) for n in range(60)))
+    monkeypatch.setattr(gang._Attempt, "run", lambda *args: attempts.append(1) or run(*args))
+    tasks = [task(f"t{n}", 1, {GPU: 1}, template=pod_term("podAffinity", HOST)) for n in range(16)]
+    for made in tasks:
+        made["template"]["metadata"] = {"labels": {"app": "train"}}
+    assert teams.ask(booking("x", *tasks, namespace="a", schedule=window(5, 1))) == NO_ROOM
+    assert len(attempts) < 100
+
+
+def test_nodes_with_the_same_schedules_are_added_up_once(monkeypatch):
+    teams, sums, add_up = Teams(20), [], calendar.peak_during
+    ask(teams, cron("daily", "0 9 * * *", "1h", count=160))
+    monkeypatch.setattr(calendar, "peak_during", lambda *args: sums.append(1) or add_up(*args))
+    assert ask(teams, book("long", 8, 5, 300 * DAY, "b")) == [NO_ROOM] and len(sums) < 10

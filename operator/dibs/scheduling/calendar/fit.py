@@ -1,7 +1,7 @@
 """On which nodes a set's members fit at given times. The tightest fit goes first."""
 
 from collections import Counter
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
@@ -12,9 +12,8 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Timeline, Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, clipped
-from dibs.scheduling.calendar import neighbours
 from dibs.scheduling.calendar.sites import Site, Sites
-from dibs.scheduling.capacity import outages, room
+from dibs.scheduling.capacity import neighbours, outages, room
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.drain import blockers
 from dibs.scheduling.fit import gang
@@ -61,7 +60,7 @@ class Fit:
         self._outages = outages.withholding(cache, withheld, now)
         self._has_unevictable_pods = blockers.stuck(cache, rsvset, now)
         self._spans: Sequence[Span] = ()
-        self._peaks: dict[str, Amounts] = {}  # in those spans, by node that has recurring windows
+        self._peaks: dict[Hashable, Amounts] = {}  # in those spans, by node and by its likeness
 
     @cached_property
     def simple(self) -> bool:
@@ -140,14 +139,30 @@ class Fit:
             uses = self.view.on_node(name, spans[0][0], spans[-1][1])
             return calendar.during(uses, spans) if len(spans) > 1 else uses
         if name not in self._peaks:
-            self.effort += min(len(spans), RECURRING_EFFORT)
-            asked = self.timelines(name), partial(self.uses_on, name), spans
-            many = timeline and len(timeline.recurring) > FEW_SCHEDULES
-            most = calendar.all_at_once(*asked) if many else None
-            whole = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in self.tasks)
-            ample = most and room.how_many(room.rooms(self._cache)[name], most, whole)
-            self._peaks[name] = most if most and ample else calendar.peak_during(*asked)
+            if (likeness := self._likeness(name)) not in self._peaks:
+                self._peaks[likeness] = self._peak(name)
+            self._peaks[name] = self._peaks[likeness]
         return [Use(spans[0][0], spans[-1][1], self._peaks[name], "")] if self._peaks[name] else []
+
+    def _likeness(self, name: str) -> Hashable:
+        """Equal for nodes of one size on which the same is taken. Equal amounts are mostly one object."""
+        timeline, whole = self._cache.calendar.nodes.get(name), room.rooms(self._cache).get(name)
+        if timeline is None or name in self._outages or self.view.holds_anything(name):
+            return name
+        once = ((use.key, id(use.amount)) for use in timeline.once)
+        recurring = (
+            (*key, times.deadline, id(amount)) for key, (times, amount) in timeline.recurring.items()
+        )
+        return id(whole), *once, *recurring
+
+    def _peak(self, name: str) -> Amounts:
+        self.effort += min(len(self._spans), RECURRING_EFFORT)
+        timeline = self._cache.calendar.nodes.get(name)
+        asked = self.timelines(name), partial(self.uses_on, name), self._spans
+        most = calendar.all_at_once(*asked) if timeline and len(timeline.recurring) > FEW_SCHEDULES else None
+        whole = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in self.tasks)
+        ample = most and room.how_many(room.rooms(self._cache)[name], most, whole)
+        return most if most and ample else calendar.peak_during(*asked)
 
     def _ranked(self, sites: Sites, preferred: Mapping[str, int], cost: Cost | None) -> dict[str, int]:
         """By node, the slots. Nodes that are partly booked come first, which leaves whole ones for others."""

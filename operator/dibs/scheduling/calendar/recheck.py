@@ -9,13 +9,13 @@ from dibs.api.booking import Confirmation, Plan, nodes_at
 from dibs.model import Cache, ReservationSet
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, clipped
-from dibs.scheduling.calendar import confirm, horizon, limits, neighbours, placing, replan
+from dibs.scheduling.calendar import confirm, horizon, limits, placing, replan
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.calendar.limits import Limits
 from dibs.scheduling.calendar.placing import Clash
 from dibs.scheduling.calendar.replan import Counts, Made, NoRoom
-from dibs.scheduling.capacity import outages, room
+from dibs.scheduling.capacity import neighbours, outages, room
 from dibs.scheduling.capacity.room import Room
 
 

@@ -74,6 +74,9 @@ class Room:
             uses = self._counted(uses)
         return uses + self.beyond_booked(name, self._held[name], start) if name in self._held else uses
 
+    def holds_anything(self, name: str) -> bool:
+        return name in self._held
+
     def booked(self, name: str, start: float, end: float) -> list[Use]:
         if (timeline := self._nodes.get(name)) is None:
             return []

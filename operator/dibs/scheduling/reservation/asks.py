@@ -19,7 +19,7 @@ from dibs.model import (
 )
 from dibs.model.reservations import BLANK_POD
 from dibs.scheduling import membership
-from dibs.scheduling.capacity import guard, until
+from dibs.scheduling.capacity import guard, neighbours, until
 from dibs.scheduling.fit import control_plane, daemon_sets, filters, resources
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.pod_affinity import PodAffinity
@@ -154,6 +154,7 @@ class NodeFilter:
             return barred
         # The anti-affinity of a hold from release 0.1.0 does not select an ask's encoded labels.
         found = self.filter.unfit_reason(node) or self._beside_holds.repelled(node)
+        found = found or self._repels_a_window(node)
         return found or self._booked_before(until.of_reservation(self._cache, self._reservation), node)
 
     def unfit_to_ask(self, node: Node) -> UnfitReason | None:
@@ -165,6 +166,20 @@ class NodeFilter:
             return reason
         too_soon = self._booked_before(self._now + guard.SHORTEST_LOAN_SECONDS, node)
         return reason if too_soon or self._has_unbooked_room else None
+
+    def _repels_a_window(self, node: Node) -> UnfitReason | None:
+        """The calendar has weighed the nodes that it has confirmed to the reservation's own set."""
+        if not self._repelled_domains or self._repelled_domains.isdisjoint(node.labels.items()):
+            return None
+        is_own = node.name in membership.confirmed_nodes(self._cache, self._reservation)
+        return None if is_own else UnfitReason("where anti-affinity would keep out a confirmed window")
+
+    @cached_property
+    def _repelled_domains(self) -> set[neighbours.Label]:
+        cache, reservation = self._cache, self._reservation
+        life = [(self._now, until.of_reservation(cache, reservation))]
+        windows = neighbours.kept_from(cache, reservation.set, reservation.template, life)
+        return {label for _, domains in windows for label in domains}
 
     def _booked_before(self, end: float, node: Node) -> UnfitReason | None:
         return guard.unfit_reason(self._cache, self._reservation, node, (self._now, end), self._own)
