@@ -41,7 +41,9 @@ def test_it_gets_the_room_and_the_displaced_is_told_takes_nobody_elses_and_gets_
 def test_no_waiting_pod_gets_in_between():
     teams = full(0)
     teams.run("stranger", None)
+    teams.log.clear()
     teams.ask(urgent(8, 0))
+    assert teams.log.index(f"bridge {GPU} 8") < teams.log.index("DeleteAll"), "the node is closed first"
     teams.settle(3)
     assert (teams.record("urgent").status.available, teams.cache.pods["stranger"].node) == (1, "")
 
