@@ -1,5 +1,7 @@
 """What `dibs calendar` reports and draws."""
 
+import asyncio
+import copy
 import time
 
 import icalendar
@@ -9,8 +11,10 @@ from dibs.cli.calendar import agenda, ics, view
 from dibs.cli.errors import Failure
 from dibs.model.bookings.outlook import Outlook
 from dibs.model.custom_resource import instant
-from tests.builders import booking, task
+from tests.builders import booking, reservation_set, task
+from tests.fake.bookings import book, cron, gpus
 from tests.fake.cluster import START, FakeCluster, maintenance
+from tests.fake.maintenance import Maintained, down
 
 GPU, HOUR, DAY = "nvidia.com/gpu", 3600, 86400
 MIDNIGHT = START // DAY * DAY + DAY
@@ -146,3 +150,58 @@ def test_a_team_sees_how_much_is_down():
     assert "(down)  ............777777777777........................" in drawn(week)
     assert "DOWN   FROM                       TO\n16     Sat 2027-01-16 06:00 UTC" in drawn(week)
     assert summaries(week) == [f"Maintenance: {GPU} 16"]
+
+
+def seen(cluster, whole):
+    """The report on four days, of an administrator or else of team a."""
+    stored = copy.deepcopy(list(cluster.objects.values()))
+    own = [made for made in stored if made["kind"] == "Booking" and made["metadata"]["namespace"] == "a"]
+    return agenda.report(FakeCluster(*(stored if whole else own)).cache, None, START, START + 4 * DAY)
+
+
+def answers(listed):
+    return [(row["confirmed"], row["reason"]) for row in listed["windows"] if row["name"] == "nightly"]
+
+
+def nightly(kind):
+    made = cron("nightly", "0 18 * * *", "1h")
+    return (
+        made if kind == "Booking" else reservation_set("nightly", gpus(8), schedule=made["spec"]["schedule"])
+    )
+
+
+VIEWERS = [("Booking", False), ("Booking", True), ("ReservationSet", True)]
+
+
+@pytest.mark.parametrize("edit", [{"skip": []}, {"timeZone": "Nowhere"}])
+@pytest.mark.parametrize(("kind", "whole"), VIEWERS)
+def test_a_refused_edit_hides_no_window_that_stands(kind, whole, edit):
+    cluster, made = Maintained(1), nightly(kind)
+    made["spec"]["schedule"]["skip"] = [instant(MIDNIGHT)[:10]]
+    cluster.ask(made)
+    cluster.ask(book("other", 8, 34, 1, team="b"))
+    cluster.patch("nightly", spec={"schedule": edit})
+    assert cluster.answer("nightly") == ("True", "EditRefused")
+    asyncio.run(cluster.bookings.places.reconcile("nightly"))
+    listed = seen(cluster, whole)
+    assert answers(listed) == [(True, "EditRefused")] * 3
+    assert [row["start"] for row in listed["skipped"]] == [instant(MIDNIGHT + 18 * HOUR)]
+
+
+@pytest.mark.parametrize(("kind", "whole"), VIEWERS)
+def test_no_window_after_the_last_confirmed_one_is_called_confirmed(kind, whole):
+    cluster = Maintained(1)
+    cluster.ask(nightly(kind))
+    cluster.apply(down("m", "n1", start=10 + 48))
+    assert cluster.answer("nightly") == ("True", "WindowLost")
+    assert answers(seen(cluster, whole)) == [
+        (True, "Confirmed"),
+        (True, "Confirmed"),
+        (False, "WindowLost"),
+        (False, "NotYet"),
+    ]
+
+
+def test_it_says_why_the_free_amount_ends():
+    assert "published only until Sat 2027-01-16 18:00 UTC" in drawn(report())
+    assert "published" not in drawn(report(free=FREE.model_copy(update={"until": MIDNIGHT + DAY})))

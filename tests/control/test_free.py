@@ -14,7 +14,8 @@ from dibs.model.bookings.calendar import Entry, Stretch
 from dibs.model.bookings.outlook import HOUR, Outlook
 from dibs.model.schedules import DAY, Schedule, Times
 from dibs.scheduling.calendar import free
-from tests.fake.cluster import START, FakeCluster, node
+from dibs.scheduling.capacity import outages
+from tests.fake.cluster import START, FakeCluster, maintenance, node
 
 GPU = "nvidia.com/gpu"
 
@@ -58,13 +59,23 @@ def writes(cluster, times):
 
 def test_it_is_what_ready_nodes_have_less_windows_lead_times_and_holds():
     cluster = cluster_of(3).reserve("secret", {GPU: 2}, on="n2", ttl="1h")
-    cluster.add(node("down", {GPU: "8"}, ready=False))
     confirm(cluster, "secret-a", once(1000, 500, lead=100))
     confirm(cluster, "secret-b", once(1500, 500), on="n1")
     found = exact(cluster)
     assert gpus(found) == [(0, 22), (900, 14), (2000, 22), (3600, 24)]
     assert (found.capacity[GPU], found.until) == (24_000, None)
     assert "secret" not in found.model_dump_json()
+
+
+@pytest.mark.parametrize("trouble", [{"spec": {"unschedulable": True}}, {"status": {"conditions": []}}])
+def test_trouble_counts_for_as_long_as_it_does_for_a_request(trouble):
+    cluster = cluster_of(2)
+    cluster.patch("n1", **trouble)
+    cluster.add(maintenance("m", "n1", start=START + 3 * DAY, duration="24h"))
+    outlook, near = exact(cluster), outages.near_until(START) - START
+    assert gpus(outlook) == [(0, 8), (near, 16), (3 * DAY, 8), (4 * DAY, 16)]
+    assert gpus(outlook.down) == [(0, 0), (3 * DAY, 8), (4 * DAY, 0)]
+    assert len(writes(cluster, range(START, START + 3 * HOUR, 600))) == 3
 
 
 def test_time_alone_costs_no_write_but_a_change_does():

@@ -2,13 +2,22 @@
 
 from dibs.api import Json
 from dibs.model import Amounts, Booking, CustomResource, Pod, amounts
+from dibs.model.bookings import records
 from dibs.model.custom_resource import seconds
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
 from dibs.scheduling import conditions
 
 
+def in_force(booking: Booking) -> Booking | None:
+    """The booking without an edit that is not confirmed. None until dibs has noted on it what stands."""
+    behind = booking.status.confirmed_generation not in (None, booking.generation)
+    refused = booking.condition(conditions.CONFIRMED).reason == conditions.Reason.EDIT_REFUSED
+    return records.unedited(booking, booking.place.noted) if behind or refused else booking
+
+
 def tasks(booking: Booking) -> list[Task]:
+    booking = in_force(booking) or booking
     return [] if booking.spec_error else booking.wanted(booking.status.queue or "").tasks
 
 

@@ -5,12 +5,15 @@ from itertools import islice
 
 from dibs.api import Json
 from dibs.cli import bookings
-from dibs.model import Amounts, Booking, Cache, CustomResource, amounts
+from dibs.model import Amounts, Booking, Cache, CustomResource, ReservationSet, amounts
 from dibs.model.bookings.outlook import Outlook
-from dibs.model.custom_resource import instant
+from dibs.model.custom_resource import instant, seconds
 from dibs.model.schedules import MOST_WINDOWS, Times, Window
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
+
+# The reason of a window after `status.confirmedUntil`, unless it is the one that is lost.
+NOT_YET = "NotYet"
 
 
 def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
@@ -28,6 +31,7 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
         "skipped": _skipped(cache, start, end),
         "down": _steps(outlook.down, start, end) if outlook and outlook.down else [],
         "free": _steps(outlook, start, end) if outlook else [],
+        "freeKnownUntil": instant(outlook.until) if outlook and outlook.until else None,
     }
 
 
@@ -56,9 +60,8 @@ def _skipped(cache: Cache, start: int, end: int) -> list[Json]:
         *((maintenance, maintenance.times) for maintenance in cache.maintenance.values()),
     ]
     for booking in cache.bookings.values():
-        edit_refused = booking.condition(conditions.CONFIRMED).reason == Reason.EDIT_REFUSED
-        if booking.live and not edit_refused:  # After a refused edit, the spec is not what stands.
-            scheduled.append((booking, booking.times))
+        if booking.live and (standing := bookings.in_force(booking)):
+            scheduled.append((booking, standing.times))
     listed = [
         {
             "kind": about.KIND,
@@ -77,13 +80,13 @@ def _skipped(cache: Cache, start: int, end: int) -> list[Json]:
 
 
 def _of_booking(cache: Cache, booking: Booking, start: int, end: int) -> list[Json]:
-    rsvset, times = cache.sets.of_booking.get(booking.uid), booking.times
+    rsvset, standing = cache.sets.of_booking.get(booking.uid), bookings.in_force(booking)
+    times = standing.times if standing else booking.times
     if rsvset and (entry := cache.calendar.entries.get(rsvset.uid)):
         times, total, windows = entry.times, entry.total, _windows(entry.times, start, end)
-    elif not (booking.live and times):
+    elif not booking.live:
         return []
-    elif booking.condition(conditions.CONFIRMED).reason == Reason.EDIT_REFUSED:
-        # The spec is not what stands, and the status has only one window of that.
+    elif not (standing and times):  # The status has only one window of what stands.
         stated, total = bookings.window(booking), bookings.total(booking)
         windows = [stated] if stated and stated.start < end and stated.end > start else []
     else:
@@ -104,16 +107,30 @@ def _windows(times: Times, start: int, end: int) -> list[Window]:
     return list(islice(each_one(), MOST_WINDOWS))
 
 
-def _window(about: CustomResource, queue: str, total: Amounts, times: Times, window: Window) -> Json:
+def _answer(about: Booking | ReservationSet, times: Times | None, window: Window) -> tuple[bool, str]:
+    """Whether this one window is confirmed, and the reason."""
+    reason, until = about.condition(conditions.CONFIRMED).reason or "", seconds(about.status.confirmed_until)
+    if not (until and bookings.confirmed(about)):
+        return bookings.confirmed(about), reason
+    if window.end <= until:
+        return True, Reason.CONFIRMED.value if reason == Reason.WINDOW_LOST else reason
+    is_lost = reason == Reason.WINDOW_LOST and times and window == times.window(until)
+    return False, reason if is_lost else NOT_YET
+
+
+def _window(
+    about: Booking | ReservationSet, queue: str, total: Amounts, times: Times | None, window: Window
+) -> Json:
+    confirmed, reason = _answer(about, times, window)
     return {
         "kind": about.KIND,
         "namespace": about.namespace,
         "name": about.name,
         "uid": about.uid,
         "queue": queue,
-        "confirmed": bookings.confirmed(about),
-        "reason": about.condition(conditions.CONFIRMED).reason or "",
-        "recurs": times.recurs,
+        "confirmed": confirmed,
+        "reason": reason,
+        "recurs": bool(times and times.recurs),
         "start": instant(window.start),
         "end": instant(window.end),
         "resources": amounts.render(bookings.without_pods(total)),

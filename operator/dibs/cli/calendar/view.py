@@ -44,7 +44,17 @@ def render(report: Json, midnights: Sequence[float], resource: str, marks: str =
         _windows(report["windows"]) or [text("Nothing is booked in these days.")],
         _maintenance(report["maintenance"]) or _down(report["down"], resource),
         _steps("FREE", report["free"], resource) if resource in report["capacity"] else [],
+        _unknown(report),
     )
+
+
+def _unknown(report: Json) -> list[Text]:
+    known = pods.timestamp(report["freeKnownUntil"] or report["to"])
+    if known >= pods.timestamp(report["to"]):
+        return []
+    return [
+        text(f"What is free is published only until {times.shown(known)}. `dibs book` answers for any day.")
+    ]
 
 
 def _span(part: Json) -> Span:

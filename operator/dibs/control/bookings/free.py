@@ -46,13 +46,13 @@ async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
     pace = pace or Pace()
     tally, view = free.Tally(free.resources(cache), now), room.Room(cache)
     async for name in paced(cache.nodes, pace):
-        if (node := cache.nodes.get(name)) and not node.unavailable:
+        if (node := cache.nodes.get(name)) and not node.recovered.unavailable:
             # Not `on_node`, which looks at what all the nodes hold in one go.
             held = view.beyond_booked(name, [use for _, use in room.held(cache, node)], tally.start)
-            tally.add_node(whole := stock.attached(daemon_sets.room(cache, node), node.stock))
+            tally.add_node(whole := stock.attached(daemon_sets.room(cache, node.recovered), node.stock))
             maintenance = outage.maintenance if (outage := outages.of_node(cache, node)) else None
             async for start, end in paced(tally.parts(cache.calendar.nodes.get(name), maintenance), pace):
-                down = maintenance.between(start, end) if maintenance else []
+                down = outages.uses(outage, start, end, now) if outage else []
                 tally.add_free(whole, view.booked(name, start, end) + held + down, start, end)
     async for entry in paced(cache.calendar.entries.values(), pace):
         tally.add_times(entry.times)

@@ -26,7 +26,7 @@ WINDOWS_AT_ONCE = 200
 
 def resources(cache: Cache) -> list[str]:
     """CPU, memory, and the devices that most nodes have. What nodes lend cannot be booked."""
-    counts = Counter(name for node in cache.nodes.values() for name in _devices(node))
+    counts = Counter(name for node in cache.nodes.values() for name in _devices(node.recovered))
     return [
         "cpu",
         "memory",

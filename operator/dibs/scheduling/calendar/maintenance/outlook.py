@@ -17,8 +17,8 @@ def down(cache: Cache, free: Outlook, start: int) -> Outlook | None:
     end = free.until or LATEST
     rooms: dict[tuple[str, ...], list[Amounts]] = defaultdict(list)  # by the uids of the nodes' windows
     for node in cache.nodes.values() if cache.maintenance else ():
-        if not node.unavailable and (covering := cache.maintenance.on_node(node)):
-            rooms[tuple(window.uid for window in covering)].append(daemon_sets.room(cache, node))
+        if not node.recovered.unavailable and (covering := cache.maintenance.on_node(node)):
+            rooms[tuple(window.uid for window in covering)].append(daemon_sets.room(cache, node.recovered))
     uses = [
         use
         for uids, alike in rooms.items()
