@@ -110,10 +110,8 @@ class Confirmation(Model):
     def plan(self) -> Plan | None:
         return None if self.nodes is None else [(0, self.nodes), *(self.later_nodes or ())]
 
-    def with_plan(self, plan: Plan, end: float | None = None) -> Self:
-        """The same confirmation on these nodes. From `end` on, it keeps those that it has."""
-        if end and (old := self.plan):
-            plan = [*plan, (end, nodes_at(old, end)), *(stretch for stretch in old if stretch[0] > end)]
+    def with_plan(self, plan: Plan) -> Self:
+        """The same confirmation on these nodes."""
         changes = [later for earlier, later in pairwise(plan) if later[1] != earlier[1]]
         return self.model_copy(update={"nodes": plan[0][1], "later_nodes": changes or None})
 

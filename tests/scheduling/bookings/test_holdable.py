@@ -111,7 +111,7 @@ def test_a_refused_ask_takes_no_room_and_is_tried_again():
     assert (teams.answer("x"), teams.answer("alike")) == (YES, YES)
 
 
-def test_a_refused_edit_leaves_a_booking_as_it_was_and_costs_a_set_its_confirmation():
+def test_a_refused_edit_leaves_a_booking_and_a_set_as_they_were():
     teams = Teams(2)
     admission = Admission(teams)
     assert teams.ask(book("x", 8, 5, 1)) == YES
@@ -119,8 +119,8 @@ def test_a_refused_edit_leaves_a_booking_as_it_was_and_costs_a_set_its_confirmat
     admission.errors = [DENIED] * 2
     for name in ("x", "plain"):
         teams.patch(name, spec={"tasks": [gpus(8, template=TOLERATES)]})
-    assert (teams.answer("x"), teams.answer("plain")) == (("True", "EditRefused"), REFUSED)
-    assert teams.record("plain").confirmation is None
+    assert (teams.answer("x"), teams.answer("plain")) == (("True", "EditRefused"),) * 2
+    assert "denied by a policy" in teams.says("plain")
 
 
 @pytest.mark.parametrize("error", [ApiError(UNREACHABLE, "down"), ApiError(500, "timed out", reason="")])

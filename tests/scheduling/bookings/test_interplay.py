@@ -103,7 +103,6 @@ def test_a_newer_window_gives_way_to_the_anti_affinity_of_an_older_one_that_has_
     teams.add(*(gpu_node(name, labels={ZONE: zone}) for name, zone in zones.items()))
     ask(teams, ruled("older", 1, **pod_term("podAntiAffinity", ZONE)), ruled("newer", 1, **on("n3")))
     teams.delete("n1")
-    teams.restart()
     assert (teams.answer("older"), teams.answer("newer")) == (YES, LOST)
 
 

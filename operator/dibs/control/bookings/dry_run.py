@@ -9,8 +9,9 @@ from typing import NamedTuple
 from dibs.cluster.client import ApiError
 from dibs.control import preflight
 from dibs.control.writers.placeholders import PlaceholderWriter, Refused
-from dibs.model import Cache, Reservation
+from dibs.model import Cache, Reservation, ReservationSet
 from dibs.model.bookings.calendar import Refusal
+from dibs.scheduling.calendar import edits
 from dibs.scheduling.calendar.actions import Confirm, Refuse
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.reservation import asks
@@ -38,10 +39,17 @@ class DryRuns:
         for task in (task for task in yes.rsvset.tasks if task.member.digest not in checked):
             if (outcome := await self._outcome(task.member, now)).refusal:
                 message = f"The members of task {task.name} could not be held. {outcome.refusal}"
-                asked = yes.booking.revision if yes.booking else yes.rsvset.calendar_digest
-                edited = yes.rsvset if yes.rsvset.confirmation and not yes.booking else None
-                return Refuse(Refusal(asked, Reason.HOLD_REFUSED, message, retry_at=outcome.until), edited)
+                asked, withdrawn = self._asked(yes)
+                return Refuse(Refusal(asked, Reason.HOLD_REFUSED, message, retry_at=outcome.until), withdrawn)
         return yes
+
+    def _asked(self, yes: Confirm) -> tuple[str, ReservationSet | None]:
+        """Return what a refusal answers, and the set if it has no confirmed spec to go on with."""
+        if yes.booking:
+            return yes.booking.revision, None
+        if (stored := self._cache.sets.get(yes.rsvset.uid)) and stored.edit:
+            return edits.revision(yes.rsvset), None
+        return yes.rsvset.calendar_digest, yes.rsvset if yes.rsvset.confirmation else None
 
     def _checked_templates(self, yes: Confirm) -> set[str]:
         """Return the digests of the templates that the set is confirmed with already."""

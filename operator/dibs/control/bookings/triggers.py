@@ -27,7 +27,7 @@ from dibs.model.maintenance import Maintenance, claims_differ
 from dibs.model.resource_quotas import ResourceQuota
 from dibs.model.schedules import Span
 from dibs.model.store import latest
-from dibs.scheduling.calendar import placing
+from dibs.scheduling.calendar import placing, recheck
 from dibs.scheduling.conditions import Reason
 
 # The refusals that a claim, a volume or a StorageClass can end.
@@ -138,6 +138,7 @@ class Triggers:
             return
         if old.lost != new.lost or not placing.fits_beside_all(self.cache, key, self.calendar.clock()):
             self._recheck(*new.nodes)  # It may have taken the nodes of newer ones.
+        self.calendar.recheck(recheck.repelled_by(self.cache, key, self.calendar.clock()))
 
     def _recheck(self, *nodes: str) -> None:
         self.calendar.recheck({uid for node in nodes for uid in self.cache.calendar.nodes.get(node, ())})

@@ -1,17 +1,21 @@
 """Stores a confirmation on a set. For a Booking, the set's spec goes in the same write."""
 
+import logging
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from http import HTTPStatus
 
 import orjson
 
 from dibs.api import Json, names
 from dibs.cluster import kinds
-from dibs.cluster.client import JSON_PATCH, Client, ignoring
+from dibs.cluster.client import JSON_PATCH, ApiError, Client, ignoring
 from dibs.model import Cache, ReservationSet
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Entry
 from dibs.scheduling.calendar.actions import Confirm
+
+log = logging.getLogger(__name__)
 
 
 @dataclass
@@ -22,8 +26,20 @@ class ConfirmationWriter:
     async def confirm(self, action: Confirm) -> None:
         """The changes that make room go first, so a kill between two writes leaves nothing overbooked."""
         with self.assuming(action):
-            for step in (*action.before, action):
+            for step in action.before:
+                await self._make_room(step)
+            await self._store(action)
+
+    async def _make_room(self, step: Confirm) -> None:
+        """The asker reads a refusal, so the API server's words on another team's set go only to the log."""
+        try:
+            with ignoring(HTTPStatus.NOT_FOUND):  # A set that is gone is in nobody's way.
                 await self._store(step)
+        except ApiError as error:
+            if not error.refused:
+                raise
+            log.warning("A window cannot be moved", extra={"uid": step.rsvset.uid, "error": str(error)})
+            raise ApiError(HTTPStatus.FORBIDDEN, "a window in its way could not be moved") from error
 
     def assuming(self, action: Confirm) -> AbstractContextManager[None]:
         """Return a context in which reservations keep out of the room that is about to be confirmed."""
