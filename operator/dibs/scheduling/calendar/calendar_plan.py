@@ -148,7 +148,7 @@ def _request(
         answer = replacing.decide(cache, booking, new, answer, now, end)
     if isinstance(answer, No):
         return answer
-    stored = old.confirmation if old and edits.keeps_its_turn(cache, old, new, now) else None
+    stored = old.confirmation if old and edits.keeps_its_turn(cache, old, new, answer, now) else None
     since = stored.since if stored and not seniority.has_just_come_back(booking or new, now) else now
     return Confirm(new, confirmation(cache, new, answer, since, end), before=answer.before)
 

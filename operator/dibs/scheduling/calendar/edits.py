@@ -2,9 +2,12 @@
 
 from collections import Counter
 
-from dibs.model import Cache, ReservationSet, amounts
-from dibs.scheduling.calendar import confirm, horizon
+from dibs.model import Cache, ReservationSet, amounts, queues
+from dibs.model.bookings import calendar
+from dibs.scheduling.calendar import confirm, horizon, limits
+from dibs.scheduling.calendar.confirm import Yes
 from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.sets import member_summary
 
@@ -68,7 +71,28 @@ def changed_in_use(cache: Cache, rsvset: ReservationSet, now: float) -> str:
     return name and f"Owners run in {counts[name]} members of task {name}"
 
 
-def keeps_its_turn(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> bool:
+def keeps_its_turn(cache: Cache, old: ReservationSet, new: ReservationSet, yes: Yes, now: float) -> bool:
     """At another time it is a newcomer, and gives way first if nodes go."""
+    if old.confirmation and _has_unchecked_rivals(cache, new, yes, old.confirmation.since):
+        return False
     spans = horizon.spans_of(new.times, now) if new.times else []
     return any(old.times.spans(*span) for span in spans) if old.times else False
+
+
+def _has_unchecked_rivals(cache: Cache, new: ReservationSet, yes: Yes, since: float) -> bool:
+    """Whether a newer set begins beyond the checked year, on the same nodes or under a shared limit."""
+    if not (yes.checked and new.times and new.times.window(yes.checked)):
+        return False
+    advance = limits.max_advance(cache, new.queue)
+    if advance and advance[0] <= horizon.HORIZON_SECONDS:  # Each later window is a request of its own.
+        return False
+    nodes = {name for counts in yes.plan[-1][1].values() for name in counts} if yes.plan else set()
+    limiting = [queue.name for queue in queues.ancestors(cache.queues, new.queue).queues if queue.limit]
+    view, namespace = Room(cache), calendar.namespace_of(new)
+    return any(
+        not nodes.isdisjoint(entry.nodes)
+        or any(view.within(entry.queue, name) for name in limiting)
+        or (entry.namespace == namespace and cache.resource_quotas.in_namespace[namespace])
+        for entry in cache.calendar.entries.values()
+        if entry.since > since and entry.times.schedule.starts_at >= yes.checked
+    )
