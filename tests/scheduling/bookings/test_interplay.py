@@ -177,6 +177,18 @@ def test_many_tasks_that_must_share_a_node_are_tried_on_few_nodes(monkeypatch):
     assert len(attempts) < 100
 
 
+def test_a_long_request_that_does_not_fit_lists_few_recurring_windows(monkeypatch):
+    teams, sizes, between = Teams(1), [], calendar.Timeline.between
+
+    def counting(*args, **more):
+        sizes.append(len(uses := between(*args, **more)))
+        return uses
+
+    ask(teams, cron("quarters", "*/15 * * * *", "1m"))
+    monkeypatch.setattr(calendar.Timeline, "between", counting)
+    assert ask(teams, book("long", 8, 5, 300 * DAY, "b")) == [NO_ROOM] and max(sizes) < 1000
+
+
 def test_nodes_with_the_same_schedules_are_added_up_once(monkeypatch):
     teams, sums, add_up = Teams(20), [], calendar.peak_during
     ask(teams, cron("daily", "0 9 * * *", "1h", count=160))

@@ -13,9 +13,9 @@ from typing import NamedTuple
 from dibs.api.booking import Nodes, Plan, nodes_at
 from dibs.model import Cache, ReservationSet, amounts
 from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Entry, Use
+from dibs.model.bookings.calendar import Entry, Timeline, Use
 from dibs.model.custom_resource import LATEST
-from dibs.model.schedules import Span, Times, clipped
+from dibs.model.schedules import DAY, Span, Times, clipped
 from dibs.scheduling.calendar import back_to_back, horizon, placing
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.fit import Fit
@@ -87,7 +87,11 @@ def _cluster_has_room(cache: Cache, fit: Fit, span: Span, own: str) -> bool:
     needs = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in fit.tasks)
     scarcest = max(needs.keys() & capacity.keys(), key=lambda name: (needs[name] / capacity[name], name))
     entries = cache.calendar.entries
-    booked = timeline.between(*span) if (timeline := cache.calendar.everywhere.get("")) else []
+    timeline = cache.calendar.everywhere.get("") or Timeline()
+    # Recurring windows count only on the first day, as a year of them takes seconds to add up.
+    first_day = timeline.between(span[0], min(span[1], span[0] + DAY)) if timeline.recurring else []
+    recurring = (use for use in first_day if entries[use.key].times.recurs)
+    booked = [*timeline.between(*span, recurring=False), *recurring]
     changes = Counter[float]()
     for start, end, amount, key in booked:
         if key != own and fit.view.counts(entries[key]):
