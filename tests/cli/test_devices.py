@@ -2,11 +2,25 @@
 
 import pytest
 
+from dibs.cli.calendar import agenda
+from dibs.cli.snapshot import Snapshot
 from dibs.cli.top import usage
 from dibs.cli.why import reports
 from dibs.sandbox.nodes import devices
-from tests.builders import claim_template, claiming, owner, reservation, resource_claim
-from tests.fake.cluster import FakeCluster, node
+from tests.builders import (
+    booking,
+    claim_template,
+    claiming,
+    device_request,
+    owner,
+    queue,
+    reservation,
+    resource_claim,
+    task,
+)
+from tests.fake.bookings import window
+from tests.fake.cluster import START, FakeCluster, node
+from tests.fake.simulation import Simulation
 from tests.harness.gpus import GPUS
 
 
@@ -54,3 +68,19 @@ def test_no_node_fits_a_reservation_whose_claim_template_is_missing(cluster):
         reports.of_reservation(cluster.cache, cluster.objects["r"]["metadata"]["uid"], cluster.now)["nodes"]
         == []
     )
+
+
+def test_a_booking_is_shown_with_its_devices_whether_or_not_it_is_confirmed(cluster):
+    lab = Simulation(*cluster.objects.values(), queue("default", namespaces=["default"]))
+    for store in lab.cache.devices.stores:
+        store.listed = True
+    for name, count in (("four", 4), ("two", 2)):
+        lab.add(claim_template(f"{name}-gpus", device_request(count)))
+        lab.add(
+            booking(name, task("w", 1, {"cpu": 1}, template=claiming(f"{name}-gpus")), schedule=window(1, 1))
+        )
+        lab.settle()
+    windows = agenda.report(lab.cache, None, START, START + 7200)["windows"]
+    assert [(row["confirmed"], row["resources"][GPUS]) for row in windows] == [(True, "4"), (False, "2")]
+    rows = usage.with_bookings(Snapshot(lab.cache, [], []), None, START)["bookings"]
+    assert [row["resources"][GPUS]["total"] for row in rows] == ["4", "2"]

@@ -1,16 +1,20 @@
 """What `dibs maintain` reads, and whether its dry run foretells what the operator then does."""
 
+import asyncio
 import copy
 from datetime import UTC
 
 import pytest
 from typer.testing import CliRunner
 
+from dibs.cli import connection, snapshot
 from dibs.cli.main import app
 from dibs.cli.maintain import steps, view
+from dibs.cli.why import reports
+from dibs.cli.why import view as why_view
 from tests.builders import owner, reservation
 from tests.fake.bookings import GPU, HOUR, book
-from tests.fake.cluster import START, FakeCluster
+from tests.fake.cluster import START, FakeCluster, node
 from tests.fake.maintenance import Maintained
 
 
@@ -60,7 +64,7 @@ def test_of_two_bookings_the_older_gets_the_one_free_node(capsys):
     shown = capsys.readouterr()
     assert "a/new   would be displaced: no other node has room\nBooking   a/old   would move" in shown.out
     assert shown.err == "dibs: No node is named typo\n"
-    view.tell_outcome(cluster.objects["m"], UTC, None)
+    view.tell_outcome(cluster.objects["m"], [], UTC, None)
     assert "a/new   displaced: no other node has room" in capsys.readouterr().out
 
 
@@ -88,6 +92,54 @@ def test_two_reservations_do_not_both_count_on_the_same_room():
 
 def test_a_window_that_dibs_has_not_answered_is_not_called_clear(capsys):
     stored = FakeCluster(steps.draft("m", ["n1"], {}, START, HOUR)).objects["m"]
-    view.tell_outcome(stored, UTC, None)
+    view.tell_outcome(stored, [], UTC, None)
     shown = capsys.readouterr()
     assert "Nobody" not in shown.out and "has not answered" in shown.err
+
+
+def test_it_says_who_has_moved_and_why_says_who_could_not(capsys):
+    cluster = Maintained(3)
+    for name, start in (("old", 9), ("new", 9), ("before", 1)):
+        cluster.ask(book(name, 8, start, 2))
+        cluster.now += 1
+    nodes = [*cluster.nodes_of("old"), *cluster.nodes_of("new")]
+    manifest = steps.draft("m", nodes, {}, START + 10 * HOUR, 2 * HOUR)
+    seen = FakeCluster(*copy.deepcopy(list(cluster.objects.values())))
+    before = steps.in_the_way(seen.cache, manifest, cluster.now)
+    assert steps.moved(before, FakeCluster(copy.deepcopy(manifest)).objects["m"]) == []
+    cluster.apply(manifest)
+    view.tell_outcome(cluster.objects["m"], steps.moved(before, cluster.objects["m"]), UTC, None)
+    assert capsys.readouterr().out.endswith(
+        "a/new   displaced: no other node has room\nBooking   a/old   moved\n"
+    )
+
+    explained = why_view.of_maintenance(reports.of_maintenance(cluster.cache.maintenance["m"])).plain
+    assert "False (Displacing)" in explained and ", ".join(sorted(nodes)) in explained
+    assert "a/new" in explained.splitlines()[-1] and explained.endswith("no other node has room")
+
+
+@pytest.mark.parametrize(
+    ("flags", "saying"),
+    [
+        ("n1 typo", "NODE: No node is named typo"),
+        ("-l rack=typo", "--node-selector: No node has"),
+        ("n1", ""),
+        ("typo --allow-missing", ""),
+    ],
+)
+def test_no_window_is_made_for_nodes_that_do_not_exist(flags, saying, monkeypatch):
+    cluster, made = FakeCluster(node("n1")), []
+
+    async def fill(client, kind, store):
+        store.take(cluster.objects["n1"])
+        return [kind]
+
+    async def create(_, manifest, deadline):
+        made.append(manifest)
+        return FakeCluster(manifest).objects["m"]
+
+    monkeypatch.setattr(snapshot, "fill_if_allowed", fill)
+    monkeypatch.setattr(steps, "create", create)
+    monkeypatch.setattr(connection, "run", lambda act, *_: asyncio.run(act(connection.Connection(None, ""))))
+    done = CliRunner().invoke(app, ["maintain", "--name", "m", "--for", "1h", "-o", "json", *flags.split()])
+    assert (done.exit_code, len(made)) == ((1, 0) if saying else (0, 1)) and saying in done.stderr

@@ -8,10 +8,10 @@ from dibs.api import names
 from dibs.cli import snapshot
 from dibs.cli.top import usage
 from dibs.cli.top import view as top_view
-from dibs.cli.why import bookings, view
+from dibs.cli.why import bookings, sets_and_queues, view
 from dibs.model.custom_resource import instant
 from tests.builders import booking, pod, reservation_set, task
-from tests.fake.bookings import GPU, Teams, book, gpus
+from tests.fake.bookings import GPU, Teams, book, gpus, window
 from tests.fake.cluster import START, FakeCluster
 
 WINDOW = {"start": instant(START + 60), "end": instant(START + 3660)}
@@ -154,3 +154,31 @@ def test_why_says_once_that_an_unprotected_pod_is_outside():
         "It was bound to n1, outside any reservation, so the class dibs-owner does not protect it. "
         in why(*team({}), manifest)
     )
+
+
+def explained(cluster, seen):
+    return view.of_booking(bookings.of_booking(seen, cluster.cache.bookings["b"], START)).plain
+
+
+@pytest.mark.parametrize(("reason", "label"), [("Blocked", "Blocked:"), ("MayOverstay", "Risk:")])
+def test_why_says_blocked_only_of_a_booking_that_is(reason, label):
+    lines = explained(*team(said(Blocked=reason))).splitlines()
+    assert [line.split()[0] for line in lines if "Because" in line] == [label]
+
+
+@pytest.mark.parametrize(("reason", "warns"), [("Confirmed", False), ("CapacityLost", True)])
+def test_why_promises_no_start_to_a_booking_that_has_lost_its_room(reason, warns):
+    assert ("No room is booked" in explained(*team(said(Confirmed=reason, Ready="Scheduled")))) == warns
+
+
+def test_why_states_no_amount_for_a_template_that_cannot_be_read():
+    cluster, seen = team({}, schedule=window(1, 1), idleTimeout="soon")
+    assert "Task:" in explained(cluster, seen) and "Each reserves" not in explained(cluster, seen)
+
+
+def test_why_writes_the_times_of_a_set_as_those_of_a_booking():
+    teams = Teams(1)
+    teams.ask(reservation_set("s", gpus(8), schedule=window(5, 1), ttl="10h"))
+    shown = view.of_set(sets_and_queues.of_set(teams.cache, teams.cache.sets["s"], START)).plain
+    timed = [line for line in shown.splitlines() if line.startswith(("Next window", "Expires"))]
+    assert [" 2027-01-1" in line and ":00Z" not in line for line in timed] == [True, True]

@@ -2,10 +2,11 @@
 
 import pytest
 
+from dibs.cli.snapshot import Snapshot
 from dibs.cli.top import usage, view
 from dibs.model.custom_resource import instant
 from tests.builders import pod, reservation, reservation_set
-from tests.fake.cluster import START, FakeCluster, node
+from tests.fake.cluster import START, FakeCluster, maintenance, node
 
 
 def test_a_node_is_split_into_used_held_and_free():
@@ -47,3 +48,17 @@ def test_a_bar_hides_no_share(shares, drawn):
 @pytest.mark.parametrize(("seconds", "shown"), [(-5, "0s"), (61, "1m1s"), (5400, "1h30m"), (90000, "1d1h")])
 def test_time_left(seconds, shown):
     assert view.time_left(instant(START + seconds), START) == shown
+
+
+def test_a_node_tells_of_its_present_and_its_next_maintenance():
+    cluster = FakeCluster(node(), node("n2"), node("n3"))
+    cluster.add(maintenance("now", "n1", start=START - 60, duration="1h"))
+    cluster.add(maintenance("later", "n1", "n2", start=START + 7200, duration="1h"))
+    cluster.add(maintenance("over", "n3", start=START - 7200, duration="1h"))
+    shown = view.render(usage.with_bookings(Snapshot(cluster.cache, [], []), None, START), START).plain
+    rows = [line.split(maxsplit=7) for line in shown.splitlines() if " cpu " in line]
+    assert [(row[1], row[-1].strip()) for row in rows] == [
+        ("maintenance", "now ends in 59m0s; later starts in 2h0m, ends in 3h0m"),
+        ("ready", "later starts in 2h0m, ends in 3h0m"),
+        ("ready", "-"),
+    ]

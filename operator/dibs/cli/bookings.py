@@ -1,7 +1,7 @@
 """What several commands say of a booking. All of it is known from the booking's own namespace."""
 
 from dibs.api import Json
-from dibs.model import Amounts, Booking, CustomResource, Pod, amounts
+from dibs.model import Amounts, Booking, Cache, CustomResource, Pod, amounts
 from dibs.model.bookings import records
 from dibs.model.custom_resource import seconds
 from dibs.model.schedules import Window
@@ -21,14 +21,15 @@ def tasks(booking: Booking) -> list[Task]:
     return [] if booking.spec_error else booking.wanted(booking.status.queue or "").tasks
 
 
-def total(booking: Booking) -> Amounts:
+def total(booking: Booking, cache: Cache | None = None) -> Amounts:
     """What is confirmed, or else what it asks for."""
-    asked = (amounts.times(shape(task), task.replicas) for task in tasks(booking))
+    asked = (amounts.times(shape(task, cache), task.replicas) for task in tasks(booking))
     return amounts.parse(booking.status.booked) or amounts.total(asked)
 
 
-def shape(task: Task) -> Amounts:
-    return without_pods(task.member.template.requests)
+def shape(task: Task, cache: Cache | None) -> Amounts:
+    """What one member takes, with the devices of those claim templates that are in the cache."""
+    return without_pods(cache.amount(task.member) if cache else task.member.template.requests)
 
 
 def without_pods(amount: Amounts) -> Amounts:

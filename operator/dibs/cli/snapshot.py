@@ -93,6 +93,11 @@ async def take_or_own(cluster: Connection, *only: Kind) -> Snapshot:
         await fill(client, kinds.BOOKINGS, cache.bookings, namespace),
         await fill(client, kinds.PODS, cache.pods, namespace),
     ]
+    for kind, claims in (
+        (kinds.CLAIM_TEMPLATES, cache.devices.templates),
+        (kinds.RESOURCE_CLAIMS, cache.devices.claims),
+    ):
+        informers += await fill_if_allowed(client, kind, claims, namespace)
     return Snapshot(cache, informers, [], namespace, reservation_of)
 
 
@@ -123,6 +128,16 @@ async def fill(client: Client, kind: Kind, store: Store[Any], namespace: str = "
     except ApiError as error:
         if error.code != 404:
             raise
-        if kind != kinds.MAINTENANCE:  # An earlier release has no such kind, and so no maintenance.
+        if kind not in (kinds.MAINTENANCE, *kinds.DRA):  # An earlier release of dibs or Kubernetes has none.
             raise Failure(NO_BOOKINGS) from error
     return informer
+
+
+async def fill_if_allowed(
+    client: Client, kind: Kind, store: Store[Any], namespace: str = ""
+) -> list[Informer]:
+    """Return the informer, or none if the user may not list the kind or the cluster does not serve it."""
+    with ignoring(403):
+        informer = await fill(client, kind, store, namespace)
+        return [informer] if store.listed else []
+    return []

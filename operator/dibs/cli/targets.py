@@ -40,7 +40,7 @@ CRON_JOB = Resource("cronjob", Kind("/apis/batch/v1", "cronjobs"), "cj")
 NODE = Resource("node", kinds.NODES, namespaced=False)
 NAMESPACE = Resource("namespace", kinds.NAMESPACES, namespaced=False)
 
-EXPLAINED = (POD, RESERVATION, SET, QUEUE, BOOKING, DEPLOYMENT, STATEFUL_SET, JOB, CRON_JOB)
+EXPLAINED = (POD, RESERVATION, SET, QUEUE, BOOKING, MAINTENANCE, DEPLOYMENT, STATEFUL_SET, JOB, CRON_JOB)
 WORKLOADS = (DEPLOYMENT, STATEFUL_SET, JOB, CRON_JOB, POD)
 
 

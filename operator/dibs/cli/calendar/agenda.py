@@ -87,10 +87,10 @@ def _of_booking(cache: Cache, booking: Booking, start: int, end: int) -> list[Js
     elif not booking.live:
         return []
     elif not (standing and times):  # The status has only one window of what stands.
-        stated, total = bookings.window(booking), bookings.total(booking)
+        stated, total = bookings.window(booking), bookings.total(booking, cache)
         windows = [stated] if stated and stated.start < end and stated.end > start else []
     else:
-        total, windows = bookings.total(booking), _windows(times, start, end)
+        total, windows = bookings.total(booking, cache), _windows(times, start, end)
     return [_window(booking, booking.status.queue or "", total, times, each) for each in windows]
 
 

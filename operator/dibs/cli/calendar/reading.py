@@ -21,8 +21,9 @@ async def read(cluster: Connection, only_own: bool) -> tuple[Cache, Outlook | No
             await snapshot.fill(cluster.client, kinds.SETS, cache.sets)
     if not everyone:
         await snapshot.fill(cluster.client, kinds.BOOKINGS, cache.bookings, cluster.namespace)
-    with ignoring(403):
-        await snapshot.fill(cluster.client, kinds.MAINTENANCE, cache.maintenance)
+    await snapshot.fill_if_allowed(cluster.client, kinds.MAINTENANCE, cache.maintenance)
+    where = "" if everyone else cluster.namespace
+    await snapshot.fill_if_allowed(cluster.client, kinds.CLAIM_TEMPLATES, cache.devices.templates, where)
     return cache, await _outlook(cluster)
 
 

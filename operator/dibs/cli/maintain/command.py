@@ -28,6 +28,9 @@ def maintain(
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show who would move or be displaced, and change nothing.")
     ] = False,
+    allow_missing: Annotated[
+        bool, typer.Option("--allow-missing", help="Accept a name or a selector that matches no node yet.")
+    ] = False,
     output: options.Output = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
@@ -51,11 +54,13 @@ def maintain(
         manifest = steps.draft(name, node_names, labels, start, duration)
 
         async def act(cluster: connection.Connection) -> None:
+            if not allow_missing:
+                await steps.check_nodes(cluster, manifest)
             if dry_run:
                 view.tell_preview(await steps.rehearse(cluster, manifest), zone, output)
             else:
-                view.tell_outcome(
-                    await steps.create(cluster, manifest, time.monotonic() + patience), zone, output
-                )
+                before = [] if output else await steps.look(cluster, manifest)
+                stored = await steps.create(cluster, manifest, time.monotonic() + patience)
+                view.tell_outcome(stored, steps.moved(before, stored), zone, output)
 
         connection.run(act, context, kubeconfig, None)

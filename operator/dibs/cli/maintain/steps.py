@@ -9,9 +9,11 @@ from dibs.cli import errors, snapshot, targets, times
 from dibs.cli.connection import Connection
 from dibs.cli.maintain import preview
 from dibs.cluster import kinds
+from dibs.cluster.client import ignoring
+from dibs.cluster.installation import Installation
 from dibs.model import Cache, Maintenance, maintenance
 from dibs.model.custom_resource import instant
-from dibs.scheduling.calendar.maintenance import plan
+from dibs.scheduling.calendar.maintenance import conflicts, plan
 from dibs.scheduling.conditions import Reason
 
 POLL_SECONDS = 0.2
@@ -29,6 +31,49 @@ def draft(name: str, nodes: list[str], labels: dict[str, str], start: float, dur
     }
 
 
+def _put(cache: Cache, manifest: Json) -> Maintenance:
+    cache.maintenance.take(
+        {**manifest, "metadata": {**manifest["metadata"], "uid": "draft", "resourceVersion": "1"}}
+    )
+    return cache.maintenance["draft"]
+
+
+async def check_nodes(cluster: Connection, manifest: Json) -> None:
+    """A window on no node is Clear at once, which is the signal to drain."""
+    cache, anyway = Installation().blank_cache(), "add --allow-missing to go on all the same"
+    if not await snapshot.fill_if_allowed(cluster.client, kinds.NODES, cache.nodes):
+        raise errors.Failure(f"you may not list nodes, so they cannot be checked: {anyway}")
+    drafted = _put(cache, manifest)
+    if warning := plan.unmatched(cache, drafted):
+        cause = f"NODE: {warning}" if drafted.node_names else "--node-selector: No node has these labels"
+        raise errors.Failure(f"{cause}. Mend that, or {anyway}")
+
+
+async def look(cluster: Connection, manifest: Json) -> list[Json]:
+    """Who is in the way before the window is made."""
+    with ignoring(403):
+        return in_the_way((await snapshot.take(cluster.client)).cache, manifest, time.time())
+    errors.warn("what moves is left out, as you may not list reservations and pods")
+    return []
+
+
+def in_the_way(cache: Cache, manifest: Json, now: float) -> list[Json]:
+    """This changes the cache."""
+    return [conflict.identity for conflict in conflicts.current(cache, _put(cache, manifest), now)]
+
+
+def moved(before: list[Json], stored: Json) -> list[Json]:
+    """Those who were in the way and no longer are. Nobody, unless the status names all who still are."""
+    window = maintenance.parse(stored)
+    staying = [row.as_json() for row in window.status.displaced or ()]
+    if (
+        window.reason not in (Reason.CLEAR, Reason.DISPLACING)
+        or len(staying) != window.status.displaced_count
+    ):
+        return []
+    return [who for who in before if not any(who.items() <= row.items() for row in staying)]
+
+
 async def rehearse(cluster: Connection, manifest: Json) -> Json:
     await cluster.create(manifest, dryRun="All")
     seen = await snapshot.take(cluster.client)
@@ -41,21 +86,18 @@ async def rehearse(cluster: Connection, manifest: Json) -> Json:
 
 def report(cache: Cache, manifest: Json, now: float) -> Json:
     """What would come of the manifest. This changes the cache."""
-    cache.maintenance.take(
-        {**manifest, "metadata": {**manifest["metadata"], "uid": "draft", "resourceVersion": "1"}}
-    )
-    drafted = cache.maintenance["draft"]
-    conflicts = preview.expected(cache, drafted, now)
+    drafted = _put(cache, manifest)
+    expected = preview.expected(cache, drafted, now)
     return {
         "maintenanceWindow": manifest,
         "nodes": sorted(cache.nodes_under(drafted)),
         "warning": plan.unmatched(cache, drafted),
         "moved": [
             {**conflict.identity, "at": instant(conflict.at)}
-            for conflict in conflicts
+            for conflict in expected
             if not conflict.obstacle
         ],
-        "displaced": [conflict.displaced.as_json() for conflict in conflicts if conflict.obstacle],
+        "displaced": [conflict.displaced.as_json() for conflict in expected if conflict.obstacle],
     }
 
 

@@ -26,9 +26,9 @@ def tell_preview(report: Json, zone: tzinfo | None, form: Format | None) -> None
         output.dump(report, form)
     else:
         nodes = node_names({"nodes": report["nodes"], "nodeCount": len(report["nodes"])})
-        rows = [[*_subject(moved), "would move"] for moved in report["moved"]]
+        rows = [[*subject(moved), "would move"] for moved in report["moved"]]
         displaced = [
-            [*_subject(row), f"would be displaced: {CAUSES[row['reason']]}"] for row in report["displaced"]
+            [*subject(row), f"would be displaced: {CAUSES[row['reason']]}"] for row in report["displaced"]
         ]
         _print(
             f"Dry run: {_when(report['maintenanceWindow'], zone)}, nodes: {nodes}",
@@ -39,20 +39,19 @@ def tell_preview(report: Json, zone: tzinfo | None, form: Format | None) -> None
         errors.warn(report["warning"])
 
 
-def tell_outcome(stored: Json, zone: tzinfo | None, form: Format | None) -> None:
+def tell_outcome(stored: Json, moved: Sequence[Json], zone: tzinfo | None, form: Format | None) -> None:
     window, status = maintenance.parse(stored), stored.get("status") or {}
     if form:
         output.dump(stored, form)
     else:
         nodes = node_names({"nodes": [], **status}) if "nodeCount" in status else "not counted"
-        rows = [
-            [*_subject(row), f"displaced: {CAUSES[row['reason']]}"] for row in status.get("displaced", ())
-        ]
+        rows = [[*subject(row), f"displaced: {CAUSES[row['reason']]}"] for row in status.get("displaced", ())]
         unlisted = status.get("displacedCount", 0) - len(rows)
+        rows += [[*subject(row), "moved"] for row in moved]
         _print(
             f"maintenancewindow/{window.name} created: {_when(stored, zone)}, nodes: {nodes}",
             output.table(["KIND", "NAME", "OUTCOME"], rows),
-            [output.text(f"... and {unlisted} more", "dim")] if unlisted else [],
+            [output.text(f"... and {unlisted} more are displaced", "dim")] if unlisted else [],
             [output.text("Nobody is displaced.")] if window.ready else [],
         )
     if warning := window.condition(conditions.WARNING).message:
@@ -63,7 +62,7 @@ def tell_outcome(stored: Json, zone: tzinfo | None, form: Format | None) -> None
         errors.warn(f"some moves are still under way: see kubectl get maintenancewindow {window.name}")
 
 
-def _subject(row: Json) -> list[str]:
+def subject(row: Json) -> list[str]:
     return [row["kind"], "/".join(filter(None, (row.get("namespace"), row["name"])))]
 
 

@@ -20,7 +20,7 @@ from dibs.model import (
     queues,
 )
 from dibs.model.custom_resource import instant
-from dibs.model.devices.requests import OF_CLASS
+from dibs.model.devices.requests import OF_CLASS, without_classes
 from dibs.scheduling import conditions
 from dibs.scheduling.colocation import node_pods
 from dibs.scheduling.fit import resources
@@ -57,11 +57,31 @@ def with_bookings(seen: Snapshot, namespace: str | None, now: float) -> Json:
     unprotected = sorted(
         (pod for pod in lapsed if namespace in (None, pod.namespace)), key=attrgetter("title")
     )
+    held = report(seen.cache, namespace)
     return {
-        **report(seen.cache, namespace),
+        **held,
+        "nodes": [
+            row | _maintenance(seen.cache, seen.cache.nodes[row["name"]], now) for row in held["nodes"]
+        ],
         "bookings": found,
         "unprotected": [_of_unprotected(seen.cache, pod) for pod in unprotected],
         "onlyNamespace": seen.namespace,
+    }
+
+
+def _maintenance(cache: Cache, node: Node, now: float) -> Json:
+    """Of the node's windows: the open one that ends last, and the next to start."""
+    present, coming = [], []
+    for planned in cache.maintenance.on_node(node):
+        if planned.times and (window := planned.times.window(now)):
+            if window.start <= now:
+                present.append((window.end, planned.name, window))
+            if following := planned.times.schedule.starting_after(now):
+                coming.append((following.start, planned.name, following))
+    chosen = {"maintenance": max(present, default=None), "nextMaintenance": min(coming, default=None)}
+    return {
+        key: best and {"name": best[1], "start": instant(best[2].start), "end": instant(best[2].end)}
+        for key, best in chosen.items()
     }
 
 
@@ -80,10 +100,12 @@ def _of_unprotected(cache: Cache, pod: Pod) -> Json:
 def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     """From its status and its pods, which is all that a team can read."""
     owners, tasks = seen.owners(booking), bookings.tasks(booking)
-    requested = {name for task in tasks for name in bookings.shape(task)}  # which DRA devices are not
-    total = {name: value for name, value in bookings.total(booking).items() if name in requested}
-    used, counts = amounts.of(owners), {each.name: each.available for each in booking.status.tasks or ()}
-    kept = amounts.total(amounts.times(bookings.shape(t), counts.get(t.name) or 0) for t in tasks)
+    cache, total = seen.cache, bookings.total(booking, seen.cache)
+    if not (cache.devices.templates.listed and cache.devices.claims.listed):  # Their use is then unknown.
+        total = without_classes(total)
+    used = cache.devices.with_claims(owners)
+    counts = {each.name: each.available for each in booking.status.tasks or ()}
+    kept = amounts.total(amounts.times(bookings.shape(t, cache), counts.get(t.name) or 0) for t in tasks)
     missing = amounts.parse(booking.status.missing)
     # A member that takes one owner after another keeps what they leave of it, even while it is not Ready.
     reusable = booking.live and booking.status.current_window and booking.status.in_use is not None

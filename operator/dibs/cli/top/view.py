@@ -115,14 +115,33 @@ def _lending(nodes: list[Json], marks: str) -> list[Text]:
     return table(["LENDER", "BASIS", "BORROWERS", "RESOURCE", "", "LENT", "OFFERED"], rows)
 
 
+def _nodes(nodes: list[Json], now: float, marks: str) -> list[Text]:
+    rows: list[list[str | Text]] = []
+    planned = {
+        node["name"]: "; ".join(
+            f"{window['name']} {_window(window, now)}"
+            for key in ("maintenance", "nextMaintenance")
+            if (window := node.get(key))
+        )
+        for node in nodes
+    }
+    last = ["MAINTENANCE"] if any(planned.values()) else []
+    for node in nodes:
+        status = ", ".join(filter(None, (node.get("maintenance") and "maintenance", node["trouble"])))
+        when = [planned[node["name"]] or "-"] if last else []
+        rows += [
+            [*row, *when]
+            for row in _rows([node["name"], status or "ready"], node["resources"], "free", marks)
+        ]
+    return table(["NODE", "STATUS", "RESOURCE", "", "USED", "HELD", "FREE", *last], rows)
+
+
 def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
-    reservations, nodes = [], []
+    reservations = []
     for each in report["reservations"]:
         reason = each["reason"] or each["phase"] or "-"
         lead = [each["name"], reason, each["node"] or "-", time_left(each["expiresAt"], now)]
         reservations += list(_rows(lead, each["resources"], "missing", marks))
-    for each in report["nodes"]:
-        nodes += list(_rows([each["name"], each["trouble"] or "ready"], each["resources"], "free", marks))
     figures = ["RESOURCE", "", "USED", "HELD"]
     legend = zip(marks, ("used", "held idle", "free, or missing from a reservation"), STYLES, strict=True)
     booked, own = _bookings(report.get("bookings", []), now, marks), report.get("onlyNamespace")
@@ -134,7 +153,7 @@ def render(report: Json, now: float, marks: str = BLOCKS) -> Text:
         table(["RESERVATION", "STATUS", "NODE", "TIME LEFT", *figures, "MISSING"], reservations)
         or ([] if own and booked else none),
         _unprotected(report.get("unprotected", [])),
-        table(["NODE", "STATUS", *figures, "FREE"], nodes),
+        _nodes(report["nodes"], now, marks),
         _lending(report["lending"], marks),
         [Text("   ").join(Text.assemble((mark, style), f" {meaning}") for mark, meaning, style in legend)],
     )

@@ -39,15 +39,17 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     unbound = (pod for pod in cache.pods.values() if not (pod.node or pod.deleting or pod.finished))
     tasks, rsvset = bookings.tasks(booking), cache.sets.of_booking.get(booking.uid)
     waiting = [(pod, own) for pod in unbound if (own := bookings.owned(tasks, pod))]
+    blocked = booking.condition(conditions.BLOCKED)
     has_its_room = booking.condition(conditions.CONFIRMED).reason in (Reason.CONFIRMED, Reason.AUTOSCALED)
     return {
         "booking": f"{booking.namespace}/{booking.name}",
         "phase": booking.phase or "",
         "confirmed": bookings.confirmation(booking),
         **reports.readiness(booking),
-        "blocked": booking.condition(conditions.BLOCKED).message or "",
+        "blocked": (blocked.status == "True" and blocked.message) or "",
+        "risk": (blocked.status == "False" and blocked.message) or "",
         **{key: status.get(key) for key in ("queue", "window", "firstFreeAt")},
-        "tasks": [_task(task, counts.get(task.name, {})) for task in tasks],
+        "tasks": [_task(cache, task, counts.get(task.name, {})) for task in tasks],
         "owners": [
             {
                 "pod": pod.title,
@@ -57,7 +59,7 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
             for pod in sorted(seen.owners(booking), key=lambda pod: pod.title)
         ],
         "waiting": [
-            {"pod": pod.title, "cause": _objection(booking, own, pod, now) or _condition(pod)}
+            {"pod": pod.title, "cause": _objection(cache, booking, own, pod, now) or _condition(pod)}
             for pod, own in sorted(waiting, key=lambda each: each[0].title)
         ],
         "daemonSets": daemon_sets.in_the_way(cache, tasks) if booking.live and not has_its_room else [],
@@ -65,10 +67,10 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     }
 
 
-def _task(task: Task, counts: Json) -> Json:
+def _task(cache: Cache, task: Task, counts: Json) -> Json:
     return {
         "name": task.name,
-        "reserves": amounts.render(bookings.shape(task)),
+        "reserves": amounts.render(bookings.shape(task, cache)),
         "ownerRules": [owner_rules.describe(rule) for rule in task.member.rules],
         **{key: counts.get(key, task.replicas if key == "replicas" else 0) for key in COUNTS},
     }
@@ -78,16 +80,18 @@ def _condition(pod: Pod) -> str:
     return f"{pod.pending.reason}: {pod.pending.message}" if pod.pending and pod.pending.reason else ""
 
 
-def _objection(booking: Booking, own: list[Task], pod: Pod, now: float) -> str:
+def _objection(cache: Cache, booking: Booking, own: list[Task], pod: Pod, now: float) -> str:
     """What keeps an owner out, as far as the booking itself shows."""
     if not booking.live:
         return f"it is {'being deleted' if booking.deleting else booking.phase}"
     if not bookings.confirmed(booking):
         said = booking.condition(conditions.CONFIRMED)
         return f"it is not confirmed ({said.reason}): {said.message}" if said.type else "it has no answer yet"
-    if not (pod.requires_reservation or any(bookings.shape(t).keys() & pod.requests.keys() for t in own)):
+    if not (
+        pod.requires_reservation or any(bookings.shape(t, cache).keys() & pod.requests.keys() for t in own)
+    ):
         return "it reserves nothing that the pod requests"
-    beyond = (amounts.subtract(pod.requests, bookings.shape(task)) for task in own)
+    beyond = (amounts.subtract(pod.requests, bookings.shape(task, cache)) for task in own)
     devices = [{name: value for name, value in each.items() if "/" in name} for each in beyond]
     if all(devices):
         return (
@@ -108,7 +112,7 @@ def prospects(cache: Cache, pod: Pod, now: float) -> list[Json]:
     for booking in sorted(here, key=lambda each: (bookings.window(each) or (), each.name)):
         tasks = bookings.tasks(booking)
         if own := bookings.owned(tasks, pod):
-            cause = _objection(booking, own, pod, now)
+            cause = _objection(cache, booking, own, pod, now)
         else:
             rules = [rule for task in tasks for rule in task.member.rules]
             cause = owner_rules.nearest(rules, pod)[1] if rules else booking.spec_error

@@ -15,7 +15,7 @@ def why(
         str,
         typer.Argument(
             help="pod/NAME, booking/NAME, reservation/NAME, reservationset/NAME, reservationqueue/NAME, "
-            "or a workload of any kind, such as deployment/NAME.",
+            "maintenancewindow/NAME, or a workload of any kind, such as deployment/NAME.",
             autocompletion=completion.first_word(EXPLAINED),
         ),
     ],
@@ -28,14 +28,17 @@ def why(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Explain a pod, workload, booking, reservation, set or queue: the rule that each candidate fails."""
+    """Explain a pod, workload, booking, reservation, set, queue or maintenance window."""
     with errors.reported():
         resource, wanted = targets.parse_any(target, name, EXPLAINED)
         from dibs.cli import connection, snapshot
         from dibs.cli.output import console, dump
         from dibs.cli.why import bookings, reports, sets_and_queues, view, workloads
+        from dibs.model import maintenance
 
         async def explain(cluster: connection.Connection) -> Json:
+            if resource is targets.MAINTENANCE:
+                return reports.of_maintenance(maintenance.parse(await cluster.get(resource, wanted)))
             namespaced = isinstance(resource, str) or resource.namespaced
             seen = await (snapshot.take_or_own(cluster) if namespaced else snapshot.take(cluster.client))
             raw = await cluster.get(resource, wanted)

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from dibs.api import Json, names
 from dibs.cli.why import owner_rules
-from dibs.model import Cache, CustomResource, Pod, ReservationInfo, amounts
+from dibs.model import Cache, CustomResource, Maintenance, Pod, ReservationInfo, amounts
 from dibs.model.custom_resource import instant
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
@@ -26,6 +26,7 @@ OUTCOMES = {
     Outcome.DECLINE: "dibs declines it: {}",
     Outcome.LEAVE: "dibs leaves it to kube-scheduler: {}",
 }
+UNBOOKED = ". No room is booked for it, so it may get none then either"
 IGNORED = f"the pod has the label {names.IGNORED}"
 
 
@@ -154,11 +155,25 @@ def _candidate(info: ReservationInfo, unfit_reason: UnfitReason | None) -> Json:
 
 def readiness(about: CustomResource) -> Json:
     unseen = "It has no status yet. If that lasts, dibs is not running."
+    # Ready only tells of the clock then, and would pass for a promise.
+    unbooked = about.reason == Reason.SCHEDULED and about.condition(conditions.CONFIRMED).status == "False"
     return {
         "ready": about.ready,
         "reason": about.reason,
-        "message": about.message or unseen,
+        "message": (about.message or unseen) + (UNBOOKED if unbooked else ""),
         "warning": about.condition(conditions.WARNING).message or "",
+    }
+
+
+def of_maintenance(window: Maintenance) -> Json:
+    """From its status, which lists only the first of many nodes and of many who are displaced."""
+    status = window.status.as_json()
+    return {
+        "maintenanceWindow": window.name,
+        "phase": window.phase or "",
+        **readiness(window),
+        **{key: status.get(key) for key in ("window", "nodeCount", "displacedCount")},
+        **{key: status.get(key, []) for key in ("nodes", "displaced")},
     }
 
 

@@ -6,6 +6,8 @@ from rich.text import Text
 
 from dibs.api import Json
 from dibs.cli import targets, times
+from dibs.cli.calendar.view import node_names
+from dibs.cli.maintain.view import CAUSES, subject
 from dibs.cli.output import capped, paragraphs, table, text
 from dibs.model import pods, terms
 
@@ -20,6 +22,14 @@ GROUP_RULES = (
 
 def _amounts(stated: Json) -> str:
     return ", ".join(f"{name} {value}" for name, value in stated.items()) or "nothing"
+
+
+def _local(time: str | None) -> str:
+    return times.shown(pods.timestamp(time)) if time else ""
+
+
+def _span(window: Json | None) -> str:
+    return f"{_local(window['start'])} to {_local(window['end'])}" if window else ""
 
 
 def _fields(*pairs: tuple[str, str | None]) -> list[Text]:
@@ -98,7 +108,7 @@ def of_reservation(report: Json) -> Text:
             ("Queue", report["queue"]),
             ("Node", report["node"]),
             ("Reserves", _amounts(report["reserved"])),
-            ("Expires", report["expiresAt"] or "never"),
+            ("Expires", _local(report["expiresAt"]) or "never"),
             *(("For pods with", rule) for rule in report["ownerRules"]),
         ),
         _nodes(report["nodes"]),
@@ -116,7 +126,7 @@ def _task(task: Json) -> list[Text]:
     return _fields(
         ("Task", task["name"]),
         ("Members", counts.format_map(task)),
-        ("Each reserves", _amounts(task["reserves"])),
+        ("Each reserves", _amounts(task["reserves"]) if task["reserves"] else ""),
         *(("For pods with", rule) for rule in task["ownerRules"]),
     ) + _nodes(task.get("nodes", []))
 
@@ -136,21 +146,18 @@ def _daemon_sets(report: Json) -> list[Text]:
 
 
 def of_set(report: Json) -> Text:
-    def span(key: str) -> str | None:
-        return report[key] and "{start} to {end}".format_map(report[key])
-
     return paragraphs(
         _fields(
             ("Set", report["set"]),
             ("Phase", report["phase"]),
             *_confirmed(report),
-            ("First free", report["firstFreeAt"]),
+            ("First free", _local(report["firstFreeAt"])),
             *_readiness(report),
             ("Queue", report["queue"]),
             ("Min available", str(report["minAvailable"])),
-            ("Window", span("currentWindow")),
-            ("Next window", span("nextWindow")),
-            ("Expires", report["expiresAt"] or "never"),
+            ("Window", _span(report["currentWindow"])),
+            ("Next window", _span(report["nextWindow"])),
+            ("Expires", _local(report["expiresAt"]) or "never"),
         ),
         *map(_task, report["tasks"]),
         _daemon_sets(report),
@@ -158,20 +165,18 @@ def of_set(report: Json) -> Text:
 
 
 def of_booking(report: Json) -> Text:
-    def local(time: str | None) -> str:
-        return times.shown(pods.timestamp(time)) if time else ""
-
-    window, rsvset = report["window"], report["set"]
+    rsvset = report["set"]
     late = sum(each["overstays"] for each in report["owners"])
     return paragraphs(
         _fields(
             ("Booking", report["booking"]),
             ("Phase", report["phase"]),
             *_confirmed(report),
-            ("First free", local(report["firstFreeAt"])),
-            ("Window", window and f"{local(window['start'])} to {local(window['end'])}"),
+            ("First free", _local(report["firstFreeAt"])),
+            ("Window", _span(report["window"])),
             *_readiness(report),
             ("Blocked", report["blocked"]),
+            ("Risk", report["risk"]),
             (
                 "Overstay",
                 f"{late} of its owners run past its end, and count against its queue" if late else "",
@@ -184,7 +189,7 @@ def of_booking(report: Json) -> Text:
         *_owners(report),
         table(
             ["EVENT", "TIME", "MESSAGE"],
-            [[e["reason"], local(e["time"]), e["message"]] for e in report.get("events", ())],
+            [[e["reason"], _local(e["time"]), e["message"]] for e in report.get("events", ())],
         ),
     )
 
@@ -215,10 +220,27 @@ def of_queue(report: Json) -> Text:
     )
 
 
+def of_maintenance(report: Json) -> Text:
+    rows = [[*subject(row), _local(row["at"]), CAUSES[row["reason"]]] for row in report["displaced"]]
+    unlisted = (report["displacedCount"] or 0) - len(rows)
+    return paragraphs(
+        _fields(
+            ("Maintenance", report["maintenanceWindow"]),
+            ("Phase", report["phase"]),
+            ("Window", _span(report["window"])),
+            ("Nodes", "" if report["nodeCount"] is None else node_names(report)),
+            *_readiness(report),
+        ),
+        table(["DISPLACED", "NAME", "FROM", "WHY"], rows),
+        [text(f"... and {unlisted} more", "dim")] if unlisted else [],
+    )
+
+
 VIEWS: dict[targets.Resource | str, Callable[[Json], Text]] = {
     targets.POD: of_pod,
     targets.RESERVATION: of_reservation,
     targets.BOOKING: of_booking,
     targets.SET: of_set,
     targets.QUEUE: of_queue,
+    targets.MAINTENANCE: of_maintenance,
 }
