@@ -45,6 +45,7 @@ SLOW = [
     lifetimes.protection,
     lifetimes.protection_lapses,
     bookings.one_after_another,
+    bookings.moved_about,
     *([lifetimes.resize] if KUBERNETES >= "1.33" else []),
 ]
 QUICK = {

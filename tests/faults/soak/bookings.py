@@ -1,4 +1,4 @@
-"""The soak's story of two bookings for one node. The queue of their namespace has no limit."""
+"""The soak's stories of bookings. The queue of their namespace has no limit."""
 
 import time
 
@@ -9,10 +9,10 @@ from tests.harness.booking_teams import soon
 from tests.harness.expect import condition
 
 
-def _book(team, name, members, start, lead):
+def _book(team, name, members, start, lead, where=None):
     schedule = {"startsAt": instant(start), "duration": "600s", "leadTime": f"{lead}s", "atEnd": "Evict"}
     owners = [{"labelSelector": {"matchLabels": {"app": name}}}]
-    work = task("work", members, {"cpu": 4}, template=team.at_home)
+    work = task("work", members, {"cpu": 4}, template=where or team.at_home)
     return team.create(booking(name, work, schedule=schedule, owners=owners, allocateOnce=members == 1))
 
 
@@ -39,3 +39,26 @@ def one_after_another(team, name):
     assert time.time() >= end, team.report(f"{first} stays until {end}")
     for _ in range(2):
         team.arrive(second, 4)
+
+
+def _maintain(team, node):
+    spec = {"nodeNames": [node], "schedule": {"startsAt": instant(soon(0)), "duration": "2h"}}
+    kind = {"apiVersion": "dibs.dev/v1alpha1", "kind": "MaintenanceWindow"}
+    return team.create({**kind, "metadata": {"name": team.name()}, "spec": spec})
+
+
+def moved_about(team, name):
+    """A booking for either node makes way for one that needs each, and then for maintenance."""
+    team.vacate()
+    start = soon(3600)
+    _answered(team, _book(team, name, 2, start, lead=0, where=team.at_either), "Confirmed")
+    _answered(team, at_spare := _book(team, team.name(), 2, start, lead=0, where=team.at_spare), "Confirmed")
+    team.delete(at_spare, "Booking")
+    _answered(team, at_home := _book(team, team.name(), 2, start, lead=0), "Confirmed")
+
+    _maintain(team, team.spare)
+    _answered(team, at_home, "CapacityLost")
+    team.kube.patch("Booking", name, {"spec": {"schedule": {"startsAt": instant(soon(0))}}})
+    _answered(team, at_home, "Confirmed")
+    for owner in [team.arrive(name, 4) for _ in range(2)]:
+        assert team.peek("Pod", owner).node == team.home, team.report(f"{owner} keeps off the maintenance")
