@@ -23,6 +23,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def __init__(self, now, most_rounds):
         super().__init__()
         self.now, self.rounds_left = now, most_rounds
+        self._complaint = "the loop does not come to rest"
         self._selector, self._clock_resolution = self, TICK / 10
         self._last = {}  # by callback and arguments: the last timer's delay, its time, and the repeats so far
         self._routines, self._exact_until = [], now
@@ -33,8 +34,12 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def select(self, timeout):
         self.rounds_left -= 1
         if timeout is None or self.rounds_left == 0:
-            raise Restless("the loop does not come to rest" if timeout is not None else "all tasks wait")
+            raise Restless("all tasks wait" if timeout is None else self._complaint)
         self.now += timeout + TICK
+
+    def give_up(self, complaint):
+        """Raise `Restless` at the next round."""
+        self.rounds_left, self._complaint = 1, complaint
 
     def call_later(self, delay, callback, *args, context=None):
         if 1 <= delay <= LONGEST_ROUTINE:

@@ -6,6 +6,7 @@ import heapq
 import itertools
 import logging
 import traceback
+from collections import Counter
 from functools import partial
 from random import Random
 
@@ -23,6 +24,7 @@ STEPS = 16
 # In one week of so many, nearly all steps are requests for the same day, so that windows must move.
 CROWDED_EVERY = 5
 MOST_ROUNDS = 25_000
+MOST_WRITES_A_MINUTE = 600
 INSISTS = {"scheduling.koordinator.sh/reservation-affinity": "{}"}
 
 
@@ -40,7 +42,7 @@ class Week(logging.Handler):
         self._lag = random.choice([0, 0.01, 0.1])
         self._agenda, self._order = [], itertools.count()
         self._watched_edges, self._jobs = set(), {}
-        self._quiet_at = MONDAY
+        self._quiet_at, self._writes = MONDAY, Counter()
 
     @property
     def now(self):
@@ -122,7 +124,7 @@ class Week(logging.Handler):
         for raw in self.server.all("reservationqueues") + self.server.all("resourcequotas"):
             if limit := raw["spec"].get("limit") or raw["spec"].get("hard"):
                 self._tell(f"{raw['kind']} {title(raw)} allows {limit}")
-        self.server.watchers += [self._tell_answer, self._tell_placement]
+        self.server.watchers += [self._tell_answer, self._tell_placement, self._count_write]
         is_crowded = self.seed % CROWDED_EVERY == 3
         weights = steps.WHEN_CROWDED if is_crowded else steps.WEIGHTS
         for number in range(STEPS):
@@ -133,6 +135,11 @@ class Week(logging.Handler):
             at = MONDAY + day * DAY + hour * HOUR + random.choice([10, 20, 40, 50, 57]) * MINUTE + number / 2
             if self.has(step.__name__) and self.has(str(number)):
                 self.plan(at, partial(step, self, random, f"s{number}"))
+
+    def _count_write(self, plural, old, new):
+        self._writes[minute := self.now // MINUTE] += 1
+        if self._writes[minute] == MOST_WRITES_A_MINUTE:
+            self._loop.give_up(f"{MOST_WRITES_A_MINUTE} writes in a minute, the last to {title(new or old)}")
 
     def _tell_answer(self, plural, old, new):
         if (
