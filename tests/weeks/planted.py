@@ -2,7 +2,7 @@
 
 from unittest import mock
 
-from dibs.control.bookings import dry_run, triggers
+from dibs.control.bookings import dry_run, places, triggers
 from dibs.model.devices import cel
 from dibs.model.schedules import DAY
 from dibs.scheduling.calendar import back_to_back, holdable, limits, replan
@@ -28,4 +28,5 @@ FAULTS = {
     "every-device-counts": mock.patch.object(cel, "selects", lambda *_: True),
     "limits-unchecked": mock.patch.object(limits.Limits, "telling_excesses", lambda *_: iter(())),
     "maintenance-wakes-nobody": mock.patch.object(triggers.Triggers, "_maintenance_changed", _nothing),
+    "places-forgotten": mock.patch.object(places, "IN_FORCE", "words that no policy has"),
 }

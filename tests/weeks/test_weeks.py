@@ -41,6 +41,7 @@ def test_dibs_keeps_its_promises_in_random_weeks(pool):
         ("every-device-counts", 5, [3], "overbooked"),
         ("cordon-counts-for-ever", 26, [10, 14], "lost although all fit"),
         ("windows-never-move", 28, [14, 15], "could have been a yes"),
+        ("places-forgotten", 127, [1, 2, 4, 13, 15], "lost in a restore"),
         ("limits-unchecked", 2, [3, 9, 14], "limit passed"),
         ("maintenance-wakes-nobody", 39, [0, 5, 13], "overbooked"),
     ],
