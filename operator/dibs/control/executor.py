@@ -111,6 +111,7 @@ class Executor:
         await self.placeholders.delete(pod := action.pod)
         if action.avoid:
             memory.avoid.add(pod.node)
+            memory.note_discarded(pod.node, self.clock())
             memory.asking_since = memory.asking_since or pod.created
         if pod.unschedulable:
             memory.refused_avoiding, memory.ask_refused = pod.avoid, True

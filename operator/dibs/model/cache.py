@@ -93,6 +93,8 @@ class Cache:
         self.sets.listeners.append(self._set_changed)
         self.bookings.listeners.append(self._booking_added)
         self.nodes.listeners.append(self._node_changed)
+        for requests in (self.sets, self.bookings):
+            requests.listeners.append(self._note_restore)
         self.maintenance.listeners.append(self._maintenance_changed)
         self.queues.listeners.append(self._follow_aliases)
         self.devices.classes.listeners.append(self._follow_aliases)
@@ -232,6 +234,9 @@ class Cache:
             nodes = [each.node for each in self.reservations.members[uid].values()]
             for node in {*nodes, *(pod.node for pod in self.pods.of_set[uid].values())}:
                 self.scans.touch(node)
+
+    def _note_restore(self, _: object, new: Booking | ReservationSet | None) -> None:
+        self.calendar.restored_at = max(self.calendar.restored_at, new.place.restored_at if new else 0)
 
     def _workload_changed(self, old: workloads.Workload | None, new: workloads.Workload | None) -> None:
         """A pod can be seen before the Job or StatefulSet that made it."""

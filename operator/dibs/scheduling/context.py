@@ -10,6 +10,8 @@ from dibs.scheduling.actions import Action, Adopt, Create
 
 # A pod that kube-scheduler placed just before it saw a bridge is bound within this time.
 SETTLE_SECONDS = 2
+# Of its last asks that dibs turned down, so many may have been on one node before it backs off.
+FREE_REPEATS, MOST_REMEMBERED = 2, 32
 
 
 @dataclass
@@ -25,6 +27,7 @@ class ReconcileMemory:
     conflicts: int = 0  # how many bindings in a row have met a conflict
     bridge_refusal: str = ""  # why its last bridge was refused, until one is accepted
     avoid: set[str] = field(default_factory=set)
+    discarded_on: list[str] = field(default_factory=list)  # the nodes of its last asks that dibs turned down
     refused_avoiding: tuple[str, ...] = ()  # the nodes that the last refused ask was kept off
     ask_refused: bool = False  # kube-scheduler has found no node since its search began
     asking_since: float = 0  # when the first ask that dibs turned down was made
@@ -48,6 +51,13 @@ class ReconcileMemory:
 
     def reset_node_search(self) -> None:
         self.asking_since, self.new_nodes, self.ask_refused = 0, set(), False
+        self.discarded_on = []
+
+    def note_discarded(self, node: str, now: float) -> None:
+        """Wait if kube-scheduler keeps choosing a node that dibs turns down only once the ask is there."""
+        if (repeats := self.discarded_on.count(node)) >= FREE_REPEATS:
+            self.ask_at = max(self.ask_at, now + backoff.delay(repeats - FREE_REPEATS, 1, 120))
+        self.discarded_on = [*self.discarded_on[-MOST_REMEMBERED:], node]
 
     def give_way(self, now: float) -> None:
         """Wait longer each time, so that taking the room back never becomes a loop."""

@@ -8,7 +8,7 @@ import pytest
 from dibs.api import names
 from dibs.model.custom_resource import instant
 from dibs.scheduling.calendar import recheck
-from tests.builders import booking, pod, task
+from tests.builders import booking, pod, reservation, task
 from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, window
 from tests.fake.cluster import thing
 
@@ -354,3 +354,14 @@ def test_a_lost_booking_takes_no_node_that_is_down_and_assembles_at_once_when_it
     assert teams.record("x").status.retry_at
     teams.delete("power")
     assert teams.answer("x") == YES and teams.record("x").ready
+
+
+def test_while_a_schedule_is_lost_for_one_window_no_reservation_takes_the_room_of_its_later_ones():
+    teams = Teams(1)
+    ask(teams, cron("daily", "0 9 * * *", "8h"))
+    maintain(teams, "power", ["n1"], 0.5, 12)
+    teams.add(reservation("long", {GPU: 8}, ttl="500h"))
+    assert teams.answer("daily") == LOST
+    for hours in (13, DAY + 1):
+        teams.reach(hours)
+    assert teams.answer("daily") == YES and teams.record("daily").ready

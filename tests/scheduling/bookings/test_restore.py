@@ -4,8 +4,9 @@ from itertools import permutations
 
 import pytest
 
+from dibs.api import names
 from dibs.scheduling.calendar.seniority import SETTLE_SECONDS
-from tests.builders import reservation_set
+from tests.builders import reservation, reservation_set
 from tests.fake.bookings import GPU, HOUR, book, cron, gpus, window
 from tests.scheduling.bookings.restoring import Restorable
 
@@ -134,3 +135,19 @@ def test_an_edit_of_a_restored_booking_takes_nothing_from_one_that_comes_back_la
     assert new.record("paper").status.booked == {GPU: "24"}
     new.restore(saved["tune"])
     assert new.answer("tune") == ("True", "Confirmed")
+
+
+@pytest.mark.parametrize("cluster", [{"nodes": 1}, {"nodes": 2, "limit": {GPU: 8}}])
+def test_a_reservation_that_is_back_first_with_a_fresh_ttl_gives_way_to_a_restored_booking(cluster):
+    old = Restorable(**cluster)
+    old.ask(book("paper", 8, 1, 1))
+    new = old.successor(**cluster)
+    new.add(reservation("r", {GPU: 8}, labels={names.QUEUE: "a"}, ttl="9h"))
+    new.settle()
+    new.restore(old.backup("Booking")["paper"])
+    assert new.answers("paper") == ["Confirmed"]
+    new.reach(0.5)
+    assert new.cache.reservations["r"].ready
+    new.reach(1)
+    new.settle(5)
+    assert new.record("paper").ready and not new.cache.reservations["r"].ready

@@ -21,13 +21,14 @@ from dibs.model import (
 )
 from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Entry
+from dibs.model.bookings.places import RESTORE_SECONDS
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices.claims import ClaimTemplate
 from dibs.model.maintenance import Maintenance, claims_differ
 from dibs.model.resource_quotas import ResourceQuota
 from dibs.model.schedules import Span
 from dibs.model.store import latest
-from dibs.scheduling.calendar import placing, recheck
+from dibs.scheduling.calendar import placing, recheck, seniority
 from dibs.scheduling.conditions import Reason
 
 # The refusals that a claim, a volume or a StorageClass can end.
@@ -128,6 +129,11 @@ class Triggers:
             self.calendar.note_freed(*_around(old))
         if new:
             self.calendar.note_taken(*_around(new))
+        if new and not old and self.calendar.clock() < self.cache.calendar.restored_at + RESTORE_SECONDS:
+            for uid in seniority.idle_and_new(
+                self.cache, self.calendar.clock()
+            ):  # They may have to give way.
+                (self.sets if uid in self.cache.sets else self.holders).enqueue(uid)
         if new is None and (rsvset := self.cache.sets.get(key)) and rsvset.booking:
             self.bookings.queue.enqueue(rsvset.booking)
         if not (old and new) or (old.stretches, old.lost, old.clashes) == (

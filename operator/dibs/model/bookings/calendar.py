@@ -188,6 +188,7 @@ class Calendar:
         # What the controller has found out. A restart loses it, and works it out again.
         self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
         self.leading_since = 0.0
+        self.restored_at = 0.0  # when a request last came back from a backup
         self.answering = False  # whether requests wait for their answer. Less urgent writes wait for those
 
     def put(self, key: str, entry: Entry | None) -> None:

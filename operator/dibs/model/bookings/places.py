@@ -35,6 +35,8 @@ class Place(NamedTuple):
 
 
 NO_PLACE = Place()
+# A restore is taken to last so long. Until then, room may be that of a request which has yet to come back.
+RESTORE_SECONDS = 3600
 
 
 def title(record: CustomResource) -> str:

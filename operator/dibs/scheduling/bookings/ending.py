@@ -121,7 +121,9 @@ def next_action(
     if due := [(pod, end) for pod, end in ends if end <= now and pod.uid not in refused]:
         if awaits_successor(cache, uid, {pod.node for pod, _ in due}, max(end for _, end in due), now):
             return RequeueAt(now + POLL_SECONDS)
-        return EvictOwners(due)
+        # An owner's annotation says when its window has ended before it is evicted for that.
+        outdated = [*_edited(cache, uid, [pod for pod, _ in due], now)]
+        return UpdateOwners(outdated) if outdated else EvictOwners(due)
     still = {pod.uid: end for pod, end in ends}
     if untrue := [(pod, end) for pod in owners if (end := warned.get(pod.uid)) and end != still.get(pod.uid)]:
         return WithdrawWarnings(untrue)

@@ -5,6 +5,7 @@ Objects come back in any order. So one that was confirmed takes its room from wh
 
 from dibs.api.place_in_line import PlaceInLine
 from dibs.model import Booking, Cache, ReservationSet
+from dibs.model.bookings.places import RESTORE_SECONDS
 from dibs.model.custom_resource import LATEST, instant, seconds
 from dibs.model.schedules import clipped
 from dibs.scheduling.calendar import confirm, displacing, horizon
@@ -16,8 +17,6 @@ Request = Booking | ReservationSet
 
 # For so long, a restored request gets nothing that it did not have. That only spares it a yes and then a no.
 SETTLE_SECONDS = 30
-# For so long, the room that an edit adds to a restored request may be that of one which has yet to come back.
-RESTORE_SECONDS = 3600
 OLDER = "Its room went back to an older booking, which was restored from a backup"
 
 
@@ -65,14 +64,26 @@ def _as_before(cache: Cache, wanted: ReservationSet, since: float, now: float, e
         and not displacing.has_owners(cache, key, spans, now)
     ]
     newer.sort(key=lambda key: entries[key].since, reverse=True)
-    if (room_made := displacing.fewest(cache, newer, wanted, now, end)) is None:
+    if (room_made := displacing.fewest(cache, [*idle_and_new(cache, now), *newer], wanted, now, end)) is None:
         return answer
     keys, yes = room_made
     losses = (
         displacing.loss(cache, key, spans[0][0], now, OLDER, entries[key].since, _had_waited(cache, key, now))
         for key in keys
+        if key in entries
     )
     return yes._replace(since=since, until=end, before=(*losses, *yes.before))
+
+
+def idle_and_new(cache: Cache, now: float) -> list[str]:
+    """The plain reservations and sets that may be back with a fresh ttl. They give way by themselves."""
+    live = [reservation for reservation in cache.reservations.values() if reservation.live]
+    holders = (cache.sets.get(reservation.set) or reservation for reservation in live)
+    in_use = {
+        reservation.set or reservation.uid for reservation in live if cache.info(reservation.uid).owners
+    }
+    new = {holder.uid for holder in holders if holder.created > now - RESTORE_SECONDS}
+    return sorted(uid for uid in new - in_use if uid not in cache.calendar.entries)
 
 
 def _had_waited(cache: Cache, key: str, now: float) -> bool:

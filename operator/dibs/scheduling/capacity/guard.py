@@ -96,7 +96,9 @@ def _first_clash(
 ) -> tuple[float, str] | None:
     """From when a confirmed window leaves too little for the reservation and `more`, and of what."""
     key, (start, end) = reservation.set or reservation.uid, span
-    view = room.Room(cache, key, room.stands)
+    is_window = key in cache.calendar.entries
+    # A recurring set is lost only for its next window, and keeps its claim to the later ones.
+    view = room.Room(cache, key, lambda entry: not entry.lost or (entry.times.recurs and not is_window))
     if start >= end or not (booked := view.booked(node.name, start, end)):
         return None
     here = [use for use in held if use.end > start]

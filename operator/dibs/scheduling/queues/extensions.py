@@ -1,9 +1,11 @@
 """Cuts an extension short where it would take a part of a queue's limit that is booked.
 
-An object's status shows the end that it was granted, so a later end in its spec is an extension.
+An object's status shows the end that it was granted, so a later end in its spec is an extension. So is
+the fresh ttl of one that is restored from a backup.
 """
 
 from dibs.model import Cache, Reservation, ReservationSet, amounts
+from dibs.model.bookings.places import RESTORE_SECONDS
 from dibs.model.custom_resource import LATEST, instant, seconds
 from dibs.scheduling.capacity import guard, until
 from dibs.scheduling.conditions import Cut
@@ -14,7 +16,7 @@ MARGIN_SECONDS = 2
 
 def of_reservation(cache: Cache, reservation: Reservation, now: float) -> Cut | None:
     granted = seconds(reservation.status.expires_at) or LATEST
-    return _cut(cache, reservation.uid, granted, reservation.deadline or LATEST, now)
+    return _cut(cache, reservation, granted, reservation.deadline or LATEST, now)
 
 
 def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Cut | None:
@@ -25,11 +27,20 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Cut | None:
     granted = min(
         seconds(rsvset.status.expires_at) or LATEST, seconds(window.end if window else None) or LATEST
     )
-    return _cut(cache, rsvset.uid, granted, until.of_set(rsvset, now), now)
+    return _cut(cache, rsvset, granted, until.of_set(rsvset, now), now)
 
 
-def _cut(cache: Cache, uid: str, granted: float, asked: float, now: float) -> Cut | None:
-    admissions = cache.admissions.granted
+def _cut(
+    cache: Cache, holder: Reservation | ReservationSet, granted: float, asked: float, now: float
+) -> Cut | None:
+    uid, admissions, restored_at = holder.uid, cache.admissions.granted, cache.calendar.restored_at
+    is_member = isinstance(holder, Reservation) and holder.set
+    if (
+        restored_at - RESTORE_SECONDS < holder.created
+        and now < restored_at + RESTORE_SECONDS
+        and not is_member
+    ):
+        granted = min(granted, int(now))
     if int(asked) <= granted or not ((own := admissions.get(uid)) and own.amount):
         return None
     of_owners = cache.admissions.of_owners(uid)
