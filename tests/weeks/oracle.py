@@ -143,6 +143,8 @@ class Oracle:
             self._versions.setdefault((new["metadata"]["uid"], new["metadata"]["generation"]), new)
             if is_confirmed(new) and self._count_once("confirmed", title(new)):
                 self._newcomers.add(title(new))
+            if is_lost(old) and is_confirmed(new):  # The oldest win, so a newer one may now give way.
+                self._disturbed_at = self._server.clock()
             if not edited and condition(old).get("status") == "True":
                 with self._searching():
                     self._check_loss(old, new)

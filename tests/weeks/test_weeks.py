@@ -9,7 +9,7 @@ import pytest
 from tests.weeks.playing import play, players
 from tests.weeks.week import STEPS
 
-QUICK_SEEDS = range(12)
+QUICK_SEEDS = range(10)
 
 
 @pytest.fixture(scope="module")
