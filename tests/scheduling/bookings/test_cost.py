@@ -8,7 +8,7 @@ import pytest
 
 from dibs.api import limits, names
 from dibs.model import schedules, sets
-from dibs.model.bookings import as_set, calendar, records
+from dibs.model.bookings import as_set, occupancy, records
 from dibs.model.schedules import DAY, Times
 from dibs.scheduling.calendar import calendar_plan, confirm, horizon
 from tests.builders import GPU_CLASS, booking, claim_template, claiming, queue, task
@@ -253,7 +253,7 @@ def test_an_oversized_booking_that_an_earlier_release_confirmed_stays_confirmed_
 
 @pytest.mark.parametrize("seed", range(30))
 def test_the_days_that_are_left_out_change_no_peak(seed):
-    rng, timelines = random.Random(seed), calendar.Timelines()
+    rng, timelines = random.Random(seed), occupancy.Timelines()
     now = START + rng.choice([45, 60, 275]) * DAY  # some weeks before the clocks change
 
     def recurring():
@@ -271,5 +271,5 @@ def test_the_days_that_are_left_out_change_no_peak(seed):
         timelines.add({"n": {"cpu": 2**number, GPU: 1}}, str(number), recurring() if number < 4 else once)
     timeline = timelines["n"]
     for spans in filter(None, (recurring().spans(now, now + 60 * DAY) for _ in range(10))):
-        whole = calendar.peak(calendar.during(timeline.between(spans[0][0], spans[-1][1]), spans))
-        assert calendar.peak_during([timeline], timeline.between, spans) == whole
+        whole = occupancy.peak(occupancy.during(timeline.between(spans[0][0], spans[-1][1]), spans))
+        assert occupancy.peak_during([timeline], timeline.between, spans) == whole

@@ -3,7 +3,7 @@
 import pytest
 
 from dibs.model import schedules
-from dibs.model.bookings import calendar
+from dibs.model.bookings import occupancy
 from dibs.scheduling.fit import gang
 from tests.builders import booking, queue, reservation_set, task
 from tests.fake.bookings import GPU, Teams, book, cron, gpu_node, gpus, window
@@ -178,19 +178,19 @@ def test_many_tasks_that_must_share_a_node_are_tried_on_few_nodes(monkeypatch):
 
 
 def test_a_long_request_that_does_not_fit_lists_few_recurring_windows(monkeypatch):
-    teams, sizes, between = Teams(1), [], calendar.Timeline.between
+    teams, sizes, between = Teams(1), [], occupancy.Timeline.between
 
     def counting(*args, **more):
         sizes.append(len(uses := between(*args, **more)))
         return uses
 
     ask(teams, cron("quarters", "*/15 * * * *", "1m"))
-    monkeypatch.setattr(calendar.Timeline, "between", counting)
+    monkeypatch.setattr(occupancy.Timeline, "between", counting)
     assert ask(teams, book("long", 8, 5, 300 * DAY, "b")) == [NO_ROOM] and max(sizes) < 1000
 
 
 def test_nodes_with_the_same_schedules_are_added_up_once(monkeypatch):
-    teams, sums, add_up = Teams(20), [], calendar.peak_during
+    teams, sums, add_up = Teams(20), [], occupancy.peak_during
     ask(teams, cron("daily", "0 9 * * *", "1h", count=160))
-    monkeypatch.setattr(calendar, "peak_during", lambda *args: sums.append(1) or add_up(*args))
+    monkeypatch.setattr(occupancy, "peak_during", lambda *args: sums.append(1) or add_up(*args))
     assert ask(teams, book("long", 8, 5, 300 * DAY, "b")) == [NO_ROOM] and len(sums) < 10

@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
-from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.bookings.occupancy import Timeline, Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Schedule, Times
 from tests.builders import booking

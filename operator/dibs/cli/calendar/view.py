@@ -14,8 +14,8 @@ from dibs.cli.errors import Failure
 from dibs.cli.output import capped, paragraphs, text
 from dibs.cli.top.view import rounded
 from dibs.model import pods
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Use
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.occupancy import Use
 from dibs.model.schedules import Span
 
 WIDTH = 91
@@ -114,7 +114,7 @@ def _by_cell(parts: Sequence[tuple[Span, int]], edges: Sequence[float]) -> list[
 
 def _most(uses: list[Use], resource: str, edges: Sequence[float], now: float) -> list[int | None]:
     """For each cell. None for one that is past."""
-    steps = pairwise(calendar.steps(uses))
+    steps = pairwise(occupancy.steps(uses))
     parts = [((start, end), taken.get(resource, 0)) for (start, taken), (end, _) in steps]
     cells = zip(_by_cell(parts, edges), edges[1:], strict=True)
     return [max(values, default=0) if end > now else None for values, end in cells]

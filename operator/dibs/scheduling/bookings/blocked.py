@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Use
+from dibs.model.bookings import calendar, occupancy
+from dibs.model.bookings.occupancy import Use
 from dibs.model.schedules import Span
 from dibs.scheduling.admission import overstayers
 from dibs.scheduling.bookings import clearing
@@ -69,7 +69,7 @@ def _in_the_way(
 
     def on(name: str, needs: Amounts) -> Iterator[Pod]:
         def short(uses: list[Use], pods: list[Pod]) -> set[str]:
-            taken = amounts.total([calendar.peak(uses), amounts.load(pods)])
+            taken = amounts.total([occupancy.peak(uses), amounts.load(pods)])
             return {
                 each for each, value in needs.items() if not room.how_many(rooms[name], taken, {each: value})
             }
@@ -99,7 +99,7 @@ def _fits_elsewhere(
     lacking = sum(own.get(name, 0) for name in blocked)
     others = (site for site in sites.by_name.values() if not (site.busy or site.name in own))
     for site in islice(others, clearing.SAMPLE):
-        taken = amounts.total([calendar.peak(view.booked(site.name, *span)), cache.pods.used(site.name)])
+        taken = amounts.total([occupancy.peak(view.booked(site.name, *span)), cache.pods.used(site.name)])
         if (lacking := lacking - room.how_many(cache.nodes[site.name].capacity, taken, sites.needs)) <= 0:
             return True
     return False

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dibs.api.booking import Plan, nodes_at
 from dibs.model import Cache, ReservationSet
 from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.bookings.occupancy import Timeline, Use
 from dibs.model.schedules import DAY, Times, Window
 from dibs.scheduling.calendar import placing
 from dibs.scheduling.calendar.actions import Confirm

@@ -6,8 +6,8 @@ from itertools import pairwise
 from operator import itemgetter
 
 from dibs.model import Cache
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import YEAR, Use
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.occupancy import YEAR, Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY, Schedule
 from dibs.scheduling.calendar.fit import Fit, Short
@@ -135,6 +135,6 @@ def _losses(
 
 
 def _partly_taken(sites: Sites, site: Site, uses: list[Use]) -> Iterator[tuple[int, list[tuple[float, ...]]]]:
-    parts = [(a, b, sites.beside(site, taken)) for (a, taken), (b, _) in pairwise(calendar.steps(uses))]
+    parts = [(a, b, sites.beside(site, taken)) for (a, taken), (b, _) in pairwise(occupancy.steps(uses))]
     for fewer, more in pairwise(sorted({site.slots, *(part[2] for part in parts)})):
         yield more - fewer, [part for part in parts if part[2] <= fewer]

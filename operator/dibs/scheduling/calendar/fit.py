@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from dibs.api.booking import Nodes
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.occupancy import Timeline, Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, clipped
 from dibs.scheduling.calendar.sites import Site, Sites
@@ -100,14 +100,14 @@ class Fit:
         return Short(next(s for s in self.tasks if s.task.name == placement.short_task), placement, spans)
 
     def _look_at(self, spans: Sequence[Span]) -> None:
-        self._spans, self._peaks = calendar.Spans.of(spans), {}
+        self._spans, self._peaks = occupancy.Spans.of(spans), {}
 
     def _gang_task(self, sites: Sites, ranked: dict[str, int], preferred: Mapping[str, int]) -> GangTask:
         def slots(name: str, planned: Amounts) -> int:
             if not planned and name in ranked:
                 return ranked[name]
             self.effort += SHARING_EFFORT
-            taken, site = amounts.total([calendar.peak(self._uses(name)), planned]), sites.by_name.get(name)
+            taken, site = amounts.total([occupancy.peak(self._uses(name)), planned]), sites.by_name.get(name)
             return room.how_many(site.room, taken, sites.needs) if site else 0
 
         task, has_begun = sites.task, self._spans[0][0] <= self._now
@@ -137,7 +137,7 @@ class Fit:
         spans, timeline = self._spans, self._cache.calendar.nodes.get(name)
         if not ((timeline and timeline.recurring) or name in self._outages):
             uses = self.view.on_node(name, spans[0][0], spans[-1][1])
-            return calendar.during(uses, spans) if len(spans) > 1 else uses
+            return occupancy.during(uses, spans) if len(spans) > 1 else uses
         if name not in self._peaks:
             if (likeness := self._likeness(name)) not in self._peaks:
                 self._peaks[likeness] = self._peak(name)
@@ -159,10 +159,10 @@ class Fit:
         self.effort += min(len(self._spans), RECURRING_EFFORT)
         timeline = self._cache.calendar.nodes.get(name)
         asked = self.timelines(name), partial(self.uses_on, name), self._spans
-        most = calendar.all_at_once(*asked) if timeline and len(timeline.recurring) > FEW_SCHEDULES else None
+        most = occupancy.all_at_once(*asked) if timeline and len(timeline.recurring) > FEW_SCHEDULES else None
         whole = amounts.total(amounts.times(sites.needs, sites.task.replicas) for sites in self.tasks)
         ample = most and room.how_many(room.rooms(self._cache)[name], most, whole)
-        return most if most and ample else calendar.peak_during(*asked)
+        return most if most and ample else occupancy.peak_during(*asked)
 
     def _ranked(self, sites: Sites, preferred: Mapping[str, int], cost: Cost | None) -> dict[str, int]:
         """By node, the slots. Nodes that are partly booked come first, which leaves whole ones for others."""
@@ -223,7 +223,7 @@ class Fit:
         for name in names:
             outage = self._outages.get(name)
             uses = outages.uses(outage, spans[0][0], spans[-1][1], self._now) if outage else []
-            for use in calendar.during(uses, spans)[:1]:
+            for use in occupancy.during(uses, spans)[:1]:
                 maintenance = self._cache.maintenance.get(use.key)
                 if maintenance and maintenance.times and (down := maintenance.times.window(use.start)):
                     yield f"down for the maintenance {maintenance.name} until {instant(down.end)}"
@@ -235,7 +235,7 @@ class Fit:
     def _scarcest(self, sites: Sites, missing: int) -> str:
         slots = Counter[str]()
         for site in sites.in_order[:SAMPLE]:
-            taken = calendar.peak(self._uses(site.name))
+            taken = occupancy.peak(self._uses(site.name))
             for resource, value in sites.needs.items():
                 slots[resource] += room.how_many(site.room, taken, {resource: value})
         scarcest = min(slots, key=lambda resource: (slots[resource], "/" not in resource, resource))

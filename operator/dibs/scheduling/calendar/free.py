@@ -7,8 +7,8 @@ from itertools import pairwise
 from operator import add
 
 from dibs.model import Amounts, Cache, Node
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Timeline, Use
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.occupancy import Timeline, Use
 from dibs.model.bookings.outlook import HOUR, Outlook, Step
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices import stock
@@ -64,7 +64,7 @@ class Tally:
     def add_free(self, room: Amounts, uses: Sequence[Use], start: int, end: int) -> None:
         """Add what these uses leave of a node in one of the `parts`."""
         before = [0] * len(self._names)
-        for time, taken in [(0, {}), *calendar.steps([self._in_seconds(use) for use in uses])]:
+        for time, taken in [(0, {}), *occupancy.steps([self._in_seconds(use) for use in uses])]:
             if time >= end:
                 self._goes_on |= end == self.end and time < self.start + ENDLESS
                 break

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from dibs.api import names, quantities
 from dibs.model import Amounts, Cache, Queue, ReservationSet, amounts, bounds, queues
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import MEMBER_BYTES, Timeline, Use
+from dibs.model.bookings import calendar, occupancy
+from dibs.model.bookings.calendar import MEMBER_BYTES
+from dibs.model.bookings.occupancy import Timeline, Use
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, Times, Window
 from dibs.model.terms import Term
@@ -144,7 +145,7 @@ class Limits:
         """Without the limits that recurring windows would not reach even if they all came at once."""
         for bound, between, timelines in self._checks:
             if any(timeline.recurring for timeline in timelines):
-                most = amounts.total([self._total, calendar.all_at_once(timelines, between, spans)])
+                most = amounts.total([self._total, occupancy.all_at_once(timelines, between, spans)])
                 if all(most.get(name, 0) <= limit for name, limit in bound.limit.items()):
                     continue
             yield bound, between, timelines
@@ -154,7 +155,7 @@ class Limits:
         for bound, _, _ in self._checks:
             yield from of_limit(bound, lambda *_: [], self._total, spans)
         for bound, between, timelines in self._within_reach(spans):
-            for within in calendar.telling_days(timelines, spans):
+            for within in occupancy.telling_days(timelines, spans):
                 yield from of_limit(bound, between, self._total, within)
 
 

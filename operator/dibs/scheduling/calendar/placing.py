@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from dibs.api.booking import Confirmation, Nodes, Plan, nodes_at
 from dibs.model import Cache, ReservationSet
-from dibs.model.bookings import calendar
+from dibs.model.bookings import calendar, occupancy
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, clipped
 from dibs.scheduling.calendar import horizon, sites
@@ -175,18 +175,18 @@ def has_room(
     taken_by_others = view.booked if among is None else view.on_node
     rooms, outage_of = room.rooms(cache), outages.by_node(cache)
 
-    def taken_on(name: str, start: float, end: float) -> list[calendar.Use]:
+    def taken_on(name: str, start: float, end: float) -> list[occupancy.Use]:
         outage = outage_of.get(name)
         return taken_by_others(name, start, end) + (outages.uses(outage, start, end, now) if outage else [])
 
     for times, on_nodes in entry.stretches:
-        within = calendar.Spans(clipped(spans, times.after, times.deadline or spans[-1][1]))
+        within = occupancy.Spans(clipped(spans, times.after, times.deadline or spans[-1][1]))
         for name, amount in on_nodes.items() if within else ():
             if among is not None and name not in among:
                 continue
             outage = outage_of.get(name)
             timelines = [*filter(None, [cache.calendar.nodes.get(name), outage and outage.maintenance])]
-            bounds = calendar.all_at_once, calendar.peak_during  # The cheap one mostly settles it.
+            bounds = occupancy.all_at_once, occupancy.peak_during  # The cheap one mostly settles it.
             taken = (bound(timelines, partial(taken_on, name), within) for bound in bounds)
             if not any(room.how_many(rooms.get(name, {}), most, amount) for most in taken):
                 return False

@@ -13,7 +13,8 @@ from typing import NamedTuple
 from dibs.api.booking import Nodes, Plan, nodes_at
 from dibs.model import Cache, ReservationSet, amounts
 from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Entry, Timeline, Use
+from dibs.model.bookings.calendar import Entry
+from dibs.model.bookings.occupancy import Timeline, Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY, Span, Times, clipped
 from dibs.scheduling.calendar import back_to_back, horizon, placing

@@ -8,8 +8,8 @@ from typing import NamedTuple
 import orjson
 
 from dibs.model import Amounts, Cache, Node, PendingPod, Reservation, ReservationSet, amounts, terms
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Use
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.occupancy import Use
 from dibs.model.devices import stock
 from dibs.model.sets import Task
 from dibs.model.terms import Term
@@ -138,7 +138,7 @@ class Sites:
         for use in uses:
             if not (fewest := self.beside(site, use.amount)):
                 return 0
-        return room.how_many(site.room, calendar.peak(uses), self.needs) if len(uses) > 1 else fewest
+        return room.how_many(site.room, occupancy.peak(uses), self.needs) if len(uses) > 1 else fewest
 
     def why_none(self) -> str:
         cache, member = self._cache, self.task.member

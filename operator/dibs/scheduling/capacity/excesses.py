@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from dibs.api import limits
 from dibs.model import Amounts, Cache, Queue, amounts, queues
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import MEMBER_BYTES, Use
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.calendar import MEMBER_BYTES
+from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices.stock import Stocked
 from dibs.model.queues import Admission
@@ -120,7 +121,7 @@ def left_of(
     if all(wanted.amount[name] <= left.get(name, 0) for name in limited):
         return left
     uses += (use for use in view.in_queue(queue.name, now, wanted.until) if use.key not in changed)
-    return amounts.subtract(queue.limit, calendar.peak(calendar.during(uses, [(now, wanted.until)])))
+    return amounts.subtract(queue.limit, occupancy.peak(occupancy.during(uses, [(now, wanted.until)])))
 
 
 def first_clash(
@@ -134,7 +135,7 @@ def first_clash(
         for start, _, _ in _above(whole[name] - needs[name], name, uses, [span])
     ]
     if isinstance(whole, Stocked):  # Devices can be booked under another name.
-        steps = calendar.steps(calendar.during(uses, [span]))
+        steps = occupancy.steps(occupancy.during(uses, [span]))
         shortages += [
             (at, name) for at, taken in steps if (name := whole.stock.endangered(taken, needs, promised))
         ]
@@ -149,7 +150,7 @@ def _above(
 ) -> Iterator[tuple[float, float, int]]:
     """The parts of the spans in which more of this resource is taken than is `left`, and how much."""
     changes: dict[float, int] = defaultdict(int, dict.fromkeys(spans[0], 0))
-    for start, end, amount, _ in calendar.during(uses, spans):
+    for start, end, amount, _ in occupancy.during(uses, spans):
         changes[start] += amount.get(name, 0)
         changes[end] -= amount.get(name, 0)
     taken = 0

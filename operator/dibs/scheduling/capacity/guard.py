@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from dibs.api import Role, quantities
 from dibs.model import Amounts, Cache, Node, Pod, Queue, Reservation, ReservationInfo, amounts, queues
-from dibs.model.bookings.calendar import Use
+from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST, instant
 from dibs.model.devices import stock
 from dibs.model.queues import Admission

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from dibs.model import Cache, Node, Pod, ReservationSet
-from dibs.model.bookings.calendar import YEAR
+from dibs.model.bookings.occupancy import YEAR
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, clipped
 from dibs.scheduling.fit import gang

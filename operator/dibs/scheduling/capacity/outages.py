@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from dibs.model import Amounts, Cache, Node
-from dibs.model.bookings.calendar import Timeline, Timelines, Use
+from dibs.model.bookings.occupancy import Timeline, Timelines, Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY
 

@@ -4,7 +4,8 @@ from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 
 from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
-from dibs.model.bookings.calendar import Entry, Use
+from dibs.model.bookings.calendar import Entry
+from dibs.model.bookings.occupancy import Use
 from dibs.model.devices import requests, stock
 from dibs.scheduling.capacity import until
 from dibs.scheduling.fit import daemon_sets

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from dibs.api import names
 from dibs.api.maintenance_window import Displaced
 from dibs.model import Cache, Maintenance, Reservation, ReservationInfo, ReservationSet
-from dibs.model.bookings.calendar import YEAR
+from dibs.model.bookings.occupancy import YEAR
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Times, clipped
 from dibs.scheduling import conditions

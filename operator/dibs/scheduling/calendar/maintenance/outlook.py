@@ -3,8 +3,8 @@
 from collections import defaultdict
 
 from dibs.model import Amounts, Cache, amounts, schedules
-from dibs.model.bookings import calendar
-from dibs.model.bookings.calendar import Use
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.occupancy import Use
 from dibs.model.bookings.outlook import Outlook, Step, distinct
 from dibs.model.custom_resource import LATEST
 from dibs.scheduling.fit import daemon_sets
@@ -26,7 +26,9 @@ def down(cache: Cache, free: Outlook, start: int) -> Outlook | None:
     ]
     if not uses:
         return None
-    changes = dict([(start, {}), *((int(time), taken) for time, taken in calendar.steps(uses) if time < end)])
+    changes = dict(
+        [(start, {}), *((int(time), taken) for time, taken in occupancy.steps(uses) if time < end)]
+    )
     steps: list[Step] = distinct(
         [(time, tuple(taken.get(name, 0) for name in free.capacity)) for time, taken in changes.items()]
     )
