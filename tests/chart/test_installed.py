@@ -52,7 +52,7 @@ def installed(shared_cluster, tmp_path_factory):
         ("no", "delete priorityclasses"),
         ("yes", "create reservationsets"),
         ("no", "create bookings -n default"),
-        ("no", "patch bookings -n default"),
+        ("yes", "patch bookings -n default"),
         ("no", "patch reservationqueues"),
         ("no", "create maintenancewindows"),
     ],

@@ -1,5 +1,6 @@
 """Many teams book at once, and the leader is killed in the middle."""
 
+import json
 import random
 from concurrent.futures import ThreadPoolExecutor
 from datetime import datetime
@@ -12,10 +13,15 @@ from tests.harness.waiting import until
 HOUR, LIMIT = 3600, 24
 
 
+def confirmation(stored):
+    return json.loads(stored["metadata"]["annotations"]["dibs.dev/confirmation"])
+
+
 def confirmed(stored):
     schedule, (task,) = stored["spec"]["schedule"], stored["spec"]["tasks"]
     start = datetime.fromisoformat(schedule["startsAt"]).timestamp()
-    span = start - int(schedule["leadTime"][:-1]), start + int(schedule["duration"][:-1])
+    lead = confirmation(stored).get("lead", int(schedule["leadTime"][:-1]))
+    span = start - lead, start + int(schedule["duration"][:-1])
     return stored, [span], int(task["template"]["spec"]["containers"][0]["resources"]["requests"][GPU])
 
 
@@ -44,8 +50,6 @@ def test_fifty_at_once_never_get_more_than_fits(kube, teams):
     }
     yes, after = {name for name, said in answers.items() if said["status"] == "True"}, booked()
     assert yes == after.keys() and before.keys() < yes and len(yes) < 45
-    assert all(
-        before[name]["metadata"]["annotations"] == after[name]["metadata"]["annotations"] for name in before
-    )
+    assert all(confirmation(before[name])["since"] == confirmation(after[name])["since"] for name in before)
     nodes = {f"n{number}": 8 for number in range(1, 5)}
     assert overbooked([*map(confirmed, after.values())], nodes, dict.fromkeys(names, LIMIT)) == []

@@ -58,7 +58,8 @@ class ReservationSet(CustomResource):
     place: places.Place = places.NO_PLACE
     calendar_digest: str = ""  # of all that the calendar checks
     confirmation: Confirmation | None = None  # after an edit, it is about another digest for a moment
-    spec_text: str | None = None  # the spec as JSON, if the set's confirmation is to keep a copy
+    # The spec as JSON, if the set's confirmation is to keep a copy.
+    spec_text: str | None = field(default=None, compare=False)
     edit: "ReservationSet | None" = None  # what its spec says now, while the confirmed spec stays in force
     spec_error: str = ""  # why the spec cannot be used, until it is mended
     internal_error: str = ""  # what dibs has raised on it, through no fault of the spec
