@@ -70,7 +70,9 @@ class Oracle:
     def promised(self, booking):
         """The Booking with the spec that is confirmed, which is an earlier one while an edit is refused."""
         metadata = booking["metadata"]
-        generation = booking.get("status", {}).get("confirmedGeneration", metadata["generation"])
+        # A Booking that was restored with a refused edit has no generation of what is confirmed.
+        unless_said = 0 if condition(booking).get("reason") == "EditRefused" else metadata["generation"]
+        generation = booking.get("status", {}).get("confirmedGeneration", unless_said)
         version = self._versions.get((metadata["uid"], generation)) or self._backed_up[title(booking)]
         return self.asked(booking) | {"spec": version["spec"]}
 
