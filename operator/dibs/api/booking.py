@@ -33,8 +33,8 @@ class BookingStatus(ReservationSetStatus):
     """What dibs last saw."""
 
     conditions: Conditions = None
-    """Confirmed (the room is promised), and Assembled, Ready and Warning as on a ReservationSet.
-    Blocked is there only while pods stand in its way."""
+    """Confirmed (the room is promised; Unknown while it is tentative), and Assembled, Ready and Warning as on a
+    ReservationSet. Blocked is there only while pods stand in its way."""
     queue: str | None = None
     """The ReservationQueue that it counts against."""
     confirmed_generation: int | None = None
@@ -66,6 +66,23 @@ def nodes_at(plan: Plan, time: float) -> Nodes:
     return next(nodes for start, nodes in reversed(plan) if start <= time)
 
 
+class Waiting(Model):
+    """What a tentative window waits for. With no pods, dibs may evict nobody and does not hold it yet."""
+
+    pods: list[str] = []
+    """As namespace/name: the first few of those in its way, with its own namespace's first."""
+    count: int = 0
+    """How many pods are in its way."""
+    nodes: list[str] = []
+    """The nodes on which they leave it too little room."""
+    queue: str = ""
+    """The queue of whose limit they leave it too little, if that is how they are in its way."""
+    until: float | None = None
+    """When all of them will have gone, if that is known."""
+    first_firm: float | None = None
+    """The first later start at which no such pod would be in its way, if one is known."""
+
+
 class Confirmation(Model):
     """The annotation dibs.dev/confirmation on a ReservationSet: what the calendar has promised it."""
 
@@ -75,6 +92,10 @@ class Confirmation(Model):
     """Of the parts of the spec that the calendar has checked."""
     since: float
     """When it was first confirmed. If nodes go, the newest gives way."""
+    asked_at: float | None = None
+    """When it last asked for other room or for more. Pods that were bound before were there first."""
+    waiting: Waiting | None = None
+    """Set while its present or next window is tentative."""
     shapes: dict[str, dict[str, int]]
     """By task: what one member takes, in thousandths."""
     nodes: Nodes | None = None

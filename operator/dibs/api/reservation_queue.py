@@ -12,6 +12,8 @@ from dibs.api.reservation import Conditions
 Groups = list[Annotated[str, Field(max_length=63, pattern="^[A-Za-z0-9]([-A-Za-z0-9_.]*[A-Za-z0-9])?$")]]
 Namespace = Annotated[str, Field(max_length=63, pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")]
 
+Evict = Literal["Never", "Later", "Any"]
+
 _RULES = (
     rule("size(self.metadata.name) <= 63", "the name may have 63 characters at most"),
     rule("self.?spec.?parent.orValue('') != self.metadata.name", "cannot be the queue itself", "spec.parent"),
@@ -55,6 +57,11 @@ class ReservationQueueSpec(Model):
     """How far ahead a window may start to be confirmed, here and in its descendants."""
     at_end: Literal["Keep", "Evict"] | None = None
     """Evict requires that owners are evicted at the end of their window, here and in its descendants."""
+    evict: Evict | None = None
+    """Whom dibs may evict for a window: nobody, pods that came later than the request and that a controller
+    replaces, or any pod. By default as in the parent, or else Later, or Any if preemption is enabled."""
+    min_notice: Duration | None = None
+    """Under evict: Any, the least notice for a pod that was there first. By default the parent's, or 10m."""
     autoscaled: bool = False
     """Whether a node autoscaler backs it and its descendants. Then only limits decide what is confirmed."""
 

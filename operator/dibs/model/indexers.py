@@ -23,6 +23,7 @@ class PodStore(Store[Pod]):
         self.of_set: Index[str, Pod] = Index()  # the owners that still run, by the set that they joined
         self.with_owner_class: Index[str, Pod] = Index()  # bound ones, by `owner_group`
         self.lapsed: Index[str, Pod] = Index()  # by node: those of them that the class does not protect
+        self.noticed: Index[str, Pod] = Index()  # by node: the pods that have the annotation leave-by
         self.closing: Index[str, Placeholder] = Index()  # by holder: closed bridges and probes
         self.bridges: Index[str, Placeholder] = Index()  # by node
         self.waiting: dict[str, PendingPod] = {}  # the pods that dibs may bind
@@ -74,6 +75,8 @@ class PodStore(Store[Pod]):
                 self._used.pop(pod.node, None)
                 if pod.has_owner_class:
                     self.with_owner_class.put(pod.owner_group, pod.uid, pod, present)
+                if pod.leave_by and not pod.deleting:
+                    self.noticed.put(pod.node, pod.uid, pod, present)
                 if pod.lapse:
                     self.lapsed.put(pod.node, pod.uid, pod, present)
                 if pod.membership:

@@ -13,6 +13,7 @@ class Membership(NamedTuple):
     # Both are 0 for a set without a schedule.
     start: float
     end: float
+    asked: bool = False  # the pod required a reservation, and so has agreed to leave after its window
 
 
 def parse(text: str) -> tuple[str, Membership | None]:
@@ -23,7 +24,8 @@ def parse(text: str) -> tuple[str, Membership | None]:
     except (ValueError, KeyError, TypeError):
         return "", None
     try:
-        return uid, _shared(str(raw["set"]), str(raw["queue"]), float(raw["start"]), float(raw["end"]))
+        window = float(raw["start"]), float(raw["end"])
+        return uid, _shared(str(raw["set"]), str(raw["queue"]), *window, raw.get("asked") is True)
     except (ValueError, KeyError, TypeError):
         return uid, None
 

@@ -80,8 +80,12 @@ class Pod:
     replaces: tuple[str, ...] = ()  # the uids of the holds whose place it takes, on another node
     holder: str = ""  # the uid of its reservation; of a stand-in, the uid of its pod
     role: Role | None = None  # None for a user's pod
-    # Of owners only.
+    # Of users' pods on a node.
     bound_at: float = 0
+    ends_at: float = 0  # by its deletion or its activeDeadlineSeconds, with its grace period. 0 if unknown
+    safe_to_evict: bool | None = None  # what its annotations for node autoscalers say
+    leave_by: float = 0  # the notice that dibs has given it
+    # Of owners only.
     membership: Membership | None = None  # if it joined a member of a set
     stopped: bool = False
     surplus: Amounts = field(default_factory=lambda: shared(None))  # what it gives up in a resize under way
@@ -254,9 +258,10 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     if names.PRE_ALLOCATABLE_PRIORITY in annotations:
         with suppress(ValueError):
             pod.adoption_priority = int(annotations[names.PRE_ALLOCATABLE_PRIORITY])
+    if pod.node and not own:
+        _read_stay(pod, meta, spec, status)
     if pod.node and not own and annotations.get(names.OWNER_UID) == pod.uid:
         pod.holder, pod.membership = memberships.parse(annotations.get(names.ALLOCATED, ""))
-        pod.bound_at = timestamp(condition(status, "PodScheduled", "True").get("lastTransitionTime"))
         pod.stopped = containers.stopped(spec, status)
         pod.surplus = amounts.subtract(pod.requests, amounts.requested(spec))
     if own and (ports := annotations.get(names.PORTS)):
@@ -266,6 +271,21 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     if own and (devices := annotations.get(names.DEVICES)):
         pod.requests = shared({**pod.requests, **amounts.parse(orjson.loads(devices))})
     return pod
+
+
+def _read_stay(pod: Pod, meta: Json, spec: Json, status: Json) -> None:
+    """Since when a bound pod is on its node, until when, and what it says of being evicted."""
+    pod.bound_at = timestamp(condition(status, "PodScheduled", "True").get("lastTransitionTime"))
+    if pod.deleting:
+        pod.ends_at = timestamp(meta["deletionTimestamp"])
+    elif deadline := spec.get("activeDeadlineSeconds"):
+        started = timestamp(status.get("startTime")) or pod.bound_at or pod.created
+        pod.ends_at = started + deadline + pod.grace
+    if annotations := meta.get("annotations"):
+        pod.leave_by = timestamp(annotations.get(names.LEAVE_BY))
+        pod.safe_to_evict = {"true": True, "false": False}.get(annotations.get(names.SAFE_TO_EVICT, ""))
+        if annotations.get(names.DO_NOT_DISRUPT, "false") != "false":
+            pod.safe_to_evict = False
 
 
 def parse_template(metadata: Json, spec: Json) -> PendingPod:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from dibs.api import Json, durations, nulls
-from dibs.api.reservation_queue import ReservationQueueSpec, ReservationQueueStatus
+from dibs.api.reservation_queue import Evict, ReservationQueueSpec, ReservationQueueStatus
 from dibs.model import amounts
 from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import CustomResource, spec_error
@@ -30,6 +30,8 @@ class Queue(CustomResource):
     max_duration: float | None = None
     max_advance: float | None = None
     evicts: bool = False  # it requires atEnd: Evict
+    evict: Evict | None = None
+    min_notice: float | None = None
     autoscaled: bool = False
     spec_error: str = ""  # why the spec cannot be used, until it is mended
 
@@ -129,6 +131,14 @@ class Ancestors(NamedTuple):
         return any(each.evicts for each in self.queues)
 
     @property
+    def evict(self) -> Evict | None:
+        return next((queue.evict for queue in self.queues if queue.evict), None)
+
+    @property
+    def min_notice(self) -> float | None:
+        return next((queue.min_notice for queue in self.queues if queue.min_notice is not None), None)
+
+    @property
     def autoscaled(self) -> bool:
         return any(each.autoscaled for each in self.queues)
 
@@ -143,7 +153,9 @@ def parse(raw: Json) -> Queue:
     queue.parent, queue.max_priority = spec.parent or "", spec.max_priority
     queue.affinity = spec.affinity.as_json() if spec.affinity else None
     queue.namespaces, queue.autoscaled = tuple(spec.namespaces or ()), spec.autoscaled
-    queue.evicts = spec.at_end == "Evict"
+    queue.evicts, queue.evict = spec.at_end == "Evict", spec.evict
+    if spec.min_notice is not None:
+        queue.min_notice = durations.parse(spec.min_notice)
     if spec.max_duration is not None:
         queue.max_duration = durations.parse(spec.max_duration)
     if spec.max_advance is not None:

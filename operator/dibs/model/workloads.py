@@ -1,5 +1,6 @@
 """Slim records of the controllers that dibs reads."""
 
+import math
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -40,6 +41,7 @@ class Workload(NamedTuple):
     name: str
     controller: Reference | None
     finished: bool
+    replaces_evicted: bool = True  # False for a Job that one more eviction would fail
 
     @classmethod
     def parse(cls, raw: Json) -> "Workload":
@@ -51,7 +53,17 @@ class Workload(NamedTuple):
             meta["name"],
             next(above, None),
             has_finished(raw),
+            _survives_eviction(raw.get("spec") or {}, raw.get("status") or {}),
         )
+
+
+def _survives_eviction(spec: Json, status: Json) -> bool:
+    for rule in (spec.get("podFailurePolicy") or {}).get("rules") or ():
+        on_disruption = any(on["type"] == "DisruptionTarget" for on in rule.get("onPodConditions") or ())
+        if on_disruption and rule["action"] != "Count":
+            return bool(rule["action"] == "Ignore")
+    retries_left = spec.get("backoffLimit", math.inf) - status.get("failed", 0)
+    return bool(spec.get("backoffLimitPerIndex", retries_left) > 0)
 
 
 def has_finished(job: Json) -> bool:

@@ -57,6 +57,7 @@ class Reason(StrEnum):
     IDLE = "Idle"
     # Of the Confirmed condition.
     CONFIRMED = "Confirmed"
+    TENTATIVE = "Tentative"
     AUTOSCALED = "Autoscaled"
     IN_USE = "InUse"
     EDIT_REFUSED = "EditRefused"
@@ -100,10 +101,15 @@ class Reason(StrEnum):
 class Answer(NamedTuple):
     """What the calendar says of a booking or a set."""
 
-    confirmed: bool
+    confirmed: bool  # it has its place in the calendar
     reason: str
     message: str
     first_free: float = 0
+    tentative: bool = False
+
+    def condition(self, about: CustomResource, now: float) -> Condition:
+        status = None if self.tentative else self.confirmed
+        return condition(about, CONFIRMED, status, self.reason, self.message, now)
 
 
 class Cut(NamedTuple):
@@ -119,9 +125,10 @@ def timestamp(seconds: float | None) -> datetime | None:
 
 
 def condition(
-    about: CustomResource, kind: str, true: bool, reason: str, message: str, now: float
+    about: CustomResource, kind: str, true: bool | None, reason: str, message: str, now: float
 ) -> Condition:
-    old, status, message = about.condition(kind), "True" if true else "False", message[:MESSAGE_LENGTH]
+    old, message = about.condition(kind), message[:MESSAGE_LENGTH]
+    status = "Unknown" if true is None else "True" if true else "False"
     same = (old.status, old.reason, old.message) == (status, reason, message)
     if same and old.observed_generation == (about.generation or None):
         return old

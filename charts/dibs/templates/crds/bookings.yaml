@@ -1200,8 +1200,9 @@ spec:
                   - status
                   type: object
                 type: array
-                description: Confirmed (the room is promised), and Assembled, Ready and Warning as on
-                  a ReservationSet. Blocked is there only while pods stand in its way.
+                description: Confirmed (the room is promised; Unknown while it is tentative), and Assembled,
+                  Ready and Warning as on a ReservationSet. Blocked is there only while pods stand in
+                  its way.
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map

@@ -188,6 +188,28 @@ spec:
                 - enum:
                   - Keep
                   - Evict
+              evict:
+                type: string
+                description: 'Whom dibs may evict for a window: nobody, pods that came later than the
+                  request and that a controller replaces, or any pod. By default as in the parent, or
+                  else Later, or Any if preemption is enabled.'
+                nullable: true
+                allOf:
+                - enum:
+                  - Never
+                  - Later
+                  - Any
+              minNotice:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
+                    90s, 1h30m, or 168h for 7 days'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
+                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                description: 'Under evict: Any, the least notice for a pod that was there first. By default
+                  the parent''s, or 10m.'
+                nullable: true
               autoscaled:
                 description: Whether a node autoscaler backs it and its descendants. Then only limits
                   decide what is confirmed.

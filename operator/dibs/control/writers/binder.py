@@ -19,13 +19,13 @@ from dibs.scheduling.capacity import until
 from dibs.scheduling.protection import denials
 
 
-def _membership(cache: Cache, reservation: Reservation | None) -> Membership | None:
+def _membership(cache: Cache, pod: Pod, reservation: Reservation | None) -> Membership | None:
     if not (reservation and reservation.slot and (rsvset := cache.sets.get(reservation.set))):
         return None
     start = pods.timestamp(reservation.slot.window_start)
     has_window = rsvset.times and rsvset.times.window(start)
     window = (start, until.of_set(rsvset, start)) if has_window else (0, 0)
-    return Membership(rsvset.uid, reservation.queue, *window)
+    return Membership(rsvset.uid, reservation.queue, *window, pod.requires_reservation)
 
 
 def _owner_annotations(pod: Pod, reservation: Reservation, membership: Membership | None) -> Json:
@@ -44,7 +44,7 @@ class Binder:
     events: Events
 
     async def bind(self, pod: Pod, node: str, reservation: Reservation | None) -> None:
-        membership = _membership(self.cache, reservation)
+        membership = _membership(self.cache, pod, reservation)
         annotations = _owner_annotations(pod, reservation, membership) if reservation else {}
         binding = {
             "metadata": {"name": pod.name, "uid": pod.uid, "annotations": annotations},
@@ -71,7 +71,7 @@ class Binder:
             self.events.record(reservation, "Allocated", f"Pod {pod.title} joined")
 
     async def adopt(self, pod: Pod, reservation: Reservation, replaces: tuple[str, ...]) -> None:
-        joined = _owner_annotations(pod, reservation, _membership(self.cache, reservation))
+        joined = _owner_annotations(pod, reservation, _membership(self.cache, pod, reservation))
         annotations = {**joined, names.REPLACES: " ".join(replaces) or None}
         if await self._patch_status(pod, {"annotations": annotations}, {}):
             self._warn_if_unprotected(pod, reservation)
@@ -90,6 +90,11 @@ class Binder:
             await self._patch_status(pod, {"annotations": annotations}, {})
         else:
             await conflicts.read_pod_again(self.client, self.cache, pod)
+
+    async def set_notice(self, pod: Pod, leave_by: float) -> bool:
+        """0 withdraws the notice. Return False if the pod has changed or gone."""
+        annotations = {names.LEAVE_BY: instant(leave_by) if leave_by else None}
+        return await self._patch_status(pod, {"annotations": annotations}, {})
 
     def _warn_if_unprotected(self, pod: Pod, reservation: Reservation) -> None:
         if (

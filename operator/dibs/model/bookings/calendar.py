@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     member_bytes: int = 0
     repels: bool = False  # whether a template has required anti-affinity
     clashes: bool = False  # whether a later window does not fit
+    tentative: bool = False  # whether its present or next window waits for pods that dibs may not evict
 
     @property
     def nodes(self) -> set[str]:
@@ -72,6 +73,7 @@ class Calendar:
         self.lost: set[str] = set()
         self.clashing: set[str] = set()
         self.repelling: set[str] = set()
+        self.tentative: set[str] = set()
         self.overlooked: Collection[str] = ()  # sets whose holds a decision takes for gone
         # Called with the key, the old entry and the new one.
         self.listeners: list[Callable[[str, Entry | None, Entry | None], None]] = []
@@ -123,8 +125,8 @@ class Calendar:
             yield
 
     def _replace(self, key: str, old: Entry | None, entry: Entry | None) -> None:
-        flags = (entry.lost, entry.clashes, entry.repels) if entry else (False, False, False)
-        for keys, flag in zip((self.lost, self.clashing, self.repelling), flags, strict=True):
+        flags = (entry.lost, entry.clashes, entry.repels, entry.tentative) if entry else (False,) * 4
+        for keys, flag in zip((self.lost, self.clashing, self.repelling, self.tentative), flags, strict=True):
             (keys.add if flag else keys.discard)(key)
         if old:
             del self.entries[key]
@@ -178,6 +180,7 @@ def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
         member_bytes=member_bytes(rsvset),
         repels=repels(rsvset),
         clashes=bool(stored.clash),
+        tentative=stored.waiting is not None,
     )
 
 

@@ -31,13 +31,16 @@ def warning(cache: Cache, rsvset: ReservationSet, namespace: str, now: float) ->
         said = "Pods that are past their reservation will block it unless they leave"
         return (
             Reason.PODS_IN_THE_WAY,
-            f"{said}, as they count in queue {late[0]}: {blockers.listed(late[1], namespace)}",
+            f"{said}, as they count in queue {late[0]}: {blockers.listed(blockers.named(late[1], namespace), 0, namespace)}",
         )
     found = _in_the_way(cache, rsvset, view, entry, span, now)
     if found and not _fits_elsewhere(cache, rsvset, view, {pod.node for pod in found}, span, now):
         why = "may not evict them" if evicts else "does not evict"
         said = f"Pods on its nodes will block it unless they leave or other nodes come free, as dibs {why}"
-        return Reason.PODS_IN_THE_WAY, f"{said}: {blockers.listed(found, namespace)}"
+        return (
+            Reason.PODS_IN_THE_WAY,
+            f"{said}: {blockers.listed(blockers.named(found, namespace), 0, namespace)}",
+        )
     if not evicts and _follows_keep(cache, view, entry, span, now):
         return (
             Reason.MAY_OVERSTAY,

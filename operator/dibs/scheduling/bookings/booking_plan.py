@@ -50,7 +50,7 @@ def next_action(cache: Cache, uid: str, now: float, retention: float) -> Booking
         return DeleteSet(rsvset) if rsvset and not rsvset.deleting else RequeueAt()
     if booking.ended and not (rsvset and rsvset.uid in cache.calendar.entries):
         last = answers.of_set(cache, rsvset) if rsvset and rsvset.ended else None
-        if last and last.confirmed and _confirmed(booking, last, now) != booking.condition(CONFIRMED):
+        if last and last.confirmed and last.condition(booking, now) != booking.condition(CONFIRMED):
             return UpdateBookingStatus(booking, render(cache, booking, last, now))
         window = booking.status.window if booking.phase == Phase.SUCCEEDED else None
         if now >= (due := max(booking.ended_at, seconds(window.end) if window else 0) + retention):
@@ -74,12 +74,9 @@ def _last_answer(booking: Booking, rsvset: ReservationSet | None) -> Answer | No
     """For a set that has ended before its status could be copied."""
     said = booking.condition(CONFIRMED)
     if rsvset and rsvset.ended:
-        return Answer(said.status == "True", said.reason or Reason.EXPIRED, said.message or "")
+        has_place, reason = said.status in ("True", "Unknown"), said.reason or Reason.EXPIRED
+        return Answer(has_place, reason, said.message or "", tentative=said.status == "Unknown")
     return None
-
-
-def _confirmed(booking: Booking, answer: Answer, now: float) -> Condition:
-    return conditions.condition(booking, CONFIRMED, *answer[:3], now)
 
 
 def _to_tell(booking: Booking, answer: Answer, over: bool) -> Answer:
@@ -130,7 +127,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     return BookingStatus.of(
         fields,
         observed_generation=booking.generation,
-        conditions=[_confirmed(booking, answer, now), *said],
+        conditions=[answer.condition(booking, now), *said],
         queue=isinstance(queue, str) and queue,
         confirmed_generation=generation,
         booked=amounts.render(_without_pods(booked)),

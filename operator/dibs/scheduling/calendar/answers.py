@@ -1,15 +1,18 @@
 """The condition Confirmed, of a booking or of a scheduled set."""
 
-from dibs.api.booking import Confirmation
+from dibs.api.booking import Confirmation, Waiting
 from dibs.model import Booking, Cache, ReservationSet
+from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import instant
 from dibs.scheduling.calendar import calendar_plan, edits
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Answer, Reason
+from dibs.scheduling.drain import blockers
 
 FIRST_FITS = "It first fits"
 OVER = "It was confirmed and has ended, so nothing is booked any more"
+NEVER_FIRM = "It has ended while it was tentative, so nothing is booked any more"
 
 
 def of_set(cache: Cache, rsvset: ReservationSet) -> Answer | None:
@@ -33,6 +36,8 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
         return Answer(False, stored.lapsed, f"None of its coming windows is booked yet. {stored.lost}")
     if stored.lost:
         return Answer(False, Reason.CAPACITY_LOST, f"It was confirmed, but no longer fits. {stored.lost}")
+    if stored.waiting:
+        return _tentative(rsvset, stored, stored.waiting)
     if rsvset.ended and rsvset.uid not in cache.calendar.entries:
         return Answer(True, Reason.AUTOSCALED if stored.nodes is None else Reason.CONFIRMED, OVER)
     what = "its windows" if rsvset.times and rsvset.times.recurs else "its window"
@@ -56,6 +61,28 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
     return Answer(True, Reason.CONFIRMED, f"Room is booked for {what}{evicts}")
 
 
+def _tentative(rsvset: ReservationSet, stored: Confirmation, waiting: Waiting) -> Answer:
+    if rsvset.ended:
+        return Answer(True, Reason.TENTATIVE, NEVER_FIRM, tentative=True)
+    said = f"It has its place in the calendar, but {waits_for(rsvset, waiting)}"
+    if waiting.first_firm:
+        said += f". It would be firm from {instant(waiting.first_firm)}"
+    if stored.clash:
+        said += f". A later window no longer fits. {stored.clash}"
+    return Answer(True, Reason.TENTATIVE, said, waiting.first_firm or 0, tentative=True)
+
+
+def waits_for(rsvset: ReservationSet, waiting: Waiting) -> str:
+    """The message of a Booking names only the pods of its namespace."""
+    if not waiting.count:
+        return "dibs may evict nobody for it, so it is firm only once its room is held"
+    pods = blockers.listed(waiting.pods, waiting.count, calendar.namespace_of(rsvset))
+    if waiting.queue:
+        return f"waits for pods that are past their reservation and count in queue {waiting.queue}: {pods}"
+    end = f". They end by {instant(waiting.until)}" if waiting.until else ""
+    return f"waits for pods that dibs may not evict, or not in time: {pods}{end}"
+
+
 def of_booking(cache: Cache, booking: Booking) -> Answer | None:
     rsvset = cache.sets.of_booking.get(booking.uid)
     standing = of_set(cache, rsvset) if rsvset else None
@@ -70,7 +97,7 @@ def _with_refusal(standing: Answer | None, refusal: Refusal | None, asked: str) 
         return no
     if standing.confirmed:
         said = f"The last edit is not confirmed, and what was confirmed stands. {no.message}"
-        return Answer(True, Reason.EDIT_REFUSED, said, no.first_free)
+        return Answer(True, Reason.EDIT_REFUSED, said, no.first_free, standing.tentative)
     return standing._replace(message=f"{standing.message}. Nor is its last edit confirmed. {no.message}")
 
 

@@ -191,5 +191,6 @@ def explain(cache: Cache, rsvset: ReservationSet, excess: Excess, now: float) ->
     late = overstayers.pods_in(cache, queue.name)
     if not late:
         return said
-    listed = blockers.listed(late, rsvset.labels.get(names.BOOKING_NAMESPACE, ""))
+    namespace = rsvset.labels.get(names.BOOKING_NAMESPACE, "")
+    listed = blockers.listed(blockers.named(late, namespace), len(late), namespace)
     return f"{said}. Pods that are past their reservation count until they have left: {listed}"

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from functools import cached_property
 
-from dibs.model import Amounts, Cache, Node, Reservation, amounts, pods, queues
+from dibs.model import Amounts, Cache, Node, Pod, Reservation, amounts, pods, queues
 from dibs.model.bookings.calendar import Entry
 from dibs.model.bookings.occupancy import Use
 from dibs.model.devices import requests, stock
@@ -14,6 +14,11 @@ from dibs.scheduling.fit import daemon_sets
 def shape(cache: Cache, reservation: Reservation) -> Amounts:
     """What it takes of a node."""
     return {**cache.devices.by_selection(reservation, cache.amount(reservation)), "pods": amounts.ONE}
+
+
+def taken_by(cache: Cache, pod: Pod) -> Amounts:
+    """What a user's pod takes of its node, in the terms of `shape`."""
+    return {**pod.requests, "pods": amounts.ONE}
 
 
 def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:

@@ -1,6 +1,7 @@
 """The pods that stand in a confirmed set's way, as it may not evict them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
+from heapq import nsmallest
 
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.scheduling.capacity import room, until
@@ -11,12 +12,18 @@ from dibs.scheduling.fit import daemon_sets
 MOST_NAMED = 10
 
 
-def listed(pods: list[Pod], namespace: str) -> str:
-    """A team may see only its own."""
-    own = sorted(pod.name for pod in pods if pod.namespace == namespace)
-    more = [f"{len(own) - MOST_NAMED} more"] if own[MOST_NAMED:] else []
-    others = ["pods of other namespaces"] if len(pods) > len(own) else []
-    return ", ".join([*own[:MOST_NAMED], *more, *others])
+def named(pods: Iterable[Pod], namespace: str) -> list[str]:
+    """The titles of the first few, with those of this namespace first."""
+    return [pod.title for pod in nsmallest(MOST_NAMED, pods, lambda p: (p.namespace != namespace, p.title))]
+
+
+def listed(titles: Sequence[str], count: int, namespace: str) -> str:
+    """In words, from `named` and the number of all. A team, which has a `namespace`, sees only its own."""
+    prefix = f"{namespace}/" if namespace else ""
+    own = [title.removeprefix(prefix) for title in titles if title.startswith(prefix)]
+    if len(own) < len(titles):
+        return ", ".join([*own, "pods of other namespaces"])
+    return ", ".join([*own, f"{count - len(own)} more"] if count > len(own) else own)
 
 
 def staying(rule: Rule, node: str, room_beside: Callable[[list[Pod]], bool], going: list[Pod]) -> list[Pod]:

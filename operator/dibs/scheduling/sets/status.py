@@ -89,7 +89,7 @@ def _warnings(summary: MemberSummary, cut: Cut | None, now: float) -> dict[Reaso
 
 def _confirmed(rsvset: sets.ReservationSet, answer: Answer | None, now: float) -> list[Condition]:
     if answer and rsvset.schedule:
-        return [conditions.condition(rsvset, CONFIRMED, *answer[:3], now)]
+        return [answer.condition(rsvset, now)]
     last = rsvset.condition(CONFIRMED)
     return [last] if last.type and (rsvset.schedule or rsvset.spec_error) else []
 
