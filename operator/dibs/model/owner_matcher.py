@@ -24,10 +24,14 @@ class Rule(NamedTuple):
     api_version: str
     controller: Reference | None
     selector: Selector | None
+    # The Booking that has this rule, or "" in any other reservation. A pod whose label names a booking is
+    # an owner of that one alone. None where a rule only selects pods.
+    booking: str | None = None
 
     def matches(self, pod: Pod) -> bool:
         return (
             all(namespace == pod.namespace for namespace in self.namespaces)
+            and (self.booking is None or pod.booking in ("", self.booking))
             and self.name in ("", pod.name)
             and self.uid in ("", pod.uid)
             and self.api_version in ("", "v1")
@@ -60,7 +64,7 @@ def _same(wanted: Reference, actual: Reference) -> bool:
     )
 
 
-def parse(raw: Json) -> Rule:
+def parse(raw: Json, booking: str | None = None) -> Rule:
     target, controller, selector = raw.get("object") or {}, raw.get("controller"), raw.get("labelSelector")
     reference = None
     if controller is not None:
@@ -74,6 +78,7 @@ def parse(raw: Json) -> Rule:
         api_version=target.get("apiVersion") or "",
         controller=reference,
         selector=None if selector is None else selectors.parse(selector),
+        booking=booking,
     )
 
 

@@ -131,8 +131,14 @@ class Pod:
         return self.labels.get(names.IGNORED) == "true"
 
     @property
+    def booking(self) -> str:
+        """The name of the only Booking that the pod may join, if its label names one."""
+        return self.labels.get(names.BOOKING, "")
+
+    @property
     def requires_reservation(self) -> bool:
-        return self.pending is not None and self.pending.affinity is not None
+        """Whether the pod waits for a reservation, by a reservation affinity or the label of a booking."""
+        return self.pending is not None and (self.pending.affinity is not None or bool(self.booking))
 
     @property
     def protected(self) -> bool:
@@ -217,7 +223,8 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     annotations, labels = meta.get("annotations") or {}, shared(meta.get("labels"))
     namespace, name = sys.intern(meta.get("namespace") or "default"), meta.get("name") or ""
     controllers = _same(_controllers(meta.get("ownerReferences") or [], labels))
-    waits = not spec.get("nodeName") or names.AFFINITY in annotations or names.EXACT_MATCH in annotations
+    asks = names.AFFINITY in annotations or names.EXACT_MATCH in annotations or names.BOOKING in labels
+    waits = asks or not spec.get("nodeName")
     grace = meta.get("deletionGracePeriodSeconds", spec.get("terminationGracePeriodSeconds"))
     kind: type[Pod] = PendingPod if waits else Pod
     own = {}

@@ -85,6 +85,16 @@ class Reservation(CustomResource):
         return pod.template in (self.digest, self.whole_digest)
 
     @property
+    def booking_name(self) -> str:
+        """The name of the Booking that this is a member of, if any."""
+        return self.labels.get(names.BOOKING, "") if names.BOOKING_UID in self.labels else ""
+
+    @property
+    def known_as(self) -> tuple[str, ...]:
+        """The names by which a pod's reservation affinity can ask for this reservation."""
+        return (self.name, self.booking_name) if self.booking_name else (self.name,)
+
+    @property
     def pre_allocates(self) -> bool:
         """Whether it makes owners of running pods when it gets a node."""
         return self.gathers and self.restricted is not None
@@ -147,7 +157,7 @@ def _read_spec(reservation: Reservation, stored: Json) -> None:
     spec = ReservationSpec.model_validate(raw)
     policy = spec.pre_allocation_policy or PreAllocationPolicy()
     reservation.deadline = custom_resource.deadline(spec, reservation.created)
-    reservation.rules = tuple(owner_matcher.parse(entry) for entry in raw["owners"])
+    reservation.rules = tuple(owner_matcher.parse(entry, reservation.booking_name) for entry in raw["owners"])
     reservation.once = spec.allocate_once
     reservation.restricted = frozenset() if spec.allocate_policy == "Restricted" else None
     reservation.unschedulable = spec.unschedulable

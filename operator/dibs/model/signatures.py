@@ -9,7 +9,7 @@ from dibs.model.pods import PendingPod
 
 # The fields of a spec that differ between a workload's replicas. Of volumes, only kinds and claims count.
 PER_REPLICA = ("hostname", "subdomain", "volumes")
-READ_BY_DIBS = (names.IGNORED, names.OPERATING_MODE)
+READ_BY_DIBS = (names.IGNORED, names.OPERATING_MODE, names.BOOKING)
 
 
 def of(pod: PendingPod, selected: Container[str]) -> Hashable:

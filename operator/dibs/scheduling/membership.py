@@ -147,3 +147,16 @@ def _refused_booking(cache: Cache, pod: Pod) -> str:
 def pending_set_message(cache: Cache, pod: Pod) -> str:
     """Names the set or booking that a pod waits for while it owns no reservation."""
     return _without_members(cache, pod) or next_window(cache, pod) or _refused_booking(cache, pod)
+
+
+def missed_booking(cache: Cache, pod: Pod) -> str:
+    """Says why the booking that a pod's label names has nothing for the pod."""
+    here = cache.bookings.in_namespace[pod.namespace].values()
+    booking = next((booking for booking in here if booking.name == pod.booking), None)
+    if booking is None:
+        return f"booking {pod.booking} does not exist in namespace {pod.namespace}"
+    if not booking.live:
+        return f"booking {pod.booking} is {'being deleted' if booking.deleting else booking.phase}"
+    if booking.rules and not any(rule.matches(pod) for rule in booking.rules):
+        return f"booking {pod.booking} does not have this pod among its owners"
+    return f"booking {pod.booking} holds no room for this pod now"

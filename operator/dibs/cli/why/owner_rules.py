@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator
 from typing import NamedTuple
 
-from dibs.api import Json
+from dibs.api import Json, names
 from dibs.api.selectors import Requirement
 from dibs.model import Cache, Pod, owner_matcher
 from dibs.model.owner_matcher import Rule
@@ -21,6 +21,13 @@ class Part(NamedTuple):
 def _parts(rule: Rule, pod: Pod) -> Iterator[Part]:
     for namespace in dict.fromkeys(rule.namespaces):
         yield Part(ANY_POD._replace(namespaces=(namespace,)), f"namespace {namespace}", pod.namespace)
+    if pod.booking:
+        wanted_label = (
+            f"{names.BOOKING}={rule.booking} or no such label"
+            if rule.booking
+            else f"no label {names.BOOKING}"
+        )
+        yield Part(ANY_POD._replace(booking=rule.booking), wanted_label, f"{names.BOOKING}={pod.booking}")
     if rule.name:
         yield Part(ANY_POD._replace(name=rule.name), f"name {rule.name}", pod.name)
     if rule.uid:

@@ -96,7 +96,7 @@ class PodScheduler:
 
     def note_reservation(self, old: Reservation | None, new: Reservation | None) -> None:
         if old and new and old.reason == Reason.HOLD_REFUSED and new.ready:
-            for group in self._backlog.followers([*new.rules, new.name]):
+            for group in self._backlog.followers([*new.rules, *new.known_as]):
                 # A pod that is backing off is alone in its group.
                 self._backlog.pods[group.queue[0][-1]].failed.forget(new.uid)
         for reservation in filter(None, (old, new)):
@@ -275,5 +275,5 @@ class PodScheduler:
 
     def _note_change(self, reservation: Reservation) -> None:
         if self._work and self.cache.pods.waiting:
-            self._changed.setdefault(reservation.uid, set()).update(reservation.rules, [reservation.name])
+            self._changed.setdefault(reservation.uid, set()).update(reservation.rules, reservation.known_as)
             self._work.set()

@@ -109,4 +109,4 @@ def _read(booking: Booking, raw: Json) -> None:
     booking.times = _times(spec)
     owners = [entry for part in (spec, *spec["tasks"]) for entry in part.get("owners", ())]
     if bounds.size(owners) <= RULES_BYTES:
-        booking.rules = tuple(map(owner_matcher.parse, owners))
+        booking.rules = tuple(owner_matcher.parse(entry, booking.name) for entry in owners)

@@ -89,7 +89,7 @@ def refusal(info: ReservationInfo, pod: Pod, node_labels: selectors.Labels | Non
     reservation = info.reservation
     affinity = pod.pending.affinity if pod.pending else None
     if affinity and affinity.name:
-        if affinity.name != reservation.name:
+        if affinity.name not in reservation.known_as:
             return UnfitReason("not the one that the pod names")
     elif affinity:
         tolerations = [each.model_dump() for each in affinity.tolerations]
@@ -101,7 +101,7 @@ def refusal(info: ReservationInfo, pod: Pod, node_labels: selectors.Labels | Non
             return UnfitReason("with an untolerated taint", taint)
     elif reservation.unschedulable:
         return UnfitReason("unschedulable")
-    elif capped(info).keys().isdisjoint(pod.requests):
+    elif not pod.booking and capped(info).keys().isdisjoint(pod.requests):
         return UnfitReason("reserving nothing that the pod requests")
     if wasted := membership.requests_no_booked_device(info, pod):
         return wasted

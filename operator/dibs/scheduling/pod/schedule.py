@@ -60,9 +60,13 @@ def classes_of(cache: Cache, pod: Pod, among: Iterable[str] | None = None) -> Cl
     if pod.ignored:
         return []
     if name := named(pod):
-        among = [cache.reservations.named[name].uid] if name in cache.reservations.named else []
-    if among is None:
-        return cache.equivalent.of(cache.matcher.rules_of(pod))
+        of_booking = cache.equivalent.of(rule for rule in cache.matcher.rules_of(pod) if rule.booking == name)
+        reservation = cache.reservations.named.get(name)
+        return [*of_booking, *_owned(cache, pod, [reservation.uid] if reservation else [])]
+    return cache.equivalent.of(cache.matcher.rules_of(pod)) if among is None else _owned(cache, pod, among)
+
+
+def _owned(cache: Cache, pod: Pod, among: Iterable[str]) -> Classes:
     own = cache.matcher.reservations_of(pod)
     return [[cache.reservations[uid]] for uid in among if uid in own]
 
@@ -162,6 +166,8 @@ def _messages(cache: Cache, pod: Pod, against: Mapping[UnfitReason, int]) -> tup
         then = f"; {window}" if (window := membership.next_window(cache, pod)) else ""
         return reasons.summarize(against) + then, NONE_FITS + then
     later = membership.pending_set_message(cache, pod)
+    if pod.booking and not later:
+        return membership.missed_booking(cache, pod), ""
     if named(pod) and not later and cache.matcher.rules_of(pod):
         return f"no reservation named {named(pod)} has this pod among its owners", ""
     return later or reasons.summarize(against), ""
