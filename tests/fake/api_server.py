@@ -48,6 +48,21 @@ def key_of(raw):
     return raw["metadata"].get("namespace", ""), raw["metadata"]["name"]
 
 
+def grace_of(pod):
+    return pod["spec"].get("terminationGracePeriodSeconds", 30)
+
+
+def counts_for(budget, pod):
+    """Whether the pod is one of the budget's healthy pods. Any other is evicted whatever the budget says."""
+    metadata = pod["metadata"]
+    return (
+        metadata["namespace"] == budget["metadata"]["namespace"]
+        and budget["spec"]["selector"]["matchLabels"].items() <= metadata.get("labels", {}).items()
+        and pod["status"]["phase"] == "Running"
+        and "deletionTimestamp" not in metadata
+    )
+
+
 def invalid_field(pod):
     """The field for which the API server would refuse this pod, of the few that it checks here."""
     spec = pod["spec"]
@@ -68,6 +83,8 @@ class ApiServer:
         self.tables = defaultdict(dict)  # by plural, then by namespace and name
         self.watchers = []  # each is called with the plural, the old object and the new one
         self.policies = []  # each is called with the object as a patch would leave it, and may raise Refusal
+        self.eviction_watchers = []  # each is called with a pod just before its eviction
+        self.events = []
         self._uids = itertools.count(1)
 
     def all(self, plural):
@@ -89,6 +106,8 @@ class ApiServer:
             self._admit(raw)
         elif plural == "resourceclaims":
             raw["status"] = {}
+        elif plural == "poddisruptionbudgets":
+            raw.setdefault("status", {"disruptionsAllowed": 0})
         return raw if dry_run else self._store(plural, None, raw)
 
     def patch(self, plural, raw, **patch):
@@ -116,7 +135,7 @@ class ApiServer:
         if plural != "pods" or not old["spec"].get("nodeName"):
             grace = 0
         elif grace is None:
-            grace = old["spec"].get("terminationGracePeriodSeconds", 30)
+            grace = grace_of(old)
         if not (grace or old["metadata"].get("finalizers")):
             return self._remove(plural, old)
         if old["metadata"].get("deletionGracePeriodSeconds", grace + 1) <= grace:
@@ -131,9 +150,16 @@ class ApiServer:
             return {"items": items, "metadata": {"resourceVersion": str(self.version)}}
         if not name:
             body["metadata"] |= {"namespace": namespace} if namespace else {}
-            return body if plural == "events" else self.create(plural, body, dry_run)
+            if plural == "events":
+                self.events.append(body)
+                return body
+            return self.create(plural, body, dry_run)
         if (old := self.find(plural, name, namespace)) is None:
             raise Refusal(404, "NotFound", f"{plural} {name} not found")
+        if part == "eviction" and any(
+            not budget["status"]["disruptionsAllowed"] for budget in self._budgets(old)
+        ):
+            raise Refusal(429, "TooManyRequests", "it would violate the pod's disruption budget")
         if method == "GET" or (dry_run and method != "PATCH"):
             return old
         if part == "binding":
@@ -142,17 +168,34 @@ class ApiServer:
             options = body.get("deleteOptions", body)
             if options["preconditions"].get("uid", old["metadata"]["uid"]) != old["metadata"]["uid"]:
                 raise Refusal(409, "Conflict", "the uid differs")
+            if part == "eviction" and "deletionTimestamp" not in old["metadata"]:
+                self._note_eviction(old)
             return self.delete(plural, old, options.get("gracePeriodSeconds"))
         new = _patched(old, body, content_type)
         for policy in self.policies:
             policy(new)
         return new if dry_run else self.update(plural, old, new)
 
+    def scheduled(self):
+        """The status of a pod that is bound now."""
+        condition = {"type": "PodScheduled", "status": "True", "lastTransitionTime": stamp(self.clock())}
+        return {"conditions": [condition]}
+
     def _bind(self, pod, binding):
         if pod["spec"].get("nodeName") or "deletionTimestamp" in pod["metadata"]:
             raise Refusal(409, "Conflict", "the pod is bound already, or being deleted")
-        spec, status = {"nodeName": binding["target"]["name"]}, {"conditions": None}
-        return self.patch("pods", pod, metadata=binding["metadata"], spec=spec, status=status)
+        spec = {"nodeName": binding["target"]["name"]}
+        return self.patch("pods", pod, metadata=binding["metadata"], spec=spec, status=self.scheduled())
+
+    def _budgets(self, pod):
+        return [budget for budget in self.all("poddisruptionbudgets") if counts_for(budget, pod)]
+
+    def _note_eviction(self, pod):
+        for watcher in self.eviction_watchers:
+            watcher(pod)
+        for budget in self._budgets(pod):
+            left = budget["status"]["disruptionsAllowed"] - 1
+            self.patch("poddisruptionbudgets", budget, status={"disruptionsAllowed": left})
 
     def _admit(self, pod):
         spec, namespace = pod["spec"], self.find("namespaces", pod["metadata"]["namespace"])

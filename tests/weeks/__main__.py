@@ -4,7 +4,7 @@ import argparse
 import os
 import sys
 from collections import Counter
-from functools import partial
+from itertools import repeat
 
 from tests.fake.api_server import stamp
 from tests.weeks.playing import needless_parts, play, players
@@ -14,13 +14,17 @@ def describe(finding):
     return f"{stamp(finding.at)[5:-1]} {finding.kind}: {finding.message}"
 
 
+def _kind(options):
+    return options.plant, options.evict, options.hour
+
+
 def tell(options):
     seed, without = options.first, options.without
     with players(1) as pool:
         if options.reduce:
-            without = pool.submit(needless_parts, seed, without, options.plant).result()
+            without = pool.submit(needless_parts, seed, without, *_kind(options)).result()
             print(f"--without {','.join(without)}")
-        outcome = pool.submit(play, seed, without, options.plant).result()
+        outcome = pool.submit(play, seed, without, *_kind(options)).result()
     print(*outcome.story, *map(describe, outcome.missed + outcome.faults), sep="\n")
     return bool(outcome.faults)
 
@@ -28,7 +32,7 @@ def tell(options):
 def survey(options):
     seeds, counts = range(options.first, options.first + options.count), Counter()
     with players(options.jobs) as pool:
-        outcomes = pool.map(partial(play, without=options.without, plant=options.plant), seeds)
+        outcomes = pool.map(play, seeds, *map(repeat, (options.without, *_kind(options))), chunksize=4)
         for seed, outcome in zip(seeds, outcomes, strict=True):
             counts += outcome.counts + Counter(weeks=1)
             counts.update(f"weeks with the fault: {fault.kind}" for fault in outcome.faults[:1])
@@ -48,6 +52,8 @@ def main():
     parser.add_argument("count", type=int, nargs="?", help="how many seeds")
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
     parser.add_argument("--reduce", action="store_true", help="leave out what the fault does not need")
+    parser.add_argument("--hour", action="store_true", help="play the short stories of hour.py")
+    parser.add_argument("--evict", choices=["Never", "Later", "Any"], help="the queues' spec.evict")
     parser.add_argument("--plant", help="a fault from planted.py")
     parser.add_argument(
         "--without",

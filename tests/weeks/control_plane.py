@@ -1,14 +1,15 @@
-"""What Kubernetes does by itself: it schedules, ends pods, makes and frees claims, and collects garbage."""
+"""What Kubernetes does by itself: it runs pods, keeps budgets and claims, and collects garbage."""
 
 import asyncio
 
-from tests.fake.api_server import Refusal
+from tests.fake.api_server import Refusal, counts_for
 from tests.weeks.kube_scheduler import CLAIM_FINALIZER, KubeScheduler
+from tests.weeks.kubelet import Kubelet
 from tests.weeks.rules import name_of
 
 REACTION_SECONDS = 0.02
-# How long a pod takes to stop.
-STOP_SECONDS = 1
+# The controllers of workloads.py have no objects.
+NOT_STORED = ("Job", "ReplicaSet")
 OWNED = ("pods", "reservations", "reservationsets", "resourceclaims")
 
 
@@ -22,33 +23,43 @@ class ControlPlane:
     def __init__(self, server, random):
         self._server, self._scheduler = server, KubeScheduler(server, random)
         self._loop, self._due = asyncio.get_running_loop(), False
+        self._paused_until = 0
+        Kubelet(server)
         server.watchers.append(self._changed)
         server.policies.append(guard_places)
 
+    def pause_scheduler(self, seconds):
+        self._paused_until = self._loop.time() + seconds
+        self._loop.call_at(self._paused_until + REACTION_SECONDS, self._react)
+
     def _changed(self, plural, old, new):
-        if plural == "pods" and new and new["metadata"].get("deletionGracePeriodSeconds"):
-            self._loop.call_at(self._loop.time() + STOP_SECONDS, self._stopped, new)
         if not self._due and (new is None or not plural.startswith(("reservation", "booking"))):
             self._due = True
             self._loop.call_later(REACTION_SECONDS, self._react)
-
-    def _stopped(self, pod):
-        if any(other["metadata"]["uid"] == pod["metadata"]["uid"] for other in self._server.all("pods")):
-            self._server.delete("pods", pod, 0)
 
     def _react(self):
         self._due = False
         self._collect_garbage()
         self._make_claims()
         self._free_claims()
-        self._scheduler.run()
+        self._count_for_budgets()
+        if self._loop.time() >= self._paused_until:
+            self._scheduler.run()
+
+    def _count_for_budgets(self):
+        for budget in self._server.all("poddisruptionbudgets"):
+            healthy = sum(counts_for(budget, pod) for pod in self._server.all("pods"))
+            spare = max(healthy - budget["spec"]["minAvailable"], 0)
+            status = {"disruptionsAllowed": spare, "observedGeneration": budget["metadata"]["generation"]}
+            self._server.patch("poddisruptionbudgets", budget, status=status)
 
     def _collect_garbage(self):
         server = self._server
         uids = {raw["metadata"]["uid"] for table in server.tables.values() for raw in table.values()}
         for plural in OWNED:
             for raw in server.all(plural):
-                owners = {owner["uid"] for owner in raw["metadata"].get("ownerReferences", ())}
+                references = raw["metadata"].get("ownerReferences", ())
+                owners = {owner["uid"] for owner in references if owner["kind"] not in NOT_STORED}
                 if owners and owners.isdisjoint(uids):
                     server.delete(plural, raw)
         for pod in server.all("pods"):

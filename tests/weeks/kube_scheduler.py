@@ -31,7 +31,7 @@ class KubeScheduler:
         if feasible := [attempt.nodes[name] for name, reason in reasons.items() if not reason]:
             node = max(feasible, key=lambda node: (attempt.score(node), self._random.random()))
             self._allocate(pod, attempt, name_of(node))
-            self._server.patch("pods", pod, spec={"nodeName": name_of(node)}, status={"conditions": None})
+            self._server.patch("pods", pod, spec={"nodeName": name_of(node)}, status=self._server.scheduled())
             return
         causes = ", ".join(f"{count} {reason}" for reason, count in sorted(Counter(reasons.values()).items()))
         message = f"0/{len(reasons)} nodes are available: {causes}."

@@ -9,7 +9,14 @@ from tests.weeks.windows import DAY, HOUR
 GPU, DRIVER, BIG_CLASS = "example.com/gpu", builders.GPU_CLASS, "big.example.com"
 TEAMS, ZONES, MODELS = ("vision", "speech", "search"), ("east", "west", "north"), ("small", "big")
 RESERVED = {"key": "reserved", "value": "yes", "effect": "NoSchedule"}
-CLASSES = {"dibs-hold": 10**9, "dibs-owner": 10**9, "dibs-bridge": -(10**9), "dibs-ask-0": 0}
+CLASSES = {
+    "dibs-hold": 10**9,
+    "dibs-owner": 10**9,
+    "dibs-bridge": -(10**9),
+    "dibs-ask-0": 0,
+    "low": -10,
+    "high": 100,
+}
 
 
 def thing(kind, name, namespace=None, labels=None, **fields):
@@ -27,6 +34,7 @@ def cluster(random, host_ports):
     level = "privileged" if host_ports else "restricted"
     yield thing("Namespace", HOLDS, labels={POD_SECURITY: level})
     yield from (thing("Namespace", name) for name in (*TEAMS, "batch", "default"))
+    yield builders.claim_template(f"{DRIVER}-2", builders.device_request(2), namespace="batch")
     for name, value in CLASSES.items():
         yield thing("PriorityClass", name, value=value, preemptionPolicy="Never")
     of_driver = f'device.driver == "{DRIVER}"'

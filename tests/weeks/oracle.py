@@ -1,15 +1,25 @@
 """Judges dibs by the API objects alone. It imports nothing from dibs."""
 
 import contextlib
-import json
 import math
 from collections import Counter
 from typing import NamedTuple
 
 from tests.fake.api_server import stamp
 from tests.weeks import room, rules, search, windows
+from tests.weeks.conditions import (
+    condition,
+    confirmed_until,
+    has_place,
+    holder_of,
+    is_confirmed,
+    is_lost,
+    is_tentative,
+)
+from tests.weeks.evictions import Evictions
+from tests.weeks.punctuality import Punctuality
 from tests.weeks.room import ENDED, OF_CLASS, Room, title
-from tests.weeks.rules import labels_of, name_of
+from tests.weeks.rules import is_placeholder, labels_of, name_of
 from tests.weeks.windows import DAY, HOUR, moment
 
 # dibs has this long to answer a change, and to assemble a window that has no lead time.
@@ -27,33 +37,8 @@ class Fault(NamedTuple):
     message: str
 
 
-def condition(raw, kind="Confirmed"):
-    conditions = (raw or {}).get("status", {}).get("conditions", ())
-    return next((said for said in conditions if said["type"] == kind), {})
-
-
-def is_confirmed(booking):
-    return condition(booking).get("status") == "True" and booking["status"].get("phase") not in ENDED
-
-
-def is_lost(booking):
-    return condition(booking).get("reason") == "CapacityLost" and booking["status"].get("phase") not in ENDED
-
-
-def confirmed_until(booking):
-    return moment(booking.get("status", {}).get("confirmedUntil"), math.inf)
-
-
-def holder_of(pod):
-    """The uid of the reservation whose room this pod keeps or uses."""
-    if labels_of(pod).get("dibs.dev/role") in ("ask", "hold"):
-        return labels_of(pod)["dibs.dev/holder-uid"]
-    allocated = pod["metadata"].get("annotations", {}).get("scheduling.koordinator.sh/reservation-allocated")
-    return allocated and json.loads(allocated)["uid"]
-
-
 class Oracle:
-    def __init__(self, server):
+    def __init__(self, server, preemption_enabled):
         self.faults, self.missed, self.counts = [], [], Counter()
         self._server = server
         self._versions = {}  # by uid and generation: each Booking as it was written
@@ -66,6 +51,8 @@ class Oracle:
         self._troubled_until = {}  # by node: when it was last seen in trouble
         self._changed = True
         server.watchers.append(self._watch)
+        self.punctuality = Punctuality(server, self)
+        self.evictions = Evictions(server, self, preemption_enabled)
 
     def promised(self, booking):
         """The Booking with the spec that is confirmed, which is an earlier one while an edit is refused."""
@@ -82,9 +69,16 @@ class Oracle:
         return booking | {"metadata": booking["metadata"] | {"creationTimestamp": first}}
 
     def open_window(self, booking):
+        return self._window(booking, 0)
+
+    def due_window(self, booking, ahead=0):
+        """The window that is open or in its lead time, or will be in `ahead` seconds."""
+        return self._window(booking, windows.lead_time(self.promised(booking)) + ahead)
+
+    def _window(self, booking, ahead):
         now = self._server.clock()
         spans = windows.windows(self.promised(booking), [(now - 2 * DAY, now + DAY)])
-        return next(((s, e) for s, e in spans if s <= now < e and s < confirmed_until(booking)), None)
+        return next(((s, e) for s, e in spans if s - ahead <= now < e and s < confirmed_until(booking)), None)
 
     def expect_restore(self):
         self._backed_up = {title(raw): self.promised(raw) for raw in self._server.all("bookings")}
@@ -94,7 +88,8 @@ class Oracle:
         """Call this once dibs has had `PATIENCE` since the last change from outside."""
         self._check_restored()
         for booking in self._confirmed():
-            self._check_assembled(booking)
+            (self._check_assembled if is_confirmed(booking) else self._check_tentative)(booking)
+        self.evictions.check()
         self._check_nodes()
         self._check_held_within_limits()
         for check in (self._check_promises, self._check_lost, self._count_noes) if self._changed else ():
@@ -102,7 +97,7 @@ class Oracle:
                 check()
         self._changed = False
 
-    def _fail(self, kind, message):
+    def fail(self, kind, message):
         self.faults.append(Fault(self._server.clock(), kind, message))
 
     def _count_once(self, what, *identity):
@@ -119,11 +114,12 @@ class Oracle:
             self.counts["searches given up"] += 1
 
     def _confirmed(self):
-        return [raw for raw in self._server.all("bookings") if is_confirmed(raw)]
+        """The Bookings that have a place in the calendar, be it a tentative one."""
+        return [raw for raw in self._server.all("bookings") if has_place(raw)]
 
     def _placed(self):
         """The Bookings that have had a yes, and have not ended."""
-        return [raw for raw in self._server.all("bookings") if is_confirmed(raw) or is_lost(raw)]
+        return [raw for raw in self._server.all("bookings") if has_place(raw) or is_lost(raw)]
 
     def _demands(self, view, bookings):
         demands = (view.of_booking(self.promised(raw), confirmed_until(raw)) for raw in bookings)
@@ -143,18 +139,20 @@ class Oracle:
             self._newcomers.clear()
         elif plural == "bookings" and new:
             self._versions.setdefault((new["metadata"]["uid"], new["metadata"]["generation"]), new)
-            if is_confirmed(new) and self._count_once("confirmed", title(new)):
+            if has_place(new) and self._count_once("confirmed", title(new)):
                 self._newcomers.add(title(new))
-            if is_lost(old) and is_confirmed(new):  # The oldest win, so a newer one may now give way.
+            if is_lost(old) and has_place(new):  # The oldest win, so a newer one may now give way.
                 self._disturbed_at = self._server.clock()
-            if not edited and condition(old).get("status") == "True":
+            if not edited and condition(old).get("status") in ("True", "Unknown"):
+                if is_tentative(new) and not is_tentative(old):
+                    self.counts["turned tentative"] += 1
                 with self._searching():
                     self._check_loss(old, new)
 
     def _unconfirmed_starts(self, booking):
         """The starts of the windows to come that the Booking was promised, and is not confirmed for now."""
         now, promised = self._server.clock(), self.promised(booking)
-        until = confirmed_until(booking) if condition(booking).get("status") == "True" else 0
+        until = confirmed_until(booking) if condition(booking).get("status") in ("True", "Unknown") else 0
         spans = windows.windows(promised, [(now - 2 * DAY, now + room.COMPARED)])
         return [start for start, end in spans if now < end and until <= start]
 
@@ -163,7 +161,7 @@ class Oracle:
         same_spec = before["status"].get("confirmedGeneration") == booking["status"].get(
             "confirmedGeneration"
         )
-        if is_confirmed(booking) and not (same_spec and confirmed_until(booking) < confirmed_until(before)):
+        if has_place(booking) and not (same_spec and confirmed_until(booking) < confirmed_until(before)):
             return
         if not (
             lost := [start for start in self._unconfirmed_starts(booking) if start < confirmed_until(before)]
@@ -177,9 +175,9 @@ class Oracle:
         is_contested = any(raw is not booking and self._unconfirmed_starts(raw) for raw in self._placed())
         message = f"{title(booking)}: {condition(booking).get('reason')}: {condition(booking).get('message')}"
         if not (is_recent or is_contested or any(map(room.is_troubled, self._server.all("nodes")))):
-            self._fail("lost without a cause", message)
+            self.fail("lost without a cause", message)
         elif self._has_room(booking, lost[0]):
-            self._fail("lost although all fit", message)
+            self.fail("lost although all fit", message)
 
     def _is_replaced(self, booking):
         notes = (raw["metadata"].get("annotations", {}) for raw in self._server.all("bookings"))
@@ -203,7 +201,7 @@ class Oracle:
             starts = self._unconfirmed_starts(booking) if "maxAdvance" not in queue["spec"] else ()
             if starts and self._has_room(booking, starts[0], room.limits(self._server)):
                 message = f"{title(booking)} fits at {stamp(starts[0])}: {condition(booking)['message']}"
-                self._fail("stays lost", message)
+                self.fail("stays lost", message)
 
     def _check_restored(self):
         now, bookings = self._server.clock(), {title(raw): raw for raw in self._server.all("bookings")}
@@ -211,30 +209,49 @@ class Oracle:
             lasts = any(end > now for _, end in windows.windows(before, [(now, now + 31 * DAY)]))
             if (
                 lasts
-                and not is_confirmed(bookings[name])
+                and not has_place(bookings[name])
                 and not any(map(room.is_troubled, self._server.all("nodes")))
             ):
-                self._fail("lost in a restore", f"{name}: {condition(bookings[name]).get('message')}")
+                self.fail("lost in a restore", f"{name}: {condition(bookings[name]).get('message')}")
         self._before_restore = {}
+
+    def _check_tentative(self, booking):
+        """Under Never a window is tentative until it is held, and otherwise only while pods are there."""
+        self._count_once("tentative", title(booking))
+        pods = (pod for pod in self._server.all("pods") if pod["spec"].get("nodeName"))
+        if self.evictions.setting(booking, "evict") == "Never":
+            window = self.open_window(booking)
+            if not window or self._server.clock() < window[0] + PATIENCE:
+                return
+        if all(map(is_placeholder, pods)):
+            self.fail("tentative for nobody", f"{title(booking)}: {condition(booking)['message']}")
 
     def _check_assembled(self, booking):
         window = self.open_window(booking)
-        if window is None or self._server.clock() < window[0] + PATIENCE:
+        since = self.punctuality.confirmed_since(booking)
+        if window is None or self._server.clock() < max(window[0], since) + PATIENCE - LAG:
             return
         self._count_once("windows assembled", title(booking), window[0])
+        if lack := self.shortfall(booking):
+            said = " ".join(condition(booking, kind).get("message", "") for kind in ("Ready", "Blocked"))
+            self.fail("not assembled", f"{title(booking)} {lack}: {said}")
         for task in self.promised(booking)["spec"]["tasks"]:
-            needs = room.member_needs(self._server, task["template"], booking["metadata"]["namespace"])
-            wanted = {"dibs.dev/booking-uid": booking["metadata"]["uid"], "dibs.dev/task": task["name"]}
-            members = [
-                raw for raw in self._server.all("reservations") if wanted.items() <= labels_of(raw).items()
-            ]
-            nodes = [node for member in members if (node := self._node_holding(member, needs))]
-            if len(nodes) < task["replicas"]:
-                said = " ".join(condition(booking, kind).get("message", "") for kind in ("Ready", "Blocked"))
-                self._fail(
-                    "not assembled", f"{title(booking)} holds {len(nodes)} of {task['replicas']}: {said}"
-                )
-            self._check_out_of_maintenance(booking, window, nodes)
+            self._check_out_of_maintenance(booking, window, self._nodes_held(booking, task))
+
+    def shortfall(self, booking):
+        """Words for the first task that lacks members, if one does."""
+        for task in self.promised(booking)["spec"]["tasks"]:
+            if (held := len(self._nodes_held(booking, task))) < task["replicas"]:
+                return f"holds {held} of {task['replicas']}"
+        return None
+
+    def _nodes_held(self, booking, task):
+        needs = room.member_needs(self._server, task["template"], booking["metadata"]["namespace"])
+        wanted = {"dibs.dev/booking-uid": booking["metadata"]["uid"], "dibs.dev/task": task["name"]}
+        members = (
+            raw for raw in self._server.all("reservations") if wanted.items() <= labels_of(raw).items()
+        )
+        return [node for member in members if (node := self._node_holding(member, needs))]
 
     def _node_holding(self, member, needs):
         """The node on which the member's holds and owners together have all that it needs."""
@@ -273,7 +290,7 @@ class Oracle:
                 and down
                 and any(start < window[1] and self._server.clock() < end for start, end in spans)
             ):
-                self._fail("held in maintenance", f"{title(booking)} is on {down[0]} during {title(raw)}")
+                self.fail("held in maintenance", f"{title(booking)} is on {down[0]} during {title(raw)}")
 
     def _check_nodes(self):
         pods = [pod for pod in self._server.all("pods") if labels_of(pod).get("dibs.dev/role") != "bridge"]
@@ -282,11 +299,11 @@ class Oracle:
                 rules.requests(pod["spec"]) for pod in pods if pod["spec"].get("nodeName") == name_of(node)
             )
             if excess := sum(here, Counter()) - rules.allocatable(node):
-                self._fail("node overfull", f"the pods on {name_of(node)} request too much {min(excess)}")
+                self.fail("node overfull", f"the pods on {name_of(node)} request too much {min(excess)}")
         claims = self._server.all("resourceclaims")
         for device, count in Counter(d for claim in claims for d in rules.allocated_devices(claim)).items():
             if count > 1:
-                self._fail("node overfull", f"{count} claims have the device {'/'.join(device)}")
+                self.fail("node overfull", f"{count} claims have the device {'/'.join(device)}")
 
     def _check_held_within_limits(self):
         teams = {
@@ -299,13 +316,13 @@ class Oracle:
                 rules.requests(p["spec"])[resource] for p in pods if teams.get(holder_of(p)) in namespaces
             )
             if name.startswith("queue") and held > self._highest[name, resource]:
-                self._fail("limit passed", f"{name} holds {held // 1000} {resource}")
+                self.fail("limit passed", f"{name} holds {held // 1000} {resource}")
 
     def _check_promises(self):
         """A lower limit takes nothing away, so only a newcomer's own windows are held to the present one."""
         view = Room(self._server, cautious=False)
         if group := search.unplaceable(self._demands(view, self._confirmed()), view.capacity):
-            self._fail("overbooked", _describe(group))
+            self.fail("overbooked", _describe(group))
         newcomers, self._newcomers = self._newcomers, set()
         booked = [
             (raw, *span)
@@ -323,7 +340,7 @@ class Oracle:
                 takers = {taker for taker, start, end in bounded if start <= at < end}
                 total = sum(needs[taker][resource] for taker in takers)
                 if total > (limit if takers & newcomers else self._highest[name, resource]):
-                    self._fail("limit passed", f"{name} has {total // 1000} {resource} booked at {stamp(at)}")
+                    self.fail("limit passed", f"{name} has {total // 1000} {resource} booked at {stamp(at)}")
                     return
 
     def _count_noes(self):

@@ -9,8 +9,9 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 from unittest import mock
 
+from tests.weeks.hour import Hour
 from tests.weeks.oracle import Fault
-from tests.weeks.week import STEPS, Week
+from tests.weeks.week import Week
 
 
 class Outcome(NamedTuple):
@@ -28,26 +29,26 @@ def players(count):
         yield pool
 
 
-def play(seed, without=(), plant=None):
+def play(seed, without=(), plant=None, evict=None, short=False):
     logging.getLogger("dibs").propagate = False
     with contextlib.ExitStack() as patches:
         if plant:
             from tests.weeks import planted  # Without it, the weeks also run on earlier versions of dibs.
 
             patches.enter_context(planted.FAULTS[plant])
-        week = Week(seed, without).play()
+        week = (Hour if short else Week)(seed, without, evict).play()
     return Outcome(week.oracle.faults, week.oracle.missed, week.oracle.counts, week.story)
 
 
-def needless_parts(seed, without, plant):
+def needless_parts(seed, without, plant, evict, short):
     """What the week can do without and still have its first fault, or else its first needless no."""
 
     def first_kind(left_out):
-        outcome = play(seed, left_out, plant)
+        outcome = play(seed, left_out, plant, evict, short)
         return [finding.kind for finding in (outcome.faults or outcome.missed)[:1]]
 
     if kind := first_kind(without):
-        for part in ["owners", *map(str, reversed(range(STEPS)))] * 2:
+        for part in ["owners", *map(str, reversed(range((Hour if short else Week).STEPS)))] * 2:
             if part not in without and first_kind([*without, part]) == kind:
                 without = [*without, part]
     return without

@@ -6,6 +6,7 @@ from collections import Counter
 
 HOSTNAME, ZONE = "kubernetes.io/hostname", "topology.kubernetes.io/zone"
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
+AFFINITY, BOOKING = "scheduling.koordinator.sh/reservation-affinity", "dibs.dev/booking"
 CORDON = {"key": "node.kubernetes.io/unschedulable", "effect": "NoSchedule"}
 UNITS = {"": 1000, "m": 1, "k": 10**6, "Ki": 1000 * 2**10, "Mi": 1000 * 2**20, "Gi": 1000 * 2**30}
 CEL_CLAUSE = re.compile(r'device\.(?:driver|attributes\["[^"]+"\]\.(\w+)) == "([^"]+)"')
@@ -17,6 +18,14 @@ def name_of(raw):
 
 def labels_of(raw):
     return raw["metadata"].get("labels", {})
+
+
+def annotations_of(raw):
+    return raw["metadata"].get("annotations", {})
+
+
+def is_placeholder(pod):
+    return "dibs.dev/role" in labels_of(pod)
 
 
 @functools.cache

@@ -4,9 +4,10 @@ import asyncio
 
 from tests import builders
 from tests.fake.api_server import merged, plural_of, stamp
-from tests.weeks import manifests, room, rules, windows
+from tests.weeks import manifests, room, rules, windows, workloads
+from tests.weeks.conditions import has_place
 from tests.weeks.manifests import BIG_CLASS, DRIVER, GPU, TEAMS, thing
-from tests.weeks.oracle import REPLACES, is_confirmed
+from tests.weeks.oracle import REPLACES
 from tests.weeks.room import ENDED, OF_CLASS, title
 from tests.weeks.rules import HOSTNAME, ZONE, labels_of, name_of
 from tests.weeks.windows import DAY, HOUR
@@ -15,7 +16,7 @@ NOT_READY = {"key": "node.kubernetes.io/not-ready", "effect": "NoSchedule"}
 BACKED_UP = ("reservationqueues", "bookings", "reservationsets", "reservations", "maintenancewindows")
 
 
-def _pick(random, objects):
+def pick(random, objects):
     """By a lot for each name, so that leaving out another step seldom changes the choice."""
     salt = random.random()
     return min(objects, key=lambda raw: type(random)(f"{salt} {title(raw)}").random(), default=None)
@@ -96,7 +97,7 @@ async def book_recurring(week, random, name):
 async def book_next(week, random, name):
     """The same team asks for the same again, from the moment that its window ends."""
     single = [raw for raw in _live(week, "bookings") if "schedule" in raw["spec"] and not windows.recurs(raw)]
-    if before := _pick(random, single):
+    if before := pick(random, single):
         ((_, end),) = windows.windows(before, ())
         spec = merged(before["spec"], {"schedule": {"startsAt": stamp(end), "duration": "2h"}})
         week.server.apply(thing("Booking", name, before["metadata"]["namespace"], spec=spec))
@@ -106,15 +107,15 @@ async def book_next(week, random, name):
 
 async def book_instead(week, random, name):
     """An urgent request for the room of a confirmed booking, as `dibs book --replace` makes it."""
-    single = [raw for raw in _live(week, "bookings") if is_confirmed(raw) and "schedule" in raw["spec"]]
-    if not (replaced := _pick(random, single)):
+    single = [raw for raw in _live(week, "bookings") if has_place(raw) and "schedule" in raw["spec"]]
+    if not (replaced := pick(random, single)):
         return None
     schedule, annotations = replaced["spec"]["schedule"], {REPLACES: title(replaced)}
     return _book(week, random, name, schedule=schedule, annotations=annotations)
 
 
 async def edit(week, random, name):
-    if not (booking := _pick(random, [raw for raw in _live(week, "bookings") if "schedule" in raw["spec"]])):
+    if not (booking := pick(random, [raw for raw in _live(week, "bookings") if "schedule" in raw["spec"]])):
         return None
     first, *others = booking["spec"]["tasks"]
     replicas, (task, words) = random.randint(1, 3), _task(week, random, labels_of(first["template"])["app"])
@@ -134,7 +135,7 @@ async def edit(week, random, name):
 
 async def cancel(week, random, name):
     plain = [raw for raw in _live(week, "reservations") if "dibs.dev/set" not in labels_of(raw)]
-    if raw := _pick(random, _live(week, "bookings") + plain + _live(week, "maintenancewindows")):
+    if raw := pick(random, _live(week, "bookings") + plain + _live(week, "maintenancewindows")):
         week.server.delete(plural_of(raw["kind"]), raw)
         return f"{title(raw)} is deleted"
     return None
@@ -152,7 +153,7 @@ async def reserve(week, random, name):
 
 
 async def extend_reservation(week, random, name):
-    if raw := _pick(
+    if raw := pick(
         random, [raw for raw in _live(week, "reservations") if "dibs.dev/set" not in labels_of(raw)]
     ):
         week.server.patch("reservations", raw, spec={"ttl": "72h"})
@@ -169,7 +170,8 @@ async def change_limit(week, random, name):
 
 
 async def run_strangers(week, random, name):
-    """Only where dibs may evict them."""
+    if week.evict:
+        return await workloads.run_strangers(week, random, name)
     if not week.values["preemption_enabled"]:
         return None
     count, gpus = random.randint(1, 4), random.choice([1, 2, 4])
@@ -180,7 +182,7 @@ async def run_strangers(week, random, name):
 
 async def maintain(week, random, name):
     schedule = {key: manifests.schedule(random, week.now)[key] for key in ("startsAt", "duration")}
-    node = _pick(random, week.server.all("nodes"))
+    node = pick(random, week.server.all("nodes"))
     by_zone = {"nodeSelector": {"matchLabels": {ZONE: labels_of(node)[ZONE]}}}
     spec = random.choice([{"nodeNames": [name_of(node)]}] * 3 + [by_zone])
     spec["schedule"] = random.choice([schedule] * 4 + [manifests.recurrence(random)])
@@ -188,7 +190,7 @@ async def maintain(week, random, name):
     return f"the maintenance {name} is planned: {spec}"
 
 
-def _set_health(week, node, cordoned=False, ready=True):
+def set_health(week, node, cordoned=False, ready=True):
     taints = [taint for taint in node["spec"]["taints"] if taint != NOT_READY] + [NOT_READY] * (not ready)
     status = {"conditions": [{"type": "Ready", "status": str(ready)}]}
     week.server.patch(
@@ -197,13 +199,13 @@ def _set_health(week, node, cordoned=False, ready=True):
 
 
 async def trouble_node(week, random, name):
-    if not (node := _pick(random, [node for node in week.server.all("nodes") if not room.is_troubled(node)])):
+    if not (node := pick(random, [node for node in week.server.all("nodes") if not room.is_troubled(node)])):
         return None
     cordoned, lasts = random.random() < 0.6, random.choice([1, 1, 10 * 60, 3 * HOUR, DAY])
-    _set_health(week, node, cordoned, ready=cordoned)
+    set_health(week, node, cordoned, ready=cordoned)
 
     async def recover():
-        _set_health(week, node)
+        set_health(week, node)
         return f"{name_of(node)} is well again"
 
     week.plan(week.now + lasts, recover)
@@ -227,22 +229,22 @@ def _remove(week, node):
 
 
 async def add_node(week, random, name):
-    _add_twin(week, node := _pick(random, week.server.all("nodes")), name)
+    _add_twin(week, node := pick(random, week.server.all("nodes")), name)
     return f"the node {name} comes, like {name_of(node)}"
 
 
 async def delete_node(week, random, name):
     if len(week.server.all("nodes")) < 3:
         return None
-    _remove(week, node := _pick(random, week.server.all("nodes")))
+    _remove(week, node := pick(random, week.server.all("nodes")))
     return f"{name_of(node)} is deleted"
 
 
 async def replace_node(week, random, name):
     """As in a rolling upgrade with a surge node."""
-    _add_twin(week, node := _pick(random, week.server.all("nodes")), name)
+    _add_twin(week, node := pick(random, week.server.all("nodes")), name)
     await asyncio.sleep(10)
-    _set_health(week, node, cordoned=True)
+    set_health(week, node, cordoned=True)
     await asyncio.sleep(10)
     _remove(week, node)
     return f"{name_of(node)} has been replaced by {name}"

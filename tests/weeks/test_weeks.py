@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from tests.weeks.playing import play, players
-from tests.weeks.week import STEPS
+from tests.weeks.week import Week
 
 QUICK_SEEDS = range(10)
 
@@ -19,7 +19,7 @@ def pool():
 
 
 def all_but(*steps):
-    return [str(number) for number in range(STEPS) if number not in steps]
+    return [str(number) for number in range(Week.STEPS) if number not in steps]
 
 
 def test_dibs_keeps_its_promises_in_random_weeks(pool):
