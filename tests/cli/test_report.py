@@ -10,7 +10,7 @@ from dibs.cli.errors import Failure
 from dibs.cli.report import hours, period, view
 from dibs.cli.report.command import Format
 from dibs.cli.report.reading import Reading
-from dibs.model.accounting.records import Key, Usage
+from dibs.model.accounting.records import Account, Key, Starts, Usage
 from dibs.model.pods import timestamp
 
 NOW, HOUR = timestamp("2027-03-10T09:00:00Z"), 3600
@@ -90,4 +90,22 @@ def test_names_stay_text(capsys):
         ["day", "queue", "namespace", "resource", "reservedHours", "usedHours", "idleHours", "outsideHours"],
         ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1, 0],
         ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1, 0],
+    ]
+
+
+def test_the_starts_of_the_days_are_added_up_even_if_nothing_was_ever_held(capsys):
+    own, other = Account("research", "team-a"), Account("", "team-b")
+    starts = {
+        date(2027, 3, 8): {own: Starts(later=9)},
+        date(2027, 3, 9): {own: Starts(on_time=2, never=1).plus(Starts.after(250)), other: Starts(never=1)},
+        date(2027, 3, 10): {own: Starts.after(20)},
+    }
+    report = hours.report(Reading({date(2027, 3, 9): {}, date(2027, 3, 10): {}}, NOW, starts), None, "team-a")
+    view.show(report, None)
+    title, _, _, row = capsys.readouterr().out.splitlines()[2:]
+    assert title == "2 of 5 windows started on time: they were assembled within 5 s"
+    assert row.split() == ["research", "team-a", "5", "2", "1", "1", "0", "0", "1", "4m10s"]
+    assert [(day["day"], day["windows"]) for day in report["starts"]["days"]] == [
+        ("2027-03-09", 4),
+        ("2027-03-10", 1),
     ]

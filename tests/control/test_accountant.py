@@ -1,6 +1,7 @@
 """The accountant, its ConfigMaps and their reader, under a clock that the test moves."""
 
 import asyncio
+import json
 import time
 from contextlib import asynccontextmanager
 from datetime import date
@@ -14,10 +15,11 @@ from dibs.cluster.accounting import ENTRY, PRESENT, Archive
 from dibs.cluster.client import ApiError, Client
 from dibs.control.accounting import accountant
 from dibs.control.metrics import Metrics
-from dibs.model.accounting.records import DAY_SECONDS
+from dibs.model.accounting.records import DAY_SECONDS, Account, Starts
 from dibs.model.bookings.calendar import Entry
 from dibs.model.custom_resource import instant
 from tests.builders import booking, reservation_set
+from tests.fake.bookings import Teams, book
 from tests.fake.cluster import FakeCluster, node
 
 CPU = ("", "default", "cpu")
@@ -58,9 +60,9 @@ async def rest():
 
 
 @asynccontextmanager
-async def leading(cluster):
+async def leading(cluster, *observe):
     """The leader is killed at the end, and writes only when the test flushes it."""
-    leader = accountant.Accountant(cluster.cache, Archive(cluster.server, "dibs"))
+    leader = accountant.Accountant(cluster.cache, Archive(cluster.server, "dibs"), *observe)
     running = asyncio.create_task(leader.run())
     await rest()
     yield leader
@@ -281,3 +283,60 @@ async def test_a_standby_that_stops_takes_the_leaders_record_for_no_backup(clust
     cluster.server.objects, cluster.server.writes = await backed_up(cluster), []
     await accountant.Accountant(cluster.cache, Archive(cluster.server, "dibs")).flush()
     assert cluster.server.writes == []
+
+
+@pytest.fixture
+def started(monkeypatch):
+    """A cluster in which a window has just started on time."""
+    teams = Teams(1)
+    teams.server = Server()
+    monkeypatch.setattr(time, "time", lambda: teams.now)
+    monkeypatch.setattr(accountant, "PAUSE_SECONDS", 60)
+    teams.ask(book("x", 8, 0, 100))
+    return teams
+
+
+async def starts(cluster):
+    """The starts of team a, by the day of the month."""
+    read = await reading.read(cluster.server, "dibs", period.days("90d", "today", cluster.now))
+    return {day.day: counts[Account("a", "a")] for day, counts in read.starts.items() if counts}
+
+
+def test_a_start_counts_once_whether_or_not_a_killed_leader_had_stored_it(started):
+    metrics = Metrics(started.cache, lambda: True)
+
+    async def lead_three_times():
+        for stores in (False, True, True):
+            async with leading(started, metrics.note_starts) as leader:
+                if stores:
+                    started.now += DAY_SECONDS
+                    await leader.flush()
+        return await starts(started)
+
+    assert asyncio.run(lead_three_times()) == {15: Starts(on_time=1)}
+    labels = {"queue": "a", "namespace": "a", "outcome": "on_time"}
+    assert metrics.registry.get_sample_value("dibs_window_starts_total", labels) == 1
+
+
+def test_the_starts_of_a_backup_are_added(started):
+    async def restore():
+        backup = await backed_up(started)
+        started.delete("x")
+        async with leading(started) as leader:
+            started.server.objects |= backup
+            await leader.flush()
+        return await starts(started)
+
+    assert asyncio.run(restore()) == {15: Starts(on_time=1)}
+
+
+def test_a_record_without_starts_is_continued(started):
+    earlier = {"since": instant(started.now - HOUR), "rates": [[*CPU, 4, 1]], "totals": [[*CPU, HOUR, 0]]}
+    started.server.objects[PRESENT] = {"data": {ENTRY: json.dumps(earlier)}}
+
+    async def upgrade():
+        async with leading(started) as leader:
+            await leader.flush()
+        return await hours(started), await starts(started)
+
+    assert asyncio.run(upgrade()) == ({15: 5}, {15: Starts(on_time=1)})

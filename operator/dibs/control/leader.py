@@ -75,7 +75,7 @@ class Leader:
         )
         self._free = FreePublisher(client, cache, synced)
 
-        self._accountant = Accountant(cache, Archive(client, settings.namespace))
+        self._accountant = Accountant(cache, Archive(client, settings.namespace), metrics.note_starts)
         metrics.rates = self._accountant.rates
 
         config = settings.colocation

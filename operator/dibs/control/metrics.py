@@ -15,7 +15,7 @@ from dibs.cluster.pacing import paced
 from dibs.control.accounting import metrics as accounting
 from dibs.control.workqueue import WorkQueue
 from dibs.model import Amounts, Cache, CustomResource, Queue, ReservationInfo, amounts, offers
-from dibs.model.accounting.records import Figures
+from dibs.model.accounting.records import Account, Figures, Starts
 from dibs.scheduling.colocation import node_pods
 
 T = TypeVar("T")
@@ -51,6 +51,11 @@ class Metrics(Collector):
         self.evictions = counter("dibs_evictions", "Pods that were evicted for dibs.", ["cause"])
         for cause in ("reservation", "owner", "window", "unprotected", "reclaim", "pressure"):
             self.evictions.labels(cause)
+        self._starts = counter(
+            "dibs_window_starts",
+            "Confirmed windows, by how long after their start they were assembled.",
+            [*Account._fields, "outcome"],
+        )
         self.checks = gauge("dibs_check_passed", "1 if the cluster suits dibs.", ["check"])
         self._idle = counter("dibs_idle_resource_seconds", "What holds kept idle, over time.", ["resource"])
         gauge("dibs_leader", "1 on the replica that holds the Lease.").set_function(leading)
@@ -71,6 +76,10 @@ class Metrics(Collector):
         # Not finding an object, or losing a race for it, is part of the normal work.
         if code not in (404, 409):
             self.api_errors.labels(method, code).inc()
+
+    def note_starts(self, account: Account, starts: Starts) -> None:
+        for outcome, count in starts.counts.items():
+            self._starts.labels(*account, outcome).inc(count)
 
     async def sample(self) -> None:
         seconds, self._sampled_at = time.monotonic() - self._sampled_at, time.monotonic()

@@ -39,7 +39,7 @@ def report(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Show reserved, used and idle resource-hours for each queue and namespace, in whole UTC days."""
+    """Show each team's reserved, used and idle resource-hours, and how many windows started on time."""
     import time
 
     from dibs.cli import connection

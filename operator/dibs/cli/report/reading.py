@@ -1,6 +1,7 @@
 """Reads the records of some days, and adds what has accrued since they were written."""
 
 import time
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from typing import NamedTuple
 
@@ -14,7 +15,7 @@ from dibs.control.workqueue import parallelize
 from dibs.model import pods
 from dibs.model.accounting import records
 from dibs.model.accounting.ledger import Ledger
-from dibs.model.accounting.records import Figures
+from dibs.model.accounting.records import Figures, StartsByAccount
 
 # A Lease that is older than this shows that no operator runs, even if the clocks differ a little.
 ABANDONED_SECONDS = 300
@@ -23,6 +24,7 @@ ABANDONED_SECONDS = 300
 class Reading(NamedTuple):
     days: dict[date, Figures]  # each one that was asked for, in order
     until: float
+    starts: Mapping[date, StartsByAccount] = {}
 
 
 async def read(client: Client, namespace: str | None, days: list[date]) -> Reading:
@@ -54,11 +56,11 @@ async def _read(archive: Archive, days: list[date]) -> Reading:
     ledger.advance(await _watched_until(archive) if ledger.rates else time.time())
 
     async def fetch(day: date) -> None:
-        if found := await archive.day(day):
-            ledger.days[day] = records.figures(found.totals)
+        if record := await archive.day(day):
+            ledger.add(record)
 
     await parallelize(fetch, [day for day in days if day < stored_before])
-    return Reading({day: ledger.days[day] for day in days}, ledger.now)
+    return Reading({day: ledger.days[day] for day in days}, ledger.now, ledger.starts)
 
 
 async def _watched_until(archive: Archive) -> float:

@@ -6,12 +6,12 @@ import sys
 from rich.text import Text
 
 from dibs.api import Json, names
-from dibs.cli import options, output
+from dibs.cli import options, output, times
 from dibs.cli.errors import printable
 from dibs.cli.report.command import Format
-from dibs.cli.report.hours import COLUMNS
+from dibs.cli.report.hours import COLUMNS, OUTCOMES
 from dibs.cli.top.view import ASCII, BLOCKS, bar
-from dibs.model.accounting.records import Key
+from dibs.model.accounting.records import ON_TIME_SECONDS, Key
 
 IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -32,6 +32,29 @@ def show(report: Json, form: Format | None) -> None:
 
 
 def render(report: Json, marks: str) -> Text:
+    return output.paragraphs([_hours(report, marks)], *_starts(report["starts"]["totals"]))
+
+
+def _starts(totals: list[Json]) -> list[list[Text]]:
+    if not totals:
+        return []
+    windows, on_time = (sum(total[key] for total in totals) for key in ("windows", "onTime"))
+    title = f"{on_time} of {windows} windows started on time: they were assembled within {ON_TIME_SECONDS} s"
+    rows = [
+        [
+            total["queue"] or "-",
+            total["namespace"],
+            *(str(total[key]) for key in ("windows", *OUTCOMES)),
+            times.duration(total["longestDelaySeconds"]) if total["longestDelaySeconds"] else "-",
+        ]
+        for total in totals
+    ]
+    outcomes = ["ON TIME", "WITHIN 1m", "WITHIN 10m", "WITHIN 1h", "LATER", "NEVER"]
+    head = ["QUEUE", "NAMESPACE", "WINDOWS", *outcomes, "LONGEST DELAY"]
+    return [[output.text(title)], output.table(head, rows)]
+
+
+def _hours(report: Json, marks: str) -> Text:
     days = f"{report['firstDay']} to {report['lastDay']}, counted in whole UTC days"
     if not (totals := report["totals"]):
         return output.text(f"Nothing was reserved from {days}.")

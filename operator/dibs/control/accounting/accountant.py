@@ -2,22 +2,24 @@
 
 import asyncio
 import logging
+import math
 import time
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from itertools import cycle
 
 from dibs.cluster.accounting import DAYS, PRESENT, Archive, Unreadable
 from dibs.cluster.client import ApiError
 from dibs.cluster.pacing import paced
-from dibs.model import Cache, Node, Pod, Reservation
-from dibs.model.accounting import records
+from dibs.control.workqueue import WorkQueue
+from dibs.model import Cache, Node, Pod, Reservation, ReservationSet
 from dibs.model.accounting.ledger import Ledger
-from dibs.model.accounting.records import NOTHING, Figures, Key
+from dibs.model.accounting.records import NOTHING, Account, Figures, Key, Progress, Starts
 from dibs.model.devices.claims import Claim
 from dibs.model.store import changes, latest
 from dibs.scheduling import backoff
 from dibs.scheduling.accounting.rates import Rates
+from dibs.scheduling.accounting.starts import Judge
 
 log = logging.getLogger(__name__)
 
@@ -31,15 +33,22 @@ DAYS_A_CHECK = 10
 
 
 class Accountant:
-    def __init__(self, cache: Cache, archive: Archive) -> None:
-        self._cache, self._archive = cache, archive
+    def __init__(
+        self, cache: Cache, archive: Archive, observe: Callable[[Account, Starts], None] = lambda *_: None
+    ) -> None:
+        """`observe` gets each start once it is stored, as the next leader judges an unstored one again."""
+        self._cache, self._archive, self._observe = cache, archive, observe
+        self._judge: Judge | None = None
+        self._sets = WorkQueue(1)
+        self._unsaved_starts: list[tuple[Account, Starts]] = []
         self._ledger = Ledger(None)
-        self._leading = False
+        self._leading, self._leading_since = False, 0.0
         self._changed_at: dict[str, float] = {}  # by reservation, or by pod whose protection has lapsed
         self._changed, self._unsaved, self._saving = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._size = 0
         cache.pods.listeners.append(self._pod_changed)
         cache.reservations.listeners.append(self._reservation_changed)
+        cache.sets.listeners.append(self._set_changed)
         cache.nodes.listeners.append(self._node_changed)
         cache.devices.claims.listeners.append(self._claim_changed)
 
@@ -48,14 +57,17 @@ class Accountant:
 
     async def run(self) -> None:
         """For as long as this replica leads."""
+        self._leading_since = time.time()
         self._ledger, self._leading = await _load_patiently(self._archive), True
         try:
             async with asyncio.TaskGroup() as group:
                 group.create_task(self._enter_changes())
+                group.create_task(self._sets.run(self._enter_starts, self._cache.sets))
                 group.create_task(self._keep_saving())
                 group.create_task(self._keep_restoring())
         finally:
             self._ledger, self._leading = Ledger(None), False
+            self._judge, self._unsaved_starts = None, []
             self._changed_at.clear()
             self._unsaved.clear()
             self._archive.copies.clear()  # Another leader may write newer records.
@@ -73,13 +85,19 @@ class Accountant:
             try:
                 await self._add_restored()
                 self._unsaved.clear()
+                if self._judge and not self._sets.depth():
+                    self._judge.forget_ended(time.time())
                 days, present = ledger.to_store(time.time())
+                starts = list(self._unsaved_starts)
                 self._size = await self._archive.write(days, present)
             except ApiError as error:
                 log.warning("Cannot store the accounting records: %s", error)
                 self._unsaved.set()
                 return False
             ledger.forget_before(present.since.date())
+            del self._unsaved_starts[: len(starts)]
+            for start in starts:
+                self._observe(*start)
             return True
 
     async def _add_restored(self) -> None:
@@ -98,13 +116,11 @@ class Accountant:
             return
         # A day that the ledger has stored and forgotten is written again, so it must be whole.
         forgotten = []
-        for day in filter(ledger.has_forgotten, missing):
+        for day in filter(ledger.has_forgotten, (record.day for record in missing)):
             with suppress(Unreadable):
                 forgotten.append(await self._archive.day(day))
-        for stored in filter(None, forgotten):
-            ledger.add(stored.day, records.figures(stored.totals))
-        for day, figures in missing.items():
-            ledger.add(day, figures)
+        for record in filter(None, [*forgotten, *missing]):
+            ledger.add(record)
         ledger.histories = [*(ledger.histories or [now]), *restored.histories]
         log.info("Added the accounting records of a backup")
 
@@ -124,6 +140,22 @@ class Accountant:
             async for uid, at in paced(due.items()):
                 if sum(ledger.set_rate(key, rates.of(key), at) for key in _update(rates, uid)):
                     self._unsaved.set()
+
+    async def _enter_starts(self, uid: str) -> float:
+        ledger, now = self._ledger, time.time()
+        if self._judge is None:
+            if not (uid in self._cache.sets and self._cache.sets[uid].confirmation):
+                return math.inf  # A cluster without windows needs no record of them.
+            if ledger.progress is None:
+                ledger.progress = Progress(began=self._leading_since)
+                self._unsaved.set()
+            self._judge = Judge(self._cache, ledger.progress)
+        starts, look_at = self._judge.update(uid, now)
+        if starts:
+            ledger.count_starts(starts, now)
+            self._unsaved_starts += starts
+            self._unsaved.set()
+        return look_at
 
     async def _keep_saving(self) -> None:
         failures = 0
@@ -184,6 +216,9 @@ class Accountant:
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         self._note([latest(old, new).uid])
 
+    def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
+        self._sets.enqueue(latest(old, new).uid)
+
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
             self._note(pod.holder for pod in self._cache.pods.on_node[latest(old, new).name].values())
@@ -195,7 +230,8 @@ class Accountant:
 async def close(archive: Archive) -> None:
     """For an uninstall: the history stays, and nothing more adds up."""
     ledger, now = await _load(archive), time.time()
-    if sum(ledger.set_rate(key, NOTHING, now) for key in list(ledger.rates)):
+    progress, ledger.progress = ledger.progress, None
+    if sum(ledger.set_rate(key, NOTHING, now) for key in list(ledger.rates)) or progress:
         await archive.write(*ledger.to_store(now))
 
 

@@ -8,9 +8,8 @@ from prometheus_client.core import GaugeMetricFamily
 from dibs.api import names
 from dibs.cluster.pacing import paced
 from dibs.model import Booking, Cache
-from dibs.model.accounting.records import Key, Usage
+from dibs.model.accounting.records import Account, Key, Usage
 from dibs.scheduling.accounting import shares
-from dibs.scheduling.accounting.shares import Account
 
 MEANINGS = {
     "reserved": "What holds keep and owners use",

@@ -1,10 +1,23 @@
 """Adds rates up over time, into totals by day. The operator and `dibs report` both use it."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from datetime import UTC, date, datetime
 
 from dibs.model.accounting import records
-from dibs.model.accounting.records import DAY_SECONDS, KEPT_DAYS, NOTHING, Day, Figures, Key, Present, Usage
+from dibs.model.accounting.records import (
+    DAY_SECONDS,
+    KEPT_DAYS,
+    NOTHING,
+    Account,
+    Day,
+    Figures,
+    Key,
+    Present,
+    Starts,
+    StartsByAccount,
+    Usage,
+)
 
 
 class Ledger:
@@ -13,11 +26,13 @@ class Ledger:
     def __init__(self, stored: Present | None) -> None:
         self.rates = records.figures(stored.rates if stored else ())
         self.days: defaultdict[date, Figures] = defaultdict(dict)
+        self.starts: defaultdict[date, StartsByAccount] = defaultdict(dict)
+        self.progress = stored.progress if stored else None
         self.now = stored.since.timestamp() if stored else 0
         self.histories = list(stored.histories) if stored else []
         self._counted_until = dict.fromkeys(self.rates, self.now)
-        if stored and stored.totals:
-            self.days[records.day_of(self.now)] = records.figures(stored.totals)
+        if stored and (stored.totals or stored.starts):
+            self.add(Day(day=records.day_of(self.now), totals=stored.totals, starts=stored.starts))
 
     def set_rate(self, key: Key, rate: Usage, at: float) -> bool:
         """Return whether that is a change."""
@@ -33,6 +48,11 @@ class Ledger:
             self.rates[key], self._counted_until[key] = rate, self.now
         return True
 
+    def count_starts(self, starts: Iterable[tuple[Account, Starts]], at: float) -> None:
+        self.now = max(self.now, at)
+        self.histories = self.histories or [self.now]
+        self.add(Day(day=records.day_of(self.now), totals=[], starts=list(starts)))
+
     def advance(self, now: float) -> None:
         """Bring `days` up to date."""
         self.now = max(self.now, now)
@@ -44,33 +64,40 @@ class Ledger:
         self.advance(now)
         today = records.day_of(self.now)
         over = [day for day in sorted(self.days) if 0 < (today - day).days <= KEPT_DAYS]
-        return [Day(day=day, totals=records.rows(self.days[day])) for day in over], Present(
+        return [*map(self._record, over)], Present(
             since=datetime.fromtimestamp(self.now, UTC),
             rates=records.rows(self.rates),
             totals=records.rows(self.days.get(today, {})),
             histories=self.histories,
+            starts=sorted(self.starts.get(today, {}).items()),
+            progress=self.progress.model_copy(deep=True) if self.progress else None,
         )
 
-    def missing_from(self, restored: Present, now: float) -> dict[date, Figures] | None:
+    def missing_from(self, restored: Present, now: float) -> list[Day] | None:
         """What a restored record has counted, up to where this ledger begins. None if that is in here."""
         if set(restored.histories) & set(self.histories):
             return None
         earlier = Ledger(restored)
         earlier.advance(self.histories[0] if self.histories else now)
-        return earlier.days
+        return [*map(earlier._record, earlier.days)]
 
-    def add(self, day: date, figures: Figures) -> None:
-        totals = self.days[day]
-        for key, usage in figures.items():
+    def add(self, record: Day) -> None:
+        totals = self.days[record.day]
+        for key, usage in records.figures(record.totals).items():
             totals[key] = totals.get(key, NOTHING).plus(usage)
+        records.add_starts(self.starts[record.day], record.starts)
 
     def forget_before(self, first: date) -> None:
         for day in [day for day in self.days if day < first]:
             del self.days[day]
+            self.starts.pop(day, None)
 
     def has_forgotten(self, day: date) -> bool:
         """Whether the ledger has counted on this day, and has only the day's stored record left of that."""
         return day not in self.days and any(records.day_of(began) <= day for began in self.histories[:1])
+
+    def _record(self, day: date) -> Day:
+        return Day(day=day, totals=records.rows(self.days[day]), starts=sorted(self.starts[day].items()))
 
     def _count(self, key: Key) -> None:
         start = max(self._counted_until[key], (self.now // DAY_SECONDS - KEPT_DAYS) * DAY_SECONDS)

@@ -1,5 +1,6 @@
 """What accounting stores: one record for the present, and one for each day that is over. Days are UTC."""
 
+from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
 from typing import NamedTuple
@@ -8,6 +9,14 @@ from pydantic import AwareDatetime, BaseModel, FiniteFloat
 
 KEPT_DAYS = 90
 DAY_SECONDS = 24 * 3600
+ON_TIME_SECONDS = 5
+# The most that a window is late in each of the first counts of `Starts`.
+DELAYS = (ON_TIME_SECONDS, 60, 600, 3600)
+
+
+class Account(NamedTuple):
+    queue: str
+    namespace: str
 
 
 class Key(NamedTuple):
@@ -40,6 +49,43 @@ Row = (
 )
 
 
+class Starts(NamedTuple):
+    """Numbers of windows, by how long after their start they were assembled."""
+
+    on_time: int = 0
+    within_1m: int = 0
+    within_10m: int = 0
+    within_1h: int = 0
+    later: int = 0
+    never: int = 0
+    longest_delay: int = 0  # in seconds, among those that were late
+
+    @classmethod
+    def after(cls, delay: float) -> "Starts":
+        """One window that was assembled so many seconds after its start."""
+        place = bisect_left(DELAYS, delay)
+        return cls(**{cls._fields[place]: 1}, longest_delay=round(delay) if place else 0)
+
+    @property
+    def counts(self) -> dict[str, int]:
+        return dict(zip(self._fields[:-1], self, strict=False))
+
+    def plus(self, other: "Starts") -> "Starts":
+        counts = {outcome: count + other.counts[outcome] for outcome, count in self.counts.items()}
+        return Starts(**counts, longest_delay=max(self.longest_delay, other.longest_delay))
+
+
+StartsByAccount = dict[Account, Starts]
+
+
+class Progress(BaseModel):
+    """Which windows are counted already."""
+
+    began: FiniteFloat  # windows that were due earlier are left out
+    counted: dict[str, int] = {}  # by the uid of a set: when its last counted window was due
+    ended: FiniteFloat = 0  # the sets that had expired or failed before this time are counted, and not listed
+
+
 class Present(BaseModel):
     """It stays true for as long as the rates do, on whatever day it is read."""
 
@@ -48,11 +94,14 @@ class Present(BaseModel):
     totals: list[Row]  # from the midnight before `since` until then
     # When each history that it contains began, its own first. A restored record with others is added once.
     histories: list[FiniteFloat] = [0]
+    starts: list[tuple[Account, Starts]] = []  # of the same time as `totals`
+    progress: Progress | None = None
 
 
 class Day(BaseModel):
     day: date
     totals: list[Row]
+    starts: list[tuple[Account, Starts]] = []
 
 
 def day_of(seconds: float) -> date:
@@ -61,6 +110,11 @@ def day_of(seconds: float) -> date:
 
 def rows(some: Mapping[Key, Usage]) -> list[Row]:
     return [(*key, *usage) if usage.outside else (*key, *usage[:2]) for key, usage in sorted(some.items())]
+
+
+def add_starts(totals: StartsByAccount, more: Iterable[tuple[Account, Starts]]) -> None:
+    for account, starts in more:
+        totals[account] = totals.get(account, Starts()).plus(starts)
 
 
 def figures(stored: Iterable[Row]) -> Figures:

@@ -4,13 +4,9 @@ from typing import NamedTuple
 
 from dibs.api import Role, names
 from dibs.model import Amounts, Cache, Pod, Reservation, ReservationSet, amounts, pods
+from dibs.model.accounting.records import Account
 from dibs.model.devices.requests import OF_CLASS
 from dibs.scheduling.protection import lapses
-
-
-class Account(NamedTuple):
-    queue: str
-    namespace: str
 
 
 class Share(NamedTuple):
