@@ -129,6 +129,10 @@ class Auditor:
         with self._lock:
             return list(self._pod_events)
 
+    def first_seen(self, test):
+        """By the name of a bound pod: when this watch first saw facts of it that pass the test."""
+        return {fact.name: at for at, fact, _ in reversed(self.pod_events()) if test(fact)}
+
     def allow(self, *rules):
         """Opt this test out of some of `RULES`."""
         assert set(rules) <= set(RULES), f"the rules are {RULES}"

@@ -111,6 +111,7 @@ class Pod:
     claims: list  # the names of its ResourceClaims
     gathers: bool  # it closes its node, to take the room once pods have left
     past_window: bool  # it is an owner whose window, by its annotation, has ended
+    has_notice: bool  # dibs has told it when to leave
     owner_class: bool  # it has the class dibs-owner
     unprotected: bool  # dibs has marked it as one that this class does not protect
 
@@ -144,6 +145,7 @@ class Pod:
             _claims(raw),
             notes.get("dibs.dev/purpose") == "gathering",
             bool(owns) and 0 < json.loads(allocated).get("end", 0) <= time.time(),
+            "dibs.dev/leave-by" in notes,
             protected,
             condition(raw, "dibs.dev/Protected").get("status") == "False",
         )

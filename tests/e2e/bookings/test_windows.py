@@ -1,11 +1,11 @@
-"""The edges of real windows, while an endless queue of batch pods waits for every GPU."""
+"""Real windows: their hours, their extension, and the pods in their way."""
 
 import json
 import time
 
 import pytest
 
-from tests.builders import pod, workload
+from tests.builders import pod
 from tests.harness.accounting import await_rates
 from tests.harness.booking_teams import GPU, soon
 from tests.harness.expect import S
@@ -14,15 +14,6 @@ from tests.harness.waiting import until
 pytestmark = pytest.mark.slow
 
 SECONDS = 20
-
-
-def first_seen(kube, test):
-    """By pod: when the auditor first saw it in this state."""
-    found = {}
-    for at, fact, gone in kube.audit.pod_events():
-        if test(fact, gone):
-            found.setdefault(fact.name, at)
-    return found
 
 
 def gpu_seconds(kube, team):
@@ -37,42 +28,19 @@ def gpu_seconds(kube, team):
     return reserved, used
 
 
-@pytest.mark.values("preemption.enabled=true")
-def test_two_teams_back_to_back_on_all_gpus(kube, expect, teams, terminal):
-    teams.set_up(2, "early", "late", limit=16)
-    batch = pod("batch", {GPU: 2}, labels={"app": "batch"}, terminationGracePeriodSeconds=1)
-    kube.create(workload("Deployment", "batch", batch, 12))
-    until(lambda: len(first_seen(kube, lambda fact, _: fact.running)) == 8, "batch pods have every GPU")
+def test_owners_are_warned_of_the_end_and_the_report_has_their_hours(kube, expect, teams, terminal):
+    teams.set_up(2, "vision")
+    teams.book("vision", "train", 16, start := soon(4), SECONDS, lead=2, at_end="Evict", allocateOnce=False)
+    for number in (1, 2):
+        teams.submit("vision", f"vision-{number}", terminationGracePeriodSeconds=1)
+    until(lambda: time.time() > start and not kube.list("Pod", "vision"), "the team has left", 50)
+    for number in (1, 2):
+        expect.event(f"vision-{number}", "WindowEnding")
 
-    start = soon(8)
-    starts = {"early": start, "late": start + SECONDS}
-    for (team, at), lead in zip(starts.items(), (6, 0), strict=True):
-        said = teams.book(
-            team, "train", 16, at, SECONDS, lead=lead, at_end="Evict", allocateOnce=team == "late"
-        )
-        assert said["status"] == "True"
-        for number in (1, 2):
-            teams.submit(team, f"{team}-{number}", terminationGracePeriodSeconds=1)
-    until(lambda: time.time() > start and not kube.list("Pod", "late"), "the second team has left", 70)
-    until(lambda: len(kube.list("Pod", "default", {"app": "batch"})) == 12, "the batch pods are back")
-
-    running = first_seen(kube, lambda fact, _: fact.running and not fact.role)
-    leaving = first_seen(kube, lambda fact, _: fact.leaving and not fact.role)
-    for team, at in starts.items():
-        for name in (f"{team}-1", f"{team}-2"):
-            assert running[name] < at + 5 and at + SECONDS <= leaving[name]
-            expect.event(name, "WindowEnding")
-    batches = {name: at for name, at in leaving.items() if name.startswith("batch")}
-    assert len(batches) == 8 and min(batches.values()) >= start - 3  # its grace period, and the margin
-    assert not [
-        name for name, at in running.items() if name.startswith("batch") and 0 < at - start < 2 * SECONDS
-    ]
-
-    for team in starts:
-        await_rates(kube, team)
-        (total,) = json.loads(terminal.out(f"kubectl dibs report --queue {team} -o json"))["totals"]
-        reported = total["reservedHours"] * 3600, total["usedHours"] * 3600
-        assert reported == pytest.approx(gpu_seconds(kube, team), rel=0.01)
+    await_rates(kube, "vision")
+    (total,) = json.loads(terminal.out("kubectl dibs report --queue vision -o json"))["totals"]
+    reported = total["reservedHours"] * 3600, total["usedHours"] * 3600
+    assert reported == pytest.approx(gpu_seconds(kube, "vision"), rel=0.01)
 
 
 def test_an_extension_is_recorded_on_the_owners(kube, teams):
