@@ -39,6 +39,11 @@ class Rule(NamedTuple):
             and (self.controller is None or any(_same(self.controller, each) for each in pod.controllers))
         )
 
+    @property
+    def narrows_namespace(self) -> bool:
+        """Whether the rule asks more of a pod than its namespace."""
+        return bool(self.name or self.uid or self.controller or self.selector)
+
     def anchors(self) -> list[list[Key]]:
         """Ways to find its pods: each of them has one key from every one of these lists."""
         found: list[list[Key]] = []

@@ -3,8 +3,8 @@
 import pytest
 
 from dibs.api import names
-from tests.builders import pod, reservation
-from tests.fake.bookings import GPU, Teams, book
+from tests.builders import booking, pod, reservation, task
+from tests.fake.bookings import GPU, Teams, book, gpus, window
 
 WAYS_TO_NAME = {
     "label": lambda name: {"labels": {names.BOOKING: name}},
@@ -71,3 +71,62 @@ def test_a_labelled_owner_carries_over_only_into_the_booking_that_its_label_name
     teams.reach(1)
     assert teams.leaving() == ([] if carried else ["worker"])
     assert (joined(teams, "worker") == "second") is carried
+
+
+def with_cpu(name, *more_tasks, **spec):
+    """A reusable booking of 8 GPUs and 2 CPUs that is open now."""
+    work = task("work", 1, {GPU: 8, "cpu": 2})
+    return booking(name, work, *more_tasks, namespace="a", schedule=window(0, 4), allocateOnce=False, **spec)
+
+
+def test_a_pod_without_devices_joins_a_booking_of_devices_only_if_it_asks_to():
+    teams = Teams(nodes=2)
+    teams.ask(with_cpu("train"))
+    submit(teams, "database", {"cpu": 1})
+    submit(teams, "launcher", {"cpu": 1}, labels={names.BOOKING: "train"})
+    assert teams.cache.pods["database"].node
+    assert (joined(teams, "database"), joined(teams, "launcher")) == (None, "train")
+
+
+def test_a_pod_without_devices_does_not_carry_over_into_a_booking_of_devices():
+    teams = Teams(nodes=1)
+    teams.ask(
+        booking("cpus", task("work", 1, {"cpu": 1}), namespace="a", schedule=window(0, 1), allocateOnce=False)
+    )
+    work = task("work", 1, {GPU: 8, "cpu": 2})
+    teams.ask(booking("train", work, namespace="a", schedule=window(1, 1), allocateOnce=False))
+    submit(teams, "database", {"cpu": 1})
+    assert joined(teams, "database") == "cpus"
+    teams.reach(1)
+    assert joined(teams, "database") != "train"
+
+
+@pytest.mark.parametrize(
+    ("owners", "labels", "expected"),
+    [(None, {}, None), (None, {names.BOOKING: "train"}, "train"), ("mpi", {"app": "mpi"}, "train")],
+)
+def test_a_task_without_devices_takes_only_the_pods_that_are_meant_for_it(owners, labels, expected):
+    teams = Teams(nodes=2)
+    teams.ask(with_cpu("train", task("launch", 1, {"cpu": 1}, app=owners)))
+    submit(teams, "launcher", {"cpu": 1}, labels=labels)
+    assert joined(teams, "launcher") == expected
+
+
+def test_a_worker_does_not_take_the_member_of_a_task_without_devices():
+    teams = Teams(nodes=1)
+    tasks = gpus(4, each=4), task("launch", 1, {"cpu": 1})
+    teams.ask(booking("train", *tasks, namespace="a", schedule=window(0, 4)))
+    submit(teams, "worker", {GPU: 1, "cpu": 1}, labels={names.BOOKING: "train"})
+    assert teams.cache.reservations[teams.cache.pods["worker"].reservation].slot.task == "work"
+
+
+@pytest.mark.parametrize("workers_first", [False, True])
+def test_a_launcher_runs_beside_a_booking_whose_members_are_used_up_once_that_is_open(workers_first):
+    teams, labels = Teams(nodes=2), {names.BOOKING: "train"}
+    teams.ask(book("train", 8, 1, 1))
+    submit(teams, *(("worker", {GPU: 8}) if workers_first else ("launcher", {"cpu": 1})), labels=labels)
+    assert not any(user.node for user in teams.cache.pods.values())
+    teams.reach(1)
+    submit(teams, *(("launcher", {"cpu": 1}) if workers_first else ("worker", {GPU: 8})), labels=labels)
+    assert teams.cache.pods["launcher"].node
+    assert (joined(teams, "launcher"), joined(teams, "worker")) == (None, "train")

@@ -29,6 +29,11 @@ class BookingStore(Store[Booking]):
                 new.source = b""
         super().put(key, new, version)
 
+    def named(self, namespace: str, name: str) -> Booking | None:
+        return next(
+            (booking for booking in self.in_namespace[namespace].values() if booking.name == name), None
+        )
+
     def _reindex(self, old: Booking | None, new: Booking | None) -> None:
         for booking, present in changes(old, new):
             namespace = booking.namespace

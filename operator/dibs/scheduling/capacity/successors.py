@@ -15,7 +15,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
 from dibs.scheduling.capacity import until
-from dibs.scheduling.fit import resources
+from dibs.scheduling.fit import booked_devices, resources
 
 # An owner that waits to be adopted is looked at this often, in case the next set no longer takes it.
 RECHECK_SECONDS = 2
@@ -37,12 +37,14 @@ class Seat:
     owners: list[Pod]  # with those that are being bound
     coming: list[Pod] = field(default_factory=list)
 
-    def takes(self, pod: Pod) -> bool:
+    def takes(self, cache: Cache, pod: Pod) -> bool:
         spec, everyone = self.task.member, [*self.owners, *self.coming, pod]
         most = 1 if spec.once else spec.max_owners
         devices = {name for name in amounts.resources(self.amount) if "/" in name}
         wasted = spec.once and devices and devices.isdisjoint(pod.requests)
-        if wasted or (most is not None and len(everyone) > most):
+        if wasted or booked_devices.unfit_reason(cache, spec, pod):
+            return False
+        if most is not None and len(everyone) > most:
             return False
         return resources.covers(self.amount, everyone) and any(rule.matches(pod) for rule in spec.rules)
 
@@ -58,7 +60,7 @@ def seats(cache: Cache, name: str, now: float) -> list[Seat]:
         for successor in _following(cache, pod, now):
             if successor.rsvset.uid not in of_set:
                 of_set[successor.rsvset.uid] = [*_open_seats(cache, successor, node)]
-            if seat := next((seat for seat in of_set[successor.rsvset.uid] if seat.takes(pod)), None):
+            if seat := next((seat for seat in of_set[successor.rsvset.uid] if seat.takes(cache, pod)), None):
                 seat.coming.append(pod)
                 break
     return [seat for some in of_set.values() for seat in some if seat.coming]

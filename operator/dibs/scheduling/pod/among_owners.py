@@ -37,7 +37,7 @@ def victims_for(
         return None
     if not victims.may_preempt(cache, pod) or reservation.uid not in own or filters.declined(cache, pod):
         return None
-    if membership.closed_to_owners(cache, reservation) or eligibility.refusal(info, pod, node.labels):
+    if membership.closed_to_owners(cache, reservation) or eligibility.refusal(cache, info, pod, node.labels):
         return None
     # A victim's devices may not be of the kind that the pod asks for.
     if node.serves_by_dra(pod.requests) or filters.unfit_reason(cache, pod, node, own):

@@ -9,7 +9,7 @@ from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationInfo, 
 from dibs.scheduling import membership
 from dibs.scheduling.capacity import guard
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import booked_devices, filters, resources
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.queues import overflow as queue_overflow
@@ -30,10 +30,10 @@ def unfit_reason(
     if closed := membership.closed_to_owners(cache, reservation):
         return closed
     if info.node is None or reservation.phase != Phase.AVAILABLE or reservation.spec_error:
-        return _not_available(info, pod, others)
+        return _not_available(cache, info, pod, others)
     return (
         device_filter.by_reservation(info, info.node, pod, others)
-        or refusal(info, pod, info.node.labels)
+        or refusal(cache, info, pod, info.node.labels)
         or overflow(info, pod, others)
         or fit.unfit_reason(info.node)
         or _no_room(cache, info, info.node, pod, others)
@@ -62,19 +62,19 @@ def on_any_node(
         return True
     if membership.closed_to_owners(cache, info.reservation) or unfit_reason is USED:
         return True
-    if unfit_reason in (refusal(info, pod, None), overflow(info, pod, others)):
+    if unfit_reason in (refusal(cache, info, pod, None), overflow(info, pod, others)):
         return True
     return unfit_reason == queue_overflow.unfit_reason(cache, info, pod, others, now)
 
 
-def _not_available(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason:
+def _not_available(cache: Cache, info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitReason:
     reservation = info.reservation
     reason = reservation.reason
     if reservation.spec_error or reservation.fatal_error:
         return UnfitReason("with an invalid spec")
     if reservation.phase == Phase.AVAILABLE or reason in BEING_PLACED:
         # Its node's labels are not known yet, so a pod's selectors get the benefit of the doubt.
-        return refusal(info, pod, None) or overflow(info, pod, others) or PLACING
+        return refusal(cache, info, pod, None) or overflow(info, pod, others) or PLACING
     return UnfitReason("not available", reason)
 
 
@@ -84,7 +84,9 @@ def capped(info: ReservationInfo) -> Amounts:
     return {name: value for name, value in info.amount.items() if name in only} if only else info.amount
 
 
-def refusal(info: ReservationInfo, pod: Pod, node_labels: selectors.Labels | None) -> UnfitReason | None:
+def refusal(
+    cache: Cache, info: ReservationInfo, pod: Pod, node_labels: selectors.Labels | None
+) -> UnfitReason | None:
     """The rules that do not depend on who else is in."""
     reservation = info.reservation
     affinity = pod.pending.affinity if pod.pending else None
@@ -103,7 +105,7 @@ def refusal(info: ReservationInfo, pod: Pod, node_labels: selectors.Labels | Non
         return UnfitReason("unschedulable")
     elif not pod.booking and capped(info).keys().isdisjoint(pod.requests):
         return UnfitReason("reserving nothing that the pod requests")
-    if wasted := membership.requests_no_booked_device(info, pod):
+    if wasted := booked_devices.unfit_reason(cache, reservation, pod):
         return wasted
     for name in pod.pending.exact if pod.pending else ():
         if pod.requests.get(name) != info.amount.get(name):

@@ -25,7 +25,7 @@ def granted_by(
         ):
             return info.reservation
     for info in _awaited(cache, pod) if pod.requires_reservation else ():
-        suits = resources.covers(info.amount, [pod]) and not eligibility.refusal(info, pod, None)
+        suits = resources.covers(info.amount, [pod]) and not eligibility.refusal(cache, info, pod, None)
         if suits and cache.config.protects(info.reservation):
             return info.reservation
     return None

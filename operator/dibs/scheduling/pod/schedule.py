@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from dibs.api import names
 from dibs.model import Cache, Pod, Reservation, ReservationInfo
 from dibs.scheduling import membership
-from dibs.scheduling.fit import filters, reasons, resources, volumes
+from dibs.scheduling.fit import booked_devices, filters, reasons, resources, volumes
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import among_owners, eligibility
@@ -153,7 +153,8 @@ def decide(
             return ScheduleResult(Outcome.PREEMPT, PREEMPTING + info.reservation.name, info)
         outcome = Outcome.STAND_IN if ours else Outcome.WAIT
         return ScheduleResult(outcome, message, transient=patient, non_preempting=True, brief=brief)
-    waits = transient or not ours or (pod.requires_reservation and not ignored)
+    insists = pod.requires_reservation and not (ignored or booked_devices.runs_beside(cache, pod, now))
+    waits = transient or not ours or insists
     outcome = Outcome.WAIT if waits else Outcome.STAND_IN
     return ScheduleResult(outcome, message, transient=transient, brief=brief)
 

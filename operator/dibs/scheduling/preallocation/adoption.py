@@ -25,7 +25,9 @@ def _adoptable(cache: Cache, info: ReservationInfo, pod: Pod, node: Node) -> boo
     owned = cache.reservations.get(pod.reservation)
     if pod.role or (owned and owned.live) or pod.leaving or pod.ignored or node.serves_by_dra(info.amount):
         return False
-    return not (pod.pending and pod.pending.spec_error) and not eligibility.refusal(info, pod, node.labels)
+    return not (pod.pending and pod.pending.spec_error) and not eligibility.refusal(
+        cache, info, pod, node.labels
+    )
 
 
 def _pre_allocatable(info: ReservationInfo, pod: Pod) -> bool:
