@@ -1,12 +1,14 @@
 """What `dibs book` reads and drafts, and how it waits."""
 
 import asyncio
+import json
 import math
 import signal
 import time
 from datetime import UTC, datetime, timedelta
 
 import pytest
+import typer
 from typer.testing import CliRunner
 
 from dibs.api import names
@@ -16,6 +18,7 @@ from dibs.cli.book import asking, drafting, view
 from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
 from dibs.cli.main import app
+from dibs.cli.options import Format
 from dibs.cli.reserve.drafting import draft
 from dibs.model.custom_resource import instant
 from tests.builders import pod, workload
@@ -114,6 +117,10 @@ def test_the_booking_of_a_job_ends_with_it_and_adopts_nothing():
     assert made["spec"].keys() == {"schedule", "allocateOnce", "owners", "tasks"}
 
 
+class Tentative(int):
+    """A tentative answer, with its first firm start."""
+
+
 class Answering:
     """A client whose server answers each new Booking with the next of these. None is no answer."""
 
@@ -131,6 +138,8 @@ class Answering:
             said = {"type": "Confirmed", "status": str(answer is True), "observedGeneration": 1}
             first = {} if isinstance(answer, bool) else {"firstFreeAt": instant(answer)}
             why = {"reason": "NoRoom", "message": "Short of GPUs"}
+            if isinstance(answer, Tentative):
+                why = {"status": "Unknown", "reason": "Tentative", "message": "It waits for pod old"}
             self.stored = created | {"status": {"conditions": [said | why], **first}}
         self.asked.set()
         await self.replies.wait()
@@ -160,7 +169,7 @@ def test_the_earliest_follows_the_first_free_start_when_someone_was_quicker(last
     client = Answering(START, START + 60, last)
     answer = asyncio.run(asking.earliest(Connection(client, "ml"), starting, 1, math.inf))
     assert client.starts[1:] == [instant(START), instant(START + 60)]
-    assert answer.confirmed == bool(client.stored) == last
+    assert answer.kept == bool(client.stored) == last
 
 
 def test_no_answer_in_time_leaves_nothing():
@@ -184,3 +193,30 @@ def test_an_interruption_leaves_nothing(created):
         return task.cancelled(), client.stored
 
     assert asyncio.run(interrupted()) == (True, None)
+
+
+@pytest.mark.parametrize("form", [None, Format.JSON])
+def test_a_tentative_booking_stays_and_is_not_called_a_yes(capsys, form):
+    client = Answering(Tentative(START + 3600))
+    answer = asyncio.run(asking.earliest(Connection(client, "ml"), starting, START, math.inf))
+    with pytest.raises(typer.Exit) as ended:
+        view.tell(answer, None, form)
+    out, err = capsys.readouterr()
+    assert ended.value.exit_code == 3 and client.stored
+    assert (
+        json.loads(out) == client.stored if form else out.startswith("booking/b tentative: nvidia.com/gpu 16")
+    )
+    assert "this is not a yes" in err and "It waits for pod old" in err
+    assert (
+        "the first firm slot starts Fri 2027-01-15 10:00 CET" in err and "--at 2027-01-15T10:00+01:00" in err
+    )
+
+
+def test_with_firm_a_tentative_answer_is_a_no_and_the_earliest_is_the_first_firm_slot():
+    client = Answering(Tentative(START + 3600), Tentative(START + 3600), True)
+    cluster = Connection(client, "ml")
+    with pytest.raises(Failure, match="the first firm slot starts"):
+        view.tell(asyncio.run(asking.ask(cluster, starting(), math.inf, only_firm=True)), None, None)
+    assert client.stored is None
+    assert asyncio.run(asking.earliest(cluster, starting, START, math.inf, only_firm=True)).kept
+    assert client.stored["spec"]["schedule"]["startsAt"] == instant(START + 3600)

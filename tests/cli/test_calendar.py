@@ -37,7 +37,11 @@ def in_utc(monkeypatch):
 def answered(name, reason="Confirmed", status=None, **schedule):
     when = schedule if "cron" in schedule else {"startsAt": instant(MIDNIGHT + 6 * HOUR), **schedule}
     made = booking(name, task("t", 2, {GPU: 8}), namespace="ml", schedule={"duration": "6h", **when})
-    said = {"type": "Confirmed", "status": str(reason != "NoRoom"), "reason": reason}
+    said = {
+        "type": "Confirmed",
+        "status": {"NoRoom": "False", "Tentative": "Unknown"}.get(reason, "True"),
+        "reason": reason,
+    }
     return made | {"status": {"conditions": [said], **(status or {})}}
 
 
@@ -205,3 +209,24 @@ def test_no_window_after_the_last_confirmed_one_is_called_confirmed(kind, whole)
 def test_it_says_why_the_free_amount_ends():
     assert "published only until Sat 2027-01-16 18:00 UTC" in drawn(report())
     assert "published" not in drawn(report(free=FREE.model_copy(update={"until": MIDNIGHT + DAY})))
+
+
+def test_a_tentative_window_is_neither_firm_nor_refused():
+    listed = report(answered("maybe", "Tentative"), answered("yes"))
+    assert [(row["confirmed"], row["tentative"]) for row in listed["windows"]] == [
+        (False, True),
+        (True, False),
+    ]
+    shown = drawn(listed)
+    assert "ml (tentative)  ............777777777777...." in shown and "16   Tentative" in shown
+    events = icalendar.Calendar.from_ical(ics.render(listed, START)).walk("VEVENT")
+    assert [(event["summary"], event["status"]) for event in events] == [
+        (f"ml/maybe: {GPU} 16 (tentative)", "TENTATIVE"),
+        (f"ml/yes: {GPU} 16", "CONFIRMED"),
+    ]
+
+
+def test_a_team_is_not_told_that_nothing_is_booked():
+    shown = drawn(agenda.report(FakeCluster().cache, FREE, MIDNIGHT, MIDNIGHT + DAY, "ml"))
+    assert "Namespace ml has no booking in these days. Other teams' are not listed" in shown
+    assert "Nothing is booked" not in shown

@@ -13,7 +13,7 @@ from dibs.cli.maintain import steps, view
 from dibs.cli.why import reports
 from dibs.cli.why import view as why_view
 from tests.builders import owner, reservation
-from tests.fake.bookings import GPU, HOUR, book
+from tests.fake.bookings import GPU, HOUR, book, cron
 from tests.fake.cluster import START, FakeCluster, node
 from tests.fake.maintenance import Maintained
 
@@ -121,8 +121,8 @@ def test_it_says_who_has_moved_and_why_says_who_could_not(capsys):
 @pytest.mark.parametrize(
     ("flags", "saying"),
     [
-        ("n1 typo", "NODE: No node is named typo"),
-        ("-l rack=typo", "--node-selector: No node has"),
+        ("n1 typo", "dibs: no node is named typo"),
+        ("-l rack=typo", "--node-selector: no node has"),
         ("n1", ""),
         ("typo --allow-missing", ""),
     ],
@@ -143,3 +143,13 @@ def test_no_window_is_made_for_nodes_that_do_not_exist(flags, saying, monkeypatc
     monkeypatch.setattr(connection, "run", lambda act, *_: asyncio.run(act(connection.Connection(None, ""))))
     done = CliRunner().invoke(app, ["maintain", "--name", "m", "--for", "1h", "-o", "json", *flags.split()])
     assert (done.exit_code, len(made)) == ((1, 0) if saying else (0, 1)) and saying in done.stderr
+
+
+def test_a_recurring_booking_is_said_to_lose_only_the_windows_that_meet_the_maintenance(capsys):
+    cluster = Maintained(1)
+    cluster.ask(cron("course", "0 18 * * *", "1h"))
+    view.tell_preview(rehearsed(cluster, "n1"), UTC, None)
+    view.tell_outcome(cluster.objects["m"], [], UTC, None)
+    assert capsys.readouterr().out.count("Only its windows that meet the maintenance") == 2
+    explained = why_view.of_maintenance(reports.of_maintenance(cluster.cache.maintenance["m"])).plain
+    assert "a/course (only its windows at that time)" in explained and "Only its windows" in explained

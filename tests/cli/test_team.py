@@ -1,16 +1,20 @@
 """`dibs why` and `dibs top` for a team that sees only its namespace."""
 
+import asyncio
 import json
 
 import pytest
+from typer.testing import CliRunner
 
 from dibs.api import names
-from dibs.cli import snapshot
+from dibs.cli import connection, snapshot
+from dibs.cli.main import app
 from dibs.cli.top import usage
 from dibs.cli.top import view as top_view
-from dibs.cli.why import bookings, sets_and_queues, view
+from dibs.cli.why import bookings, sets_and_queues, view, workloads
+from dibs.cluster.client import ApiError, Client
 from dibs.model.custom_resource import instant
-from tests.builders import booking, pod, reservation_set, task
+from tests.builders import booking, pod, reservation_set, task, workload
 from tests.fake.bookings import GPU, Teams, book, gpus, window
 from tests.fake.cluster import START, FakeCluster
 
@@ -51,7 +55,16 @@ def why(cluster, seen, manifest):
         (said(Confirmed="NoRoom"), None, "but it is not confirmed (NoRoom): Because"),
         (said(Confirmed="Confirmed"), None, f"but its window starts at {WINDOW['start']}"),
         (said(Confirmed="Confirmed"), {"memory": "1Gi"}, "reserves nothing that the pod requests"),
-        (said(Confirmed="Confirmed", Assembled="Assembled"), None, "booking b is open to it"),
+        (
+            said(Confirmed="Confirmed", Assembled="Assembled"),
+            None,
+            "booking b, and its scheduler, default-scheduler, has not answered",
+        ),
+        (
+            said(Confirmed="Confirmed", Assembled="Assembled") | {"available": 0},
+            None,
+            "none of its members is left",
+        ),
     ],
 )
 def test_what_keeps_a_pod_out_of_a_booking(status, requests, saying):
@@ -182,3 +195,60 @@ def test_why_writes_the_times_of_a_set_as_those_of_a_booking():
     shown = view.of_set(sets_and_queues.of_set(teams.cache, teams.cache.sets["s"], START)).plain
     timed = [line for line in shown.splitlines() if line.startswith(("Next window", "Expires"))]
     assert [" 2027-01-1" in line and ":00Z" not in line for line in timed] == [True, True]
+
+
+def test_a_pod_that_waits_beside_an_open_booking_is_told_the_cause():
+    cluster, seen = team(said(Confirmed="Confirmed", Assembled="Assembled"))
+    refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "No memory"}
+    stuck = pod("p", {"cpu": 3}) | {"status": {"conditions": [refusal]}}
+    assert "Verdict:        It waits. It is an owner of booking b, but cannot be placed: No memory" in why(
+        cluster, seen, stuck
+    )
+    cluster.add(*(joined(name, f"{cluster.cache.bookings['b'].set_name}-t-0") for name in ("one", "two")))
+    shown = why(cluster, seen, pod("third", {"cpu": 3}))
+    assert "is cpu 1 too little for the pod. Among the pods that use it: one, two" in shown
+    assert "open to it" not in shown
+
+
+class Refusing(Client):
+    """The API server, for a user with no right outside one namespace and no right to make pods."""
+
+    def __init__(self):
+        pass
+
+    async def call(self, *_, **__):
+        raise ApiError(403, "reservations.scheduling.koordinator.sh is forbidden")
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict"),
+    [
+        ({"spec": {"suspend": True}}, "The Job is suspended, so it makes no pod until it is resumed"),
+        ({"spec": {"parallelism": 0}}, "The Job is scaled to 0"),
+        ({"status": {"conditions": [{"type": "Complete", "status": "True"}]}}, "The Job has finished"),
+        ({}, "The Job has no pod now"),
+    ],
+)
+def test_a_job_without_pods_is_told_why_and_that_its_booking_is_open(edit, verdict):
+    cluster, seen = team(said(Confirmed="Confirmed", Assembled="Assembled"))
+    cluster.add(workload("Job", "train", pod("p")))
+    cluster.patch("train", **edit)
+    visit = connection.Connection(Refusing(), "default")
+    shown = view.of_workload(asyncio.run(workloads.of_workload(visit, seen, cluster.objects["train"]))).plain
+    assert verdict in shown and "If created now: Booking b is open to it" in shown
+
+
+@pytest.mark.parametrize("target", ["rsvq/ml", "rsvset/s", "rsv/r", "maint/m"])
+def test_a_team_is_told_what_to_ask_in_place_of_a_kind_that_it_may_not_read(target, monkeypatch):
+    visit = connection.Connection(Refusing(), "default")
+    monkeypatch.setattr(connection, "run", lambda explain, *_: asyncio.run(explain(visit)))
+    done = CliRunner().invoke(app, ["why", target])
+    assert done.exit_code == 1 and done.stderr.startswith("dibs: you may not ")
+    assert "ask an administrator. `dibs " in done.stderr and "forbidden" not in done.stderr
+
+
+def test_top_shows_a_lost_window():
+    status = said(Confirmed="Confirmed", Ready="Scheduled")
+    status["conditions"][0]["reason"] = "WindowLost"
+    _, seen = team(status)
+    assert "Scheduled, WindowLost" in top_view.render(usage.with_bookings(seen, None, START), START).plain

@@ -36,6 +36,11 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "{{ $labels.kind }} {{ $labels.name }} of {{ $labels.namespace }} was confirmed, and no longer fits. Its Confirmed condition says what is short."
+      - alert: DibsBookingWaitsForPods
+        expr: max by (queue, namespace, kind, name) (dibs_pods_in_the_way) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.kind }} {{ $labels.name }} of {{ $labels.namespace }} is tentative: {{ $value }} pods that dibs may not evict in time are in its way. `kubectl dibs why` names them."
       - alert: DibsSlowHandovers
         expr: histogram_quantile(0.99, sum by (le) (rate(dibs_handover_seconds_bucket[10m]))) > 5
         for: 10m

@@ -76,6 +76,8 @@ class Displaced(Model):
     Pinned: it may not leave its node."""
     at: AwareDatetime | None = None
     """When the maintenance first meets it."""
+    recurs: bool | None = None
+    """Whether its schedule recurs. Only the windows that meet the maintenance are displaced then."""
 
 
 class MaintenanceWindowStatus(Model):

@@ -41,6 +41,16 @@ def confirmed(about: CustomResource) -> bool:
     return about.condition(conditions.CONFIRMED).status == "True"
 
 
+def tentative(about: CustomResource) -> bool:
+    said = about.condition(conditions.CONFIRMED)
+    return bool(said.type) and said.status == "Unknown"
+
+
+def has_place(about: CustomResource) -> bool:
+    """Whether the calendar keeps room for it, firmly or not."""
+    return confirmed(about) or tentative(about)
+
+
 def confirmation(about: CustomResource) -> Json | None:
     said = about.condition(conditions.CONFIRMED)
     return {"status": said.status, "reason": said.reason, "message": said.message} if said.type else None

@@ -150,6 +150,7 @@ class Metrics(Collector):
             yield family
         yield await accounting.of_bookings(self._if_leading(self._cache.bookings.values()))
         yield await accounting.of_lost(self._cache, self._if_leading(self._cache.calendar.entries))
+        yield await accounting.of_tentative(self._cache, self._if_leading(self._cache.calendar.tentative))
 
     def _phases(self, some: Iterable[CustomResource]) -> dict[str, float]:
         found = Tally(each.phase or "Pending" for each in some)

@@ -132,7 +132,7 @@ def test_the_metrics_follow_the_cluster_and_include_all_that_the_chart_names(kub
     assert json.loads(objects["ConfigMap"]["data"]["dibs.json"])["panels"]
     named = set(re.findall(r"\bdibs_\w+", rendered))
     assert len(named) > 10
-    of_bookings = {"dibs_bookings", "dibs_capacity_lost"}  # There are none here.
+    of_bookings = {"dibs_bookings", "dibs_capacity_lost", "dibs_pods_in_the_way"}  # There are none here.
     assert named - {sample.partition("{")[0] for sample in metrics()} == of_bookings
 
 

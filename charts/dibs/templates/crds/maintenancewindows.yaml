@@ -310,6 +310,10 @@ spec:
                       format: date-time
                       type: string
                       description: When the maintenance first meets it.
+                    recurs:
+                      type: boolean
+                      description: Whether its schedule recurs. Only the windows that meet the maintenance
+                        are displaced then.
                   required:
                   - kind
                   - name

@@ -1,4 +1,4 @@
-"""Makes a Booking and waits for its answer. One that is not confirmed is deleted, however the wait ends."""
+"""Makes a Booking and waits for its answer. One that gets no place is deleted, however the wait ends."""
 
 import asyncio
 import signal
@@ -8,7 +8,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from dibs.api import Json
-from dibs.cli import errors, targets
+from dibs.cli import bookings, errors, targets
 from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
 from dibs.cluster.client import ApiError, ignoring
@@ -23,46 +23,55 @@ POLL_SECONDS = 0.1
 class Answer(NamedTuple):
     raw: Json
     booking: Booking
+    only_firm: bool = False  # whether the user takes a tentative answer for a no
 
     @property
-    def confirmed(self) -> bool:
-        return self.booking.condition(conditions.CONFIRMED).status == "True"
+    def tentative(self) -> bool:
+        return bookings.tentative(self.booking)
+
+    @property
+    def kept(self) -> bool:
+        return bookings.confirmed(self.booking) or (self.tentative and not self.only_firm)
 
     @property
     def first_free(self) -> float:
         return seconds(self.booking.status.first_free_at)
 
 
-async def ask(cluster: Connection, manifest: Json, deadline: float) -> Answer:
+async def ask(cluster: Connection, manifest: Json, deadline: float, only_firm: bool = False) -> Answer:
     """`deadline` is by `time.monotonic`."""
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     creating, answer = asyncio.create_task(cluster.create(manifest)), None
     try:
         # Shielded, as only the reply tells whether there is something to delete.
-        answer = await _answer(cluster, await asyncio.shield(creating), deadline)
+        answer = await _answer(cluster, await asyncio.shield(creating), deadline, only_firm)
         return answer
     finally:
-        if not (answer and answer.confirmed):
+        if not (answer and answer.kept):
             with suppress(Failure, ApiError):
                 await _withdraw(cluster, (await creating)["metadata"])
 
 
 async def earliest(
-    cluster: Connection, starting: Callable[[float], Json], start: float, deadline: float
+    cluster: Connection,
+    starting: Callable[[float], Json],
+    start: float,
+    deadline: float,
+    only_firm: bool = False,
 ) -> Answer:
     """Asks for this start, and then for the first free one, again if someone else was quicker."""
     while True:
-        answer = await ask(cluster, starting(start), deadline)
-        if answer.confirmed or answer.first_free in (0, start) or time.monotonic() > deadline:
+        answer = await ask(cluster, starting(start), deadline, only_firm)
+        if answer.kept or answer.first_free in (0, start) or time.monotonic() > deadline:
             return answer
         start = answer.first_free
 
 
-async def _answer(cluster: Connection, raw: Json, deadline: float) -> Answer:
+async def _answer(cluster: Connection, raw: Json, deadline: float, only_firm: bool) -> Answer:
     while True:
         booking = records.parse(raw)
         if booking.condition(conditions.CONFIRMED).observed_generation == booking.generation:
-            return Answer(raw, booking)
+            return Answer(raw, booking, only_firm)
         if time.monotonic() > deadline:
             raise Failure("dibs has not answered in time, so nothing is booked. Is it running?")
         await asyncio.sleep(POLL_SECONDS)

@@ -34,6 +34,7 @@ def book(
     ] = None,
     at: options.Start = None,
     earliest: Annotated[bool, typer.Option("--earliest", help="Take the first free slot from --at.")] = False,
+    firm: Annotated[bool, typer.Option("--firm", help="Take a tentative answer for a no.")] = False,
     replace: Annotated[
         str | None,
         typer.Option(
@@ -75,7 +76,10 @@ def book(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Book GPUs or other room. On a no, it names the first free slot and leaves nothing behind."""
+    """Book GPUs or other room. On a no, it names the first free slot and leaves nothing behind.
+
+    A tentative booking keeps its place and waits for pods to leave. The exit status is then 3.
+    """
     with errors.reported():
         from dibs.cli import connection
         from dibs.cli.book import asking, drafting, replacing, view
@@ -124,12 +128,12 @@ def book(
             if dry_run:
                 dump(starting(start), output or Format.YAML)
             elif earliest:
-                view.tell(await asking.earliest(cluster, starting, start, deadline), zone, output)
+                view.tell(await asking.earliest(cluster, starting, start, deadline, firm), zone, output)
             elif replaced:
-                answer = await asking.ask(cluster, starting(start), deadline)
+                answer = await asking.ask(cluster, starting(start), deadline, firm)
                 replacing.warn_if_ignored(answer)
                 view.tell(answer, zone, output)
             else:
-                view.tell(await asking.ask(cluster, starting(start), deadline), zone, output)
+                view.tell(await asking.ask(cluster, starting(start), deadline, firm), zone, output)
 
         connection.run(act, context, kubeconfig, namespace)

@@ -4,7 +4,7 @@ import re
 from typing import NamedTuple
 
 from dibs.api import Json, names
-from dibs.cli import errors, targets
+from dibs.cli import bookings, errors, targets
 from dibs.cli.book.asking import Answer
 from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
@@ -36,5 +36,5 @@ async def check(cluster: Connection, replaced: Replaced) -> None:
 
 def warn_if_ignored(answer: Answer) -> None:
     place = answer.booking.status.place_in_line
-    if not (answer.confirmed or (place and place.replaces)):
+    if not (bookings.has_place(answer.booking) or (place and place.replaces)):
         errors.warn("--replace was ignored: the admission policy dibs-places is not in force")

@@ -2,6 +2,8 @@
 
 from datetime import tzinfo
 
+import typer
+
 from dibs.cli import bookings, errors, output, times
 from dibs.cli.book.asking import Answer
 from dibs.cli.errors import Failure
@@ -10,33 +12,58 @@ from dibs.model import Booking, amounts
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
 
+# 1 is for a no, and 2 for a mistake in the command line.
+TENTATIVE_STATUS = 3
+
 
 def tell(answer: Answer, zone: tzinfo | None, form: Format | None) -> None:
     if form:
         output.dump(answer.raw, form)
-    elif answer.confirmed:
-        print(errors.printable(f"booking/{answer.booking.name} confirmed: {_describe(answer.booking, zone)}"))
+    elif answer.kept:
+        word = "tentative" if answer.tentative else "confirmed"
+        print(errors.printable(f"booking/{answer.booking.name} {word}: {_describe(answer.booking, zone)}"))
     warn_or_fail(answer, zone)
+    if answer.tentative:
+        raise typer.Exit(TENTATIVE_STATUS)
 
 
 def warn_or_fail(answer: Answer, zone: tzinfo | None, advice: str = "") -> None:
     """Warns of the limits of a yes, and raises Failure for a no."""
     booking, said = answer.booking, answer.booking.condition(conditions.CONFIRMED)
-    if not answer.confirmed:
+    if not answer.kept:
         window = bookings.window(booking)
         when = f" for {times.shown(window.start, zone)}" if window else ""
-        refusal = f"not booked{when} ({said.reason}): {said.message}"
+        cause = ", as with --firm this answer is a no" if answer.tentative else f" ({said.reason})"
+        refusal = f"not booked{when}{cause}: {said.message}"
         if not answer.first_free:
             too_wide = "on a node with too little" in refusal and not advice
             raise Failure(refusal + (". An amount can be split with --nodes" if too_wide else ""))
         errors.warn(refusal)
         advice = advice or f"use --at {times.typed(answer.first_free, zone)}, or add --earliest"
-        raise Failure(f"the first free slot starts {times.shown(answer.first_free, zone)}: {advice}")
+        slot = "firm" if answer.tentative else "free"
+        raise Failure(f"the first {slot} slot starts {times.shown(answer.first_free, zone)}: {advice}")
     if said.reason == Reason.AUTOSCALED:
         errors.warn(said.message or "")
-    for kind in (conditions.BLOCKED, conditions.WARNING):
-        if message := booking.condition(kind).message:
-            errors.warn(message)
+    if answer.tentative:
+        _warn_of_wait(answer, zone)
+    elif blocked := booking.condition(conditions.BLOCKED).message:
+        errors.warn(blocked)
+    if warning := booking.condition(conditions.WARNING).message:
+        errors.warn(warning)
+
+
+def _warn_of_wait(answer: Answer, zone: tzinfo | None) -> None:
+    booking, said = answer.booking, answer.booking.condition(conditions.CONFIRMED)
+    errors.warn(f"this is not a yes, and it may start late or never. {said.message}")
+    errors.warn(
+        f"to wait until it is firm: kubectl wait -n {booking.namespace} booking/{booking.name}"
+        " --for=condition=Confirmed --timeout=-1s"
+    )
+    if first := answer.first_free:
+        errors.warn(
+            f"the first firm slot starts {times.shown(first, zone)}:"
+            f" to take that instead, delete this booking and use --at {times.typed(first, zone)}"
+        )
 
 
 def _describe(booking: Booking, zone: tzinfo | None) -> str:

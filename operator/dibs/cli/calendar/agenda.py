@@ -16,7 +16,7 @@ from dibs.scheduling.conditions import Reason
 NOT_YET = "NotYet"
 
 
-def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
+def report(cache: Cache, outlook: Outlook | None, start: int, end: int, only_namespace: str = "") -> Json:
     found = [window for each in cache.bookings.values() for window in _of_booking(cache, each, start, end)]
     for uid, entry in cache.calendar.entries.items():
         if not (rsvset := cache.sets[uid]).booking:
@@ -25,6 +25,7 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int) -> Json:
     return {
         "from": instant(start),
         "to": instant(end),
+        "onlyNamespace": only_namespace,
         "capacity": amounts.render(outlook.capacity) if outlook else {},
         "windows": sorted(found, key=lambda each: (each["start"], each["namespace"], each["name"])),
         "maintenance": _maintenance(cache, start, end),
@@ -108,10 +109,10 @@ def _windows(times: Times, start: int, end: int) -> list[Window]:
 
 
 def _answer(about: Booking | ReservationSet, times: Times | None, window: Window) -> tuple[bool, str]:
-    """Whether this one window is confirmed, and the reason."""
+    """Whether this one window has a place in the calendar, and the reason."""
     reason, until = about.condition(conditions.CONFIRMED).reason or "", seconds(about.status.confirmed_until)
-    if not (until and bookings.confirmed(about)):
-        return bookings.confirmed(about), reason
+    if not (until and bookings.has_place(about)):
+        return bookings.has_place(about), reason
     if window.end <= until:
         return True, Reason.CONFIRMED.value if reason == Reason.WINDOW_LOST else reason
     is_lost = reason == Reason.WINDOW_LOST and times and window == times.window(until)
@@ -121,14 +122,15 @@ def _answer(about: Booking | ReservationSet, times: Times | None, window: Window
 def _window(
     about: Booking | ReservationSet, queue: str, total: Amounts, times: Times | None, window: Window
 ) -> Json:
-    confirmed, reason = _answer(about, times, window)
+    has_place, reason = _answer(about, times, window)
     return {
         "kind": about.KIND,
         "namespace": about.namespace,
         "name": about.name,
         "uid": about.uid,
         "queue": queue,
-        "confirmed": confirmed,
+        "confirmed": has_place and bookings.confirmed(about),
+        "tentative": has_place and bookings.tentative(about),
         "reason": reason,
         "recurs": bool(times and times.recurs),
         "start": instant(window.start),

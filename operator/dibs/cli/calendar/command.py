@@ -58,10 +58,10 @@ def calendar(
         from dibs.cli import output as printing
         from dibs.cli.calendar import agenda, reading, view
 
-        cache, outlook = connection.run(
+        cache, outlook, only = connection.run(
             lambda cluster: reading.read(cluster, only_own=bool(namespace)), context, kubeconfig, namespace
         )
-        report = agenda.report(cache, outlook, int(max(midnights[0], now)), int(midnights[-1]))
+        report = agenda.report(cache, outlook, int(max(midnights[0], now)), int(midnights[-1]), only)
         if output is Format.ICS:
             from dibs.cli.calendar import ics
 

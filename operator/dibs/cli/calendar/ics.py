@@ -29,6 +29,7 @@ def _booked(window: Json) -> Event:
     title, what = _title(window), _amounts(window["resources"])
     description = f"{window['kind']} {title} in queue {window['queue'] or '-'}: {window['reason']}"
     summary = f"{title}: {what}" if what else title
+    summary += " (tentative)" if window["tentative"] else ""
     return _event(
         window, _uid(window), summary, description, "CONFIRMED" if window["confirmed"] else "TENTATIVE"
     )

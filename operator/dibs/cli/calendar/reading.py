@@ -12,7 +12,8 @@ from dibs.model import Cache
 from dibs.model.bookings.outlook import KEY, Outlook
 
 
-async def read(cluster: Connection, only_own: bool) -> tuple[Cache, Outlook | None]:
+async def read(cluster: Connection, only_own: bool) -> tuple[Cache, Outlook | None, str]:
+    """The last value is the namespace, if only its bookings were read."""
     cache, everyone = Installation().blank_cache(), False
     if not only_own:
         with ignoring(403):
@@ -24,7 +25,7 @@ async def read(cluster: Connection, only_own: bool) -> tuple[Cache, Outlook | No
     await snapshot.fill_if_allowed(cluster.client, kinds.MAINTENANCE, cache.maintenance)
     where = "" if everyone else cluster.namespace
     await snapshot.fill_if_allowed(cluster.client, kinds.CLAIM_TEMPLATES, cache.devices.templates, where)
-    return cache, await _outlook(cluster)
+    return cache, await _outlook(cluster), where
 
 
 async def _outlook(cluster: Connection) -> Outlook | None:

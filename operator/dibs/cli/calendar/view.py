@@ -17,6 +17,7 @@ from dibs.model import pods
 from dibs.model.bookings import occupancy
 from dibs.model.bookings.occupancy import Use
 from dibs.model.schedules import Span
+from dibs.scheduling.conditions import Reason
 
 WIDTH = 91
 NAMED_NODES = 3
@@ -41,11 +42,23 @@ def choose(report: Json, resource: str | None) -> str:
 def render(report: Json, midnights: Sequence[float], resource: str, marks: str = BLOCKS) -> Text:
     return paragraphs(
         _chart(report, midnights, resource, marks),
-        _windows(report["windows"]) or [text("Nothing is booked in these days.")],
+        [*_windows(report["windows"]), *_scope(report)],
         _maintenance(report["maintenance"]) or _down(report["down"], resource),
         _steps("FREE", report["free"], resource) if resource in report["capacity"] else [],
         _unknown(report),
     )
+
+
+def _scope(report: Json) -> list[Text]:
+    """What the list of windows leaves out, or that it is empty."""
+    if not (namespace := report["onlyNamespace"]):
+        return [] if report["windows"] else [text("Nothing is booked in these days.")]
+    own = (
+        "These are the bookings of namespace {}"
+        if report["windows"]
+        else "Namespace {} has no booking in these days"
+    )
+    return [text(f"{own.format(namespace)}. Other teams' are not listed, but count against what is free.")]
 
 
 def _unknown(report: Json) -> list[Text]:
@@ -79,8 +92,10 @@ def _chart(report: Json, midnights: Sequence[float], resource: str, marks: str) 
     edges = [a + (b - a) * n / count for a, b in pairwise(midnights) for n in range(count)] + [midnights[-1]]
     booked: dict[str, list[Use]] = defaultdict(list)
     for each in report["windows"]:
-        if each["confirmed"] and (amount := _amount(each, resource)):
-            booked[_team(each)].append(Use(*_span(each), {resource: amount}, ""))
+        if (each["confirmed"] or each["tentative"]) and (amount := _amount(each, resource)):
+            booked[_team(each) + " (tentative)" * each["tentative"]].append(
+                Use(*_span(each), {resource: amount}, "")
+            )
     now = pods.timestamp(report["from"])
     rows = [(team, _most(uses, resource, edges, now), "yellow") for team, uses in sorted(booked.items())]
     down = _amounts(report["down"], resource)
@@ -142,11 +157,19 @@ def _windows(windows: list[Json]) -> list[Text]:
             each["name"],
             *map(times.shown, _span(each)),
             ", ".join(f"{name} {value}" for name, value in each["resources"].items()),
-            each["reason"] if each["confirmed"] else text(f"not confirmed: {each['reason'] or '-'}", "red"),
+            _status(each),
         ]
         for each in windows
     ]
     return capped(["TEAM", "NAME", "START", "END", "AMOUNT", "STATUS"], rows)
+
+
+def _status(window: Json) -> Text:
+    if window["confirmed"]:
+        return text(window["reason"])
+    if window["tentative"]:
+        return text(", ".join(dict.fromkeys((Reason.TENTATIVE, window["reason"]))), "yellow")
+    return text(f"not confirmed: {window['reason'] or '-'}", "red")
 
 
 def _maintenance(windows: list[Json]) -> list[Text]:

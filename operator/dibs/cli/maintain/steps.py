@@ -45,7 +45,11 @@ async def check_nodes(cluster: Connection, manifest: Json) -> None:
         raise errors.Failure(f"you may not list nodes, so they cannot be checked: {anyway}")
     drafted = _put(cache, manifest)
     if warning := plan.unmatched(cache, drafted):
-        cause = f"NODE: {warning}" if drafted.node_names else "--node-selector: No node has these labels"
+        cause = (
+            warning.replace("No", "no", 1)
+            if drafted.node_names
+            else "--node-selector: no node has these labels"
+        )
         raise errors.Failure(f"{cause}. Mend that, or {anyway}")
 
 

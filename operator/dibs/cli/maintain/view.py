@@ -27,9 +27,7 @@ def tell_preview(report: Json, zone: tzinfo | None, form: Format | None) -> None
     else:
         nodes = node_names({"nodes": report["nodes"], "nodeCount": len(report["nodes"])})
         rows = [[*subject(moved), "would move"] for moved in report["moved"]]
-        displaced = [
-            [*subject(row), f"would be displaced: {CAUSES[row['reason']]}"] for row in report["displaced"]
-        ]
+        displaced = [[*subject(row), f"would be displaced: {cause(row)}"] for row in report["displaced"]]
         _print(
             f"Dry run: {_when(report['maintenanceWindow'], zone)}, nodes: {nodes}",
             output.capped(["KIND", "NAME", "OUTCOME"], [*displaced, *rows])
@@ -45,7 +43,7 @@ def tell_outcome(stored: Json, moved: Sequence[Json], zone: tzinfo | None, form:
         output.dump(stored, form)
     else:
         nodes = node_names({"nodes": [], **status}) if "nodeCount" in status else "not counted"
-        rows = [[*subject(row), f"displaced: {CAUSES[row['reason']]}"] for row in status.get("displaced", ())]
+        rows = [[*subject(row), f"displaced: {cause(row)}"] for row in status.get("displaced", ())]
         unlisted = status.get("displacedCount", 0) - len(rows)
         rows += [[*subject(row), "moved"] for row in moved]
         _print(
@@ -60,6 +58,11 @@ def tell_outcome(stored: Json, moved: Sequence[Json], zone: tzinfo | None, form:
         errors.warn("dibs has not answered in time, so nothing has moved yet. Is it running?")
     elif window.reason == Reason.MOVING:
         errors.warn(f"some moves are still under way: see kubectl get maintenancewindow {window.name}")
+
+
+def cause(row: Json) -> str:
+    extent = ". Only its windows that meet the maintenance are affected" if row.get("recurs") else ""
+    return CAUSES[row["reason"]] + extent
 
 
 def subject(row: Json) -> list[str]:

@@ -23,6 +23,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.devices.requests import OF_CLASS, without_classes
 from dibs.scheduling import conditions
 from dibs.scheduling.colocation import node_pods
+from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import resources
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.sets import member_summary
@@ -115,13 +116,23 @@ def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
         "namespace": booking.namespace,
         "name": booking.name,
         "confirmed": bookings.confirmed(booking),
+        "tentative": bookings.tentative(booking),
         "phase": booking.phase or "",
-        "reason": booking.reason if bookings.confirmed(booking) else said.reason or "",
+        "reason": booking.reason if bookings.has_place(booking) else said.reason or "",
+        "caveat": _caveat(booking),
         "owners": len(owners),
         "overstaying": sum(bookings.overstays(pod, now) for pod in owners),
         "window": booking.status.as_json().get("window"),
         "resources": _shares(total, total=total, used=used, held=held, missing=missing),
     }
+
+
+def _caveat(about: Booking | ReservationSet) -> str:
+    """What the reason of Ready would hide: that its room is not promised, or not for all that it asks."""
+    if not about.live:
+        return ""
+    reason = Reason.TENTATIVE if bookings.tentative(about) else about.condition(conditions.CONFIRMED).reason
+    return "" if reason in (None, Reason.CONFIRMED, Reason.AUTOSCALED) else str(reason)
 
 
 def _open_to(reservation: Reservation, namespace: str | None) -> bool:
@@ -155,6 +166,7 @@ def _of_set(rsvset: ReservationSet) -> Json:
         "booking": rsvset.labels.get(names.BOOKING, "") if rsvset.booking else "",
         "phase": rsvset.phase or "",
         "reason": rsvset.reason,
+        "caveat": _caveat(rsvset),
         **{key: status.get(key, 0) for key in member_summary.COUNTS},
         "inUse": status.get("inUse", 0),
         **{key: status.get(key) for key in ("currentWindow", "nextWindow")},

@@ -74,23 +74,27 @@ def _window(window: Json | None, now: float) -> str:
     return f"starts in {time_left(start, now)}, {ends}" if now < pods.timestamp(start) else ends
 
 
+def _status(row: Json) -> str:
+    return ", ".join(filter(None, dict.fromkeys((row["reason"], row["caveat"])))) or "-"
+
+
 def _sets(sets: list[Json], now: float, marks: str) -> list[Text]:
     rows: list[list[str | Text]] = []
     for each in sets:
         used, idle = each["used"] + each["inUse"], max(each["available"] - each["inUse"], 0)
         shares = [used, idle, max(each["replicas"] - used - idle, 0)]
         window = _window(each["currentWindow"] or each["nextWindow"], now)
-        rows.append([each["name"], each["reason"] or "-", bar(shares, marks), *map(str, shares), window])
+        rows.append([each["name"], _status(each), bar(shares, marks), *map(str, shares), window])
     return table(["SET", "STATUS", "", "USED", "HELD", "MISSING", "WINDOW"], rows)
 
 
 def _bookings(bookings: list[Json], now: float, marks: str) -> list[Text]:
     rows: list[list[str | Text]] = []
     for each in bookings:
-        status = f"{each['overstaying']} overstaying" if each["overstaying"] else each["reason"] or "-"
+        status = f"{each['overstaying']} overstaying" if each["overstaying"] else _status(each)
         lead = [f"{each['namespace']}/{each['name']}", status]
         # One that has lost its room may still have members and owners in its window.
-        has_window = each["confirmed"] or each["reason"] == Reason.CAPACITY_LOST
+        has_window = each["confirmed"] or each["tentative"] or each["reason"] == Reason.CAPACITY_LOST
         window = _window(each["window"] if has_window else None, now)
         rows += [[*row, window] for row in _rows(lead, each["resources"], "missing", marks)]
     return table(["BOOKING", "STATUS", "RESOURCE", "", "USED", "HELD", "MISSING", "WINDOW"], rows)

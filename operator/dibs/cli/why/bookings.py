@@ -4,7 +4,7 @@ from dibs.api import Json
 from dibs.cli import bookings
 from dibs.cli.connection import Connection
 from dibs.cli.snapshot import Snapshot
-from dibs.cli.why import daemon_sets, owner_rules, reports, sets_and_queues
+from dibs.cli.why import daemon_sets, in_the_way, owner_rules, reports, sets_and_queues
 from dibs.cluster import kinds
 from dibs.cluster.client import ignoring
 from dibs.model import Booking, Cache, Pod, amounts
@@ -16,6 +16,7 @@ from dibs.scheduling.protection import lapses
 from dibs.scheduling.sets.member_summary import COUNTS
 
 EVENTS = 5
+NAMED_OWNERS = 3
 OVERSTAYS = "It overstays its window, and counts against its queue until it leaves"
 
 
@@ -41,12 +42,19 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     waiting = [(pod, own) for pod in unbound if (own := bookings.owned(tasks, pod))]
     blocked = booking.condition(conditions.BLOCKED)
     has_its_room = booking.condition(conditions.CONFIRMED).reason in (Reason.CONFIRMED, Reason.AUTOSCALED)
+    # A team's cache has neither sets nor queues, so its list is empty.
+    pods, confirmed = in_the_way.of_booking(cache, booking, now), bookings.confirmation(booking)
+    if confirmed:
+        confirmed["message"] = in_the_way.named(confirmed["message"] or "", pods, booking.namespace)
     return {
         "booking": f"{booking.namespace}/{booking.name}",
         "phase": booking.phase or "",
-        "confirmed": bookings.confirmation(booking),
+        "confirmed": confirmed,
         **reports.readiness(booking),
-        "blocked": (blocked.status == "True" and blocked.message) or "",
+        "blocked": in_the_way.named(
+            (blocked.status == "True" and blocked.message) or "", pods, booking.namespace
+        ),
+        **pods,
         "risk": (blocked.status == "False" and blocked.message) or "",
         **{key: status.get(key) for key in ("queue", "window", "firstFreeAt")},
         "tasks": [_task(cache, task, counts.get(task.name, {})) for task in tasks],
@@ -59,7 +67,7 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
             for pod in sorted(seen.owners(booking), key=lambda pod: pod.title)
         ],
         "waiting": [
-            {"pod": pod.title, "cause": _objection(cache, booking, own, pod, now) or _condition(pod)}
+            {"pod": pod.title, "cause": _objection(seen, booking, own, pod, now) or _condition(pod)}
             for pod, own in sorted(waiting, key=lambda each: each[0].title)
         ],
         "daemonSets": daemon_sets.in_the_way(cache, tasks) if booking.live and not has_its_room else [],
@@ -80,12 +88,12 @@ def _condition(pod: Pod) -> str:
     return f"{pod.pending.reason}: {pod.pending.message}" if pod.pending and pod.pending.reason else ""
 
 
-def _objection(cache: Cache, booking: Booking, own: list[Task], pod: Pod, now: float) -> str:
+def _objection(seen: Snapshot, booking: Booking, own: list[Task], pod: Pod, now: float) -> str:
     """What keeps an owner out, as far as the booking itself shows."""
+    cache, said = seen.cache, booking.condition(conditions.CONFIRMED)
     if not booking.live:
         return f"it is {'being deleted' if booking.deleting else booking.phase}"
-    if not bookings.confirmed(booking):
-        said = booking.condition(conditions.CONFIRMED)
+    if not bookings.has_place(booking):
         return f"it is not confirmed ({said.reason}): {said.message}" if said.type else "it has no answer yet"
     if not (
         pod.requires_reservation or any(bookings.shape(t, cache).keys() & pod.requests.keys() for t in own)
@@ -99,20 +107,37 @@ def _objection(cache: Cache, booking: Booking, own: list[Task], pod: Pod, now: f
             "and gets that only if the node has it free and the queue has no limit on it"
         )
     if booking.condition("Assembled").status == "True":
-        return ""
+        return _taken(seen, booking, own, pod)
+    tentative = f"it is tentative: {said.message}" if bookings.tentative(booking) else ""
     if (window := bookings.window(booking)) and now < window.start:
-        return f"its window starts at {instant(window.start)}"
-    return f"it is not assembled ({booking.reason}): {booking.message}"
+        return f"its window starts at {instant(window.start)}" + (tentative and f", and {tentative}")
+    return tentative or f"it is not assembled ({booking.reason}): {booking.message}"
 
 
-def prospects(cache: Cache, pod: Pod, now: float) -> list[Json]:
+def _taken(seen: Snapshot, booking: Booking, own: list[Task], pod: Pod) -> str:
+    """Why an assembled booking has no room left for an owner, if its counts and its pods show that."""
+    if booking.status.available == 0:
+        return f"none of its members is left ({booking.reason}): {booking.message}"
+    owners, shapes = seen.owners(booking), [bookings.shape(task, seen.cache) for task in own]
+    total = bookings.total(booking, seen.cache)
+    left = amounts.subtract(total, amounts.total([amounts.of(owners), amounts.parse(booking.status.missing)]))
+    # Of what exceeds a member, the pod needs only that member's share from the booking.
+    needs = (amounts.min_each(pod.requests, shape) for shape in shapes)
+    if all(short := [amounts.subtract(need, left) for need in needs]):
+        users = ", ".join(sorted(owner.name for owner in owners)[:NAMED_OWNERS])
+        rest = f". Among the pods that use it: {users}" if users else ""
+        return f"what is left of it is {amounts.describe(short[0])} too little for the pod{rest}"
+    return ""
+
+
+def prospects(seen: Snapshot, pod: Pod, now: float) -> list[Json]:
     """The live bookings of the pod's namespace, the soonest first, each with what keeps the pod out."""
-    here = (each for each in cache.bookings.values() if each.namespace == pod.namespace and each.live)
+    here = (each for each in seen.cache.bookings.values() if each.namespace == pod.namespace and each.live)
     found = []
     for booking in sorted(here, key=lambda each: (bookings.window(each) or (), each.name)):
         tasks = bookings.tasks(booking)
         if own := bookings.owned(tasks, pod):
-            cause = _objection(cache, booking, own, pod, now)
+            cause = _objection(seen, booking, own, pod, now)
         else:
             rules = [rule for task in tasks for rule in task.member.rules]
             cause = owner_rules.nearest(rules, pod)[1] if rules else booking.spec_error
@@ -124,9 +149,9 @@ def of_own_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Js
     """For a user who sees one namespace. It names no reservation, since that may be another team's."""
     pod = seen.cache.pods.parse(raw)
     booking = next((each.name for each in seen.cache.bookings.values() if seen.joined(pod, each)), "")
-    found = [] if pod.holder else prospects(seen.cache, pod, now)
+    found = [] if pod.holder else prospects(seen, pod, now)
     if not exists:
-        outcome, message = "NotCreated", "It does not exist yet"
+        outcome, message = "NotCreated", reports.NOT_CREATED
     elif pod.holder:
         where = f"booking {booking}" if booking else "a reservation that is none of this namespace's bookings"
         late = f". {OVERSTAYS}" if bookings.overstays(pod, now) else ""
@@ -134,18 +159,35 @@ def of_own_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Js
     elif pod.node:
         outcome, message = "Outside", f"It was bound to {pod.node}, outside any reservation"
     else:
-        outcome, message = reports.apart(pod) or ("Waiting", _waits(found))
+        outcome, message = reports.apart(pod) or ("Waiting", _waits(pod, found))
     told = {"outcome": outcome, "message": message, "condition": "" if pod.node else _condition(pod)}
+    if not exists:
+        told["ifCreatedNow"] = _if_created(found)
     return reports.blank(pod) | told | {"booking": booking, "bookings": found}
 
 
-def _waits(found: list[Json]) -> str:
-    owned = [each for each in found if each["owner"]]
-    if first := next((each for each in owned if not each["objection"]), None):
-        return f"It waits, though booking {first['booking']} is open to it: PodScheduled says why"
-    if owned:
-        return "It waits. It is an owner of booking {booking}, but {objection}".format_map(owned[0])
-    return "It waits, and no booking of this namespace has it among its owners"
+def _best(rows: list[Json]) -> Json | None:
+    """Of the pod's `prospects`, the first booking that is open to it, or else the first that it owns."""
+    return min((row for row in rows if row["owner"]), key=lambda row: bool(row["objection"]), default=None)
+
+
+def _if_created(rows: list[Json]) -> str:
+    if (best := _best(rows)) is None:
+        return "No booking of this namespace has it among its owners"
+    if best["objection"]:
+        return "It is an owner of booking {booking}, but {objection}".format_map(best)
+    return f"Booking {best['booking']} is open to it"
+
+
+def _waits(pod: Pod, rows: list[Json]) -> str:
+    if (best := _best(rows)) is None:
+        return "It waits, and no booking of this namespace has it among its owners"
+    if best["objection"]:
+        return f"It waits. {_if_created(rows)}"
+    owner = f"It is an owner of booking {best['booking']}"
+    if not (pod.pending and pod.pending.message):
+        return f"It waits. {owner}, and its scheduler, {pod.scheduler}, has not answered yet"
+    return f"It waits. {owner}, but cannot be placed: {pod.pending.message}"
 
 
 def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
@@ -157,7 +199,9 @@ def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
         has_cause = report["outcome"] == "Outside"
         more = f", so {lapses.consequence(pod)}" if has_cause else f". {lapses.message(pod, pod.lapse)}"
         report["message"] += more + (queue and f". Its queue is {queue}")
-    return report | {"unprotected": pod.lapse}
+    has_notice = pod.leave_by and not (pod.deleting or pod.finished)
+    notice = {"leaveBy": instant(pod.leave_by), "for": in_the_way.windows_served(cache, pod)}
+    return report | {"unprotected": pod.lapse, "notice": notice if has_notice else None}
 
 
 def _of_any_pod(seen: Snapshot, raw: Json, now: float, exists: bool) -> Json:
@@ -165,5 +209,5 @@ def _of_any_pod(seen: Snapshot, raw: Json, now: float, exists: bool) -> Json:
     report = (reports.of_pod if exists else reports.of_future_pod)(cache, raw, now, seen.sees_volumes)
     rsvset = cache.sets.get(pod.membership.set) if pod.membership else None
     booking = cache.bookings.get(rsvset.booking) if rsvset else None
-    found = [] if pod.holder else prospects(cache, pod, now)
+    found = [] if pod.holder else prospects(seen, pod, now)
     return report | {"booking": booking.name if booking else "", "bookings": found}

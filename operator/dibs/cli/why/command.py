@@ -33,15 +33,19 @@ def why(
         resource, wanted = targets.parse_any(target, name, EXPLAINED)
         from dibs.cli import connection, snapshot
         from dibs.cli.output import console, dump
-        from dibs.cli.why import bookings, reports, sets_and_queues, view, workloads
+        from dibs.cli.why import bookings, cluster_wide, reports, sets_and_queues, view, workloads
         from dibs.model import maintenance
 
         async def explain(cluster: connection.Connection) -> Json:
             if resource is targets.MAINTENANCE:
-                return reports.of_maintenance(maintenance.parse(await cluster.get(resource, wanted)))
-            namespaced = isinstance(resource, str) or resource.namespaced
-            seen = await (snapshot.take_or_own(cluster) if namespaced else snapshot.take(cluster.client))
-            raw = await cluster.get(resource, wanted)
+                return reports.of_maintenance(
+                    maintenance.parse(await cluster_wide.get(cluster, resource, wanted))
+                )
+            if isinstance(resource, str) or resource.namespaced:
+                seen, raw = await snapshot.take_or_own(cluster), await cluster.get(resource, wanted)
+            else:
+                seen = await cluster_wide.take(cluster, resource)
+                raw = await cluster_wide.get(cluster, resource, wanted)
             if resource is targets.POD:
                 found = bookings.of_pod(seen, raw, time.time())
             elif resource is targets.BOOKING:

@@ -27,6 +27,7 @@ OUTCOMES = {
     Outcome.LEAVE: "dibs leaves it to kube-scheduler: {}",
 }
 UNBOOKED = ". No room is booked for it, so it may get none then either"
+NOT_CREATED = "No such pod has been made"
 IGNORED = f"the pod has the label {names.IGNORED}"
 
 
@@ -114,7 +115,7 @@ def of_pod(cache: Cache, raw: Json, now: float, sees_volumes: bool = True) -> Js
 
 def of_future_pod(cache: Cache, raw: Json, now: float, sees_volumes: bool = True) -> Json:
     pod = _visible(cache.pods.parse(raw), sees_volumes)
-    result = {"outcome": "NotCreated", "message": "It does not exist yet"}
+    result = {"outcome": "NotCreated", "message": NOT_CREATED}
     if pod.node:
         return blank(pod) | result | {"ifCreatedNow": f"It runs on {pod.node}, outside any reservation"}
     return blank(pod) | result | {"ifCreatedNow": _if_created(cache, pod, now)} | _prospects(cache, pod, now)

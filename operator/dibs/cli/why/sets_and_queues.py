@@ -4,7 +4,7 @@ from functools import partial
 
 from dibs.api import Json
 from dibs.cli import bookings
-from dibs.cli.why import daemon_sets, owner_rules, reports
+from dibs.cli.why import daemon_sets, in_the_way, owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
 from dibs.model.custom_resource import instant
 from dibs.scheduling.admission import admit
@@ -26,6 +26,7 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
         **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow", "firstFreeAt")},
         "expiresAt": instant(rsvset.deadline) if rsvset.deadline else None,
         "tasks": [_task(cache, each, seeking, now) for each in summary.tasks],
+        **in_the_way.of_set(cache, rsvset),
         "daemonSets": daemon_sets.in_the_way(cache, rsvset.tasks) if seeking and not rsvset.ready else [],
     }
 

@@ -4,12 +4,13 @@ from collections.abc import Callable
 
 from rich.text import Text
 
-from dibs.api import Json
+from dibs.api import Json, names
 from dibs.cli import targets, times
 from dibs.cli.calendar.view import node_names
-from dibs.cli.maintain.view import CAUSES, subject
+from dibs.cli.maintain.view import cause, subject
 from dibs.cli.output import capped, paragraphs, table, text
 from dibs.model import pods, terms
+from dibs.scheduling.conditions import Reason
 
 NODES_OF_A_GROUP = 3
 GROUP_RULES = (
@@ -40,6 +41,16 @@ def _judgement(unfit_reason: str, otherwise: str = "fits") -> Text:
     return text(unfit_reason, "yellow") if unfit_reason else text(otherwise, "green")
 
 
+def _notice(notice: Json | None) -> str:
+    if not notice:
+        return ""
+    whose = " and ".join(notice["for"]) or "a window in the calendar"
+    return (
+        f"dibs evicts it at {_local(notice['leaveBy'])}, with its grace period, as its room is booked for"
+        f" {whose}. If that room is no longer needed, dibs removes the annotation {names.LEAVE_BY}"
+    )
+
+
 def of_pod(report: Json) -> Text:
     return paragraphs(
         _fields(
@@ -47,6 +58,7 @@ def of_pod(report: Json) -> Text:
             ("Requests", _amounts(report["requests"])),
             ("Verdict", report["message"]),
             ("Booking", report.get("booking")),
+            ("Notice", _notice(report.get("notice"))),
             ("If created now", report.get("ifCreatedNow")),
             ("PodScheduled", report["condition"]),
         ),
@@ -118,7 +130,23 @@ def of_reservation(report: Json) -> Text:
 
 def _confirmed(report: Json) -> list[tuple[str, str | None]]:
     said = report["confirmed"]
-    return [("Confirmed", said and "{status} ({reason}): {message}".format_map(said))]
+    return [
+        ("Confirmed", said and "{status} ({reason}): {message}".format_map(said)),
+        (
+            "First firm" if said and said["reason"] == Reason.TENTATIVE else "First free",
+            _local(report["firstFreeAt"]),
+        ),
+    ]
+
+
+def _in_the_way(report: Json) -> list[Text]:
+    rows = [
+        [row["pod"], row["node"], _amounts(row["requests"]), _local(row["endsBy"]) or "unknown"]
+        for row in report["podsInTheWay"]
+    ]
+    unlisted = report["podsInTheWayCount"] - len(rows)
+    more = [text(f"... and {unlisted} more", "dim")] if rows and unlisted else []
+    return [*capped(["POD IN THE WAY", "NODE", "REQUESTS", "ENDS BY"], rows), *more]
 
 
 def _task(task: Json) -> list[Text]:
@@ -151,7 +179,6 @@ def of_set(report: Json) -> Text:
             ("Set", report["set"]),
             ("Phase", report["phase"]),
             *_confirmed(report),
-            ("First free", _local(report["firstFreeAt"])),
             *_readiness(report),
             ("Queue", report["queue"]),
             ("Min available", str(report["minAvailable"])),
@@ -159,6 +186,7 @@ def of_set(report: Json) -> Text:
             ("Next window", _span(report["nextWindow"])),
             ("Expires", _local(report["expiresAt"]) or "never"),
         ),
+        _in_the_way(report),
         *map(_task, report["tasks"]),
         _daemon_sets(report),
     )
@@ -172,7 +200,6 @@ def of_booking(report: Json) -> Text:
             ("Booking", report["booking"]),
             ("Phase", report["phase"]),
             *_confirmed(report),
-            ("First free", _local(report["firstFreeAt"])),
             ("Window", _span(report["window"])),
             *_readiness(report),
             ("Blocked", report["blocked"]),
@@ -184,6 +211,7 @@ def of_booking(report: Json) -> Text:
             ("Queue", report["queue"]),
             ("Set", rsvset and rsvset["set"]),
         ),
+        _in_the_way(report),
         *map(_task, (rsvset or report)["tasks"]),
         _daemon_sets(report),
         *_owners(report),
@@ -198,10 +226,10 @@ def of_queue(report: Json) -> Text:
     groups = [
         (
             label,
-            f"{report['nodeGroupLabel']} in {', '.join(names)} (a rule of queue {report['affinityFrom']})",
+            f"{report['nodeGroupLabel']} in {', '.join(listed)} (a rule of queue {report['affinityFrom']})",
         )
         for label, part, strength in GROUP_RULES
-        if (names := (report["affinity"].get(part) or {}).get(strength))
+        if (listed := (report["affinity"].get(part) or {}).get(strength))
     ]
     return paragraphs(
         _fields(("Queue", report["queue"]), *_readiness(report), *groups),
@@ -221,7 +249,7 @@ def of_queue(report: Json) -> Text:
 
 
 def of_maintenance(report: Json) -> Text:
-    rows = [[*subject(row), _local(row["at"]), CAUSES[row["reason"]]] for row in report["displaced"]]
+    rows = [[*subject(row), _local(row["at"]), cause(row)] for row in report["displaced"]]
     unlisted = (report["displacedCount"] or 0) - len(rows)
     return paragraphs(
         _fields(

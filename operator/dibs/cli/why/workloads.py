@@ -26,8 +26,22 @@ async def of_workload(cluster: Connection, seen: Snapshot, workload: Json) -> Js
     imagined = []
     for template in templates.of(workload):
         raw = _next_pod(cache, workload, await dry_run.admitted(cluster, workload, template))
-        imagined.append(bookings.of_pod(seen, raw, time.time(), exists=False))
+        imagined.append(
+            bookings.of_pod(seen, raw, time.time(), exists=False) | {"message": why_no_pod(workload)}
+        )
     return report | {"pods": imagined}
+
+
+def why_no_pod(workload: Json) -> str:
+    kind, spec = workload["kind"], workload.get("spec") or {}
+    said = (workload.get("status") or {}).get("conditions") or ()
+    if any(c.get("type") in ("Complete", "Completed", "Failed") and c.get("status") == "True" for c in said):
+        return f"The {kind} has finished, so it makes no more pods"
+    if spec.get("suspend"):
+        return f"The {kind} is suspended, so it makes no pod until it is resumed"
+    if 0 in (spec.get("replicas"), spec.get("parallelism")):
+        return f"The {kind} is scaled to 0, so it makes no pod"
+    return f"The {kind} has no pod now"
 
 
 def pods_of(cache: Cache, workload: Json) -> list[Pod]:

@@ -10,6 +10,7 @@ from dibs.scheduling.drain.eviction import Rule
 from dibs.scheduling.fit import daemon_sets
 
 MOST_NAMED = 10
+OTHERS = "pods of other namespaces"
 
 
 def named(pods: Iterable[Pod], namespace: str) -> list[str]:
@@ -22,7 +23,7 @@ def listed(titles: Sequence[str], count: int, namespace: str) -> str:
     prefix = f"{namespace}/" if namespace else ""
     own = [title.removeprefix(prefix) for title in titles if title.startswith(prefix)]
     if len(own) < len(titles):
-        return ", ".join([*own, "pods of other namespaces"])
+        return ", ".join([*own, OTHERS])
     return ", ".join([*own, f"{count - len(own)} more"] if count > len(own) else own)
 
 

@@ -22,6 +22,8 @@ MOST_NAMED_NODES = 50
 UNLISTED = "without the resource in its allocatable"
 # No node has both names. Karpenter would read an empty term as "any node".
 NO_NODE = {"matchFields": [Requirement("metadata.name", "In", (name,)).raw() for name in ("a", "b")]}
+# kube-scheduler says this if the node names that an affinity allows exclude each other, as in NO_NODE.
+CONFLICT = "pod affinity terms conflict"
 
 Unfit = Callable[[Node], UnfitReason | None]
 
@@ -53,6 +55,8 @@ class Avoided(NamedTuple):
                 "where DRA serves it with devices that are not local to the node. dibs cannot hold those, so "
                 "it waits for room on a node that has its own."
             )
+        if CONFLICT in refusal:
+            refusal = "No node is left that it may use."
         if self.nodes:
             some = "; ".join(f"{name}: {reason}" for name, reason in islice(self.nodes.items(), 3))
             refusal += f" dibs keeps it off {len(self.nodes)} of the nodes ({some})."

@@ -34,8 +34,16 @@ class Conflict(NamedTuple):
         return {"kind": subject.KIND, "name": subject.name}
 
     @property
+    def recurs(self) -> bool:
+        return isinstance(self.subject, ReservationSet) and bool(
+            self.subject.times and self.subject.times.recurs
+        )
+
+    @property
     def displaced(self) -> Displaced:
-        return Displaced.of(self.identity, reason=self.obstacle, at=conditions.timestamp(self.at))
+        return Displaced.of(
+            self.identity, reason=self.obstacle, at=conditions.timestamp(self.at), recurs=self.recurs
+        )
 
 
 def current(cache: Cache, maintenance: Maintenance, now: float) -> list[Conflict]:

@@ -89,7 +89,7 @@ def unmatched(cache: Cache, maintenance: Maintenance) -> str:
 
 def _title(conflict: Conflict) -> str:
     kind, *name = conflict.identity.values()
-    return f"{kind} {'/'.join(name)}"
+    return f"{kind} {'/'.join(name)}" + " (only its windows at that time)" * conflict.recurs
 
 
 def _some(names: list[str]) -> str:
