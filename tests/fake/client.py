@@ -19,6 +19,7 @@ KINDS = {
     "priorityclasses": "PriorityClass",
     "persistentvolumes": "PersistentVolume",
     "persistentvolumeclaims": "PersistentVolumeClaim",
+    "resourceclaims": "ResourceClaim",
     "events": "Event",
 }
 CHART_CLASSES = {names.HOLD_CLASS: names.HIGHEST_PRIORITY, names.BRIDGE_CLASS: -names.HIGHEST_PRIORITY}
@@ -72,6 +73,8 @@ class FakeClient(Client):
             if known := cluster.cache.priority_classes.get(name):
                 new["spec"]["preemptionPolicy"] = "PreemptLowerPriority" if known.preempts else "Never"
             new["spec"]["priority"] = known.value if known else CHART_CLASSES.get(name, 0)
+        if new["kind"] == "ResourceClaim":
+            metadata["namespace"] = namespace
         if dry_run:
             return new
         cluster.add(new)

@@ -10,6 +10,7 @@ from dibs.model.devices.cache import Wanted, unallocated
 from dibs.model.devices.held import State
 from dibs.model.reservations import BLANK_POD
 from dibs.scheduling.context import Context
+from dibs.scheduling.reservation import departures
 
 
 @dataclass
@@ -67,8 +68,15 @@ class Holding:
         return self.cache.devices.closed(self.uid, node)
 
     def has_pod_on(self, node: str) -> bool:
-        """Whether a hold, an ask, a stand-in or a bridge stands for its idle devices there."""
-        return any(pod.node == node and pod.role is not Role.TOP_UP for pod in self.placeholders)
+        """Whether a hold, an ask, a stand-in or a bridge stands for its idle devices there.
+
+        A bridge that waits for an owner to leave stands for that owner's share alone.
+        """
+        here = (pod for pod in self.placeholders if pod.node == node and pod.role is not Role.TOP_UP)
+        return any(not (self.info and departures.awaited(self.cache, self.info, pod)) for pod in here)
+
+    def has(self, role: Role, node: str) -> bool:
+        return any(pod.node == node and pod.role is role for pod in self.placeholders)
 
     def needed(self, state: State) -> bool:
         """Whether the device's assignment stands."""

@@ -1,5 +1,6 @@
 """The next action for one holder's devices: a reservation's, a stand-in's, or those of one that has gone."""
 
+from dibs.api import Role
 from dibs.model import Cache, Node, PendingPod, pods
 from dibs.model.devices import held
 from dibs.scheduling.actions import Action, ClaimAction, Create, ForgetPod, ReleaseBridge, RequeueAt
@@ -76,14 +77,28 @@ def _take_back(holding: Holding) -> Action | None:
     """Any other move, and the end of each."""
     if holding.arriving:
         return None
-    bare = next((each.node for each in holding.states if records.awaits_hold(holding, each.node)), "")
+    # A bridge usually becomes a hold while kube-scheduler looks at a probe. If not, `_reopen` makes one.
+    unbridged = (each.node for each in holding.states if not holding.has(Role.BRIDGE, each.node))
+    bare = next((node for node in unbridged if records.awaits_hold(holding, node)), "")
     step = moves.next_step(holding)
     if (node := bare or (step and step.node)) and (closed := closing.close(holding, node)):
         if closed is not closing.WAIT:
             return closed
         return _wait(holding, node) if bare else None  # With no hold, the core would look for another node.
     hold = _hold(holding, bare) if bare else None
-    return hold or (step.action if step else owners.let_go(holding) or closing.reopen(holding))
+    return hold or (step.action if step else owners.let_go(holding) or _reopen(holding))
+
+
+def _reopen(holding: Holding) -> Action | None:
+    """Idle devices get a hold before their node opens.
+
+    A bridge is not enough. One that proves to have come after its owner left goes without leaving a hold, and
+    on an open node the devices would be given up with it.
+    """
+    action = closing.reopen(holding)
+    if isinstance(action, ReleaseBridge) and records.awaits_hold(holding, action.bridge.node):
+        return _hold(holding, action.bridge.node) or action
+    return action
 
 
 def _hold(holding: Holding, node: str) -> Action | None:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from dibs.api import Role
 from dibs.model import amounts
 from dibs.model.devices import requests
 from dibs.model.devices.claims import HeldDevice
@@ -49,7 +50,7 @@ def awaits_hold(holding: Holding, name: str) -> bool:
         return False
     idle = [each for each in holding.states if each.node == name and not holding.needed(each)]
     returning = any(each.handed_over for each in idle) or (idle and holding.closed(name))
-    return bool(returning) and not holding.has_pod_on(name)
+    return bool(returning) and not holding.has(Role.HOLD, name)
 
 
 def _without_excess(holding: Holding) -> list[State]:
