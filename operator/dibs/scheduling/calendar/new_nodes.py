@@ -1,16 +1,24 @@
-"""Keeps a node that may only be replacing another from the requests that wait for room.
+"""Keeps a node that may only be replacing another from the requests and lost windows that wait for room.
 
 A rolling upgrade adds a node shortly before it removes one. A booking that was confirmed on the extra room
 would be lost again each time. Near windows cannot wait, and get a new node at once.
 """
 
+from collections.abc import Sequence
+
 from dibs.model import Booking, Cache, ReservationSet, nodes
 from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Span
 from dibs.scheduling.conditions import Reason
 
 SETTLE_SECONDS = 600
 # While another node is being drained, a node counts as new for so long.
 DRAIN_SECONDS = 2 * 3600
+
+
+def can_wait(spans: Sequence[Span], now: float) -> bool:
+    """Whether the first of these spans begins long after a node that is new now has settled."""
+    return spans[0][0] > now + DRAIN_SECONDS
 
 
 def withheld(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[list[str], float]:
@@ -23,7 +31,8 @@ def withheld(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[list[str
     askers = (cache.bookings.get(uid) or cache.sets.get(uid) for uid in cache.calendar.refusals)
     refusals = cache.calendar.refusals
     waiting = (_arrival(a) for a in askers if a and refusals[a.uid].reason == Reason.NO_ROOM) if young else ()
-    since = min([_arrival(cache.bookings.get(rsvset.booking) or rsvset), *waiting])
+    lost = (cache.calendar.entries[uid].since for uid in cache.calendar.lost | cache.calendar.clashing)
+    since = min([_arrival(cache.bookings.get(rsvset.booking) or rsvset), *waiting, *lost])
     settling = {node.name: node.created + SETTLE_SECONDS for node in young if node.created > since}
     again = (time if time > now else now + SETTLE_SECONDS for time in settling.values())
     return sorted(settling), min(again, default=LATEST)

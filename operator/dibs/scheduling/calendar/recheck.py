@@ -9,7 +9,7 @@ from dibs.api.booking import Confirmation, Plan, nodes_at
 from dibs.model import Cache, ReservationSet
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, clipped
-from dibs.scheduling.calendar import confirm, horizon, limits, placing, replan
+from dibs.scheduling.calendar import back_to_back, confirm, horizon, limits, new_nodes, placing, replan
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.calendar.limits import Limits
@@ -26,6 +26,9 @@ def recheck(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: flo
     change = Confirm(rsvset, stored)
     if spans:
         change = _as_far_as_it_fits(cache, rsvset, stored, spans, now)
+        if change.confirmation.lost or change.confirmation.clash:
+            joined = _back_to_back(cache, rsvset, stored, now)
+            change = max(change, joined or change, key=_confirmed_until)
     wanted = change.confirmation.model_copy(
         update={"digest": rsvset.calendar_digest, "spec": rsvset.spec_text}
     )
@@ -69,6 +72,25 @@ def next_due(rsvset: ReservationSet, now: float) -> float:
     return min((time for time in times if time > now), default=LATEST)
 
 
+def _back_to_back(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
+    """The recheck with those lead times shortened that overlap another window of the set's team, if any."""
+    joined = back_to_back.join(cache, rsvset, now)
+    if not (joined and (joined.lead is not None or joined.followers)):
+        return None
+    shortened = stored if joined.lead is None else stored.model_copy(update={"lead": joined.lead})
+    with cache.calendar.trying() as put:
+        for step in (*joined.followers, Confirm(joined.rsvset, shortened)):
+            put(step.rsvset.uid, entry := replan.entry_after(cache, step))
+        if not (entry and (spans := horizon.spans_of(entry.times, now))):
+            return None
+        change = _as_far_as_it_fits(cache, joined.rsvset, shortened, spans, now)
+    return replace(change, before=back_to_back.merged(joined.followers, change.before))
+
+
+def _confirmed_until(change: Confirm) -> float:
+    return 0 if change.confirmation.lost else change.confirmation.checked or LATEST
+
+
 def _as_far_as_it_fits(
     cache: Cache, rsvset: ReservationSet, stored: Confirmation, spans: Sequence[Span], now: float
 ) -> Confirm:
@@ -79,7 +101,10 @@ def _as_far_as_it_fits(
     if fitting and stored.nodes:
         answer = _nodes_now(cache, rsvset, stored, fitting, now)
         while isinstance(answer, NoRoom):
-            cause, fitting = answer.message, clipped(fitting, now, answer.clash.span[0])
+            # The confirmed windows may have nodes that are withheld from the others, and get a try alone.
+            confirmed = stored.checked if stored.checked and not _is_whole(stored, fitting) else 0
+            end = max(answer.clash.span[0], 0 if stored.lost else confirmed)
+            cause, fitting = answer.message, clipped(fitting, now, end)
             answer = _nodes_now(cache, rsvset, stored, fitting, now) if fitting else made
         made = answer
     if not fitting:
@@ -119,7 +144,7 @@ def _nodes_now(
     """Its own nodes, or else free ones, or those that moves can free, or those of newer entries."""
     plan, entry = _still_to_come(stored.plan or [], now), cache.calendar.entries.get(rsvset.uid)
     # What is not confirmed may overlap a newer entry, which keeps its nodes if others will do.
-    is_whole = not (stored.lost or (stored.clash and spans[-1][1] > (stored.checked or 0)))
+    is_whole = _is_whole(stored, spans)
     view = Room(cache, rsvset.uid, _older(stored) if is_whole else room.stands)
     is_near = spans[0][0] < outages.near_until(now)
     is_suited = not stored.lost and placing.suits_its_nodes(cache, rsvset, plan, is_near)
@@ -128,10 +153,17 @@ def _nodes_now(
     if entry and is_suited and placing.has_room(cache, entry, spans, view, now):
         return Made(_where_it_is_held(cache, rsvset, plan, spans, now))
     unspent = placing.unspent(cache, rsvset, now)
-    answer = replan.make_room(cache, unspent, spans, now, room.stands)
+    waits = not is_whole and new_nodes.can_wait(spans, now)
+    withheld = new_nodes.withheld(cache, rsvset, now)[0] if waits else []
+    answer = replan.make_room(cache, unspent, spans, now, room.stands, withheld=withheld)
     if isinstance(answer, NoRoom):
-        answer = replan.make_room(cache, unspent, spans, now, _older(stored))
+        answer = replan.make_room(cache, unspent, spans, now, _older(stored), withheld=withheld)
     return answer
+
+
+def _is_whole(stored: Confirmation, spans: Sequence[Span]) -> bool:
+    """Whether all of these spans are confirmed."""
+    return not (stored.lost or (stored.clash and spans[-1][1] > (stored.checked or 0)))
 
 
 def _still_to_come(plan: Plan, now: float) -> Plan:

@@ -2,7 +2,8 @@
 
 The set takes the nodes on which the fewest are in its way. Each of those then takes free nodes, or bumps
 others in its turn, though none that has just been placed. If one finds no place, it is left where it was,
-and the search starts again around it. The search is bounded, so it can miss a plan that exists.
+and the search starts again around it. If that fails and the set has few nodes to choose from, a second search
+backtracks over every choice of nodes. Both are bounded, so they can miss a plan that exists.
 """
 
 from collections import Counter, deque
@@ -17,7 +18,7 @@ from dibs.model.bookings.calendar import Entry
 from dibs.model.bookings.occupancy import Timeline, Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY, Span, Times, clipped
-from dibs.scheduling.calendar import back_to_back, horizon, placing
+from dibs.scheduling.calendar import alternatives, back_to_back, horizon, placing
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.calendar.placing import Clash
@@ -26,9 +27,10 @@ from dibs.scheduling.capacity.room import Room
 
 # A window counts as begun this long before its lead time, so that its move is stored by then.
 MARGIN_SECONDS = 5
-MOST_PLACEMENTS = 120
+MOST_PLACEMENTS = 120  # for each of the two searches
 
 Counts = Callable[[Entry], bool]
+Put = Callable[[str, Entry | None], None]
 
 
 class Made(NamedTuple):
@@ -64,7 +66,9 @@ def make_room(
     reach = None
     if all(sites.slots >= sites.task.replicas for sites in fit.tasks):
         search = _Search(cache, now, counts, withheld)
-        if _cluster_has_room(cache, fit, clash.span, rsvset.uid) and (made := search.run(request)):
+        if _cluster_has_room(cache, fit, clash.span, rsvset.uid) and (
+            made := search.run(request) or (alternatives.has_few_nodes(fit) and search.backtrack(request))
+        ):
             return made
         reach = search.reach
         if search.stuck and search.stuck[1].span > clash.span:  # Moves may save the windows before that.
@@ -143,6 +147,7 @@ class _Search:
         self._cache, self._now, self._counts, self._withheld = cache, now, counts, withheld
         self._placements, self._effort = 0, 0
         self._anchored: set[str] = set()  # entries that have found no other place
+        self._failures = Counter[str]()  # by entry: how often it has found no place
         self._plans: dict[str, Plan] = {}  # of those that this attempt has placed
         self._movable: dict[str, Span] = {}  # by entry: between which times its windows can move
         self._asking: ReservationSet | None = None
@@ -162,31 +167,82 @@ class _Search:
             self._anchored.add(homeless)
         return None
 
+    def backtrack(self, request: _Request) -> Made | None:
+        """To be called once `run` has failed."""
+        if not self._anchored and self.stuck and not self.stuck[0].tasks[1:]:
+            return None  # Its only task has no place beside what cannot move.
+        self._failures, self._anchored = Counter(self._anchored), set()
+        self._plans, self._placements, stuck = {}, 0, self.stuck
+        is_placed = self._place_all([request])
+        self.stuck = stuck
+        return Made(self._plans.pop(request.rsvset.uid), self._moves()) if is_placed else None
+
+    def _place_all(self, waiting: list[_Request]) -> bool:
+        """Whether these and all that they bump find a place. Those that have failed most go first."""
+        if not waiting:
+            return True
+        request, *rest = sorted(waiting, key=lambda request: -self._failures[request.rsvset.uid])
+        for plan in self._choices(request):
+            with self._cache.calendar.trying() as put:
+                if self._place_all([*self._bump(request, plan, put), *rest]):
+                    return True
+            del self._plans[request.rsvset.uid]
+        self._failures[request.rsvset.uid] += 1
+        return False
+
+    def _choices(self, request: _Request) -> Iterator[Plan]:
+        """The plans that fit beside what cannot move. The calendar must be the same at each step."""
+        if self._is_spent:
+            return
+        tried = [*filter(None, [self._place(request)])]
+        yield from tried
+        fit, spans = self._fit(request.rsvset), request.spans
+        if not (tried or fit.tasks[1:]):
+            return
+        fit.view = _Unmovable(self._cache, request.rsvset.uid, self._counts, self._can_move)
+        for wish in alternatives.wishes(fit, spans[0], lambda node: self._cost(node, spans[:1])):
+            if self._is_spent:
+                return
+            plan = placing.place(fit, spans, request.fixed, [(0, wish)])
+            self._placements, self._effort, fit.effort = self._placements + 1, self._effort + fit.effort, 0
+            if not (isinstance(plan, Clash) or plan in tried):
+                tried.append(plan)
+                yield plan
+
     @property
     def _is_spent(self) -> bool:
         return self._placements >= MOST_PLACEMENTS or self._effort >= placing.MOST_EFFORT
 
-    def _attempt(self, first: _Request, put: Callable[[str, Entry | None], None]) -> str | None:
+    def _attempt(self, first: _Request, put: Put) -> str | None:
         """The uid of the first set that finds no place, if any."""
         waiting = deque([first])
         while waiting:
             request = waiting.popleft()
             if self._is_spent or (plan := self._place(request)) is None:
                 return request.rsvset.uid
-            self._plans[request.rsvset.uid] = plan
-            put(request.rsvset.uid, entry := _entry(self._cache, request, plan))
-            for bumped in self._in_the_way(entry, request.spans):
-                put(bumped.rsvset.uid, None)
-                waiting.append(bumped)
-                start, end = self.reach or (LATEST, 0)
-                self.reach = min(start, bumped.spans[0][0]), max(end, bumped.spans[-1][1])
+            waiting += self._bump(request, plan, put)
         return None
+
+    def _bump(self, request: _Request, plan: Plan, put: Put) -> list[_Request]:
+        """Put the request on these nodes, take those in its way out of the calendar, and return them."""
+        self._plans[request.rsvset.uid] = plan
+        put(request.rsvset.uid, entry := _entry(self._cache, request, plan))
+        bumped = []
+        for other in self._in_the_way(entry, request.spans):
+            put(other.rsvset.uid, None)
+            bumped.append(other)
+            start, end = self.reach or (LATEST, 0)
+            self.reach = min(start, other.spans[0][0]), max(end, other.spans[-1][1])
+        return bumped
+
+    def _fit(self, rsvset: ReservationSet) -> Fit:
+        view = Room(self._cache, rsvset.uid, self._counts)
+        return Fit(self._cache, rsvset, view, self._now, self._withheld, self._asking)
 
     def _place(self, request: _Request) -> Plan | None:
         cache, (rsvset, spans, fixed, preferred) = self._cache, request
         self._placements += 1
-        view = Room(cache, rsvset.uid, self._counts)
-        fit = Fit(cache, rsvset, view, self._now, self._withheld, self._asking)
+        fit = self._fit(rsvset)
         if isinstance(plan := placing.place(fit, spans, fixed, preferred), Clash):
             fit.view = _Unmovable(cache, rsvset.uid, self._counts, self._can_move)
             free = [*plan.plan, (plan.span[0] if plan.plan else 0, plan.short.placement.nodes)]
