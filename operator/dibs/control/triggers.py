@@ -109,7 +109,7 @@ class Triggers:
         if new and new.role is Role.STAND_IN and self.cache.config.preemption_enabled:
             self.scheduler.enqueue(new.holder)
         if pod.node and not pod.role and _presence(old) != _presence(new):
-            self.scheduler.reconsider(*self.cache.reservations.on_node[pod.node])
+            self.scheduler.reconsider(*{pod.holder, *self.cache.reservations.on_node[pod.node]})
             for claim in filter(None, map(self.cache.volume_claims.get, pod.claims)):
                 self._pods_mounting([claim.key] if claim.single_pod else [])
 
@@ -161,8 +161,10 @@ class Triggers:
         if old != new:
             name = latest(old, new).name
             here = self.cache.reservations.on_node[name]
-            self._holders([*here, *(pod.holder for pod in self.cache.pods.on_node[name].values())], URGENT)
-            self.scheduler.reconsider(*here)
+            holders = {pod.holder for pod in self.cache.pods.on_node[name].values() if pod.holder}
+            self._holders([*here, *holders], URGENT)
+            self.scheduler.reconsider(*holders.union(here))
+            self.queues.enqueue_pods(*holders.difference(here))  # They have left owners behind here.
             self.queues.note_node(old, new)
 
     def _maintenance_changed(self, old: Maintenance | None, new: Maintenance | None) -> None:

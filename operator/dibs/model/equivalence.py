@@ -23,7 +23,7 @@ def signature(info: ReservationInfo, assumed: Collection[Pod]) -> Hashable:
         (each.set, each.slot.task, each.slot.window_start, each.digest) if each.slot else each.set,
         (each.once, each.restricted, each.max_owners, each.order, each.protects, each.queue),
         (each.unschedulable, orjson.dumps(each.taints), each.fatal_error, each.spec_error),
-        (each.phase, each.reason, each.uid if each.nominees else ""),
+        (each.phase, each.reason, each.uid if each.nominees or info.left_behind else ""),
         (info.node is None, info.used_by is None, frozenset(info.amount.items())),
         (frozenset(info.allocated.items()), *sorted(owner.priority for owner in info.owners)),
         frozenset(amounts.load(assumed).items()),

@@ -32,6 +32,7 @@ class ReservationInfo:
     allocated: Amounts
     remainder: Amounts
     nominees: list[PendingPod]  # the pods for which owners are being evicted, first served first
+    left_behind: list[Pod]  # the owners of a member that has moved, which are still on an earlier node
     devices: Held = NO_DEVICES
 
     @property
@@ -42,6 +43,10 @@ class ReservationInfo:
     def has_room(self) -> bool:
         """Whether owners use some of its room, or a hold keeps some."""
         return bool(self.owners) or any(hold.role is Role.HOLD for hold in self.holds)
+
+    @property
+    def all_owners(self) -> list[Pod]:
+        return [*self.owners, *self.left_behind]
 
     @property
     def closes_node(self) -> bool:
@@ -95,6 +100,7 @@ def derive(
     pending = (pod for pod in usable if isinstance(pod, PendingPlaceholder) and not pod.node)
     asks = [pod for pod in pending if pod.role is not Role.TOP_UP]
     allocated = amounts.of(owners := [*filter(here, users)])
+    running = (pod for pod in users if pod.node in nodes and not pod.finished)
     return ReservationInfo(
         reservation=reservation,
         amount=amount,
@@ -111,6 +117,7 @@ def derive(
         allocated=allocated,
         remainder=amounts.left_of(amount, allocated),
         nominees=nominees,
+        left_behind=[pod for pod in running if reservation.set and not here(pod)],
     )
 
 
@@ -120,13 +127,15 @@ def _node_of(reservation: Reservation, pods: list[Pod], nodes: Mapping[str, Node
     replaced = {uid for pod in present for uid in pod.replaces}
 
     def left_behind(pod: Pod) -> bool:
-        """An owner on a node that was deleted and has come back, after the reservation went elsewhere."""
-        returned = 0 < pod.bound_at <= nodes[pod.node].created
-        return returned and reservation.last_node not in ("", pod.node)
+        """An owner whose member has moved away, or whose node was deleted and has come back since."""
+        if reservation.last_node in ("", pod.node):
+            return False
+        recorded = (owner.uid for owner in reservation.status.current_owners or ())
+        return bool(reservation.set and pod.uid in recorded) or 0 < pod.bound_at <= nodes[pod.node].created
 
     def rank(pod: Pod) -> tuple[bool, ...]:
         closes = isinstance(pod, Placeholder) and pod.closes_node
-        return closes, pod.uid in replaced, pod.role is Role.ASK, pod.node != reservation.node
+        return pod.uid in replaced, closes, pod.role is Role.ASK, pod.node != reservation.node
 
     anchors = [pod for pod in present if pod.role is not Role.TOP_UP and not left_behind(pod)]
     return nodes[min(anchors, key=rank).node] if anchors else None

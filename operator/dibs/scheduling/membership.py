@@ -13,7 +13,7 @@ def outdated(cache: Cache, member: Reservation) -> bool:
     if rsvset is None or slot is None or rsvset.spec_error:
         return False
     edited = any(task.name == slot.task and task.member.digest != member.digest for task in rsvset.tasks)
-    return edited and not cache.info(member.uid).owners
+    return edited and not cache.info(member.uid).all_owners
 
 
 def current(cache: Cache, member: Reservation) -> bool:

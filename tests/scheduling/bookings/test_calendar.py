@@ -249,17 +249,12 @@ def test_when_a_node_goes_the_newest_loses_and_keeps_its_turn():
     assert (teams.answer("new"), teams.answer("later")) == (YES, NO_ROOM)
 
 
-def test_one_that_is_in_use_on_a_cordoned_node_says_so_and_takes_no_other_until_it_can_move():
+def test_one_that_is_used_up_on_a_cordoned_node_says_so_and_takes_no_other():
     teams = Teams(2)
-    teams.ask(book("x", 8, 0, 4, allocateOnce=False))
+    teams.ask(book("x", 8, 0, 4, each=4))
     teams.patch(teams.join("owner", count=4), spec={"unschedulable": True})
     assert teams.answer("x") == LOST and "held on n1, which is cordoned" in teams.says("x")
-    assert teams.ask(book("other", 8, 0, 1, "b")) == YES
-    teams.delete("other")
-    teams.terminate("owner")
-    teams.settle()
-    teams.finish_leaving()
-    assert teams.answer("x") == YES and teams.nodes_of("x") == {"n2": 1}
+    assert teams.ask(book("other", 4, 0, 1, "b", each=4)) == YES
 
 
 def test_short_and_frequent_windows_are_not_too_long():

@@ -205,6 +205,8 @@ class Triggers:
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if old and old.live and _keeps(old) != _keeps(new) and (old.node or old.queue):
             self.calendar.note_freed(0, old.deadline or LATEST)
+        if old and new and old.node != new.node and old.status.current_owners:
+            self.calendar.recheck(self.cache.calendar.entries.keys() & {new.set})  # It may be back with them.
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         cache, pod = self.cache, latest(old, new)

@@ -49,11 +49,13 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
         return Delete(info.holds[0]) if moved and moving.unusable(cache, info, info.node) else None
     if info.node or info.unschedulable is None:
         return None
-    stuck = _stuck(cache, member, ctx)
-    if first := next(_options(cache, info, ctx.now), None):
-        chosen = (_clearable(cache, info, stuck, ctx.now) if stuck(first) else None) or first
-        return closing.close(member, chosen, info.amount)
-    return None
+    return closing.close(member, chosen, info.amount) if (chosen := choose_node(cache, info, ctx)) else None
+
+
+def choose_node(cache: Cache, info: ReservationInfo, ctx: Context) -> str:
+    """The node for the member to close, if any will do."""
+    stuck, first = _stuck(cache, info.reservation, ctx), next(_options(cache, info, ctx.now), "")
+    return (_clearable(cache, info, stuck, ctx.now) if first and stuck(first) else None) or first
 
 
 def _options(cache: Cache, info: ReservationInfo, now: float) -> Iterator[str]:
@@ -111,6 +113,8 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
             return None
         return None if stuck(node.name) and _clearable(cache, info, stuck, now) else []
 
+    if bridge.replaces and info.node and (info.orphans or member.node != info.node.name):
+        return None  # Until its status has the new node, the bridge is the only record of a move.
     return closing.advance(cache, info, bridge, ctx, victims)
 
 

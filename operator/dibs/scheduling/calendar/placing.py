@@ -123,7 +123,7 @@ def held_on(cache: Cache, rsvset: ReservationSet, now: float) -> Nodes:
         if member.live:
             current = info.has_room and member.digest == digests[member.slot.task]
             leaves = moving.unusable(cache, info, info.node) or downtime.way_out(cache, info, now)
-            stays = info.owners or (current and not leaves)
+            stays = not moving.is_stranded(cache, info) if info.owners else current and not leaves
         else:
             stays = any(now < until.of_owner(cache, pod) for pod in info.owners)
         if stays:

@@ -51,11 +51,14 @@ def rooms(cache: Cache) -> Mapping[str, Amounts]:
 
 
 def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
-    """Each reservation on the node, and each owner that has used up its member of a scheduled set."""
+    """Each reservation on the node, and each owner whose member is used up or has moved away."""
     seen = set()
     for pod in cache.pods.on_node[node.name].values():
         each = cache.reservations.get(pod.holder) if pod.holder else None
-        if each and each.live:
+        if each and each.live and not pod.role and pod in cache.info(each.uid).left_behind:
+            # Its key is not the set's, as the room comes on top of all that the set is confirmed for.
+            yield each, Use(0, until.of_owner(cache, pod), amounts.load([pod]), each.uid)
+        elif each and each.live:
             if each.uid not in seen and (its := cache.info(each.uid).node) and its.name == node.name:
                 seen.add(each.uid)
                 used = requests.without_classes(cache.info(each.uid).allocated)  # Devices have no top-up.

@@ -6,7 +6,7 @@ from dibs.api import Purpose
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Placeholder, ReservationInfo
 from dibs.scheduling.actions import Action, RequeueAt, UpdateStatus
-from dibs.scheduling.bookings import carry_over, clearing
+from dibs.scheduling.bookings import carry_over, clearing, relocation
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
@@ -131,6 +131,7 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     adoption.where_it_fits,  # With preAllocation, adopting a pod comes before asking as well.
     placement.ask,  # Ask kube-scheduler for whatever is still missing.
     moving.advance,  # Another node is tried only if the ask for this one has failed, or the node has.
+    relocation.advance,  # A member with owners moves too, if the calendar has found it a spare node.
     giving_way.advance,  # A gang that cannot assemble gives up holds before it thinks of evicting anyone.
     for_reservation.advance,  # Preempt once the ordinary ask is refused.
     gathering.begin,  # Closing a node is the last resort, as it keeps everyone else out.

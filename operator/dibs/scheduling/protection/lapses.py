@@ -8,7 +8,7 @@ from dibs.model import Cache, Pod, Reservation
 from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.protection import Lapse
 from dibs.scheduling.actions import RequeueAt
-from dibs.scheduling.capacity import successors, until
+from dibs.scheduling.capacity import left_behind, successors, until
 from dibs.scheduling.fit import resources
 
 CAUSES: dict[str, str] = {
@@ -28,8 +28,10 @@ class MarkPod:
 def next_action(cache: Cache, owner_group: str, now: float) -> MarkPod | RequeueAt:
     """For the pods of the class in one reservation, or for one that is in none."""
     reservation, protected, due = cache.reservations.get(owner_group), list[Pod](), float(LATEST)
+    info = cache.info(owner_group) if reservation else None
     # These records have the devices of the owners' claims among their requests.
-    owners = {pod.uid: pod for pod in cache.info(owner_group).owners} if reservation else {}
+    owners = {pod.uid: pod for pod in info.owners} if info else {}
+    dead = [pod for pod in info.left_behind if pod not in left_behind.counted(cache, info)] if info else []
     pods = (pod for pod in cache.pods.with_owner_class[owner_group].values() if not pod.leaving)
     for pod in sorted(pods, key=lambda pod: (bool(pod.lapse), pod.bound_at or math.inf, pod.uid)):
         if successors.awaits_adoption(cache, pod, now):
@@ -41,7 +43,7 @@ def next_action(cache: Cache, owner_group: str, now: float) -> MarkPod | Requeue
         lapse = _lapse(cache, reservation, pod, now)
         if reservation and not lapse:
             if resources.covers(cache.amount(reservation), [*protected, owner := owners.get(pod.uid, pod)]):
-                protected.append(owner)
+                protected += [] if pod in dead else [owner]
                 due = min(due, protection_end(cache, reservation, pod))
             else:
                 lapse = Lapse.BEYOND

@@ -4,7 +4,7 @@ from collections.abc import Collection
 
 from dibs.api import names, quantities
 from dibs.model import Amounts, Cache, Pod, ReservationInfo, amounts, queues
-from dibs.scheduling.capacity import excesses
+from dibs.scheduling.capacity import excesses, left_behind
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.queues import running
 
@@ -41,7 +41,8 @@ def _too_few_devices(
     booked = cache.in_queue_terms(info.amount)
     if larger := [name for name in devices if requested[name] > booked.get(name, 0)]:
         return UnfitReason("booked for fewer devices, which its queue limits", ", ".join(larger))
-    name, taken = devices[0], cache.in_queue_terms(amounts.of([*info.owners, *others]))
+    owners = [*info.owners, *left_behind.counted(cache, info), *others]
+    name, taken = devices[0], cache.in_queue_terms(amounts.of(owners))
     left = amounts.subtract(booked, taken).get(name, 0)
     needs, spare = (quantities.show(name, value) for value in (requested[name], left))
     return UnfitReason(f"in use, with too little {name} left", f"needs {needs}, {spare} left", left)

@@ -6,7 +6,7 @@ from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.custom_resource import LATEST
 from dibs.model.queues import BEYOND, Admission, Running
-from dibs.scheduling.capacity import successors, until
+from dibs.scheduling.capacity import left_behind, successors, until
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import quota
 
@@ -96,6 +96,7 @@ def beyond(cache: Cache, uid: str, now: float, owners: list[Pod] | None = None) 
 
 
 def _excess(cache: Cache, reservation: Reservation, owners: list[Pod]) -> Amounts:
+    owners = [*owners, *left_behind.counted(cache, cache.info(reservation.uid))]
     excess = amounts.subtract(amounts.of(owners), cache.amount(reservation)) if owners else {}
     return cache.in_queue_terms(excess)
 

@@ -40,7 +40,8 @@ def awaited(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> Pod | N
     """The owner that has yet to give up the share which this bridge covers."""
     if bridge.purpose is Purpose.RESIZE:
         return next((o for o in info.owners if o.surplus and pods.surplus_of(o.uid) in bridge.covers), None)
-    return next((pod for pod in handover.covered(cache, bridge) if not pod.role), None)
+    owners = (pod for pod in handover.covered(cache, bridge) if not pod.role)
+    return next((pod for pod in owners if pod not in info.left_behind), None)
 
 
 def wait(cache: Cache, bridge: Placeholder, owner: Pod, victims: list[Pod], ctx: Context) -> Action | None:

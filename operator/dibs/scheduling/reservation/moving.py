@@ -29,6 +29,14 @@ def unusable(cache: Cache, info: ReservationInfo, node: Node) -> str:
     return f"Node {node.name} is {short}" if short else ""
 
 
+def is_stranded(cache: Cache, info: ReservationInfo) -> bool:
+    """Whether a member should leave its owners behind, if the calendar finds it another node."""
+    if not (info.node and info.owners) or info.reservation.once:
+        return False
+    by_dra = info.reservation.template.pending.resource_claims or info.node.serves_by_dra(info.amount)
+    return not by_dra and bool(unusable(cache, info, info.node))
+
+
 def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     if info.node and info.node.unavailable == BEING_REMOVED and info.holds and not info.reservation.pinned:
         # The autoscaler waits for the hold, and no owner can use it.

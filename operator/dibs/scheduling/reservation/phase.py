@@ -5,6 +5,7 @@ from dibs.api.reservation import Phase
 from dibs.model import Cache, Node, Pod, ReservationInfo, amounts
 from dibs.model.custom_resource import LATEST, instant
 from dibs.scheduling import membership
+from dibs.scheduling.capacity import left_behind
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit.devices import filter as device_filter
@@ -90,6 +91,7 @@ def _placed(cache: Cache, info: ReservationInfo, node: Node, ctx: Context) -> Ph
         reason, message = Reason.AVAILABLE, f"Holds {amounts.describe(info.amount)} on {node.name}"
         message += f" {tenure.notice(needed)}" if needed < LATEST else ""
         message += f". {REPLACED}" if membership.outdated(cache, info.reservation) else ""
+    message += left_behind.remark(cache, info)
     held_until = tenure.held_until(cache, info.reservation, needed)
     return PhaseResult(Phase.AVAILABLE, reason, message, node.name, held_until=held_until)
 

@@ -54,9 +54,9 @@ def recheck(cache: Cache, info: ReservationInfo, ctx: Context, makes_room: bool)
         return Recheck((SECONDS, _key(cache, info, ctx)), SECONDS)
     if info.shortfall and (reservation.gathers or makes_room):
         return Recheck(_key(cache, info, ctx), SCAN_SECONDS)
-    # For a booking to go, or for room on a node that stays up.
+    # For a booking to go, or for room on a node that stays up or that its owners are on.
     warned = reservation.condition(WARNING).reason in (Reason.EXTENSION_CUT, Reason.MAINTENANCE)
-    if warned or tenure.gives_way_at(cache, reservation):
+    if warned or info.left_behind or tenure.gives_way_at(cache, reservation):
         return Recheck(reservation.uid, SCAN_SECONDS)
     return None
 

@@ -51,7 +51,9 @@ def render(
         allocatable=node and amounts.render({**reserved, **cap}),
         allocated=amounts.render(allocated),
         shortfall=node and phase not in ENDED and amounts.render(info.shortfall),
-        current_owners=[pod.reference for pod in owners],
+        current_owners=[
+            pod.reference for pod in (*owners, *sorted(info.left_behind, key=lambda pod: pod.uid))
+        ],
         nominations=phase == Phase.AVAILABLE and [pod.reference for pod in info.nominees],
         usage=amounts.usage(allocated, reserved),
         expires_at=conditions.timestamp(cut.end if cut else reservation.deadline),

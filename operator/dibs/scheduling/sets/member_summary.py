@@ -189,7 +189,11 @@ def _carried_over(cache: Cache, summary: MemberSummary, task: Task, now: float) 
 def _worth(cache: Cache, each: TaskSummary, index: int) -> tuple[bool, bool, int]:
     """Lowest first: scaling down keeps the members with owners, and then those that are held."""
     member = each.live[index]
-    return not (cache.info(member.uid).owners or cache.assumed.by_holder[member.uid]), not member.ready, index
+    return (
+        not (cache.info(member.uid).all_owners or cache.assumed.by_holder[member.uid]),
+        not member.ready,
+        index,
+    )
 
 
 def _belongs(
@@ -197,7 +201,9 @@ def _belongs(
 ) -> bool:
     taken = index in each.live or index in each.used or index in each.failed
     current = (
-        member.digest == each.task.member.digest or summary.rsvset.spec_error or cache.info(member.uid).owners
+        member.digest == each.task.member.digest
+        or summary.rsvset.spec_error
+        or cache.info(member.uid).all_owners
     )
     return not taken and bool(current) and not (summary.between_windows and not summary.rsvset.spec_error)
 
