@@ -122,6 +122,8 @@ class Confirmation(Model):
     """Of a set with no Booking, as JSON. It stays in force while an edit is not confirmed."""
     displaced: str = ""
     """Why it has given up room for another, until it has all its windows again."""
+    replaced: str = ""
+    """NAMESPACE/NAME of the Booking whose room it was given."""
     generation: int = 0
     """Of the Booking."""
     revision: str = ""

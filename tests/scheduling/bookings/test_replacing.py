@@ -3,6 +3,8 @@
 import pytest
 
 from dibs.api import names
+from dibs.cli.book import replacing
+from dibs.cli.book.asking import Answer
 from tests.fake.bookings import GPU, at, book, cron, gpu_node, gpus
 from tests.scheduling.bookings.restoring import Restorable
 
@@ -148,3 +150,11 @@ def test_a_restore_does_not_undo_it():
         new.restore(saved[name])
         new.settle()
     assert new.answers(*saved) == old.answers(*saved)
+
+
+@pytest.mark.parametrize(("start", "outcome"), [(10, "is displaced"), (30, "keeps its room")])
+def test_book_says_whether_the_other_booking_has_lost_its_room(capsys, start, outcome):
+    teams = full()
+    assert teams.ask(urgent(8, start)) == YES
+    replacing.tell_outcome(Answer({}, teams.record("urgent")), replacing.parse("a/paper"))
+    assert f"booking a/paper {outcome}" in capsys.readouterr().err

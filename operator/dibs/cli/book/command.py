@@ -131,7 +131,7 @@ def book(
                 view.tell(await asking.earliest(cluster, starting, start, deadline, firm), zone, output)
             elif replaced:
                 answer = await asking.ask(cluster, starting(start), deadline, firm)
-                replacing.warn_if_ignored(answer)
+                replacing.tell_outcome(answer, replaced)
                 view.tell(answer, zone, output)
             else:
                 view.tell(await asking.ask(cluster, starting(start), deadline, firm), zone, output)

@@ -4,11 +4,13 @@ import re
 from typing import NamedTuple
 
 from dibs.api import Json, names
-from dibs.cli import bookings, errors, targets
+from dibs.cli import errors, targets
 from dibs.cli.book.asking import Answer
 from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
 from dibs.cluster.client import ignoring
+from dibs.scheduling import conditions
+from dibs.scheduling.calendar import answers
 
 
 class Replaced(NamedTuple):
@@ -34,7 +36,15 @@ async def check(cluster: Connection, replaced: Replaced) -> None:
             raise Failure(f'--replace: there is no booking "{replaced.name}" in {replaced.namespace}')
 
 
-def warn_if_ignored(answer: Answer) -> None:
-    place = answer.booking.status.place_in_line
-    if not (bookings.has_place(answer.booking) or (place and place.replaces)):
+def tell_outcome(answer: Answer, replaced: Replaced) -> None:
+    """Say what has become of the other booking."""
+    booking, other = answer.booking, "/".join(replaced)
+    place = booking.status.place_in_line
+    if answer.kept and answers.REPLACED in (booking.condition(conditions.CONFIRMED).message or ""):
+        errors.warn(
+            f"booking {other} is displaced: it has lost its room for this time, and waits for other room"
+        )
+    elif answer.kept:
+        errors.warn(f"booking {other} keeps its room, as this fits without it")
+    elif not (answer.tentative or (place and place.replaces)):
         errors.warn("--replace was ignored: the admission policy dibs-places is not in force")

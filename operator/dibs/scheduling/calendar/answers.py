@@ -11,6 +11,7 @@ from dibs.scheduling.conditions import Answer, Reason
 from dibs.scheduling.drain import blockers
 
 FIRST_FITS = "It first fits"
+REPLACED = "It was given the room of booking"
 OVER = "It was confirmed and has ended, so nothing is booked any more"
 NEVER_FIRM = "It has ended while it was tentative, so nothing is booked any more"
 
@@ -28,6 +29,8 @@ def _standing(cache: Cache, rsvset: ReservationSet) -> Answer | None:
     if not (stored and stored.digest == rsvset.calendar_digest):
         return _no(cache.calendar.refusals.get(rsvset.uid), rsvset.calendar_digest)
     answer = _of_confirmation(cache, rsvset, stored)
+    if stored.replaced and rsvset.live and answer.confirmed:
+        answer = answer._replace(message=f"{answer.message}. {REPLACED} {stored.replaced}")
     return answer._replace(message=f"{stored.displaced}. {answer.message}") if stored.displaced else answer
 
 

@@ -190,6 +190,7 @@ def confirmation(
         checked=yes.checked,
         limits=limits.stated(cache, rsvset) if rsvset.times and rsvset.times.recurs else None,
         until=yes.until or end,
+        replaced=yes.replaced,
     )
     return stored if yes.plan is None else stored.with_plan(yes.plan)
 

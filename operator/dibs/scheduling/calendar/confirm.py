@@ -40,6 +40,7 @@ class Yes(NamedTuple):
     lead: float | None = None  # if its lead time is shortened
     since: float = 0  # the rank, if it has one from a backup or from the booking that it replaces
     until: float | None = None  # how far a restored schedule had claimed
+    replaced: str = ""  # namespace/name of the Booking whose room it takes
 
 
 def decide(

@@ -40,7 +40,7 @@ def decide(
     # A team that replaces its own Bookings, one after the other, must not line them up ahead of other teams.
     loss = displacing.loss(cache, key, spans[0][0], now, URGENT, now, replaced.namespace == urgent.namespace)
     since = now if seniority.has_just_come_back(replaced, now) else cache.calendar.entries[key].since
-    return answer._replace(since=since, before=(loss, *answer.before))
+    return answer._replace(since=since, before=(loss, *answer.before), replaced=place.replaces)
 
 
 def _replaced(cache: Cache, urgent: Booking, title: str) -> Booking | None:
