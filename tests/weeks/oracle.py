@@ -20,7 +20,7 @@ from tests.weeks.evictions import Evictions
 from tests.weeks.punctuality import Punctuality
 from tests.weeks.room import ENDED, OF_CLASS, Room, title
 from tests.weeks.rules import is_placeholder, labels_of, name_of
-from tests.weeks.windows import DAY, HOUR, moment
+from tests.weeks.windows import DAY, HOUR, MINUTE, moment
 
 # dibs has this long to answer a change, and to assemble a window that has no lead time.
 PATIENCE = 90
@@ -170,6 +170,9 @@ class Oracle:
         if self._is_replaced(booking):
             self.counts["replaced"] += 1
             return
+        if title(booking) in self._before_restore and self.due_window(before):
+            self.counts["gave up its holds in a restore"] += 1  # `_check_restored` sees that it comes back.
+            return
         self.counts["lost"] += 1
         is_recent = self._server.clock() < self._disturbed_at + PATIENCE
         is_contested = any(raw is not booking and self._unconfirmed_starts(raw) for raw in self._placed())
@@ -185,21 +188,31 @@ class Oracle:
 
     def _taken(self, view, apart_from=None):
         """All that may have a claim, as a window that was lost may be older than the one in question."""
-        others = (raw for raw in self._placed() if raw is not apart_from)
-        demands = (demand for raw in others for demand in view.of_booking(self.promised(raw)))
-        return view.of_reservations() + [demand for demand in demands if demand.choices]
+        demands = view.of_reservations()
+        for raw in (raw for raw in self._placed() if raw is not apart_from):
+            lost = self._unconfirmed_starts(raw)
+            # A confirmed window has room somewhere, even if the cautious reading finds it none.
+            demands += (d for d in view.of_booking(self.promised(raw)) if d.choices or d.start not in lost)
+        return demands
 
-    def _has_room(self, booking, last_start, bounds=None):
+    def _has_room(self, booking, last_start, bounds=None, without=()):
         recovered = [name for name, at in self._troubled_until.items() if self._server.clock() < at + LAG]
-        view = Room(self._server, cautious=True, bounds=bounds, just_recovered=recovered)
+        view = Room(self._server, cautious=True, bounds=bounds, just_recovered=recovered, without=without)
         wanted = view.of_booking(self.promised(booking), until=last_start + 1)
         return not search.unplaceable(self._taken(view, booking) + wanted, view.capacity, title(booking))
+
+    def _new_nodes(self):
+        """The nodes that may be replacing others, for which a lost window waits."""
+        nodes = self._server.all("nodes")
+        age = 2 * HOUR if any(node["spec"].get("unschedulable") for node in nodes) else 10 * MINUTE + PATIENCE
+        since = self._server.clock() - age
+        return [name_of(node) for node in nodes if moment(node["metadata"]["creationTimestamp"]) > since]
 
     def _check_lost(self):
         for booking in self._placed():
             queue = self._server.find("reservationqueues", booking["status"]["queue"])
             starts = self._unconfirmed_starts(booking) if "maxAdvance" not in queue["spec"] else ()
-            if starts and self._has_room(booking, starts[0], room.limits(self._server)):
+            if starts and self._has_room(booking, starts[0], room.limits(self._server), self._new_nodes()):
                 message = f"{title(booking)} fits at {stamp(starts[0])}: {condition(booking)['message']}"
                 self.fail("stays lost", message)
 
@@ -209,7 +222,7 @@ class Oracle:
             lasts = any(end > now for _, end in windows.windows(before, [(now, now + 31 * DAY)]))
             if (
                 lasts
-                and not has_place(bookings[name])
+                and not (has_place(bookings[name]) or self._is_replaced(bookings[name]))
                 and not any(map(room.is_troubled, self._server.all("nodes")))
             ):
                 self.fail("lost in a restore", f"{name}: {condition(bookings[name]).get('message')}")
@@ -365,11 +378,7 @@ class Oracle:
         """dibs keeps the claim of a lost window, and holds a new node back in case it replaces another."""
         if any(map(self._unconfirmed_starts, self._placed())):
             return "while a lost window keeps its claim"
-        ages = [
-            self._server.clock() - moment(n["metadata"]["creationTimestamp"])
-            for n in self._server.all("nodes")
-        ]
-        return "while a node is new" if min(ages) < 2 * HOUR else "for no known cause"
+        return "while a node is new" if self._new_nodes() else "for no known cause"
 
 
 def _describe(group):

@@ -66,10 +66,11 @@ def limits(server):
 
 
 class Room:
-    def __init__(self, server, cautious, bounds=None, just_recovered=()):
+    def __init__(self, server, cautious, bounds=None, just_recovered=(), without=()):
         self._server, self._now, self._cautious, self._bounds = server, server.clock(), cautious, bounds or {}
         self._nodes = {name_of(node): node for node in server.all("nodes")}
         self._troubled = {name for name, node in self._nodes.items() if is_troubled(node)} | {*just_recovered}
+        self._without = without
         self.capacity = Counter({key: limit for key, (limit, _) in self._bounds.items()})
         for name, node in self._nodes.items():
             self.capacity.update({(name, key): value for key, value in rules.allocatable(node).items()})
@@ -137,7 +138,7 @@ class Room:
             for begin, until, nodes in self._downtimes
             if begin < end and start < until and self._now < until
         )
-        return frozenset(self._troubled if near else ()).union(*down)
+        return frozenset(self._troubled if near else ()).union(self._without, *down)
 
     def _held(self, booking, task):
         wanted = {"dibs.dev/booking-uid": booking["metadata"]["uid"], "dibs.dev/task": task["name"]}

@@ -42,6 +42,14 @@ def test_a_lead_time_is_shortened_before_a_booking_is_lost(order, down):
     assert teams.record("late").ready
 
 
+def test_a_window_moves_so_that_a_teams_pods_can_carry_over():
+    teams = Teams(2)
+    ask(teams, book("early", 8, 10, 2), book("other", 1, 12, 2, "b", each=1))
+    assert teams.nodes_of("other") == teams.nodes_of("early")
+    assert ask(teams, book("late", 8, 12, 2)) == [YES]
+    assert teams.nodes_of("late") == teams.nodes_of("early") != teams.nodes_of("other")
+
+
 @pytest.mark.parametrize("start", [MONTH])
 def test_a_lost_booking_gets_no_surge_node_and_comes_back_on_one_that_stays(start):
     teams = Teams(3)

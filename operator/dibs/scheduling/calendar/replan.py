@@ -54,7 +54,7 @@ def make_room(
     preferred: Plan | None = None,
     withheld: Collection[str] = (),
 ) -> Made | NoRoom:
-    """Free nodes, or else nodes that moves can free.
+    """Free nodes, or else nodes that moves can free. Others also move so that it gets the `preferred` ones.
 
     Entries that `counts` rejects are overlooked. The `withheld` nodes count only for near windows.
     """
@@ -62,6 +62,9 @@ def make_room(
     request = _Request(rsvset, spans, fixed, placing.stored_plan(cache, rsvset.uid) or preferred or [])
     fit = Fit(cache, rsvset, Room(cache, rsvset.uid, counts), now, withheld)
     if not isinstance(clash := placing.place(fit, spans, fixed, request.preferred), Clash):
+        if preferred and not fixed and not back_to_back.shares_nodes(clash, preferred):
+            insisting = request._replace(preferred=preferred, insists=True)
+            return _Search(cache, now, counts, withheld).run(insisting) or Made(clash)
         return Made(clash)
     reach = None
     if all(sites.slots >= sites.task.replicas for sites in fit.tasks):
@@ -82,6 +85,7 @@ class _Request(NamedTuple):
     spans: Sequence[Span]
     fixed: Nodes
     preferred: Plan
+    insists: bool = False  # whether only a plan with some of the preferred nodes will do
 
 
 def _cluster_has_room(cache: Cache, fit: Fit, span: Span, own: str) -> bool:
@@ -240,17 +244,21 @@ class _Search:
         return Fit(self._cache, rsvset, view, self._now, self._withheld, self._asking)
 
     def _place(self, request: _Request) -> Plan | None:
-        cache, (rsvset, spans, fixed, preferred) = self._cache, request
+        cache, (rsvset, spans, fixed, preferred, insists) = self._cache, request
         self._placements += 1
         fit = self._fit(rsvset)
+        unmovable = _Unmovable(cache, rsvset.uid, self._counts, self._can_move)
+        fit.view = unmovable if insists else fit.view
         if isinstance(plan := placing.place(fit, spans, fixed, preferred), Clash):
-            fit.view = _Unmovable(cache, rsvset.uid, self._counts, self._can_move)
+            fit.view = unmovable
             free = [*plan.plan, (plan.span[0] if plan.plan else 0, plan.short.placement.nodes)]
             plan = placing.place(fit, spans, fixed, free, self._cost)
         self._effort += fit.effort
         if isinstance(plan, Clash) and rsvset is self._asking:
             self.stuck = fit, plan
-        return None if isinstance(plan, Clash) else plan
+        if isinstance(plan, Clash) or (insists and not back_to_back.shares_nodes(plan, preferred)):
+            return None
+        return plan
 
     def _can_move(self, use: Use) -> bool:
         if use.key in self._plans or use.key in self._anchored:
