@@ -15,7 +15,7 @@ from dibs.control.writers.binder import Binder
 from dibs.control.writers.evictor import Evictor
 from dibs.control.writers.placeholders import PlaceholderWriter, Refused
 from dibs.control.writers.status import StatusWriter
-from dibs.model import Cache, Pod
+from dibs.model import Cache, Pod, Reservation
 from dibs.scheduling import actions, membership
 from dibs.scheduling.actions import Action
 from dibs.scheduling.context import ReconcileMemory
@@ -91,6 +91,8 @@ class Executor:
         except Refused as error:
             memory.fail(str(error), self.clock())
             memory.refused_names.add(action.name)
+            if error.denied and isinstance(action.holder, Reservation):
+                self.cache.calendar.note_denial(self.cache.sets.get(action.holder.set))
             if not error.transient:
                 memory.refusals += 1
                 self.refused.set()

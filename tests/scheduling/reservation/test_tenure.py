@@ -63,14 +63,12 @@ def test_borrowed_room_goes_to_the_window_and_to_no_waiting_pod():
     assert teams.record("far").ready and not teams.cache.pods["waits"].node
 
 
-def test_an_idle_borrower_leaves_even_if_the_window_closes_no_node():
+def test_an_idle_borrower_leaves_if_the_window_cannot_close_the_node():
     teams = booked_far_ahead()
     teams.add(reservation("r", {GPU: 8}, ttl="0s"))
     teams.settle()
-    teams.now = START + FAR * HOUR
-    teams.now = teams.next_action("r").until
-    assert teams.carry_out("r", teams.next_action("r")) == "delete hold"
-    assert teams.now == START + FAR * HOUR + 5
+    teams.client.refused_roles = {"bridge"}
+    assert "delete hold" in teams.reach(FAR)
 
 
 def test_unbooked_room_comes_before_borrowed_room():

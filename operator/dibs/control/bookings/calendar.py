@@ -82,7 +82,6 @@ class CalendarController:
         self._leading, self._lines, self._came = True, {work: Line() for work in Work}, {}
         self._repeat, self._lost_at, self._hour_at = None, now + RETRY_SECONDS, _next_hour(now)
         cache.calendar.refusals.clear()
-        cache.calendar.leading_since = now
         doubtful = recheck.in_doubt(cache, now)
         self.recheck(doubtful)
         others, entries = cache.sets.keys() - doubtful, cache.calendar.entries

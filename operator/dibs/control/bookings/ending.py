@@ -71,14 +71,13 @@ class EndingController:
         async def evict(pod: Pod, message: str) -> None:
             if not await self.evictor.evict(pod, "window", "WindowEnded", message):
                 self._refused[uid][pod.uid] = self.clock() + RETRY_SECONDS
+                self.queues.note_unevictable(pod.uid)
 
         match action:
             case EvictOwners(ends):
                 await parallelize(lambda each: evict(each[0], ending.notice(each[1], self.clock())), ends)
             case EvictOverstayers(pods):
                 await parallelize(lambda pod: evict(pod, ending.LIMIT_NEEDED), pods)
-                for refused in self._refused[uid].keys() & {pod.uid for pod in pods}:
-                    self.queues.note_unevictable(refused)
                 await self.queues.run_cycle()
             case UpdateOwners(memberships):
                 await parallelize(lambda each: self.binder.update_membership(*each), memberships)

@@ -81,6 +81,8 @@ class SetController:
             if error.code in (UNREACHABLE, 404, 409) or not isinstance(action, CreateMembers | UpdateMembers):
                 raise
             memory.fail(f"The API server refused a member: {error}", self.clock())
+            if error.refused:
+                self.cache.calendar.note_denial(self.cache.sets.get(uid))
 
     async def _create_member(self, manifest: Json) -> None:
         with ignoring(409):

@@ -17,9 +17,10 @@ from dibs.scheduling.actions import Create
 class Refused(Exception):
     """A hold or bridge cannot be had as it is wanted."""
 
-    def __init__(self, message: str, transient: bool = False) -> None:
+    def __init__(self, message: str, error: ApiError | None = None) -> None:
         super().__init__(message)
-        self.transient = transient
+        self.transient = error is not None and error.transient
+        self.denied = error is None or error.refused  # by admission, and not for a server's trouble
 
 
 class PlaceholderWriter:
@@ -39,7 +40,7 @@ class PlaceholderWriter:
                 raise
             # The name varies from one attempt to the next, and would make each refusal look new.
             cause = str(error).replace(f' "{action.name}"', "")
-            raise Refused(f"The API server refused the {action.role}: {cause}", error.transient) from error
+            raise Refused(f"The API server refused the {action.role}: {cause}", error) from error
         mutation = placeholder_spec.mutation(action, raw, self._settings)
         mutation = mutation or placeholder_spec.reclassed(action, raw)
         if not action.dry_run:

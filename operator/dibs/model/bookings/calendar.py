@@ -79,13 +79,15 @@ class Calendar:
         self.listeners: list[Callable[[str, Entry | None, Entry | None], None]] = []
         # What the controller has found out. A restart loses it, and works it out again.
         self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
-        self.leading_since = 0.0
+        self.denied: dict[str, str] = {}  # by set: the window for which admission denied a member or its pod
         self.restored_at = 0.0  # when a request last came back from a backup
         self.answering = False  # whether requests wait for their answer. Less urgent writes wait for those
 
     def put(self, key: str, entry: Entry | None) -> None:
         if (old := self.entries.get(key)) != entry:
             self._replace(key, old, entry)
+            if entry is None:
+                self.denied.pop(key, None)
             for listener in self.listeners:
                 listener(key, old, entry)
 
@@ -147,6 +149,11 @@ class Calendar:
             if entry.namespace:
                 amount = {**entry.total, MEMBER_BYTES: entry.member_bytes}
                 self.namespaces.add({entry.namespace: amount}, key, entry.times)
+
+    def note_denial(self, rsvset: ReservationSet | None) -> None:
+        """Record that the set may never close its nodes in its present window."""
+        if rsvset and rsvset.uid in self.entries:
+            self.denied[rsvset.uid] = rsvset.window_start
 
     def stands(self, key: str) -> bool:
         return key in self.entries and not self.entries[key].lost

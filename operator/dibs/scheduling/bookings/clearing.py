@@ -47,7 +47,7 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
         # The calendar has moved it off a node that is of no use. Only without its hold can it close another.
         moved = info.node.name not in membership.confirmed_nodes(cache, member)
         return Delete(info.holds[0]) if moved and moving.unusable(cache, info, info.node) else None
-    if info.node or info.unschedulable is None:
+    if info.node or not _finds_no_room(cache, info):
         return None
     return closing.close(member, chosen, info.amount) if (chosen := choose_node(cache, info, ctx)) else None
 
@@ -56,6 +56,17 @@ def choose_node(cache: Cache, info: ReservationInfo, ctx: Context) -> str:
     """The node for the member to close, if any will do."""
     stuck, first = _stuck(cache, info.reservation, ctx), next(_options(cache, info, ctx.now), "")
     return (_clearable(cache, info, stuck, ctx.now) if first and stuck(first) else None) or first
+
+
+def _finds_no_room(cache: Cache, info: ReservationInfo) -> bool:
+    """A full node is closed without kube-scheduler's answer. The ask stays, in case another has room."""
+    own = cache.nodes.get(membership.own_node(cache, info.reservation))
+    is_full = own and resources.shortage(own, resources.occupants(cache, own), info.amount)
+    return info.unschedulable is not None or bool(info.asks and is_full)
+
+
+def can_close(cache: Cache, info: ReservationInfo, now: float) -> bool:
+    return closes(cache, info) and any(_options(cache, info, now))
 
 
 def _options(cache: Cache, info: ReservationInfo, now: float) -> Iterator[str]:

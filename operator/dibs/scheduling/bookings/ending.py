@@ -1,24 +1,20 @@
-"""The end of a window: the wait for whoever has the nodes next, `atEnd: Evict`, and `idleTimeout`."""
+"""The end of a window: `atEnd: Evict`, and `idleTimeout`."""
 
 import math
-from collections.abc import Container, Iterable, Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 
-from dibs.api.reservation import Phase
-from dibs.model import Cache, Pod, Reservation, ReservationSet
-from dibs.model.bookings.calendar import ASSUMED
-from dibs.model.custom_resource import instant, seconds
+from dibs.model import Cache, Pod, Reservation
+from dibs.model.custom_resource import LATEST, instant, seconds
 from dibs.model.memberships import Membership
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.admission import overstayers
+from dibs.scheduling.bookings import succession
 from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 # Owners are warned this long before the end.
 NOTICE_SECONDS = 600
-# For so long at most, a window that has ended keeps its room until the next one has closed the nodes.
-SUCCESSOR_SECONDS = 5
-POLL_SECONDS = 0.05
 # While owners have notice, dibs looks this often at whether the next window takes them in.
 NOTICE_RECHECK_SECONDS = 30
 LIMIT_NEEDED = (
@@ -59,42 +55,6 @@ class EvictOverstayers:
 EndingAction = WarnOwners | WithdrawWarnings | EvictOwners | UpdateOwners | EvictOverstayers
 
 
-def awaits_successor(cache: Cache, uid: str, nodes: Iterable[str], end: float, now: float) -> bool:
-    """Room that is given up before the next window has closed its nodes would go to waiting pods."""
-    calendar = cache.calendar
-    if not end <= now < max(end, calendar.leading_since) + SUCCESSOR_SECONDS:
-        return False
-    timelines = filter(None, map(calendar.nodes.get, nodes))
-    keys = {use.key for each in timelines for use in each.between(now, now + POLL_SECONDS)} - {uid}
-    return any(key.startswith(ASSUMED) for key in keys) or any(
-        _has_yet_to_close(cache, cache.sets[key]) for key in keys & cache.sets.keys() if calendar.stands(key)
-    )
-
-
-def _has_yet_to_close(cache: Cache, rsvset: ReservationSet) -> bool:
-    """Whether a member has yet to get a node. One owner that has carried over makes its set assembled."""
-    members = cache.reservations.members[rsvset.uid].values()
-    placed = sum(
-        member.phase == Phase.AVAILABLE or bool(cache.info(member.uid).node)
-        for member in members
-        if member.live
-    )
-    return rsvset.live and placed + (rsvset.status.used or 0) + (rsvset.status.failed or 0) < rsvset.replicas
-
-
-def lingers(cache: Cache, rsvset: ReservationSet, now: float) -> bool:
-    """Whether a set whose window has ended, or was given away, must keep its members for another moment."""
-    if (window := rsvset.status.current_window) is None:
-        return False
-    end = min(seconds(window.end), rsvset.deadline or math.inf)
-    if rsvset.confirmation and rsvset.stands_aside:
-        end = rsvset.confirmation.since  # One that is replaced ranks as of that moment.
-    if now < end:
-        return False
-    nodes = {each.node for each in cache.reservations.members[rsvset.uid].values() if each.live}
-    return awaits_successor(cache, rsvset.uid, nodes, end, now)
-
-
 def next_action(
     cache: Cache, uid: str, warned: Mapping[str, float], refused: Container[str], now: float
 ) -> EndingAction | RequeueAt:
@@ -119,8 +79,9 @@ def next_action(
         if now < end - NOTICE_SECONDS or not successors.carries_over(cache, pod, now)
     ]
     if due := [(pod, end) for pod, end in ends if end <= now and pod.uid not in refused]:
-        if awaits_successor(cache, uid, {pod.node for pod, _ in due}, max(end for _, end in due), now):
-            return RequeueAt(now + POLL_SECONDS)
+        awaited = succession.awaited(cache, (pod.node for pod, _ in due), uid, now)
+        if not (due := [(pod, end) for pod, end in due if pod.node not in awaited]):
+            return RequeueAt(now + succession.POLL_SECONDS)
         # An owner's annotation says when its window has ended before it is evicted for that.
         outdated = [*_edited(cache, uid, [pod for pod, _ in due], now)]
         return UpdateOwners(outdated) if outdated else EvictOwners(due)
@@ -132,7 +93,7 @@ def next_action(
         return WarnOwners(unwarned)
     if edited := [*_edited(cache, uid, owners, now)]:
         return UpdateOwners(edited)
-    return RequeueAt(min((each for each in times if each > now), default=math.inf))
+    return RequeueAt(min((each for each in times if now < each < LATEST), default=math.inf))
 
 
 def adopters(cache: Cache, uid: str, now: float) -> list[Reservation]:

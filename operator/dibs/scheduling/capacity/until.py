@@ -6,7 +6,7 @@ from dibs.model import Cache, Pod, Reservation, ReservationSet, pods, queues
 from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.schedules import MOST_WINDOWS, Times, Window
 
-# An owner that is to be evicted overstays only once that has had this long to happen.
+# An owner whose eviction may fail or take long overstays only once that has had this long to happen.
 EVICTION_SECONDS = 15
 # A pod that is told to stop counts as gone if its grace period is no longer than this.
 BRIEF_GRACE_SECONDS = 300
@@ -104,11 +104,15 @@ def evicts(cache: Cache, uid: str, queue: str) -> bool:
 def overstays_from(cache: Cache, pod: Pod) -> float:
     if not (joined := pod.membership) or pod.deleting:
         return LATEST
-    return of_owner(cache, pod) + (EVICTION_SECONDS if evicts(cache, joined.set, joined.queue) else 0)
+    if not evicts(cache, joined.set, joined.queue):
+        return of_owner(cache, pod)
+    # An eviction that is only late must not keep the next window from its share of a limit.
+    in_doubt = pod.uid in cache.admissions.unevictable or may_stay(cache, pod)
+    return of_owner(cache, pod) + EVICTION_SECONDS if in_doubt else LATEST
 
 
 def is_due_for_eviction(cache: Cache, pod: Pod, now: float) -> bool:
-    """Whether an owner's window has just ended, and dibs has yet to evict it for that."""
+    """Whether an owner's window has ended, and dibs has yet to evict it for that."""
     return of_owner(cache, pod) <= now < overstays_from(cache, pod)
 
 

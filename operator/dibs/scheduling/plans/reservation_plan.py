@@ -4,9 +4,9 @@ from collections.abc import Callable
 
 from dibs.api import Purpose
 from dibs.api.reservation import Phase
-from dibs.model import Cache, Placeholder, ReservationInfo
+from dibs.model import Cache, Placeholder, Pod, ReservationInfo
 from dibs.scheduling.actions import Action, RequeueAt, UpdateStatus
-from dibs.scheduling.bookings import carry_over, clearing, relocation
+from dibs.scheduling.bookings import carry_over, clearing, relocation, succession
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
@@ -23,7 +23,6 @@ from dibs.scheduling.reservation import (
     requeue,
     status,
     teardown,
-    tenure,
 )
 from dibs.scheduling.reservation.status import PhaseResult
 from dibs.scheduling.sets import giving_way, replacement
@@ -44,13 +43,20 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> Action:
     makes_room = bool(info.shortfall) and (
         for_reservation.allowed(cache, info) or clearing.closes(cache, info)
     )
-    until = min(action.until, requeue.next_deadline(cache, info, ctx))
+    until = min(action.until, requeue.next_deadline(cache, info, ctx), succession.due(cache, uid, ctx.now))
     return RequeueAt(until, requeue.recheck(cache, info, ctx, makes_room))
 
 
 def tear_down(cache: Cache, uid: str, ctx: Context) -> Action:
-    given_back = teardown.give_back(cache, uid, ctx) or devices.advance(cache, uid, ctx)
-    return given_back or teardown.retain(cache, uid, ctx)
+    action = (
+        succession.keep_room(cache, uid, ctx)
+        or teardown.give_back(cache, uid, ctx)
+        or devices.advance(cache, uid, ctx)
+        or teardown.retain(cache, uid, ctx)
+    )
+    if not isinstance(action, RequeueAt):
+        return action
+    return RequeueAt(min(action.until, succession.due(cache, uid, ctx.now)), action.recheck)
 
 
 def end(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
@@ -61,7 +67,11 @@ def end(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
 
 
 def cover_departures(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
-    return ctx.first(departures.cover(info, among_owners.next_victims(cache, info, ctx)))
+    return ctx.first(departures.cover(info, _soon_leaving(cache, info, ctx)))
+
+
+def _soon_leaving(cache: Cache, info: ReservationInfo, ctx: Context) -> list[Pod]:
+    return among_owners.next_victims(cache, info, ctx) + succession.owners_to_cover(cache, info, ctx.now)
 
 
 def move_devices(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
@@ -79,7 +89,7 @@ def finish_bridges(cache: Cache, info: ReservationInfo, ctx: Context) -> Action 
         if bridge.purpose is Purpose.GATHERING:
             return gathering.advance(cache, info, bridge, ctx)
         if owner := departures.awaited(cache, info, bridge):
-            return departures.wait(cache, bridge, owner, among_owners.next_victims(cache, info, ctx), ctx)
+            return departures.wait(cache, bridge, owner, _soon_leaving(cache, info, ctx), ctx)
         elsewhere = info.node is None or info.node.name != bridge.node
         outdated = not (info.reservation.node or info.owners or info.reservation.matches_template(bridge))
         wanted = {} if elsewhere or outdated else placement.lacks(info)
@@ -124,7 +134,7 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     for_reservation.let_preemptors_pass,  # The next rule's bridge would cost them a victim too many.
     placement.swap_ask_for_hold,  # A bound ask can be preempted until it has become a hold.
     report_loss,  # A loss is reported before it is repaired, so Ready=True never outlasts the hold.
-    tenure.give_way,  # A confirmed window comes before whatever was made to last into it.
+    succession.give_way,  # A confirmed window comes before whatever was made to last into it.
     among_owners.advance,  # Evict owners for a nominee, after cover_departures has bridged their room.
     replacement.inherit,  # The room of a set's outdated member is better than an ask for new room.
     adoption.from_outside,  # With dibs.dev/adopt, running pods are better than an ask too.

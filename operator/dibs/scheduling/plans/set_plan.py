@@ -11,7 +11,7 @@ from dibs.model.custom_resource import Status, instant, seconds
 from dibs.model.sets import Task
 from dibs.scheduling import backoff, conditions
 from dibs.scheduling.actions import Recheck, RequeueAt
-from dibs.scheduling.bookings import clearing, ending
+from dibs.scheduling.bookings import clearing, ending, succession
 from dibs.scheduling.calendar import answers
 from dibs.scheduling.conditions import Cut, Reason
 from dibs.scheduling.context import Context
@@ -72,7 +72,8 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
     members = cache.reservations.members[uid].values()
     if rsvset.ended:
         if live := [member for member in members if member.live]:
-            return DeleteAll(live[:BATCH])
+            surplus = succession.dispensable(cache, live, uid, now)
+            return DeleteAll(surplus[:BATCH]) if surplus else RequeueAt(now + succession.POLL_SECONDS)
         # Its schedule says until when its owners may stay. The set of a Booking goes with that.
         window = rsvset.status.current_window if rsvset.phase == Phase.SUCCEEDED else None
         last = max(rsvset.ended_at, seconds(window.end) if window else 0)
@@ -82,8 +83,6 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
         if now >= due:
             return DeleteAll([rsvset])
         return UpdateSetStatus(rsvset, seen) if (seen := conditions.acknowledged(rsvset)) else RequeueAt(due)
-    if ending.lingers(cache, rsvset, now):
-        return RequeueAt(now + ending.POLL_SECONDS)
     if _gives_way_to_answers(cache, rsvset, now):
         return RequeueAt(now + ANSWERS_SECONDS / 10)
     summary = member_summary.of(cache, rsvset, now)
@@ -101,7 +100,8 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
         count_at = math.inf
     elif now >= count_at or set_status.decisions(found) != set_status.decisions(rsvset.status):
         return UpdateSetStatus(rsvset, found)
-    if surplus := [m for m in members if m.live] if result.retry_at else summary.orphans:
+    unwanted = [m for m in members if m.live] if result.retry_at else summary.orphans
+    if surplus := succession.dispensable(cache, unwanted, uid, now):
         return DeleteAll(surplus[:BATCH])
     admitted = quota.granted(cache, rsvset, member_summary.demand(cache, summary, now))
     # Members follow their set into another queue only once that has admitted it.
@@ -122,6 +122,7 @@ def next_action(cache: Cache, uid: str, ctx: Context) -> SetAction:
         rsvset.replicas if rsvset.confirmed_nodes else rsvset.min_available
     )
     until = min(_next_deadline(summary, result, ctx), job_end.due(cache, rsvset), count_at)
+    until = min(until, now + succession.POLL_SECONDS) if unwanted else until
     return RequeueAt(until, Recheck(uid, requeue.SCAN_SECONDS) if short or cut else None)
 
 

@@ -12,9 +12,6 @@ from dibs.scheduling.actions import Action, Delete
 from dibs.scheduling.capacity import guard, until
 from dibs.scheduling.context import Context
 
-# For so long at most, an idle hold keeps strangers out until the confirmed window has closed the node.
-CLOSING_SECONDS = 5
-
 
 def needed_from(cache: Cache, reservation: Reservation, node: Node, now: float) -> float:
     """When a confirmed window needs the reservation's room, or its share of a limit. LATEST if none does."""
@@ -50,11 +47,11 @@ def give_way(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None
         return None
     if share_lent_until(cache, reservation) <= now:
         return Delete(info.holds[0])
-    if (needed := guard.needed_from(cache, reservation, node, now)) > now:
+    if guard.needed_from(cache, reservation, node, now) > now:
         return None
     # With owners it would ask for the same node again, which only a closed node refuses.
-    overdue = not info.owners and now >= needed + CLOSING_SECONDS
-    return Delete(info.holds[0], avoid=True) if overdue or _is_closed_for_window(cache, node) else None
+    stays = info.owners and not _is_closed_for_window(cache, node)
+    return None if stays else Delete(info.holds[0], avoid=True)
 
 
 def _is_closed_for_window(cache: Cache, node: Node) -> bool:
@@ -64,4 +61,4 @@ def _is_closed_for_window(cache: Cache, node: Node) -> bool:
 
 
 def deadlines(cache: Cache, reservation: Reservation) -> list[float]:
-    return [due, due + CLOSING_SECONDS] if (due := gives_way_at(cache, reservation)) else []
+    return [due] if (due := gives_way_at(cache, reservation)) else []
