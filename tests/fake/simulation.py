@@ -30,6 +30,7 @@ from dibs.model.custom_resource import instant
 from dibs.scheduling import actions
 from dibs.scheduling.bookings.booking_plan import BookingAction
 from dibs.scheduling.bookings.ending import EndingAction
+from dibs.scheduling.drain.notices import SetNotices
 from dibs.scheduling.pod import schedule
 from dibs.scheduling.pod.schedule import Outcome
 from dibs.scheduling.protection.lapses import MarkPod
@@ -181,6 +182,8 @@ class Simulation(FakeCluster):
             yield uid, self.bookings.bookings.plan(uid)
         for uid in [*cache.pods.of_set, *cache.admissions.to_free]:
             yield uid, self.bookings.endings.plan(uid)
+        for name in sorted({*cache.pods.noticed}.union(*cache.calendar.crowded.values())):
+            yield name, self.bookings.notices.plan(name)
         for key in [*cache.pods.with_owner_class, PREEMPT]:
             yield key, self.protection.plan(key)
         self.scheduler.decide()
@@ -218,6 +221,8 @@ class Simulation(FakeCluster):
         """Execute the action, and return a few words for it."""
         if isinstance(action, EndingAction):
             executor = self.bookings.endings
+        elif isinstance(action, SetNotices):
+            executor = self.bookings.notices
         elif isinstance(action, MarkPod | Preempt):
             executor = self.protection
         elif isinstance(action, BookingAction):

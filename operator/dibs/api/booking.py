@@ -33,8 +33,8 @@ class BookingStatus(ReservationSetStatus):
     """What dibs last saw."""
 
     conditions: Conditions = None
-    """Confirmed (the room is promised; Unknown while it is tentative), and Assembled, Ready and Warning as on a
-    ReservationSet. Blocked is there only while pods stand in its way."""
+    """Confirmed (the room is promised; Unknown while it is tentative), and Assembled, Ready and Warning as
+    on a ReservationSet. Blocked is there only while pods stand in its way."""
     queue: str | None = None
     """The ReservationQueue that it counts against."""
     confirmed_generation: int | None = None
@@ -69,11 +69,11 @@ def nodes_at(plan: Plan, time: float) -> Nodes:
 class Waiting(Model):
     """What a tentative window waits for. With no pods, dibs may evict nobody and does not hold it yet."""
 
-    pods: list[str] = []
+    pods: list[str] = Field(default_factory=list)
     """As namespace/name: the first few of those in its way, with its own namespace's first."""
     count: int = 0
     """How many pods are in its way."""
-    nodes: list[str] = []
+    nodes: list[str] = Field(default_factory=list)
     """The nodes on which they leave it too little room."""
     queue: str = ""
     """The queue of whose limit they leave it too little, if that is how they are in its way."""

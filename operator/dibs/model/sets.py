@@ -11,15 +11,15 @@ import orjson
 from pydantic import ValidationError
 
 from dibs.api import Json, durations, limits, names
-from dibs.api.booking import Confirmation, nodes_at
-from dibs.api.reservation import ReservationStatus
+from dibs.api.booking import Confirmation, Waiting, nodes_at
+from dibs.api.reservation import Phase, ReservationStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
 from dibs.model import bounds, pods, reservations, schedules, steering, terms
 from dibs.model.bookings import places
-from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline, spec_error
+from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline, seconds, spec_error
 from dibs.model.owner_matcher import Rule
 from dibs.model.reservations import Reservation
-from dibs.model.schedules import Schedule, Times
+from dibs.model.schedules import Schedule, Times, Window
 
 # The annotations of a set that its members get too. Others are there for tools that manage the set.
 INHERITED = (
@@ -118,6 +118,18 @@ class ReservationSet(CustomResource):
     def assembled(self) -> bool:
         return self.condition("Assembled").status == "True"
 
+    def is_whole_in(self, window: Window) -> bool:
+        """Whether it has assembled for this window, and lacks no member."""
+        current = self.status.current_window
+        is_open = current is not None and window.start - 1 < seconds(current.end) and self.window_start
+        return bool(is_open and self.assembled and not self.status.pending)
+
+    @property
+    def waiting(self) -> Waiting | None:
+        """What it waits for while it is tentative. Its status can show first that it has got its room."""
+        has_room = self.phase == Phase.SUCCEEDED or (self.assembled and not self.status.pending)
+        return self.confirmation.waiting if self.confirmation and not has_room else None
+
     @property
     def read_by_members(self) -> tuple[object, ...]:
         """All that its members' decisions read of it."""
@@ -130,6 +142,7 @@ class ReservationSet(CustomResource):
             decided,
             digests,
             self.confirmed_nodes,
+            self.waiting and self.waiting.nodes,
             self.schedule,
             self.deadline,
         )

@@ -1,11 +1,9 @@
 """Reconciles one Booking: it writes the status, and deletes the set once the Booking has gone."""
 
 import asyncio
-import math
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import islice
 
 from dibs.api import names
 from dibs.cluster import kinds
@@ -20,11 +18,6 @@ from dibs.scheduling.bookings import booking_plan
 from dibs.scheduling.bookings.booking_plan import BookingAction, DeleteBooking, DeleteSet, UpdateBookingStatus
 from dibs.scheduling.plans import set_plan
 
-# The key under which it looks at the nodes whose pods have changed, and how often at most.
-PODS, PODS_SECONDS = "pods", 1
-# On such a node so many bookings are looked at, the soonest first. The others wait for their timers.
-SOONEST = 3
-
 
 @dataclass
 class BookingController:
@@ -37,32 +30,12 @@ class BookingController:
     queue: WorkQueue
     clock: Callable[[], float] = time.time
 
-    def __post_init__(self) -> None:
-        self._nodes: set[str] = set()
-
-    def note_pods(self, node: str) -> None:
-        """A pod has come or gone, which may block a booking there or cease to."""
-        if node in self.cache.calendar.nodes:
-            self._nodes.add(node)
-            self.queue.enqueue(PODS)
-
-    async def _look_at_nodes(self) -> float:
-        timelines = [*filter(None, map(self.cache.calendar.nodes.get, self._nodes))]
-        self._nodes.clear()
-        for key in {key for each in timelines for key in islice(each, SOONEST)} & self.cache.sets.keys():
-            if uid := self.cache.sets[key].booking:
-                self.queue.enqueue(uid)
-        await asyncio.sleep(max(PODS_SECONDS, self.queue.depth() / 100))
-        return math.inf
-
     async def run(self, backlog: Backlog) -> None:
         await self.queue.run(
             self.reconcile, backlog.urgent([*self.cache.bookings, *self.cache.sets.of_booking])
         )
 
     async def reconcile(self, uid: str) -> float:
-        if uid == PODS:
-            return await self._look_at_nodes()
         wait, _ = await loop.run(uid, self.plan, self.execute, self.synced, self.queue)
         return wait.until
 

@@ -12,6 +12,7 @@ from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.control.bookings.dry_run import DryRuns
 from dibs.control.bookings.line import Line
+from dibs.control.bookings.lookout import Lookout
 from dibs.control.bookings.writer import ConfirmationWriter
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue
@@ -21,7 +22,7 @@ from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.schedules import Span, Times
 from dibs.model.terms import Term
-from dibs.scheduling.calendar import calendar_plan, edits, recheck, seniority, sites
+from dibs.scheduling.calendar import calendar_plan, edits, firmness, recheck, seniority, sites
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
 from dibs.scheduling.calendar.limits import No
 from dibs.scheduling.capacity import outages
@@ -41,7 +42,8 @@ class Work(IntEnum):
 
     CONFIRMED = 1  # what is confirmed or lost, oldest first
     REQUEST = 2  # requests, and what time alone brings up. Namespaces take turns
-    REFRESH = 3  # refusals whose firstFreeAt may be stale, and what a new leader has no reason to doubt
+    PODS = 3  # the pods in the way of confirmed windows, soonest first. It takes turns with the next
+    REFRESH = 4  # refusals whose firstFreeAt may be stale, and what a new leader has no reason to doubt
 
 
 class CalendarController:
@@ -53,12 +55,15 @@ class CalendarController:
         queues: QueueController,
         dry_runs: DryRuns,
         answered: Callable[[str], None],
+        crowded: Callable[[str], None],
         clock: Callable[[], float] = time.time,
     ) -> None:
+        """`answered` gets a uid whose refusal has changed, and `crowded` a node whose notices may have."""
         self.queue = WorkQueue(1)
         self._client, self._writer = client, ConfirmationWriter(client, cache)
         self._cache, self._synced, self._queues = cache, synced, queues
         self._dry_runs, self._answered, self.clock = dry_runs, answered, clock
+        self._lookout, self._crowded = Lookout(cache), crowded
         self._leading = False
         self._lines = {work: Line() for work in Work}
         self._repeat: tuple[Work, str] | None = None  # the turn whose write has failed
@@ -152,8 +157,14 @@ class CalendarController:
         self._taken = _around(self._taken, start, end)
         self._wake()
 
+    def note_crowd(self, node: str = "") -> None:
+        """What a pod of this node means for a window has changed, or a budget has."""
+        if self._leading and self._lookout.note(node):
+            self._wake()
+
     def note_pod(self, pod: Pod) -> None:
         """A pod has come to a node or left it."""
+        self.note_crowd(pod.node)
         namespaces = self._cache.namespaces
         self.recheck(
             [
@@ -177,7 +188,7 @@ class CalendarController:
             await self._queues.run_cycle()
             if await self.step() is None:
                 lost_at = self._lost_at if self._cache.calendar.lost else math.inf
-                return min(self._retry_at, lost_at, self._hour_at, self._due_at)
+                return min(self._retry_at, lost_at, self._hour_at, self._due_at, self._lookout.next_time)
             await self._rest()
 
     async def _rest(self) -> None:
@@ -201,7 +212,7 @@ class CalendarController:
         self._last_work = work
         before = cache.calendar.refusals.get(uid)
         try:
-            await self._execute(uid, await self._plan(work, uid, now))
+            await self._decide(work, uid, now)
         except ApiError as error:
             if not error.refused:
                 self._repeat = turn
@@ -210,6 +221,9 @@ class CalendarController:
         except Exception as error:  # One bad object must not stall the rest.
             log.exception("The calendar cannot decide", extra={"uid": uid})
             self._fail(uid, calendar_plan.internal_error(repr(error)))
+        self._lookout.looked_at(uid, now)
+        if work is Work.PODS:
+            return work
         if (refusal := cache.calendar.refusals.get(uid)) and refusal.retry_at > now:
             self._retry_at = min(self._retry_at, refusal.retry_at)
         if (refusal and refusal[:4]) != (before and before[:4]):
@@ -238,7 +252,25 @@ class CalendarController:
             self._partners.pop(uid, None)
 
     def _next_turn(self) -> tuple[Work, str] | None:
-        return next(((work, uid) for work, line in self._lines.items() if (uid := line.pop())), None)
+        skipped = Work.PODS if self._last_work is Work.PODS and self._lines[Work.REFRESH] else None
+        lines = ((work, line) for work, line in self._lines.items() if work is not skipped)
+        return next(((work, uid) for work, line in lines if (uid := line.pop())), None)
+
+    async def _decide(self, work: Work, uid: str, now: float) -> None:
+        cache, self._spent = self._cache, 0
+        action = None if work is Work.PODS else await self._plan(work, uid, now)
+        began = time.monotonic()
+        action, crowded = firmness.settle(cache, uid, action, now)
+        self._spent += time.monotonic() - began
+        if work is not Work.PODS:
+            await self._execute(uid, action)
+        elif isinstance(action, Confirm):
+            await self._writer.confirm(action)
+        before = cache.calendar.crowded.pop(uid, frozenset())
+        if crowded and uid in cache.calendar.entries:
+            cache.calendar.crowded[uid] = crowded
+        for node in before | crowded:
+            self._crowded(node)
 
     async def _plan(self, work: Work, uid: str, now: float) -> CalendarAction:
         cache, began = self._cache, time.monotonic()
@@ -297,7 +329,9 @@ class CalendarController:
             self.recheck([uid for uid, due in self._due.items() if due <= now])
             self._due = {uid: due for uid, due in self._due.items() if due > now and uid in cache.sets}
             self._due_at = min(self._due.values(), default=math.inf)
-        if self._taken and not any(self._lines.values()):
+        for uid in () if self._lines[Work.PODS] else self._lookout.due(now):
+            self._lines[Work.PODS].push(uid, "", (self._lookout.start_of(uid, now),))
+        if self._taken and not any(line for work, line in self._lines.items() if work is not Work.PODS):
             taken, self._taken = self._taken, None
             self.enqueue(
                 [uid for uid, no in refusals.items() if self._was_offered(uid, no, *taken)], Work.REFRESH

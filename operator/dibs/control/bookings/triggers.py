@@ -154,7 +154,7 @@ class Triggers:
             return
         cache = self.cache
         self.calendar.note_changed()
-        if (old and (old.parent, old.affinity)) != (new and (new.parent, new.affinity)):
+        if _for_windows(old) != _for_windows(new):
             self.calendar.recheck([*cache.calendar.entries])
         if (old and (old.parent, old.evicts)) != (new and (new.parent, new.evicts)):
             for uid in cache.pods.of_set:
@@ -212,7 +212,6 @@ class Triggers:
         cache, pod = self.cache, latest(old, new)
         gone = new is None or new.finished or new.deleting
         if pod.node and not pod.role and (gone or not (old and old.node)):
-            self.bookings.note_pods(pod.node)
             self.calendar.note_pod(pod)
         if joined := pod.membership:
             if joined.end:
@@ -246,6 +245,11 @@ def _asked(booking: Booking | None) -> object:
     return booking and (booking.revision, errors, booking.live, booking.place.unchecked)
 
 
+def _for_windows(queue: Queue | None) -> object:
+    """What decides on which nodes a queue's windows are, and whom they may evict there."""
+    return queue and (queue.read_by_reservations, queue.evict, queue.min_notice, queue.evicts)
+
+
 def _for_mounting(claim: VolumeClaim | None) -> object:
     return claim and (claim.volume, claim.selected_node, claim.deleting)
 
@@ -270,8 +274,9 @@ def _around(entry: Entry) -> Span:
 
 def _for_calendar(rsvset: ReservationSet | None) -> object:
     held = rsvset and rsvset.ready and rsvset.status.available
+    stored = rsvset and rsvset.confirmation and rsvset.confirmation.model_copy(update={"waiting": None})
     usable = rsvset and (rsvset.spec_error, rsvset.live, rsvset.place.unchecked)
-    return rsvset and (rsvset.generation, rsvset.calendar_digest, rsvset.confirmation, usable, held)
+    return rsvset and (rsvset.generation, rsvset.calendar_digest, stored, usable, held)
 
 
 def _for_bookings(node: Node | None) -> object:

@@ -8,6 +8,8 @@ from dibs.control.bookings.booking import BookingController
 from dibs.control.bookings.calendar import CalendarController
 from dibs.control.bookings.dry_run import DryRuns
 from dibs.control.bookings.ending import EndingController
+from dibs.control.bookings.notice_triggers import NoticeTriggers
+from dibs.control.bookings.notices import NoticeController
 from dibs.control.bookings.places import PlaceController
 from dibs.control.bookings.triggers import Triggers
 from dibs.control.controllers.reservation_set import SetController
@@ -36,14 +38,18 @@ class Bookings:
             (bookings if uid in cache.bookings else sets.queue).enqueue(uid, URGENT)
 
         dry_runs = DryRuns(cache, placeholders)
-        self.calendar = CalendarController(client, cache, synced, sets.queues, dry_runs, answered, clock)
+        binder, notices = Binder(client, cache, events), work_queue("notices", 4)
+        self.calendar = CalendarController(
+            client, cache, synced, sets.queues, dry_runs, answered, notices.enqueue, clock
+        )
+        self.notices = NoticeController(cache, binder, events, synced, notices, clock)
         self.bookings = BookingController(
             client, cache, sets.statuses, events, synced, sets.retention, bookings, clock
         )
         self.endings = EndingController(
             cache,
             evictor,
-            Binder(client, cache, events),
+            binder,
             events,
             synced,
             endings,
@@ -55,12 +61,14 @@ class Bookings:
         places.group_of = bookings.group_of
         self.places = PlaceController(client, cache, sets.statuses, events, synced, places, clock)
         Triggers(cache, self.calendar, sets.queues, self.bookings, endings, sets.queue, holders).listen()
+        NoticeTriggers(cache, self.calendar, notices, sets.queue, holders).listen()
 
     async def run(self, backlog: Backlog) -> None:
         async with asyncio.TaskGroup() as group:
             group.create_task(self.calendar.run())
             group.create_task(self.bookings.run(backlog))
             group.create_task(self.endings.run())
+            group.create_task(self.notices.run())
             group.create_task(self.places.run(backlog))
             # Last, as a queue drops keys until it runs.
             group.create_task(backlog.feed(self._sets, (self.bookings.queue, self.places.queue)))

@@ -24,8 +24,8 @@ def _membership(cache: Cache, pod: Pod, reservation: Reservation | None) -> Memb
         return None
     start = pods.timestamp(reservation.slot.window_start)
     has_window = rsvset.times and rsvset.times.window(start)
-    window = (start, until.of_set(rsvset, start)) if has_window else (0, 0)
-    return Membership(rsvset.uid, reservation.queue, *window, pod.requires_reservation)
+    start, end = (start, until.of_set(rsvset, start)) if has_window else (0, 0)
+    return Membership(rsvset.uid, reservation.queue, start, end, pod.requires_reservation)
 
 
 def _owner_annotations(pod: Pod, reservation: Reservation, membership: Membership | None) -> Json:

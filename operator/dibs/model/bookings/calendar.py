@@ -13,7 +13,7 @@ from dibs.model import amounts, bounds, pods
 from dibs.model.amounts import Amounts
 from dibs.model.bookings.occupancy import Timelines
 from dibs.model.custom_resource import seconds
-from dibs.model.schedules import Span, Times
+from dibs.model.schedules import Span, Times, Window
 from dibs.model.sets import ReservationSet
 from dibs.model.terms import Term
 
@@ -44,6 +44,10 @@ class Entry(NamedTuple):
     repels: bool = False  # whether a template has required anti-affinity
     clashes: bool = False  # whether a later window does not fit
     tentative: bool = False  # whether its present or next window waits for pods that dibs may not evict
+
+    def next_window(self, now: float) -> Window | None:
+        """The present or next one that it has not given up."""
+        return self.times.window(max(now, self.times.after))
 
     @property
     def nodes(self) -> set[str]:
@@ -80,6 +84,7 @@ class Calendar:
         # What the controller has found out. A restart loses it, and works it out again.
         self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
         self.denied: dict[str, str] = {}  # by set: the window for which admission denied a member or its pod
+        self.crowded: dict[str, frozenset[str]] = {}  # by set: its nodes on which pods are in its way
         self.restored_at = 0.0  # when a request last came back from a backup
         self.answering = False  # whether requests wait for their answer. Less urgent writes wait for those
 
@@ -180,14 +185,14 @@ def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
         since=stored.since,
         times=times,
         total=total(rsvset, stored),
-        on_nodes=_on_nodes(nodes_at(plan, present), stored.shapes) if plan[1:] else parts[0].on_nodes,
+        on_nodes=on_nodes(nodes_at(plan, present), stored.shapes) if plan[1:] else parts[0].on_nodes,
         stretches=parts,
         lost=bool(stored.lost),
         namespace=namespace_of(rsvset),
         member_bytes=member_bytes(rsvset),
         repels=repels(rsvset),
         clashes=bool(stored.clash),
-        tentative=stored.waiting is not None,
+        tentative=stored.waiting is not None and rsvset.live,
     )
 
 
@@ -196,20 +201,21 @@ def stretches(times: Times, plan: Plan, shapes: Mapping[str, Amounts]) -> tuple[
     return tuple(
         Stretch(
             replace(times, after=start).cut(end) if start > times.after else times.cut(end),
-            _on_nodes(nodes, shapes),
+            on_nodes(nodes, shapes),
         )
         for (start, nodes), end in zip(plan, ends, strict=True)
         if end is None or end > times.after
     )
 
 
-def _on_nodes(nodes: Nodes, shapes: Mapping[str, Amounts]) -> dict[str, Amounts]:
-    on_nodes: dict[str, Amounts] = {}
+def on_nodes(nodes: Nodes, shapes: Mapping[str, Amounts]) -> dict[str, Amounts]:
+    """By node: what these members take."""
+    taken: dict[str, Amounts] = {}
     for task, counts in nodes.items():
         for node, members in counts.items():
             here = amounts.times(shapes.get(task, {}), members)
-            on_nodes[node] = pods.shared(amounts.total([on_nodes.get(node, {}), here]))
-    return on_nodes
+            taken[node] = pods.shared(amounts.total([taken.get(node, {}), here]))
+    return taken
 
 
 def namespace_of(rsvset: ReservationSet) -> str:

@@ -17,9 +17,6 @@ from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reas
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets import status as set_status
 
-# Pods in its way are looked for more often as its start nears.
-LOOK_SECONDS = 2, 300
-LOOKS_UNTIL_START = 20
 NO_ROOM_IN_TIME = "There was no room for it before its time was over"
 
 
@@ -92,11 +89,7 @@ def _next_look(booking: Booking, rsvset: ReservationSet | None, now: float) -> f
     times = rsvset.times if rsvset else booking.times
     if not (times and (window := times.window(now))):
         return times.deadline if times and times.deadline and times.deadline > now else math.inf
-    if rsvset is None or rsvset.ready or rsvset.ended:
-        return window.end
-    return min(
-        now + min(max((window.start - now) / LOOKS_UNTIL_START, LOOK_SECONDS[0]), LOOK_SECONDS[1]), window.end
-    )
+    return window.end
 
 
 def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> BookingStatus:
@@ -112,7 +105,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
     if answer.reason == Reason.EDIT_REFUSED and not over:
         said = [each for each in said if each.type != WARNING]
         said += conditions.warning(booking, {Reason.EDIT_REFUSED: answer.message}, now)
-    if rsvset and (why := blocked.warning(cache, rsvset, booking.namespace, now)):
+    if rsvset and (why := blocked.warning(cache, rsvset, now)):
         said.append(conditions.condition(booking, BLOCKED, why[0] is Reason.PODS_IN_THE_WAY, *why, now))
     queue = rsvset.queue if rsvset else limits.queue_of(cache, booking.namespace)
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)

@@ -3,8 +3,7 @@
 Several members may close one node, and they evict as late as grace periods allow.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterator, Sequence
 
 from dibs.model import (
     Amounts,
@@ -12,26 +11,19 @@ from dibs.model import (
     Node,
     Placeholder,
     Pod,
-    Reservation,
     ReservationInfo,
     ReservationSet,
     amounts,
 )
-from dibs.model.custom_resource import instant
+from dibs.model.custom_resource import LATEST, instant
 from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Delete, Evict, RequeueAt
-from dibs.scheduling.calendar import sites
-from dibs.scheduling.capacity import guard, room
+from dibs.scheduling.capacity import guard, room, tenants
 from dibs.scheduling.context import Context
-from dibs.scheduling.drain import blockers, closing, eviction
+from dibs.scheduling.drain import closing, eviction
 from dibs.scheduling.fit import daemon_sets, resources
 from dibs.scheduling.reservation import asks, moving
 from dibs.scheduling.sets.member_summary import MemberSummary
-
-# A pod is evicted this long before its grace period requires, to leave time for holding its room.
-MARGIN_SECONDS = 2
-# Besides its confirmed nodes, a member looks at so many others.
-SAMPLE = 200
 
 
 def closes(cache: Cache, info: ReservationInfo) -> bool:
@@ -54,8 +46,7 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
 
 def choose_node(cache: Cache, info: ReservationInfo, ctx: Context) -> str:
     """The node for the member to close, if any will do."""
-    stuck, first = _stuck(cache, info.reservation, ctx), next(_options(cache, info, ctx.now), "")
-    return (_clearable(cache, info, stuck, ctx.now) if first and stuck(first) else None) or first
+    return next(_options(cache, info, ctx.now), "")
 
 
 def _finds_no_room(cache: Cache, info: ReservationInfo) -> bool:
@@ -70,25 +61,13 @@ def can_close(cache: Cache, info: ReservationInfo, now: float) -> bool:
 
 
 def _options(cache: Cache, info: ReservationInfo, now: float) -> Iterator[str]:
-    """Its own node, the others that its task is confirmed on, and then any."""
+    """Its own node, and the others that its task is confirmed on. Only the calendar chooses any other."""
     member, node_filter = info.reservation, asks.NodeFilter(cache, info.reservation, now)
 
     def usable(name: str) -> bool:
         return name in cache.nodes and _usable(cache, info, cache.nodes[name], node_filter, now)
 
-    yield from filter(
-        usable, [membership.own_node(cache, member), *membership.confirmed_nodes(cache, member)]
-    )
-    yield from filter(usable, islice(sites.of(cache, member), SAMPLE))
-
-
-def _stuck(cache: Cache, member: Reservation, ctx: Context) -> Callable[[str], bool]:
-    test = blockers.stuck(cache, cache.sets[member.set], ctx.now)
-    return lambda node: test(node, room.shape(cache, member))
-
-
-def _clearable(cache: Cache, info: ReservationInfo, stuck: Callable[[str], bool], now: float) -> str | None:
-    return next((name for name in _options(cache, info, now) if not stuck(name)), None)
+    return filter(usable, [membership.own_node(cache, member), *membership.confirmed_nodes(cache, member)])
 
 
 def _usable(
@@ -119,13 +98,10 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
         """Nobody, as `evict` chooses for all of the set's members on the node."""
         if info.owners:  # They have carried over, so no other node would do.
             return []
-        node_filter, stuck = asks.NodeFilter(cache, member, now), _stuck(cache, member, ctx)
-        if not (asks.may_ask(cache, member) and _usable(cache, info, node, node_filter, now)):
-            return None
-        return None if stuck(node.name) and _clearable(cache, info, stuck, now) else []
+        is_planned = node.name in membership.confirmed_nodes(cache, member)
+        usable = is_planned and _usable(cache, info, node, asks.NodeFilter(cache, member, now), now)
+        return [] if usable and asks.may_ask(cache, member) else None
 
-    if bridge.replaces and info.node and (info.orphans or member.node != info.node.name):
-        return None  # Until its status has the new node, the bridge is the only record of a move.
     return closing.advance(cache, info, bridge, ctx, victims)
 
 
@@ -140,9 +116,9 @@ def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
         return None
     if not (found := _victims(cache, rsvset, info.node, ctx)):
         return None
-    first = max(found, key=lambda pod: pod.grace)
-    if ctx.now < (due := window.start - first.grace - MARGIN_SECONDS):
-        return RequeueAt(due)
+    first = min(found, key=lambda pod: pod.leave_by)
+    if ctx.now < first.leave_by:
+        return RequeueAt(first.leave_by)
     return Evict(first, member, f"a window that is booked from {instant(window.start)}")
 
 
@@ -159,12 +135,24 @@ def _victims(
     holding = {pod.holder for pod in occupants if pod.role}
     served = bridges[: bridges.index(_bridges(cache, rsvset, node)[-1]) + 1]
     needs = amounts.resources(amounts.load([bridge for bridge in served if bridge.holder not in holding]))
-    staying, evictable = eviction.for_window(cache, rsvset, ctx.now).divide(occupants, ctx.unevictable)
 
-    def fits(rest: list[Pod]) -> bool:
-        return not resources.lacking(needs, resources.free(node, staying + rest))
+    window = rsvset.times.window(ctx.now) if rsvset.times else None
+    rule, census = eviction.for_window(cache, rsvset, ctx.now), tenants.censuses(cache)[node.name]
+    ends = {tenant.pod.uid: tenant.end for tenant in tenants.among(cache, node.name, census.special, ctx.now)}
+    here = [pod for pod in occupants if not (window and ends.get(pod.uid, LATEST) <= window.start)]
+    spared = {pod.uid for pod in here if not pod.leave_by}.union(ctx.unevictable)
+    staying, evictable = rule.divide(here, spared)
 
-    return eviction.choose(cache, evictable, fits, going)
+    def choose(beside: list[Pod]) -> list[Pod] | None:
+        def fits(rest: list[Pod]) -> bool:
+            return not resources.lacking(needs, resources.free(node, beside + rest))
+
+        return eviction.choose(cache, evictable, fits, going)
+
+    # A pod with notice may have to go in the place of one that terminates too late.
+    slow = [pod for pod in here if pod.deleting and pod.uid in ends]
+    in_time = choose(staying + slow) if slow and window and ctx.now < window.start else None
+    return choose(staying) if in_time is None else in_time
 
 
 def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:

@@ -39,8 +39,8 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
         return Answer(False, stored.lapsed, f"None of its coming windows is booked yet. {stored.lost}")
     if stored.lost:
         return Answer(False, Reason.CAPACITY_LOST, f"It was confirmed, but no longer fits. {stored.lost}")
-    if stored.waiting:
-        return _tentative(rsvset, stored, stored.waiting)
+    if waiting := rsvset.waiting:
+        return _tentative(rsvset, stored, waiting)
     if rsvset.ended and rsvset.uid not in cache.calendar.entries:
         return Answer(True, Reason.AUTOSCALED if stored.nodes is None else Reason.CONFIRMED, OVER)
     what = "its windows" if rsvset.times and rsvset.times.recurs else "its window"

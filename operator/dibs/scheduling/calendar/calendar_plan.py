@@ -150,7 +150,10 @@ def _request(
         return answer
     stored = old.confirmation if old and edits.keeps_its_turn(cache, old, new, answer, now) else None
     since = stored.since if stored and not seniority.has_just_come_back(booking or new, now) else now
-    return Confirm(new, confirmation(cache, new, answer, since, end), before=answer.before)
+    renewed = confirmation(cache, new, answer, since, end)
+    if old and stored and edits.only_ends_later(old, new):
+        renewed = renewed.model_copy(update={"asked_at": stored.asked_at})
+    return Confirm(new, renewed, before=answer.before)
 
 
 def further_request(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:

@@ -1,6 +1,7 @@
 """The edit of a confirmed Booking or set: whether it asks for more, or leaves owners outside."""
 
 from collections import Counter
+from dataclasses import replace
 
 from dibs.model import Cache, ReservationSet, amounts, queues
 from dibs.model.bookings import calendar
@@ -37,6 +38,13 @@ def needs_no_more(cache: Cache, old: ReservationSet, new: ReservationSet, now: f
         return new.times.is_within(old.times, now)
     within = all(old.times.spans(*span) == [span] for span in horizon.spans_of(new.times, now))
     return within and after.starts_at >= before.starts_at
+
+
+def only_ends_later(old: ReservationSet, new: ReservationSet) -> bool:
+    """Whether the edit needs the same room from the same times on, so that the same pods came later."""
+    if not (old.schedule and new.schedule) or (_members(old), old.queue) != (_members(new), new.queue):
+        return False
+    return replace(new.schedule, duration=old.schedule.duration, at_end=old.schedule.at_end) == old.schedule
 
 
 def in_use(cache: Cache, old: ReservationSet, new: ReservationSet, now: float) -> str:

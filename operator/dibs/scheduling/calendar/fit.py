@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
+from functools import cache as cache_calls
 from functools import cached_property, partial
 from itertools import chain
 from typing import NamedTuple
@@ -15,7 +16,6 @@ from dibs.model.schedules import Span, clipped
 from dibs.scheduling.calendar.sites import Site, Sites
 from dibs.scheduling.capacity import neighbours, outages, room
 from dibs.scheduling.capacity.room import Room
-from dibs.scheduling.drain import blockers
 from dibs.scheduling.fit import gang
 from dibs.scheduling.fit.gang import Gang, GangTask, Placement
 
@@ -29,6 +29,7 @@ RECURRING_EFFORT = 100
 SHARING_EFFORT = 20
 
 Cost = Callable[[str, Sequence[Span]], tuple[float, ...]]  # of taking a node in these spans
+PodUses = Callable[[str], list[Use]]  # what pods take of a node
 
 
 class Short(NamedTuple):
@@ -41,6 +42,7 @@ class Fit:
     """For one set, while the cache stays as it is. `view` says whose room counts as taken.
 
     The `withheld` nodes count only for near windows. The set may be moving for another that is `asking`.
+    Pods count only as far as `pods` gives them.
     """
 
     def __init__(
@@ -51,6 +53,7 @@ class Fit:
         now: float,
         withheld: Collection[str] = (),
         asking: ReservationSet | None = None,
+        pods: PodUses | None = None,
     ) -> None:
         self.view, self.tasks = view, [Sites(cache, task) for task in rsvset.tasks if task.replicas]
         if self.tasks[1:]:  # The one with the least choice goes first.
@@ -58,7 +61,7 @@ class Fit:
         self.effort = 0  # so far, in looks at a node with single windows
         self._cache, self._uid, self._now, self._asking = cache, rsvset.uid, now, asking
         self._outages = outages.withholding(cache, withheld, now)
-        self._has_unevictable_pods = blockers.stuck(cache, rsvset, now)
+        self._pods = cache_calls(pods) if pods else None
         self._spans: Sequence[Span] = ()
         self._peaks: dict[Hashable, Amounts] = {}  # in those spans, by node and by its likeness
 
@@ -69,8 +72,13 @@ class Fit:
 
     @property
     def uses_on(self) -> Callable[[str, float, float], list[Use]]:
-        """Gives what is taken of a node between two times, with its outages."""
-        return self._with_outages if self._outages else self.view.on_node
+        """Gives what is taken of a node between two times, with its outages and pods."""
+        booked = self._with_outages if self._outages else self.view.on_node
+        if (pods := self._pods) is None:
+            return booked
+        return lambda name, start, end: (
+            booked(name, start, end) + occupancy.during(pods(name), [(start, end)])
+        )
 
     def _with_outages(self, name: str, start: float, end: float) -> list[Use]:
         uses = self.view.on_node(name, start, end)
@@ -134,6 +142,9 @@ class Fit:
 
     def _uses(self, name: str) -> list[Use]:
         """Enough of what is taken on the node in the spans to tell the most that is."""
+        return self._booked(name) + self._pods(name) if self._pods else self._booked(name)
+
+    def _booked(self, name: str) -> list[Use]:
         spans, timeline = self._spans, self._cache.calendar.nodes.get(name)
         if not ((timeline and timeline.recurring) or name in self._outages):
             uses = self.view.on_node(name, spans[0][0], spans[-1][1])
@@ -178,9 +189,8 @@ class Fit:
 
         def rank(offer: tuple[Site, int]) -> tuple[object, ...]:
             site, slots = offer
-            is_stuck = site.busy and self._has_unevictable_pods(site.name, sites.needs)
             first = cost(site.name, self._spans) if cost else site.name not in preferred
-            return first, site.troubled, is_stuck, site.wasteful, slots == site.slots, site.busy, slots
+            return first, site.troubled, site.wasteful, slots == site.slots, site.busy, slots
 
         return {site.name: slots for site, slots in (usable if lacking > 0 else sorted(usable, key=rank))}
 

@@ -13,7 +13,7 @@ from dibs.model.bookings import calendar, occupancy
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Span, clipped
 from dibs.scheduling.calendar import horizon, sites
-from dibs.scheduling.calendar.fit import Cost, Fit, Short
+from dibs.scheduling.calendar.fit import Cost, Fit, PodUses, Short
 from dibs.scheduling.capacity import outages, room, until
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.fit import node_rules, volumes
@@ -167,17 +167,19 @@ def has_room(
     view: Room,
     now: float,
     among: Container[str] | None = None,
+    pods: PodUses | None = None,
 ) -> bool:
     """Whether the entry has room on its nodes beside what `view` counts as booked.
 
-    With `among`, only on those nodes, and also beside what reservations hold there.
+    With `among`, only on those nodes, and also beside what reservations hold there, and these `pods`.
     """
     taken_by_others = view.booked if among is None else view.on_node
     rooms, outage_of = room.rooms(cache), outages.by_node(cache)
 
     def taken_on(name: str, start: float, end: float) -> list[occupancy.Use]:
         outage = outage_of.get(name)
-        return taken_by_others(name, start, end) + (outages.uses(outage, start, end, now) if outage else [])
+        taken = taken_by_others(name, start, end) + (pods(name) if pods else [])
+        return taken + (outages.uses(outage, start, end, now) if outage else [])
 
     for times, on_nodes in entry.stretches:
         within = occupancy.Spans(clipped(spans, times.after, times.deadline or spans[-1][1]))

@@ -8,6 +8,7 @@ backtracks over every choice of nodes. Both are bounded, so they can miss a plan
 
 from collections import Counter, deque
 from collections.abc import Callable, Collection, Iterator, Sequence
+from functools import partial
 from itertools import accumulate
 from typing import NamedTuple
 
@@ -20,10 +21,11 @@ from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import DAY, Span, Times, clipped
 from dibs.scheduling.calendar import alternatives, back_to_back, horizon, placing
 from dibs.scheduling.calendar.actions import Confirm
-from dibs.scheduling.calendar.fit import Fit
+from dibs.scheduling.calendar.fit import Fit, PodUses
 from dibs.scheduling.calendar.placing import Clash
 from dibs.scheduling.capacity import room, until
 from dibs.scheduling.capacity.room import Room
+from dibs.scheduling.drain.blockers import Crowd
 
 # A window counts as begun this long before its lead time, so that its move is stored by then.
 MARGIN_SECONDS = 5
@@ -53,14 +55,16 @@ def make_room(
     counts: Counts | None = None,
     preferred: Plan | None = None,
     withheld: Collection[str] = (),
+    pods: PodUses | None = None,
 ) -> Made | NoRoom:
     """Free nodes, or else nodes that moves can free. Others also move so that it gets the `preferred` ones.
 
     Entries that `counts` rejects are overlooked. The `withheld` nodes count only for near windows.
+    Of the pods, it counts `pods`. A firm window moves only to where it stays firm.
     """
     fixed = placing.held_on(cache, rsvset, now) if spans[0][0] <= now else {}
     request = _Request(rsvset, spans, fixed, placing.stored_plan(cache, rsvset.uid) or preferred or [])
-    fit = Fit(cache, rsvset, Room(cache, rsvset.uid, counts), now, withheld)
+    fit = Fit(cache, rsvset, Room(cache, rsvset.uid, counts), now, withheld, pods=pods)
     if not isinstance(clash := placing.place(fit, spans, fixed, request.preferred), Clash):
         if preferred and not fixed and not back_to_back.shares_nodes(clash, preferred):
             insisting = request._replace(preferred=preferred, insists=True)
@@ -68,7 +72,7 @@ def make_room(
         return Made(clash)
     reach = None
     if all(sites.slots >= sites.task.replicas for sites in fit.tasks):
-        search = _Search(cache, now, counts, withheld)
+        search = _Search(cache, now, counts, withheld, pods)
         if _cluster_has_room(cache, fit, clash.span, rsvset.uid) and (
             made := search.run(request) or (alternatives.has_few_nodes(fit) and search.backtrack(request))
         ):
@@ -146,8 +150,14 @@ class _Unmovable(Room):
 
 class _Search:
     def __init__(
-        self, cache: Cache, now: float, counts: Counts | None, withheld: Collection[str] = ()
+        self,
+        cache: Cache,
+        now: float,
+        counts: Counts | None,
+        withheld: Collection[str] = (),
+        pods: PodUses | None = None,
     ) -> None:
+        self._pods = pods
         self._cache, self._now, self._counts, self._withheld = cache, now, counts, withheld
         self._placements, self._effort = 0, 0
         self._anchored: set[str] = set()  # entries that have found no other place
@@ -232,7 +242,7 @@ class _Search:
         self._plans[request.rsvset.uid] = plan
         put(request.rsvset.uid, entry := _entry(self._cache, request, plan))
         bumped = []
-        for other in self._in_the_way(entry, request.spans):
+        for other in self._in_the_way(entry, request.spans, self._pods_for(request.rsvset)):
             put(other.rsvset.uid, None)
             bumped.append(other)
             start, end = self.reach or (LATEST, 0)
@@ -241,7 +251,7 @@ class _Search:
 
     def _fit(self, rsvset: ReservationSet) -> Fit:
         view = Room(self._cache, rsvset.uid, self._counts)
-        return Fit(self._cache, rsvset, view, self._now, self._withheld, self._asking)
+        return Fit(self._cache, rsvset, view, self._now, self._withheld, self._asking, self._pods_for(rsvset))
 
     def _place(self, request: _Request) -> Plan | None:
         cache, (rsvset, spans, fixed, preferred, insists) = self._cache, request
@@ -259,6 +269,16 @@ class _Search:
         if isinstance(plan, Clash) or (insists and not back_to_back.shares_nodes(plan, preferred)):
             return None
         return plan
+
+    def _pods_for(self, rsvset: ReservationSet) -> PodUses | None:
+        if rsvset is self._asking:
+            return self._pods
+        window = rsvset.times.window(self._now) if rsvset.times else None
+        if not (window and rsvset.schedule) or (rsvset.waiting and rsvset.waiting.count):
+            return None
+        return partial(
+            Crowd(self._cache, rsvset, window, rsvset.schedule.lead, self._now).uses, evicting=True
+        )
 
     def _can_move(self, use: Use) -> bool:
         if use.key in self._plans or use.key in self._anchored:
@@ -298,7 +318,9 @@ class _Search:
         entries = [self._cache.calendar.entries[key] for key in self._keys_on(node, spans)]
         return len(entries), sum(len(entry.on_nodes) for entry in entries)
 
-    def _in_the_way(self, placed: Entry, placed_spans: Sequence[Span]) -> Iterator[_Request]:
+    def _in_the_way(
+        self, placed: Entry, placed_spans: Sequence[Span], pods: PodUses | None
+    ) -> Iterator[_Request]:
         """The entries that have no room beside the one that was placed, newest first.
 
         The caller takes each out of the calendar before the next is judged.
@@ -310,7 +332,7 @@ class _Search:
             entry, rsvset, plan = entries[key], cache.sets[key], placing.stored_plan(cache, key)
             spans = clipped(horizon.spans_of(entry.times, now), now, self._movable[key][1])
             if spans and not placing.has_room(
-                cache, entry, spans, Room(cache, key, self._counts), now, nodes
+                cache, entry, spans, Room(cache, key, self._counts), now, nodes, pods
             ):
                 has_begun = spans[0][0] <= now + MARGIN_SECONDS
                 yield _Request(rsvset, spans, nodes_at(plan, now) if has_begun else {}, plan)

@@ -10,7 +10,7 @@ from dibs.model.custom_resource import LATEST, instant
 from dibs.model.devices import stock
 from dibs.model.queues import Admission
 from dibs.model.schedules import Span
-from dibs.scheduling.capacity import excesses, room, until
+from dibs.scheduling.capacity import excesses, room, tenants, until
 from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.fit.reasons import UnfitReason
 
@@ -25,12 +25,35 @@ def unfit_reason(
     """Why the reservation may not have this node for so long. The reservations in `own` do not count."""
     if node.name not in cache.calendar.nodes:
         return None
-    held = (
+    held = [
         use
         for other, use in room.held(cache, node)
         if other is None or (other.uid not in own and came_first(cache, other, reservation))
+    ]
+    if clash := _first_clash(cache, reservation, node, span, held, {}):
+        return _reason(BOOKED, clash)
+    return _reason(
+        "booked as far as its pods leave room", _clash_beside_pods(cache, reservation, node, span, held)
     )
-    return _reason(BOOKED, _first_clash(cache, reservation, node, span, held, {}))
+
+
+def _clash_beside_pods(
+    cache: Cache, reservation: Reservation, node: Node, span: Span, held: list[Use]
+) -> tuple[float, str] | None:
+    """From when a firm window that holds nothing here yet needs the room that the node's pods leave."""
+    key, rsvset = reservation.set or reservation.uid, cache.sets.get(reservation.set)
+    waits_here = rsvset and rsvset.waiting and node.name in rsvset.waiting.nodes
+    is_planned = cache.calendar.stands(key) and node.name in cache.calendar.entries[key].on_nodes
+    if reservation.node == node.name or (is_planned and not waits_here):
+        return None
+    view, holding = room.Room(cache, key, lambda e: not (e.lost or e.tentative)), {use.key for use in held}
+    if not (firm := [use for use in view.booked(node.name, *span) if use.key not in holding]):
+        return None
+    pods = tenants.among(cache, node.name, tenants.censuses(cache)[node.name].pods, span[0])
+    others = [*held, *(tenant.use for tenant in pods)]
+    return excesses.first_clash(
+        room.rooms(cache)[node.name], firm, others, room.shape(cache, reservation), span
+    )
 
 
 def overflow(

@@ -1,16 +1,25 @@
-"""The pods that stand in a confirmed set's way, as it may not evict them."""
+"""The pods in the way of a confirmed window: which of them dibs may evict and when, and which stay."""
 
+import math
 from collections.abc import Callable, Iterable, Sequence
 from heapq import nsmallest
+from typing import NamedTuple
 
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
-from dibs.scheduling.capacity import room, until
+from dibs.model.bookings import occupancy
+from dibs.model.bookings.occupancy import Use
+from dibs.model.custom_resource import LATEST
+from dibs.model.schedules import Span, Window
+from dibs.scheduling.capacity import room, tenants
+from dibs.scheduling.capacity.room import Room
+from dibs.scheduling.capacity.tenants import LATE_SECONDS, Tenant
+from dibs.scheduling.context import SETTLE_SECONDS
 from dibs.scheduling.drain import eviction
-from dibs.scheduling.drain.eviction import Rule
-from dibs.scheduling.fit import daemon_sets
 
 MOST_NAMED = 10
 OTHERS = "pods of other namespaces"
+# A pod is evicted this long before its grace period requires, to leave time for holding its room.
+MARGIN_SECONDS = 2
 
 
 def named(pods: Iterable[Pod], namespace: str) -> list[str]:
@@ -27,51 +36,160 @@ def listed(titles: Sequence[str], count: int, namespace: str) -> str:
     return ", ".join([*own, f"{count - len(own)} more"] if count > len(own) else own)
 
 
-def staying(rule: Rule, node: str, room_beside: Callable[[list[Pod]], bool], going: list[Pod]) -> list[Pod]:
-    """The pods that the calendar has not counted, and that are left after all that the rule allows.
+class Clearing(NamedTuple):
+    """How a window gets its room on one node."""
 
-    Where budgets matter, the victims are added to `going`, which the next node must allow for.
-    """
-    cache = rule.cache
-    strangers = (pod for pod in cache.pods.on_node[node].values() if not (pod.role or pod.permanent))
-    strangers = (pod for pod in strangers if not until.is_as_good_as_gone(cache, pod, rule.now))
-    fixed, evictable = rule.divide(p for p in strangers if not eviction.has_reserved_room(cache, p, rule.now))
-    budgets = cache.budgets.near(evictable)
-    if not (guarded := [pod for pod in evictable if any(budget.covers(pod) for budget in budgets)]):
-        return fixed
-    if (chosen := eviction.choose(cache, evictable, lambda rest: room_beside(fixed + rest), going)) is None:
-        return fixed + guarded
-    going += chosen
-    return fixed
+    victims: Sequence[Tenant] = ()
+    blockers: Sequence[Tenant] = ()  # they stay, or go too late. Without any, the window starts on time
 
 
-def lasting(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[Pod], bool]:
-    """Whether a pod's reservation lasts into the set's window. It may have been extended since the yes."""
-    window = rsvset.times.window(now) if rsvset.times else None
+class Crowd:
+    """The pods as one window of a set meets them, while the cache stays as it is."""
 
-    def test(pod: Pod) -> bool:
-        its = cache.reservations.get(pod.reservation)
-        if not (window and its and its.live) or its.set == rsvset.uid or cache.calendar.stands(its.set):
-            return False
-        return not pod.deleting and until.of_reservation(cache, its) > window.start
+    def __init__(self, cache: Cache, rsvset: ReservationSet, window: Window, lead: float, now: float) -> None:
+        self.rule, self.window = eviction.for_window(cache, rsvset, now), window
+        self._cache, self._rsvset, self._lead, self._now = cache, rsvset, lead, now
+        self._start = max(window.start, min(self.rule.asked_at, now))
+        self._censuses = tenants.censuses(cache)
 
-    return test
+    def in_the_way(self, node: str, pods: Iterable[Pod] | None = None) -> list[Tenant]:
+        """Those of these pods, or of all on the node, that would still be there in the window."""
+        if pods is None:
+            pods = self._censuses[node].pods if node in self._censuses else ()
+        return [
+            tenant
+            for tenant in tenants.among(self._cache, node, pods, self._now)
+            if tenant.end > self._start and tenant.begin < self.window.end and not self._takes_in(tenant)
+        ]
+
+    def _takes_in(self, tenant: Tenant) -> bool:
+        """Whether an owner carries over into this window. Its seat can be told only once the set exists."""
+        if self._rsvset.uid in self._cache.sets:
+            return tenant.next_set == self._rsvset.uid
+        follows = (
+            tenant.pod.membership and self.window.start - self._lead <= tenant.begin <= self.window.start
+        )
+        return bool(follows) and self.rule.is_own(tenant.pod)
+
+    def leave_by(self, tenant: Tenant) -> float | None:
+        """When dibs would evict the tenant. None if it may not, or if that would gain the window nothing."""
+        pod, start = tenant.pod, self.window.start
+        if pod.deleting or not self.rule.allows_once_unreserved(pod):
+            return None
+        notice = self.rule.notice(pod)
+        earliest = min(pod.leave_by or LATEST, math.ceil(self._now + notice) if notice else int(self._now))
+        due = int(max(start - pod.grace - MARGIN_SECONDS, start - self._lead + SETTLE_SECONDS))
+        time = max(due, earliest, math.ceil(tenant.begin))
+        return time if self._gone_at(tenant, time) < min(tenant.end, self.window.end - LATE_SECONDS) else None
+
+    def _gone_at(self, tenant: Tenant, evicted_at: float) -> float:
+        """An eviction that is due counts as made for a second."""
+        return max(evicted_at, self._now - 1) + tenant.pod.grace - LATE_SECONDS
+
+    def leaves_in_time(self, tenant: Tenant) -> bool:
+        return (time := self.leave_by(tenant)) is not None and self._gone_at(tenant, time) <= self._start
+
+    def uses(self, node: str, evicting: bool) -> list[Use]:
+        """What pods take of the node in the window, less those that are gone in time if it is `evicting`."""
+        if (census := self._censuses.get(node)) is None or not census.pods:
+            return []
+        if not evicting or self.rule.spares_all_bound_by(census.last_bound):
+            lasting, here = census.lasting, self.in_the_way(node, census.special)
+        else:
+            lasting, here = [], self.in_the_way(node)
+        going = self._within_budgets(filter(self.leaves_in_time, here)) if evicting else set()
+        return [*lasting, *(tenant.use for tenant in here if tenant.pod.uid not in going)]
+
+    def uses_for_later_starts(self, node: str) -> list[Use]:
+        """The same for any later start: a use overlaps the lead time of each window that its pod blocks."""
+        if (census := self._censuses.get(node)) is None or not census.pods:
+            return []
+        spares_all = self.rule.spares_all_bound_by(census.last_bound)
+        here = tenants.among(self._cache, node, census.special if spares_all else census.pods, self._now)
+        going = self._within_budgets(
+            tenant
+            for tenant in here
+            if tenant.pod.grace + SETTLE_SECONDS <= self._lead + LATE_SECONDS
+            and self.rule.allows_once_unreserved(tenant.pod)
+        )
+        minute = math.ceil(self._now / 60) * 60  # The offer would otherwise change with each second.
+        uses = list(census.lasting if spares_all else ())
+        for pod, amount, begin, end, _ in here:
+            if pod.uid in going:
+                end = min(end, max(begin, minute + self.rule.notice(pod)) + pod.grace)
+            if (end := end if end == LATEST else math.ceil(end) - self._lead) > begin:
+                uses.append(Use(begin, end, amount, pod.uid))
+        return uses
+
+    def _within_budgets(self, evictable: Iterable[Tenant]) -> set[str]:
+        pods = [tenant.pod for tenant in evictable]
+        budgets = self._cache.budgets.near(pods)
+        spared = {pod.uid for budget in budgets for pod in [*filter(budget.covers, pods)][budget.allowed :]}
+        return {pod.uid for pod in pods} - spared
+
+    def clear(
+        self, node: str, needs: Amounts, taken: list[Use], here: list[Tenant], going: Sequence[Pod]
+    ) -> Clearing:
+        """For so much room beside what is `taken`. `going` are victims elsewhere, which share budgets."""
+        whole = room.rooms(self._cache).get(node, {})
+        span = [(max(self._start, self._now), max(self.window.end, self._now + 1))]
+        taken = occupancy.during(taken, span)
+
+        def peak(staying: Iterable[Tenant]) -> Amounts:
+            return occupancy.peak([*taken, *(tenant.use._replace(end=LATEST) for tenant in staying)])
+
+        def fits(staying: Iterable[Tenant]) -> bool:
+            return bool(room.how_many(whole, peak(staying), needs))
+
+        if fits(here) or not fits([]):  # In the second case it is not pods that are in its way.
+            return Clearing()
+        if (victims := self._choose(here, self.leaves_in_time, fits, going)) is not None:
+            return Clearing(victims)
+        # The window is late anyway, so nobody goes in the place of a pod that is terminating.
+        lasting = [tenant for tenant in here if not (tenant.pod.deleting and tenant.end < self.window.end)]
+        late = self._choose(lasting, lambda tenant: self.leave_by(tenant) is not None, fits, going)
+        staying = [tenant for tenant in here if not self.leaves_in_time(tenant)]
+        if fits(staying):
+            budgets = self._cache.budgets.near(tenant.pod for tenant in here)
+            staying = [t for t in here if t in staying or any(budget.covers(t.pod) for budget in budgets)]
+        most = peak(staying)
+        short = {name for name, value in needs.items() if not room.how_many(whole, most, {name: value})}
+        culprits = [tenant for tenant in staying if not short.isdisjoint(tenant.amount)]
+        if late is not None:
+            culprits = [tenant for tenant in culprits if tenant in late or tenant.pod.deleting] or culprits
+        return Clearing(late or (), culprits or staying)
+
+    def _choose(
+        self,
+        here: list[Tenant],
+        may_go: Callable[[Tenant], bool],
+        fits: Callable[[Iterable[Tenant]], bool],
+        going: Sequence[Pod],
+    ) -> list[Tenant] | None:
+        evictable = {tenant.pod.uid: tenant for tenant in here if may_go(tenant)}
+        staying = [tenant for tenant in here if tenant.pod.uid not in evictable]
+        pods = [tenant.pod for tenant in evictable.values()]
+        chosen = eviction.choose(
+            self._cache, pods, lambda rest: fits([*staying, *(evictable[pod.uid] for pod in rest)]), going
+        )
+        return None if chosen is None else [evictable[pod.uid] for pod in chosen]
 
 
-def stuck(cache: Cache, rsvset: ReservationSet, now: float) -> Callable[[str, Amounts], bool]:
-    """For a set that may evict: whether pods that it may not leave a node without room for so much."""
-    rule, lasts = eviction.for_window(cache, rsvset, now), lasting(cache, rsvset, now)
-    if rule.highest is None:
-        return lambda *_: False
+def with_notice(cache: Cache, but_on: Iterable[str]) -> list[Pod]:
+    """The pods on other nodes that dibs is going to evict, if there is any budget for them to use up."""
+    nodes = set(cache.pods.noticed) - set(but_on) if cache.budgets else ()
+    return [pod for node in nodes for pod in cache.pods.noticed[node].values()]
 
-    def test(node: str, needs: Amounts) -> bool:
-        owners = [*filter(lasts, cache.pods.on_node[node].values())]
 
-        def room_beside(pods: list[Pod]) -> bool:
-            whole = daemon_sets.room(cache, cache.nodes[node])
-            return bool(room.how_many(whole, amounts.load(owners + pods), needs))
+def taken(cache: Cache, view: Room, node: str, span: Span) -> list[Use]:
+    """What `view` counts as booked on the node, and what else has room there and does not only ask for it."""
+    held = room.held(cache, cache.nodes[node])
+    kept = [use for holder, use in held if holder is None or cache.info(holder.uid).has_room]
+    return view.booked(node, *span) + view.beyond_booked(node, kept, span[0])
 
-        left = staying(rule, node, room_beside, [])
-        return bool(owners or left) and not room_beside(left)
 
-    return test
+def is_held(cache: Cache, uid: str, node: str, needs: Amounts) -> bool:
+    """Whether the set's members and their owners have so much of the node already."""
+    own = [(holder, use) for holder, use in room.held(cache, cache.nodes[node]) if use.key == uid]
+    held = (use.amount for holder, use in own if holder is None or not cache.info(holder.uid).shortfall)
+    return not amounts.subtract(needs, amounts.total(held))

@@ -4,11 +4,17 @@ from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple
 
 from dibs.api import Role, names
-from dibs.model import Cache, Pod, Reservation, ReservationSet
+from dibs.api.reservation_queue import Evict
+from dibs.model import Cache, Pod, Reservation, ReservationSet, queues
 from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.fit import victims
 from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
+
+# Under evict: Any, a pod that was there first gets so much notice unless its queue says otherwise.
+MIN_NOTICE_SECONDS = 600
+# The controllers whose pods cluster-autoscaler evicts by default.
+REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
 
 
 class Rule(NamedTuple):
@@ -18,15 +24,40 @@ class Rule(NamedTuple):
     now: float
     highest: int | None  # the highest priority of a victim. None if nobody may be evicted
     window_of: ReservationSet | None = None
+    asked_at: float = 0  # pods that were bound until then were there first
+    min_notice: float = 0  # for those
+    highest_latecomer: int | None = None  # under evict: Later, the highest priority of one that came later
 
     def allows(self, pod: Pod) -> bool:
         """Whether the pod may be a victim, as far as no budget forbids that."""
-        if self.highest is None or pod.priority > self.highest or pod.permanent:
+        return self.allows_once_unreserved(pod) and not has_reserved_room(self.cache, pod, self.now)
+
+    def allows_once_unreserved(self, pod: Pod) -> bool:
+        """The same, for the time after its reservation or window."""
+        if self.highest is None or pod.priority > self.highest or pod.permanent or is_protected(pod):
             return False
         # The calendar has counted every hold, and a pod that could be an owner is not in its own team's way.
-        if self.window_of and (pod.role or any(rule.matches(pod) for rule in self.window_of.rules)):
+        if self.window_of and (pod.role or self.is_own(pod)):
             return False
-        return not is_protected(self.cache, pod, self.now)
+        if self.highest_latecomer is None or _asked_for_a_window(pod):
+            return True
+        return (
+            pod.priority <= self.highest_latecomer and self._came_later(pod) and is_replaced(self.cache, pod)
+        )
+
+    def is_own(self, pod: Pod) -> bool:
+        return self.window_of is not None and any(rule.matches(pod) for rule in self.window_of.rules)
+
+    def notice(self, pod: Pod) -> float:
+        """The least time between the pod's notice and its eviction."""
+        return 0 if self._came_later(pod) or _asked_for_a_window(pod) else self.min_notice
+
+    def spares_all_bound_by(self, time: float) -> bool:
+        """Whether no pod may be evicted that was bound by this time and is no owner."""
+        return self.highest is None or (self.highest_latecomer is not None and time <= self.asked_at)
+
+    def _came_later(self, pod: Pod) -> bool:
+        return (pod.bound_at or pod.created) > self.asked_at
 
     def frees_its_room(self, pod: Pod) -> bool:
         """Whether the pod is leaving. An owner's room returns to its reservation, unless that is booked."""
@@ -48,10 +79,41 @@ def for_reservation(cache: Cache, reservation: Reservation, now: float) -> Rule:
 
 def for_window(cache: Cache, rsvset: ReservationSet, now: float) -> Rule:
     """A Booking or scheduled set needs no priority, and evicts up to its queue's maxPriority."""
-    if not all(_may_preempt(cache, task.member) for task in rsvset.tasks):
-        return Rule(cache, now, None, rsvset)
+    asked_at = (rsvset.confirmation and rsvset.confirmation.asked_at) or now
+    mode = evict_mode(cache, rsvset.queue)
+    if mode == "Never" or any(_never_preempts(cache, task.member) for task in rsvset.tasks):
+        return Rule(cache, now, None, rsvset, asked_at)
     limit, below_system = quota.max_priority(cache, rsvset), names.HIGHEST_PRIORITY - 1
-    return Rule(cache, now, min(limit.priority, below_system) if limit else below_system, rsvset)
+    highest = min(limit.priority, below_system) if limit else below_system
+    if mode == "Later":
+        return Rule(cache, now, highest, rsvset, asked_at, highest_latecomer=highest if limit else 0)
+    return Rule(cache, now, highest, rsvset, asked_at, min_notice(cache, rsvset.queue))
+
+
+def evict_mode(cache: Cache, queue: str) -> Evict:
+    """The queue's spec.evict, as it inherits it or by default. A set may have no queue."""
+    if stated := queues.ancestors(cache.queues, queue).evict:
+        return stated
+    return "Any" if cache.config.preemption_enabled else "Later" if queue else "Never"
+
+
+def min_notice(cache: Cache, queue: str) -> float:
+    stated = queues.ancestors(cache.queues, queue).min_notice
+    return stated if stated is not None else MIN_NOTICE_SECONDS if queue else 0
+
+
+def is_replaced(cache: Cache, pod: Pod) -> bool:
+    """Whether a controller would replace the pod, and the pod does not ask to be left alone."""
+    controller = next((reference for reference in pod.controllers if reference.controller), None)
+    if controller is None or pod.safe_to_evict is not None:
+        return bool(controller and pod.safe_to_evict)
+    job = cache.jobs.get(f"{pod.namespace}/{controller.name}") if controller.kind == "Job" else None
+    is_built_in = controller.kind in REPLACING and controller.api_version in ("v1", "apps/v1", "batch/v1")
+    return is_built_in and (job is None or job.replaces_evicted)
+
+
+def _asked_for_a_window(pod: Pod) -> bool:
+    return bool(pod.membership and pod.membership.end and pod.membership.asked)
 
 
 def entitled(cache: Cache, reservation: Reservation) -> bool:
@@ -62,21 +124,22 @@ def entitled(cache: Cache, reservation: Reservation) -> bool:
         return False
     name = spec.get("priorityClassName")
     has_priority = name in cache.priority_classes if name else spec.get("priority") is not None
-    return has_priority and _may_preempt(cache, reservation)
+    return has_priority and cache.config.preemption_enabled and not _never_preempts(cache, reservation)
 
 
-def _may_preempt(cache: Cache, reservation: Reservation) -> bool:
-    named = cache.priority_classes.get(reservation.template.spec.get("priorityClassName", ""))
-    return victims.may_preempt(cache, reservation.template) and (named is None or named.preempts)
+def _never_preempts(cache: Cache, reservation: Reservation) -> bool:
+    spec = reservation.template.spec
+    named = cache.priority_classes.get(spec.get("priorityClassName", ""))
+    return spec.get("preemptionPolicy") == "Never" or (named is not None and not named.preempts)
 
 
-def is_protected(cache: Cache, pod: Pod, now: float) -> bool:
-    """Whether the pod is no victim at any priority."""
+def is_protected(pod: Pod) -> bool:
+    """Whether the pod is no victim at any priority, even with no reservation."""
     if pod.role:
         return pod.role is Role.BRIDGE
     # An owner's protection ends with its window, a moment before dibs has marked the pod.
     by_class = pod.protected and not (pod.membership and pod.membership.end)
-    return by_class or victims.shielded(pod) or has_reserved_room(cache, pod, now)
+    return by_class or victims.shielded(pod)
 
 
 def has_reserved_room(cache: Cache, pod: Pod, now: float) -> bool:

@@ -20,8 +20,8 @@ def choose(
     """The victims among `pods`, or None if there is no way. `fits` tells whether these may all stay.
 
     As in kube-scheduler, all of lower priority are taken out, and as many as possible put back: first
-    those that a budget cannot spare, then the more important, then the smaller. Unlike there, no budget
-    is ever broken.
+    those that a budget cannot spare, then the more important, those without notice, the smaller and the
+    older. Unlike there, no budget is ever broken.
     """
     # The Eviction API refuses a pod that has two budgets.
     eligible = [pod for pod in pods if pod.priority < priority and sum(b.covers(pod) for b in budgets) < 2]
@@ -33,8 +33,9 @@ def choose(
         name: max(p.requests.get(name, 0) for p in eligible) for pod in eligible for name in pod.requests
     }
 
-    def dispensable(pod: Pod) -> tuple[int, float, str]:
-        return pod.priority, -sum(value / largest[name] for name, value in pod.requests.items()), pod.uid
+    def dispensable(pod: Pod) -> tuple[int, bool, float, float, str]:
+        size = sum(value / largest[name] for name, value in pod.requests.items())
+        return pod.priority, not pod.leave_by, -size, -(pod.bound_at or pod.created), pod.uid
 
     eligible.sort(key=dispensable)
     needed = _beyond(budgets, eligible)

@@ -66,7 +66,10 @@ def _harmless(cache: Cache, node: str, priority: int) -> bool:
     # kube-scheduler must not pick a protected pod, and cannot pick one that has the class of owners.
     # A scan outlives the moment, so an owner that had a window counts as being within it.
     weaker = (pod for pod in cache.pods.on_node[node].values() if pod.priority < priority)
-    return not any(pod.has_owner_class or eviction.is_protected(cache, pod, 0) for pod in weaker)
+    return not any(
+        pod.has_owner_class or eviction.is_protected(pod) or eviction.has_reserved_room(cache, pod, 0)
+        for pod in weaker
+    )
 
 
 def _nominees(cache: Cache, node: Node, priority: int) -> list[Pod]:

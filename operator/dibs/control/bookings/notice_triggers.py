@@ -1,0 +1,57 @@
+"""Which change in the cache concerns the pods in a window's way, and their notices."""
+
+from dataclasses import dataclass
+
+from dibs.control.bookings.calendar import CalendarController
+from dibs.control.workqueue import WorkQueue
+from dibs.model import Cache, Pod
+from dibs.model.bookings.calendar import Entry
+from dibs.model.classes import Budget
+from dibs.model.store import latest
+
+
+@dataclass
+class NoticeTriggers:
+    cache: Cache
+    calendar: CalendarController
+    notices: WorkQueue
+    sets: WorkQueue
+    holders: WorkQueue
+
+    def listen(self) -> None:
+        self.cache.pods.listeners.append(self._pod_changed)
+        self.cache.budgets.listeners.append(self._budget_changed)
+        self.cache.calendar.listeners.append(self._entry_changed)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        cache, pod = self.cache, latest(old, new)
+        if not pod.node or _for_windows(old) == _for_windows(new):
+            return
+        self.calendar.note_crowd(pod.node)
+        if cache.pods.noticed[pod.node]:
+            self.notices.enqueue(pod.node)
+        if (old and old.leave_by) != (new and new.leave_by):
+            for bridge in cache.pods.bridges[pod.node].values():
+                if (member := cache.reservations.get(bridge.holder)) and member.set:
+                    self.holders.enqueue(member.uid)
+                    self.sets.enqueue(member.set)
+
+    def _budget_changed(self, old: Budget | None, new: Budget | None) -> None:
+        if (old and (old.selector, old.allowed)) != (new and (new.selector, new.allowed)):
+            self.calendar.note_crowd()
+
+    def _entry_changed(self, key: str, old: Entry | None, new: Entry | None) -> None:
+        if new is None:
+            self.cache.calendar.crowded.pop(key, None)
+        for node in old.nodes if old else ():
+            if self.cache.pods.noticed[node]:
+                self.notices.enqueue(node)
+            if self.cache.pods.on_node[node]:  # Another window may have waited beside this one.
+                self.calendar.note_crowd(node)
+
+
+def _for_windows(pod: Pod | None) -> object:
+    if pod is None or pod.finished or not pod.node:
+        return None
+    stay = pod.ends_at, pod.safe_to_evict, pod.leave_by, pod.lapse, pod.membership
+    return pod.requests, pod.labels, pod.controllers, stay

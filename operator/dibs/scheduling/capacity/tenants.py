@@ -1,0 +1,105 @@
+"""The users' pods on a node, in the time for which no reservation or window stands for them."""
+
+from collections.abc import Iterable, Mapping
+from functools import cached_property
+from typing import NamedTuple
+
+from dibs.model import Amounts, Cache, Pod, amounts
+from dibs.model.bookings.occupancy import Use
+from dibs.model.custom_resource import LATEST
+from dibs.scheduling.capacity import room, successors, until
+
+# A window is on time if the last pod in its way is told to be gone no later than this after its start.
+LATE_SECONDS = 3
+# A pod that is still there so long after its end may stay for ever, as under a finalizer.
+STUCK_SECONDS = 60
+
+
+class Tenant(NamedTuple):
+    pod: Pod
+    amount: Amounts
+    begin: float  # the end of its reservation or window, or 0
+    end: float  # it is in the way of a window that starts before this, unless dibs evicts it for that
+    next_set: str = ""  # the set that it carries over into
+
+    @property
+    def use(self) -> Use:
+        return Use(self.begin, self.end, self.amount, self.pod.uid)
+
+
+class Census:
+    """The users' pods of one node, with one sum for the many that belong nowhere and have no known end."""
+
+    def __init__(self, cache: Cache, node: str) -> None:
+        self._cache, self._node = cache, node
+
+    @cached_property
+    def pods(self) -> list[Pod]:
+        return [p for p in self._cache.pods.on_node[self._node].values() if not (p.role or p.permanent)]
+
+    @cached_property
+    def ordinary(self) -> list[Pod]:
+        return [pod for pod in self.pods if not (pod.holder or pod.ends_at)]
+
+    @cached_property
+    def special(self) -> list[Pod]:
+        return [pod for pod in self.pods if pod.holder or pod.ends_at]
+
+    @cached_property
+    def lasting(self) -> list[Use]:
+        """What the ordinary pods take."""
+        total = amounts.total(room.taken_by(self._cache, pod) for pod in self.ordinary)
+        return [Use(0, LATEST, total, "")] if total else []
+
+    @cached_property
+    def last_bound(self) -> float:
+        """When the newest ordinary pod came."""
+        return max((pod.bound_at or pod.created for pod in self.ordinary), default=0)
+
+
+def censuses(cache: Cache) -> Mapping[str, Census]:
+    return cache.scans.of("census", lambda node: Census(cache, node.name), at_once=True)
+
+
+def among(cache: Cache, node: str, pods: Iterable[Pod], now: float) -> list[Tenant]:
+    """These pods of the node as tenants."""
+    pods, coming = list(pods), {}
+    if any(pod.membership for pod in pods):
+        coming = {pod.uid: seat.rsvset for seat in successors.seats(cache, node, now) for pod in seat.coming}
+    tenants = []
+    for pod in pods:
+        begin, end = _counted_until(cache, pod), _own_end(pod, now)
+        if successor := coming.get(pod.uid):
+            begin = until.of_set(successor, begin)
+        elif _is_evicted_at_its_end(cache, pod):
+            end = min(end, max(until.of_owner(cache, pod), now) + pod.grace - LATE_SECONDS)
+        if begin < end:
+            tenants.append(
+                Tenant(pod, room.taken_by(cache, pod), begin, end, successor.uid if successor else "")
+            )
+    return tenants
+
+
+def _counted_until(cache: Cache, pod: Pod) -> float:
+    """Until when `room.held` or the calendar counts the pod."""
+    reservation = cache.reservations.get(pod.reservation)
+    if reservation and reservation.live:
+        return until.on_node(cache, reservation, pod.node)
+    joined = pod.membership
+    return until.of_owner(cache, pod) if joined and joined.end and joined.set in cache.sets else 0
+
+
+def _own_end(pod: Pod, now: float) -> float:
+    if not pod.ends_at or now > pod.ends_at + STUCK_SECONDS:
+        return LATEST
+    return max(pod.ends_at, now) - LATE_SECONDS * pod.deleting
+
+
+def _is_evicted_at_its_end(cache: Cache, pod: Pod) -> bool:
+    """Whether atEnd: Evict applies to the pod, and its budgets can spare all the owners of its window."""
+    joined = pod.membership
+    if pod.deleting or not (joined and joined.end and until.evicts(cache, joined.set, joined.queue)):
+        return False
+    budgets = [budget for budget in cache.budgets.near([pod]) if budget.covers(pod)]
+    owners = (other for other in cache.pods.of_set[joined.set].values() if not other.deleting)
+    return not budgets or (len(budgets) == 1 and sum(map(budgets[0].covers, owners)) <= budgets[0].allowed)
