@@ -96,6 +96,8 @@ class Booked:
                 return first
 
     def _timed(self, raw: dict, outcome: str) -> float:
+        # With a template of its own, no window moves only so that pods can carry over into the request.
+        raw["spec"]["tasks"][0]["template"]["metadata"] = {"labels": {"app": "new"}}
         self.cache.bookings.take(raw)
         began = time.perf_counter()
         action = calendar_plan.next_action(self.cache, raw["metadata"]["uid"], NOW)

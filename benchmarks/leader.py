@@ -24,6 +24,8 @@ def _answer(booking: Json) -> Json | None:
 def _one_run(calendar: FullCalendar, nodes: int) -> Result:
     schedule = {"startsAt": instant(calendar.start(72)), "duration": "8h"}
     manifest, path = fake_bookings.request(NAMESPACE, NAME, 2, schedule), kinds.BOOKINGS.path(NAMESPACE, NAME)
+    # With a template of its own, no window moves only so that pods can carry over into the request.
+    manifest["spec"]["tasks"][0]["template"]["metadata"] = {"labels": {"app": NAME}}
     with fake_rig.start((nodes, nodes * PODS_PER_NODE, 0), calendar.objects) as rig:
         began, cpu_before = time.monotonic(), usage.cpu_seconds(rig.operator.pid)
         rig.call("POST", kinds.BOOKINGS.path(NAMESPACE), manifest)

@@ -8,6 +8,8 @@ TICK = 0.0001
 # A timer that is set again and again for about the same delay is a routine look, from its first repeat on.
 # One with a short delay may be a retry that is worth waiting for, so it has more repeats.
 LONGEST_ROUTINE, SHORT_SECONDS, SHORT_REPEATS = 3600, 20, 8
+# The rounds are counted anew after so many seconds, as a retry every minute adds up over a week.
+COUNTED_SECONDS = 12 * 3600
 
 
 class Restless(Exception):
@@ -23,6 +25,7 @@ class VirtualLoop(asyncio.BaseEventLoop):
     def __init__(self, now, most_rounds):
         super().__init__()
         self.now, self.rounds_left = now, most_rounds
+        self._most_rounds, self._counted_since = most_rounds, now
         self._complaint = "the loop does not come to rest"
         self._selector, self._clock_resolution = self, TICK / 10
         self._last = {}  # by callback and arguments: the last timer's delay, its time, and the repeats so far
@@ -36,6 +39,8 @@ class VirtualLoop(asyncio.BaseEventLoop):
         if timeout is None or self.rounds_left == 0:
             raise Restless("all tasks wait" if timeout is None else self._complaint)
         self.now += timeout + TICK
+        if self.now > self._counted_since + COUNTED_SECONDS:
+            self.rounds_left, self._counted_since = self._most_rounds, self.now
 
     def give_up(self, complaint):
         """Raise `Restless` at the next round."""
