@@ -41,6 +41,8 @@ class BookingStatus(ReservationSetStatus):
     """The metadata.generation that is confirmed. It is an earlier one while an edit does not fit."""
     booked: Amounts | None = None
     """What is confirmed, for all members together."""
+    share: Amounts | None = None
+    """The CPU and memory that come with its devices if it names none, for all members together."""
     missing: Amounts | None = None
     """What of that is neither held nor used, once the lead time has begun."""
     window: Window | None = None
@@ -98,6 +100,8 @@ class Confirmation(Model):
     """Set while its present or next window is tentative."""
     shapes: dict[str, dict[str, int]]
     """By task: what one member takes, in thousandths."""
+    shares: dict[str, dict[str, int]] | None = None
+    """By task: the part of its shape that is the CPU and memory which come with a Booking's devices."""
     nodes: Nodes | None = None
     """By task and node: how many members go there. Absent if only a queue's limits have decided."""
     later_nodes: Plan | None = None

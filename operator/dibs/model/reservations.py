@@ -12,6 +12,7 @@ from dibs.api.annotations import RestrictedOptions, describe, read
 from dibs.api.reservation import PreAllocationPolicy, ReservationSpec, ReservationStatus
 from dibs.api.selectors import Labels
 from dibs.model import amounts, bounds, custom_resource, owner_matcher, pods, steering, template_schema, terms
+from dibs.model.amounts import Amounts
 from dibs.model.custom_resource import CustomResource
 from dibs.model.devices.requests import OF_CLASS
 from dibs.model.owner_matcher import Rule
@@ -56,6 +57,8 @@ class Reservation(CustomResource):
     set: str = ""  # the uid of the set that it is a member of
     slot: Slot | None = None
     template: PendingPod = field(default_factory=lambda: BLANK_POD)
+    # Of a task's model member: the CPU and memory that come with its devices. Read it by `Cache.share`.
+    share: Amounts = field(default_factory=lambda: pods.shared(None))
     digest: str = ""  # of the parts of the template that dibs uses
     whole_digest: str = field(default="", compare=False)  # of its whole spec, as on the pods of dibs 0.1
     pinned: str = ""

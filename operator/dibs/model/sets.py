@@ -1,7 +1,7 @@
 """Slim records of reservation sets."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from itertools import groupby, islice
@@ -15,6 +15,7 @@ from dibs.api.booking import Confirmation, Waiting, nodes_at
 from dibs.api.reservation import Phase, ReservationStatus
 from dibs.api.reservation_set import ReservationSetSpec, ReservationSetStatus
 from dibs.model import bounds, pods, reservations, schedules, steering, terms
+from dibs.model.amounts import Amounts
 from dibs.model.bookings import places
 from dibs.model.custom_resource import DEFAULT_TTL, CustomResource, deadline, seconds, spec_error
 from dibs.model.owner_matcher import Rule
@@ -107,6 +108,18 @@ class ReservationSet(CustomResource):
         return replace(self, schedule=replace(self.schedule, lead=lead))
 
     @property
+    def shares(self) -> dict[str, dict[str, int]]:
+        """By task: the CPU and memory that come with the devices of one member."""
+        return {task.name: dict(task.member.share) for task in self.tasks if task.member.share}
+
+    def with_shares(self, shares: Mapping[str, Amounts]) -> "ReservationSet":
+        if shares == self.shares:
+            return self
+        members = (replace(task.member, share=pods.shared(shares.get(task.name))) for task in self.tasks)
+        tasks = [task._replace(member=member) for task, member in zip(self.tasks, members, strict=True)]
+        return replace(self, tasks=tasks)
+
+    @property
     def replicas(self) -> int:
         return sum(task.replicas for task in self.tasks)
 
@@ -141,6 +154,7 @@ class ReservationSet(CustomResource):
             self.condition("Assembled").reason,
             decided,
             digests,
+            self.shares,
             self.confirmed_nodes,
             self.waiting and self.waiting.nodes,
             self.schedule,
@@ -200,7 +214,9 @@ def _parse(raw: Json) -> ReservationSet:
     is_confirmed = found.confirmation and (
         found.booking or found.confirmation.digest == found.calendar_digest
     )
-    return found.with_lead(found.confirmation.lead) if found.confirmation and is_confirmed else found
+    if not (found.confirmation and is_confirmed):
+        return found
+    return found.with_lead(found.confirmation.lead).with_shares(found.confirmation.shares or {})
 
 
 def replicas_of(spec: Json, task: Json) -> int:

@@ -2,7 +2,7 @@
 
 from dibs.api import names, selectors
 from dibs.api.reservation import Phase
-from dibs.model import Cache, PendingPod, Pod, Reservation, ReservationInfo, amounts, steering
+from dibs.model import Cache, PendingPod, Pod, Reservation, steering
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit.reasons import UnfitReason
 
@@ -130,15 +130,6 @@ def preempts_by_priority(cache: Cache, member: Reservation) -> bool:
     return rsvset is None or not (rsvset.booking or rsvset.confirmation)
 
 
-def requests_no_booked_device(info: ReservationInfo, pod: Pod) -> UnfitReason | None:
-    """Any pod of a namespace may own its booking, and one without devices must not use a member up."""
-    if info.reservation.once and names.BOOKING_UID in info.reservation.labels:
-        devices = [name for name in amounts.resources(info.amount) if "/" in name]
-        if devices and pod.requests.keys().isdisjoint(devices):
-            return UnfitReason("booked for devices that the pod does not request", ", ".join(devices))
-    return None
-
-
 def _refused_booking(cache: Cache, pod: Pod) -> str:
     own = sorted(cache.bookings[uid].name for uid in cache.bookings.refused.reservations_of(pod))
     return f"booking {own[0]} is not confirmed" if own else ""
@@ -151,9 +142,7 @@ def pending_set_message(cache: Cache, pod: Pod) -> str:
 
 def missed_booking(cache: Cache, pod: Pod) -> str:
     """Says why the booking that a pod's label names has nothing for the pod."""
-    here = cache.bookings.in_namespace[pod.namespace].values()
-    booking = next((booking for booking in here if booking.name == pod.booking), None)
-    if booking is None:
+    if (booking := cache.bookings.named(pod.namespace, pod.booking)) is None:
         return f"booking {pod.booking} does not exist in namespace {pod.namespace}"
     if not booking.live:
         return f"booking {pod.booking} is {'being deleted' if booking.deleting else booking.phase}"

@@ -130,3 +130,13 @@ def test_a_launcher_runs_beside_a_booking_whose_members_are_used_up_once_that_is
     submit(teams, *(("launcher", {"cpu": 1}) if workers_first else ("worker", {GPU: 8})), labels=labels)
     assert teams.cache.pods["launcher"].node
     assert (joined(teams, "launcher"), joined(teams, "worker")) == (None, "train")
+
+
+@pytest.mark.parametrize(("requests", "phase"), [({"cpu": 1}, "Expired"), ({GPU: 1}, "Available")])
+def test_only_an_owner_with_devices_keeps_a_booking_of_devices_from_being_idle(requests, phase):
+    teams = Teams(nodes=1)
+    teams.ask(with_cpu("train", idleTimeout="10m"))
+    submit(teams, "owner", requests, labels={names.BOOKING: "train"})
+    assert joined(teams, "owner") == "train"
+    teams.reach(1)
+    assert teams.record("train").phase == phase

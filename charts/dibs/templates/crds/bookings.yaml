@@ -1375,6 +1375,23 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: What is confirmed, for all members together.
+              share:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                    - []
+                    - {}
+                  pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: The CPU and memory that come with its devices if it names none, for all members
+                  together.
               missing:
                 additionalProperties:
                   maxItems: 0

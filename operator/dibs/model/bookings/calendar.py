@@ -232,5 +232,8 @@ def member_bytes(rsvset: ReservationSet) -> int:
 
 
 def total(rsvset: ReservationSet, stored: Confirmation) -> Amounts:
-    parts = (amounts.times(stored.shapes.get(task.name, {}), task.replicas) for task in rsvset.tasks)
+    """What the set takes of a limit, which the shares of CPU and memory are no part of."""
+    shares = stored.shares or {}
+    stated = {task: amounts.subtract(shape, shares.get(task, {})) for task, shape in stored.shapes.items()}
+    parts = (amounts.times(stated.get(task.name, {}), task.replicas) for task in rsvset.tasks)
     return amounts.resources(amounts.total(parts))

@@ -11,6 +11,7 @@ from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.admission import overstayers
 from dibs.scheduling.bookings import succession
 from dibs.scheduling.capacity import successors, until
+from dibs.scheduling.fit import booked_devices
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 # Owners are warned this long before the end.
@@ -123,8 +124,9 @@ def idle_since(cache: Cache, summary: MemberSummary, assembled: bool, now: float
     rsvset, window = summary.rsvset, summary.window
     if not (rsvset.idle_timeout and assembled) or (window and now < window.start):
         return 0
-    joined = cache.pods.of_set[rsvset.uid].values()
-    in_use = any(cache.info(each.uid).owners or cache.assumed.by_holder[each.uid] for each in summary.live)
-    if in_use or any(now < until.of_owner(cache, pod) for pod in joined):
+    owners = [pod for pod in cache.pods.of_set[rsvset.uid].values() if now < until.of_owner(cache, pod)]
+    for member in summary.live:
+        owners += [*cache.info(member.uid).owners, *cache.assumed.by_holder[member.uid].values()]
+    if any(booked_devices.is_use(cache, rsvset, pod) for pod in owners):
         return 0
     return seconds(summary.recorded.idle_since) or math.ceil(now)

@@ -20,7 +20,7 @@ def objection(cache: Cache, rsvset: ReservationSet, now: float) -> No | None:
             return No(Reason.INVALID_SPEC, f"No pod of task {task.name} could join: {cause}")
         if counts_devices and (cause := _uncountable(cache, member)):
             return No(Reason.NOT_CONFIRMABLE, f"dibs cannot count the devices of task {task.name}: {cause}")
-        if (lent := _lent_resource(cache, member)) and (times := rsvset.times):
+        if (lent := lent_resource(cache, member)) and (times := rsvset.times):
             cause = f"Task {task.name} asks for {lent}, which nodes lend only while their pods leave it idle"
             if times.recurs:
                 return No(Reason.NOT_CONFIRMABLE, f"{cause}. Book cpu and memory instead")
@@ -63,7 +63,7 @@ def _groups(cache: Cache, member: Reservation) -> tuple[Group, ...]:
     return cache.devices.wanted(member).groups if member.template.pending.resource_claims else ()
 
 
-def _lent_resource(cache: Cache, member: Reservation) -> str:
+def lent_resource(cache: Cache, member: Reservation) -> str:
     if not (extended := [name for name in member.template.requests if "/" in name]):
         return ""
     offers = cache.scans.of("lent", lambda node: node.offer and tuple(node.offer.names.values()), True)

@@ -79,9 +79,12 @@ def _not_available(cache: Cache, info: ReservationInfo, pod: Pod, others: Collec
 
 
 def capped(info: ReservationInfo) -> Amounts:
-    """The reserved amounts that the policy looks at."""
-    only = info.reservation.restricted
-    return {name: value for name, value in info.amount.items() if name in only} if only else info.amount
+    """The reserved amounts that the policy looks at. A Booking's share of CPU and memory caps nobody."""
+    reservation = info.reservation
+    if only := reservation.restricted:
+        return {name: value for name, value in info.amount.items() if name in only}
+    unnamed = {"cpu", "memory"}.difference(reservation.template.requests) if reservation.booking_name else ()
+    return {name: v for name, v in info.amount.items() if name not in unnamed} if unnamed else info.amount
 
 
 def refusal(

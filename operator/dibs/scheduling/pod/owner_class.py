@@ -21,11 +21,13 @@ def granted_by(
     for info, unfit_reason, _ in routing.candidates(cache, pod, protecting, others, now):
         earlier = [*info.owners, *info.ahead_of(pod, others(info.reservation.uid))]
         if unfit_reason is None and resources.covers(
-            info.amount, [pod, *filter(_takes_protected_room, earlier)]
+            cache.amount(info.reservation), [pod, *filter(_takes_protected_room, earlier)]
         ):
             return info.reservation
     for info in _awaited(cache, pod) if pod.requires_reservation else ():
-        suits = resources.covers(info.amount, [pod]) and not eligibility.refusal(cache, info, pod, None)
+        suits = resources.covers(cache.amount(info.reservation), [pod]) and not eligibility.refusal(
+            cache, info, pod, None
+        )
         if suits and cache.config.protects(info.reservation):
             return info.reservation
     return None
