@@ -1,4 +1,5 @@
 # Books 16 GPUs for the pods of one namespace, each Tuesday from 09:00 to 17:00 in Berlin.
+# A pod with the label `dibs.dev/booking: weekly-training` waits for the next window, and runs in it.
 # `kubectl get bookings` shows the answer. An administrator makes the queue; the team makes the Booking.
 apiVersion: dibs.dev/v1alpha1
 kind: ReservationQueue
@@ -30,4 +31,4 @@ spec:
         spec:
           containers:
             - resources:
-                requests: {nvidia.com/gpu: 8}
+                requests: {nvidia.com/gpu: 8}  # Their share of the node's CPU and memory comes with them.

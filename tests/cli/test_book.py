@@ -14,12 +14,13 @@ from typer.testing import CliRunner
 from dibs.api import names
 from dibs.api.booking import BookingSpec
 from dibs.cli import times
-from dibs.cli.book import asking, drafting, view
+from dibs.cli.book import asking, drafting, joining, view
 from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
 from dibs.cli.main import app
 from dibs.cli.options import Format
 from dibs.cli.reserve.drafting import draft
+from dibs.model.bookings import records
 from dibs.model.custom_resource import instant
 from tests.builders import pod, workload
 from tests.fake.cluster import START, merged
@@ -220,3 +221,33 @@ def test_with_firm_a_tentative_answer_is_a_no_and_the_earliest_is_the_first_firm
     assert client.stored is None
     assert asyncio.run(asking.earliest(cluster, starting, START, math.inf, only_firm=True)).kept
     assert client.stored["spec"]["schedule"]["startsAt"] == instant(START + 3600)
+
+
+def answered(manifest, **status):
+    identity = {"metadata": {"uid": "u", "resourceVersion": "1"}, "status": status}
+    return records.parse(merged(drafting.scheduled(manifest, START, drafting.Terms(3600)), identity))
+
+
+@pytest.mark.parametrize("form", [None, Format.JSON])
+def test_a_yes_says_who_may_join(capsys, form):
+    view.tell(asyncio.run(asking.ask(Connection(Answering(True), "ml"), starting(), math.inf)), None, form)
+    out, err = capsys.readouterr()
+    assert (err if form else out).splitlines()[-2:] == [
+        "Who may join: any pod of namespace ml that requests nvidia.com/gpu",
+        "Pods with the label dibs.dev/booking=b wait for it, and join no other",
+    ]
+
+
+def test_a_yes_shows_the_share_in_all_and_for_one_part():
+    assert joining.describe(answered(GPUS, share={"cpu": "14400m", "memory": "56Gi"}))[0] == (
+        "Its share of the nodes: cpu 14400m, memory 56Gi, in 2 parts of cpu 7200m, memory 28Gi"
+    )
+
+
+def test_a_private_booking_admits_only_those_of_its_owners_that_have_its_label():
+    assert joining.describe(answered(joining.private(GPUS, "b")))[0] == (
+        "Who may join: only pods of namespace ml with label dibs.dev/booking=b"
+    )
+    for_app = merged(GPUS, {"spec": {"owners": [{"labelSelector": {"matchLabels": {"app": "web"}}}]}})
+    said = joining.describe(answered(joining.private(for_app, "b")))[0]
+    assert said.endswith("with label app=web and label dibs.dev/booking=b")

@@ -59,6 +59,9 @@ def book(
         typer.Option(min=1, max=5000, help="For how many of the workload's pods.", show_default="all"),
     ] = None,
     title: Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call it.")] = None,
+    private: Annotated[
+        bool, typer.Option("--private", help="Admit only pods with the label dibs.dev/booking=NAME.")
+    ] = False,
     lead_time: Annotated[
         str | None,
         typer.Option(metavar="LENGTH", help="How long before the start to clear nodes.", show_default="5m"),
@@ -82,7 +85,7 @@ def book(
     """
     with errors.reported():
         from dibs.cli import connection
-        from dibs.cli.book import asking, drafting, replacing, view
+        from dibs.cli.book import asking, drafting, joining, replacing, view
         from dibs.cli.output import dump
         from dibs.cli.reserve import for_workload
 
@@ -116,6 +119,8 @@ def book(
             if workload:
                 drafted = await for_workload.draft(cluster, *workload, ttl="0", replicas=replicas, every=True)
                 shape = drafting.from_reservation(drafted)
+            if private:
+                shape = joining.private(shape, chosen)
             if replaced:
                 shape = replacing.marked(shape, replaced)
             if replaced and not dry_run:

@@ -1,10 +1,12 @@
 """The answer to a booking, for people."""
 
+import sys
 from datetime import tzinfo
 
 import typer
 
 from dibs.cli import bookings, errors, output, times
+from dibs.cli.book import joining
 from dibs.cli.book.asking import Answer
 from dibs.cli.errors import Failure
 from dibs.cli.options import Format
@@ -22,6 +24,8 @@ def tell(answer: Answer, zone: tzinfo | None, form: Format | None) -> None:
     elif answer.kept:
         word = "tentative" if answer.tentative else "confirmed"
         print(errors.printable(f"booking/{answer.booking.name} {word}: {_describe(answer.booking, zone)}"))
+    for line in joining.describe(answer.booking) if answer.kept else ():
+        print(errors.printable(line), file=sys.stderr if form else sys.stdout)
     warn_or_fail(answer, zone)
     if answer.tentative:
         raise typer.Exit(TENTATIVE_STATUS)

@@ -12,6 +12,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.sets import Task
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
+from dibs.scheduling.fit import booked_devices
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.sets.member_summary import COUNTS
 
@@ -99,6 +100,9 @@ def _objection(seen: Snapshot, booking: Booking, own: list[Task], pod: Pod, now:
         pod.requires_reservation or any(bookings.shape(t, cache).keys() & pod.requests.keys() for t in own)
     ):
         return "it reserves nothing that the pod requests"
+    unwelcome = [booked_devices.unfit_reason(cache, task.member, pod) for task in own]
+    if all(unwelcome):
+        return f"it is {unwelcome[0]}"
     beyond = (amounts.subtract(pod.requests, bookings.shape(task, cache)) for task in own)
     devices = [{name: value for name, value in each.items() if "/" in name} for each in beyond]
     if all(devices):
