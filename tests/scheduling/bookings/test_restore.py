@@ -110,6 +110,21 @@ def test_a_scheduled_set_keeps_its_place_too():
     assert new.answer("daily") == old.answer("daily") == ("False", "NoRoom")
 
 
+@pytest.mark.parametrize("order", [1, -1])
+@pytest.mark.parametrize("limit", [4, 16])
+def test_a_limit_that_was_lowered_before_the_backup_takes_nothing_away(order, limit):
+    old = Restorable(4)
+    old.ask(book("paper", 16, 2, 4))
+    old.ask(cron("daily", "0 9 * * *", "8h"))
+    new, saved = old.successor(4, limit={GPU: limit}), old.backup("Booking")
+    for name in ("paper", "daily")[::order]:
+        new.restore(saved[name])
+        new.settle(1)
+    new.restart()
+    assert new.answers("paper", "daily") == ["Confirmed"] * 2
+    assert new.ask(book("more", 8, 2, 4)) == ("False", "OverLimit")
+
+
 def test_a_refused_edit_comes_back_refused_with_what_was_confirmed():
     old = three_teams()
     old.patch("paper", spec=replicas(24))

@@ -5,7 +5,7 @@ import pytest
 from dibs.model.custom_resource import instant
 from tests.builders import booking, task
 from tests.fake.bookings import GPU, Teams, book, cron, gpu_node, window
-from tests.scheduling.bookings.test_replanning import LOST, MONTH, YES, ask, cordon, maintain, on
+from tests.scheduling.bookings.test_replanning import LOST, MONTH, NO_ROOM, YES, ask, cordon, maintain, on
 
 
 def add_node(teams, name, count=8):
@@ -50,7 +50,7 @@ def test_a_window_moves_so_that_a_teams_pods_can_carry_over():
     assert teams.nodes_of("late") == teams.nodes_of("early") != teams.nodes_of("other")
 
 
-@pytest.mark.parametrize("start", [MONTH])
+@pytest.mark.parametrize("start", [5, MONTH])
 def test_a_lost_booking_gets_no_surge_node_and_comes_back_on_one_that_stays(start):
     teams = Teams(3)
     ask(teams, book("x", 24, start, 8))
@@ -74,6 +74,29 @@ def test_a_schedule_that_has_lost_a_later_window_keeps_the_others_on_a_surge_nod
     before = teams.answer("weekly"), teams.record("weekly").status.confirmed_until
     add_node(teams, "surge")
     assert (teams.answer("weekly"), teams.record("weekly").status.confirmed_until) == before
-    teams.delete("n1")
+    maintain(teams, "retirement", ["n1"], 1, 1000 * 24)
     assert (teams.answer("weekly"), teams.record("weekly").status.confirmed_until) == before
     assert before[0] == ("True", "WindowLost") and teams.nodes_of("weekly") == {"surge": 1}
+
+
+def test_a_schedule_gets_its_lost_window_back_once_a_new_node_has_settled():
+    teams = Teams(1)
+    ask(teams, cron("weekly", "0 9 * * 3", "8h"))
+    maintain(teams, "power", ["n1"], MONTH, 7 * 24)
+    teams.settle(60)
+    add_node(teams, "more")
+    assert teams.answer("weekly") == ("True", "WindowLost")
+    teams.settle(600)
+    assert teams.answer("weekly") == YES
+
+
+def test_a_new_node_counts_at_once_for_a_window_that_is_soon_or_once_another_has_gone():
+    teams = Teams(2)
+    teams.reach(3)
+    answers = ask(teams, book("all", 16, 4, 1), book("soon", 8, 4, 1, "b"), book("later", 24, 8, 1))
+    assert answers == [YES, NO_ROOM, NO_ROOM]
+    teams.settle(60)
+    add_node(teams, "surge")
+    assert (teams.answer("soon"), teams.answer("later")) == (YES, NO_ROOM)
+    teams.delete("n1")
+    assert ask(teams, book("x", 16, 10, 1, "b")) == [YES]

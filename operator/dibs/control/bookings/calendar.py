@@ -22,7 +22,7 @@ from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST, seconds
 from dibs.model.schedules import Span, Times
 from dibs.model.terms import Term
-from dibs.scheduling.calendar import calendar_plan, edits, firmness, recheck, seniority, sites
+from dibs.scheduling.calendar import calendar_plan, edits, firmness, new_nodes, recheck, seniority, sites
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
 from dibs.scheduling.calendar.limits import No
 from dibs.scheduling.capacity import outages
@@ -243,7 +243,10 @@ class CalendarController:
         """Note at which time, and for which pods, this decision is to be made again."""
         cache = self._cache
         rsvset, refusal = cache.sets.get(uid), cache.calendar.refusals.get(uid)
-        if rsvset and (due := recheck.next_due(rsvset, now)) < LATEST:
+        due = recheck.next_due(rsvset, now) if rsvset else LATEST
+        if rsvset and uid in cache.calendar.clashing:
+            due = min(due, new_nodes.withheld(cache, rsvset, now)[1])
+        if due < LATEST:
             self._due[uid], self._due_at = due, min(self._due_at, due)
         terms = refusal.partners if refusal else sites.partner_terms(cache, rsvset) if rsvset else ()
         if terms:

@@ -165,6 +165,8 @@ class Triggers:
                 self.bookings.queue.enqueue(uid)
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
+        if new is None:
+            self.cache.calendar.nodes_gone_at.append(self.calendar.clock())
         if old != new:
             self._recheck(latest(old, new).name)
         if _for_bookings(old) != _for_bookings(new):

@@ -1,6 +1,7 @@
 """The calendar: what is confirmed on each node and in each queue, and when. It follows the stored sets."""
 
 import math
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
@@ -85,6 +86,7 @@ class Calendar:
         self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
         self.denied: dict[str, str] = {}  # by set: the window for which admission denied a member or its pod
         self.crowded: dict[str, frozenset[str]] = {}  # by set: its nodes on which pods are in its way
+        self.nodes_gone_at = deque[float](maxlen=1000)  # when the last nodes were deleted
         self.restored_at = 0.0  # when a request last came back from a backup
         self.answering = False  # whether requests wait for their answer. Less urgent writes wait for those
 

@@ -191,7 +191,7 @@ def confirmation(
         spec=rsvset.spec_text,
         lead=yes.lead,
         checked=yes.checked,
-        limits=limits.stated(cache, rsvset) if rsvset.times and rsvset.times.recurs else None,
+        limits=limits.stated(cache, rsvset, yes.lowered) if rsvset.times and rsvset.times.recurs else None,
         until=yes.until or end,
         replaced=yes.replaced,
     )

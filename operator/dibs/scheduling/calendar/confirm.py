@@ -1,7 +1,7 @@
 """The calendar's answer to one set: on which nodes it is confirmed, or why not and when it first could be."""
 
 from bisect import bisect_left
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -40,6 +40,7 @@ class Yes(NamedTuple):
     lead: float | None = None  # if its lead time is shortened
     since: float = 0  # the rank, if it has one from a backup or from the booking that it replaces
     until: float | None = None  # how far a restored schedule had claimed
+    lowered: Collection[str] = ()  # the limits that a restored request passes, as they were higher at its yes
     replaced: str = ""  # namespace/name of the Booking whose room it takes
 
 
@@ -109,8 +110,8 @@ def _decide(
         return No(excess.reason, limits.explain(cache, rsvset, excess, now))
     checked = spans[-1][1] if whole.recurs else None
     autoscaled = queues.ancestors(cache.queues, rsvset.queue).autoscaled
-    is_far = spans[-1][1] > outages.near_until(now)
-    withheld, settled_at = new_nodes.withheld(cache, rsvset, now) if is_far else ([], LATEST)
+    waits = spans[-1][1] > outages.near_until(now) or new_nodes.can_wait(spans, now)
+    withheld, settled_at = new_nodes.withheld(cache, rsvset, now) if waits else ([], LATEST)
     if excess:
         no = No(excess.reason, limits.explain(cache, rsvset, excess, now))
         fit = None if autoscaled else Fit(cache, rsvset, view, now, withheld)

@@ -29,28 +29,34 @@ def has_owners(cache: Cache, key: str, spans: Sequence[Span], now: float) -> boo
 
 
 def without(
-    cache: Cache, keys: Collection[str], wanted: ReservationSet, now: float, end: float | None
+    cache: Cache,
+    keys: Collection[str],
+    wanted: ReservationSet,
+    now: float,
+    end: float | None,
+    claimed: float = 0,
 ) -> Yes | No:
     """The answer if these sets had neither entries nor holds."""
     with cache.calendar.overlooking(keys):
-        return confirm.decide(cache, wanted, now, end)
+        return confirm.decide(cache, wanted, now, end, claimed)
 
 
 def fewest(
-    cache: Cache, candidates: list[str], wanted: ReservationSet, now: float, end: float | None
+    cache: Cache, candidates: list[str], wanted: ReservationSet, now: float, end: float | None, claimed: float
 ) -> tuple[list[str], Yes] | None:
     """The candidates that must give way, preferably the first ones, and the yes. None if all are too few."""
     needed: list[str] = []
 
     def fits(count: int) -> bool:
-        return isinstance(without(cache, [*needed, *candidates[:count]], wanted, now, end), Yes)
+        return isinstance(without(cache, [*needed, *candidates[:count]], wanted, now, end, claimed), Yes)
 
     if not (candidates and fits(len(candidates))):
         return None
     while count := bisect_left(range(len(candidates)), True, key=fits):
         needed.append(candidates[count - 1])
         candidates = candidates[: count - 1]
-    return (needed, answer) if isinstance(answer := without(cache, needed, wanted, now, end), Yes) else None
+    answer = without(cache, needed, wanted, now, end, claimed)
+    return (needed, answer) if isinstance(answer, Yes) else None
 
 
 def loss(cache: Cache, key: str, start: float, now: float, why: str, since: float, lapses: bool) -> Confirm:

@@ -1,7 +1,7 @@
 """What a set's queue, that queue's ancestors and a Booking's namespace allow the calendar to confirm."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
 
@@ -159,11 +159,15 @@ class Limits:
                 yield from of_limit(bound, between, self._total, within)
 
 
-def stated(cache: Cache, rsvset: ReservationSet) -> dict[str, dict[str, int]] | None:
+def stated(
+    cache: Cache, rsvset: ReservationSet, without: Container[str] = ()
+) -> dict[str, dict[str, int]] | None:
     """By queue or quota: the limits on the set, as a confirmation stores them."""
     line = queues.ancestors(cache.queues, rsvset.queue).queues
     bounds: list[Queue | NamespaceLimit] = [*line, *of_namespace(cache, calendar.namespace_of(rsvset))]
-    return {bound.name: dict(bound.limit) for bound in bounds if bound.limit} or None
+    return {
+        bound.name: dict(bound.limit) for bound in bounds if bound.limit and bound.name not in without
+    } or None
 
 
 def of_namespace(cache: Cache, namespace: str) -> list[NamespaceLimit]:

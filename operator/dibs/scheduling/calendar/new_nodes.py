@@ -1,17 +1,17 @@
 """Keeps a node that may only be replacing another from the requests and lost windows that wait for room.
 
 A rolling upgrade adds a node shortly before it removes one. A booking that was confirmed on the extra room
-would be lost again each time. Near windows cannot wait, and get a new node at once.
+would be lost again each time. A window that begins soon cannot wait, and gets a new node at once.
 """
 
 from collections.abc import Sequence
 
-from dibs.model import Booking, Cache, ReservationSet, nodes
+from dibs.model import Booking, Cache, Node, ReservationSet, nodes
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span
+from dibs.scheduling.capacity.outages import SETTLE_SECONDS
 from dibs.scheduling.conditions import Reason
 
-SETTLE_SECONDS = 600
 # While another node is being drained, a node counts as new for so long.
 DRAIN_SECONDS = 2 * 3600
 
@@ -23,8 +23,7 @@ def can_wait(spans: Sequence[Span], now: float) -> bool:
 
 def withheld(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[list[str], float]:
     """The new nodes that came while this request or another waited, and when to look at them again."""
-    young = [node for node in cache.nodes.values() if node.created > now - DRAIN_SECONDS]
-    if not young:
+    if not (young := _extra(cache, now)):
         return [], LATEST
     if not any(node.unavailable in (nodes.CORDONED, nodes.BEING_REMOVED) for node in cache.nodes.values()):
         young = [node for node in young if node.created > now - SETTLE_SECONDS]
@@ -36,6 +35,16 @@ def withheld(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[list[str
     settling = {node.name: node.created + SETTLE_SECONDS for node in young if node.created > since}
     again = (time if time > now else now + SETTLE_SECONDS for time in settling.values())
     return sorted(settling), min(again, default=LATEST)
+
+
+def _extra(cache: Cache, now: float) -> list[Node]:
+    """The young nodes, without one for each node that has gone since they came."""
+    young = [node for node in cache.nodes.values() if node.created > now - DRAIN_SECONDS]
+    young.sort(key=lambda node: node.created, reverse=True)
+    for gone_at in cache.calendar.nodes_gone_at:
+        if young and young[-1].created <= gone_at:
+            young.pop()
+    return young
 
 
 def _arrival(request: Booking | ReservationSet) -> float:

@@ -3,14 +3,18 @@
 Objects come back in any order. So one that was confirmed takes its room from whatever was confirmed after it.
 """
 
+from collections.abc import Collection, Iterator
+
 from dibs.api.place_in_line import PlaceInLine
 from dibs.model import Booking, Cache, ReservationSet
 from dibs.model.bookings.places import RESTORE_SECONDS
 from dibs.model.custom_resource import LATEST, instant, seconds
 from dibs.model.schedules import clipped
 from dibs.scheduling.calendar import confirm, displacing, horizon
+from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.confirm import Yes
-from dibs.scheduling.calendar.limits import No
+from dibs.scheduling.calendar.limits import Limits, No
+from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.conditions import Reason
 
 Request = Booking | ReservationSet
@@ -37,7 +41,14 @@ def decide(cache: Cache, request: Request, wanted: ReservationSet, now: float, e
     digest = request.digest if isinstance(request, Booking) else request.calendar_digest
     if place and place.digest == digest:
         ends = filter(None, (end, seconds(place.confirmed_until)))
-        return _as_before(cache, wanted, seconds(place.confirmed_at), now, min(ends, default=None))
+        since, end = seconds(place.confirmed_at), min(ends, default=None)
+        lowered = _lowered_limits(cache, wanted, now, end)
+        answer = _as_before(cache, wanted, since, now, end, LATEST if lowered else 0)
+        if isinstance(answer, No) or not lowered:
+            return answer
+        changed = {step.rsvset.uid for step in answer.before}
+        exempt = (step for step in _exemptions(cache, lowered, now) if step.rsvset.uid not in changed)
+        return answer._replace(lowered=lowered, before=(*exempt, *answer.before))
     answer, queue = confirm.decide(cache, wanted, now, end), cache.queues.get(wanted.queue)
     settled_at = max(request.place.restored_at, queue.created if queue else 0) + SETTLE_SECONDS
     if isinstance(answer, Yes) and has_just_come_back(request, now) and now < settled_at:
@@ -48,8 +59,47 @@ def decide(cache: Cache, request: Request, wanted: ReservationSet, now: float, e
     return answer
 
 
-def _as_before(cache: Cache, wanted: ReservationSet, since: float, now: float, end: float | None) -> Yes | No:
-    answer = confirm.decide(cache, wanted, now, end)
+def _lowered_limits(cache: Cache, wanted: ReservationSet, now: float, end: float | None) -> set[str]:
+    """The limits that are below what the backup had confirmed. A lower limit takes nothing away."""
+    if confirm.unusable(cache, wanted):
+        return set()
+    times = wanted.with_lead(0).times  # Its lead time may have been shortened.
+    if not (spans := clipped(horizon.spans_of(times, now), now, end or LATEST) if times else []):
+        return set()
+
+    def passed() -> set[str]:
+        bounds = Limits(
+            cache, wanted, confirm.total(cache, wanted), Room(cache, wanted.uid), booked_only=True
+        )
+        return {excess.queue.name for excess in bounds.telling_excesses(spans)}
+
+    if not passed():
+        return set()
+    with cache.calendar.overlooking(cache.calendar.entries.keys() - set(_confirmed_again(cache, now))):
+        return passed()
+
+
+def _exemptions(cache: Cache, lowered: Collection[str], now: float) -> Iterator[Confirm]:
+    """A recurring set that came back earlier has stored these limits, and would be lost for them."""
+    for rsvset in map(cache.sets.__getitem__, _confirmed_again(cache, now)):
+        if (stored := rsvset.confirmation) and stored.limits and not stored.limits.keys().isdisjoint(lowered):
+            kept = {name: limit for name, limit in stored.limits.items() if name not in lowered}
+            yield Confirm(rsvset, stored.model_copy(update={"limits": kept}))
+
+
+def _confirmed_again(cache: Cache, now: float) -> Iterator[str]:
+    """The sets that have just come back with the place that they had in the backup."""
+    for key, entry in cache.calendar.entries.items():
+        request = cache.bookings.get(cache.sets[key].booking) or cache.sets[key]
+        granted = request.place.granted
+        if granted and has_just_come_back(request, now) and seconds(granted.confirmed_at) == entry.since:
+            yield key
+
+
+def _as_before(
+    cache: Cache, wanted: ReservationSet, since: float, now: float, end: float | None, claimed: float
+) -> Yes | No:
+    answer = confirm.decide(cache, wanted, now, end, claimed)
     if isinstance(answer, Yes):
         return answer._replace(since=since, until=end)
     spans = clipped(horizon.spans_of(wanted.times, now), now, end or LATEST) if wanted.times else []
@@ -64,7 +114,8 @@ def _as_before(cache: Cache, wanted: ReservationSet, since: float, now: float, e
         and not displacing.has_owners(cache, key, spans, now)
     ]
     newer.sort(key=lambda key: entries[key].since, reverse=True)
-    if (room_made := displacing.fewest(cache, [*idle_and_new(cache, now), *newer], wanted, now, end)) is None:
+    candidates = [*idle_and_new(cache, now), *newer]
+    if (room_made := displacing.fewest(cache, candidates, wanted, now, end, claimed)) is None:
         return answer
     keys, yes = room_made
     losses = (

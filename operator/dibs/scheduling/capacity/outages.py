@@ -12,6 +12,8 @@ from dibs.model.schedules import DAY
 HOUR = 3600
 # A cordon, a node that is not Ready and an unhealthy device count against the windows of so long ahead.
 NEAR_SECONDS = DAY
+# A node that replaces another comes at most about this long before that one is cordoned.
+SETTLE_SECONDS = 600
 TROUBLE, WITHHELD = "trouble", "withheld"  # the keys of uses that no maintenance stands for
 
 
@@ -39,12 +41,13 @@ def by_node(cache: Cache) -> Mapping[str, Outage]:
 
 
 def withholding(cache: Cache, names: Collection[str], now: float) -> Mapping[str, Outage]:
-    """The outages by node, with these nodes also out for all but near windows."""
+    """The outages by node, with these nodes also out: until they have settled, for near windows too."""
     withheld = {}
     for node in map(cache.nodes.__getitem__, names):
         trouble, maintenance = of_node(cache, node) or Outage({}, None)
         withheld[node.name] = Outage(trouble, timeline := maintenance or Timeline())
-        timeline.add(Use(near_until(now), LATEST, node.recovered.capacity, WITHHELD))
+        start = now if now < node.created + SETTLE_SECONDS else near_until(now)
+        timeline.add(Use(start, LATEST, node.recovered.capacity, WITHHELD))
     return {**by_node(cache), **withheld} if withheld else by_node(cache)
 
 
