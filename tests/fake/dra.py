@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dibs.api import names
 from dibs.api.names import Role
+from dibs.model import steering
 from dibs.model.custom_resource import instant
 from dibs.model.devices.claims import KUBERNETES_FINALIZER
 from dibs.model.devices.requests import without_classes
@@ -53,6 +54,11 @@ class DraSimulation(Simulation):
         """A pod only states its devices. Claims hold them."""
         return super().fits(name, [replace(each, requests=without_classes(each.requests)) for each in pods])
 
+    def _plans(self):
+        yield from super()._plans()
+        for uid in list(self.cache.devices.claims.of_holder):  # A holder that has gone may still have claims.
+            yield uid, self.reservations.plan(uid)
+
     def schedule(self):
         if self.scheduler_stalled:
             return
@@ -76,6 +82,8 @@ class DraSimulation(Simulation):
             for _ in range(request["exactly"]["count"])
         ]
         barred = waiting.role is Role.PROBE or (closed and waiting.role is not Role.TOP_UP)
+        if any(each.role and each.closes_node and names.CLOSES in each.labels for each in self.pods_on("n1")):
+            barred |= not waiting.role or bool(asked and not waiting.for_pod)
         if barred or len(asked) > len(free) or not self.fits("n1", [*self.pods_on("n1"), waiting]):
             return False
         for uid in dict(asked):
@@ -85,7 +93,9 @@ class DraSimulation(Simulation):
                 if claim == uid
             ]
             consumer = {"resource": "pods", "name": waiting.name, "uid": waiting.uid}
-            status = {"allocation": {"devices": {"results": results}}, "reservedFor": [consumer]}
+            here = {"nodeSelectorTerms": [steering.by_name("In", "n1")]}
+            allocation = {"devices": {"results": results}, "nodeSelector": here}
+            status = {"allocation": allocation, "reservedFor": [consumer]}
             self.patch(uid, metadata={"finalizers": [KUBERNETES_FINALIZER]}, status=status)
         self.patch(waiting.uid, spec={"nodeName": "n1"}, status={"conditions": []})
         return True

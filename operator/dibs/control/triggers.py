@@ -207,6 +207,8 @@ class Triggers:
 
     def _resource_claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         """The cache updates the pods that name the claim, which enqueues them."""
+        for node in self.cache.devices.nodes_affected(old, new):
+            self._holders(b.holder for b in self.cache.pods.bridges[node].values() if b.closes_node)
         for claim in filter(None, (old, new)):
             holders = self.cache.devices.holders_of(claim)
             self._holders(holders, URGENT)

@@ -28,6 +28,7 @@ from dibs.model.daemon_pods import DaemonPods
 from dibs.model.devices import aliases
 from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
+from dibs.model.devices.claims import Claim
 from dibs.model.indexers import PodStore, ReservationStore, SetStore
 from dibs.model.maintenance import Maintenance, MaintenanceStore, claims_differ
 from dibs.model.node_scans import NodeScans
@@ -98,6 +99,7 @@ class Cache:
         self.maintenance.listeners.append(self._maintenance_changed)
         self.queues.listeners.append(self._follow_aliases)
         self.devices.classes.listeners.append(self._follow_aliases)
+        self.devices.claims.listeners.append(self._claim_changed)
         self.runtime_classes.listeners.append(lambda *_: self._outdate(*self._infos))
         for store in (self.jobs, self.stateful_sets):
             store.listeners.append(self._workload_changed)
@@ -234,6 +236,10 @@ class Cache:
             nodes = [each.node for each in self.reservations.members[uid].values()]
             for node in {*nodes, *(pod.node for pod in self.pods.of_set[uid].values())}:
                 self.scans.touch(node)
+
+    def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        for node in self.devices.nodes_affected(old, new):
+            self.scans.touch(node)
 
     def _note_restore(self, _: object, new: Booking | ReservationSet | None) -> None:
         self.calendar.restored_at = max(self.calendar.restored_at, new.place.restored_at if new else 0)

@@ -8,6 +8,7 @@ from dibs.api import Json, names
 from dibs.api.selectors import Labels
 from dibs.model import amounts, offers
 from dibs.model.amounts import Amounts
+from dibs.model.devices.requests import class_resource
 from dibs.model.devices.stock import Stock
 from dibs.model.offers import Offer
 from dibs.model.pods import condition, shared, timestamp
@@ -76,6 +77,10 @@ class Node:
 
     def serves_by_dra(self, requests: Amounts) -> bool:
         return not self.by_dra.keys().isdisjoint(requests)
+
+    def devices_among(self, amount: Amounts) -> Amounts:
+        """Return the part of the amount that DRA serves here."""
+        return {name: value for name, value in amount.items() if class_resource(name) in self.by_dra}
 
     @property
     def is_control_plane(self) -> bool:

@@ -256,7 +256,9 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     if own.get("purpose") is Purpose.DEVICES:
         pod.requests = shared(None)  # What a closed bridge requests and repels is only for kube-scheduler.
     elif "affinity" in spec:
-        pod.repels = _same(terms.required(spec, "podAntiAffinity", namespace, labels))
+        repels = terms.required(spec, "podAntiAffinity", namespace, labels)
+        # The term with which a window's bridge keeps devices is for kube-scheduler too, and comes last.
+        pod.repels = _same(repels[:-1] if own and names.CLOSES in labels else repels)
     if pod.has_owner_class:
         pod.class_queue = protection.recorded_queue(annotations)
         pod.lapse = condition(status, names.PROTECTED, "False").get("reason", "")

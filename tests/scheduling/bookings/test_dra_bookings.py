@@ -8,13 +8,23 @@ from dibs.cli.top import usage
 from dibs.control.bookings import free
 from dibs.model.devices.requests import OF_CLASS
 from dibs.scheduling.capacity import guard
-from tests.builders import booking, claim_template, claiming, device_request, reservation, task
+from tests.builders import (
+    booking,
+    claim_template,
+    claiming,
+    device_request,
+    pod,
+    reservation,
+    resource_claim,
+    task,
+)
 from tests.fake import nvidia
 from tests.fake.bookings import HOUR, Teams, window
 from tests.fake.cluster import START, node
 from tests.fake.nvidia import A100, GPU, H100, has
 
 YES, NO_ROOM = ("True", "Confirmed"), ("False", "NoRoom")
+TENTATIVE = "Unknown", "Tentative"
 GPUS, ANY = GPU + OF_CLASS, f"device.driver == '{GPU}'"
 ONE_ROOT = [{"matchAttribute": "resource.kubernetes.io/pcieRoot"}]
 MIXED = [H100] * 2 + [A100] * 6
@@ -195,3 +205,21 @@ def test_a_reservation_keeps_off_devices_that_are_booked_under_another_name(sele
     life = lab.now, lab.cache.reservations["r"].deadline
     unfit_reason = guard.unfit_reason(lab.cache, lab.cache.reservations["r"], lab.cache.nodes["n1"], life)
     assert (unfit_reason and unfit_reason.summary) == (guard.BOOKED if kept_off else None)
+
+
+@pytest.mark.parametrize(
+    ("numbers", "selectors", "constraints", "answer"),
+    [
+        ([2, 3, 4], [has("productName", H100)], (), YES),
+        ([0], [has("productName", H100)], (), TENTATIVE),
+        ([0, 1, 2, 3, 4, 5], [], ONE_ROOT, YES),
+        ([0, 1, 2, 4, 5, 6], [], ONE_ROOT, TENTATIVE),
+    ],
+)
+def test_a_pod_counts_with_the_very_devices_that_it_has(numbers, selectors, constraints, answer):
+    lab = Lab(MIXED)
+    claim = resource_claim("its", device_request(len(numbers), device_class=GPU))
+    results = [{"request": "gpu", "driver": GPU, "pool": "n1", "device": f"gpu-{n}"} for n in numbers]
+    status = {"allocation": {"devices": {"results": results}}, "reservedFor": [{"uid": "first"}]}
+    lab.add(claim | {"status": status}, pod("first", {}, nodeName="n1"))
+    assert lab.book("two", 2, *selectors, constraints=constraints) == answer

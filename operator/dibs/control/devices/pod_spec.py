@@ -24,6 +24,14 @@ CLOSED_BRIDGES = {
     "labelSelector": selectors.render((Requirement(names.CLOSES, "Exists"),)),
     "topologyKey": names.HOSTNAME,
 }
+# The value of that label on a bridge that keeps devices for a window. One kind of ask passes only those.
+FOR_WINDOW = "window"
+CLOSED_FOR_MOVES = {
+    "labelSelector": selectors.render(
+        (Requirement(names.CLOSES, "Exists"), Requirement(names.CLOSES, "NotIn", (FOR_WINDOW,)))
+    ),
+    "topologyKey": names.HOSTNAME,
+}
 
 
 def real_requests(action: Create, cache: Cache) -> Amounts:
@@ -50,6 +58,9 @@ def amend(manifest: Json, action: Create, cache: Cache) -> None:
     if action.purpose is Purpose.DEVICES:
         metadata["labels"][names.CLOSES] = action.name
         _require(spec, "podAntiAffinity", EVERY_POD)
+    elif action.purpose is Purpose.GATHERING and devices:
+        metadata["labels"][names.CLOSES] = FOR_WINDOW
+        _require(spec, "podAntiAffinity", _users_pods(cache))
     if action.role is Role.PROBE:
         bridge = {"matchLabels": {names.CLOSES: cache.pods[action.for_pod].name}}
         _require(spec, "podAffinity", {"labelSelector": bridge, "topologyKey": names.HOSTNAME})
@@ -58,11 +69,22 @@ def amend(manifest: Json, action: Create, cache: Cache) -> None:
     elif not action.node and (
         devices or any(slices.serving(cache.devices.classes, n) for n in action.requests)
     ):
-        _require(spec, "podAntiAffinity", CLOSED_BRIDGES)  # For its own term, it is retried when one goes.
+        # For its own term, it is retried when one goes.
+        passes = action.role is Role.ASK and action.for_pod
+        _require(spec, "podAntiAffinity", CLOSED_FOR_MOVES if passes else CLOSED_BRIDGES)
         spec["volumes"] = [NEVER_MOUNTED]
         spec["containers"][0]["volumeMounts"] = [{"name": NEVER_MOUNTED["name"], "mountPath": "/never"}]
         if devices:
             _add_claim(spec, action)
+
+
+def _users_pods(cache: Cache) -> Json:
+    others = Requirement("kubernetes.io/metadata.name", "NotIn", (cache.config.holds_namespace,))
+    return {
+        "labelSelector": {},
+        "namespaceSelector": selectors.render((others,)),
+        "topologyKey": names.HOSTNAME,
+    }
 
 
 def _require(spec: Json, kind: str, term: Json) -> None:

@@ -73,14 +73,26 @@ class Devices:
 
     def with_claims(self, pods: Collection[Pod]) -> Amounts:
         """What bound pods request, with the devices of their claims. A shared claim counts once."""
-        claims: dict[str, Claim] = {}
-        for pod in pods:
-            node = self._nodes.get(pod.node)
-            # The claim that is made for an extended resource would count that a second time.
-            if not (node and node.serves_by_dra(requests.without_classes(pod.requests))):
-                claims.update(self.claims.of_consumer[pod.uid])
+        claims = {claim.key: claim for pod in pods for claim in self._claims_of(pod)}
         devices = requests.amount(group for claim in claims.values() for group in claim.spec.groups)
         return amounts.resources({**amounts.of(pods), **devices})
+
+    def allocated_to(self, pod: Pod) -> Amounts:
+        """Return the devices that a bound pod has on its node, each under a name of its own."""
+        if not (self.claims.of_consumer[pod.uid] and (node := self._nodes.get(pod.node))):
+            return {}
+        return {
+            f"{claim.class_of(device)}{requests.OF_CLASS}{requests.ALLOCATED}{device}": amounts.ONE
+            for claim in self._claims_of(pod)
+            for device in claim.devices
+            if device in node.devices
+        }
+
+    def _claims_of(self, pod: Pod) -> Iterable[Claim]:
+        """The claim that is made for an extended resource would count that a second time."""
+        node = self._nodes.get(pod.node)
+        is_counted = node and node.serves_by_dra(requests.without_classes(pod.requests))
+        return () if is_counted else self.claims.of_consumer[pod.uid].values()
 
     def _resolved(self, named: PodClaim) -> PodClaim:
         if claim := self.claims.get(named.key):
@@ -138,6 +150,14 @@ class Devices:
         now = self._from_templates(reservation)
         warning = "" if now == wanted else REPLACED
         return held.attribute(info, Held(wanted.groups, tuple(idle), trouble, warning), here)
+
+    def nodes_affected(self, old: Claim | None, new: Claim | None) -> set[str]:
+        """Return the nodes on which this change of a claim frees devices, or gives some to a pod."""
+        if (old and (old.results, old.consumers)) == (new and (new.results, new.consumers)):
+            return set()
+        terms = (term for claim, _ in changes(old, new) for term in claim.node_terms or ())
+        fields = (field for term in terms for field in term.get("matchFields") or ())
+        return {name for field in fields for name in field["values"]} & self._nodes.keys()
 
     def holders_of(self, claim: Claim) -> set[str]:
         """Those to whom a change of this claim matters."""

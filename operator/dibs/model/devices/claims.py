@@ -101,6 +101,12 @@ class Claim:
     def marked(self) -> bool:
         return names.DEVICES_FINALIZER in self.finalizers
 
+    def class_of(self, device: str) -> str:
+        """Return the class by which it has one of its devices. Empty for a request that dibs cannot read."""
+        asked = next(result["request"] for result in self.results if device_id(result) == device)
+        stated = (request for group in self.spec.groups for request in group.requests)
+        return next((request.device_class for request in stated if request.name == asked), "")
+
     def reserved_for(self, pod: str) -> bool:
         return any(each["uid"] == pod for each in self.consumers)
 

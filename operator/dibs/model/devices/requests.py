@@ -15,6 +15,8 @@ from dibs.model.amounts import Amounts
 OF_CLASS = ".deviceclass.resource.k8s.io/devices"
 # On a node's timeline, this and a digest follow that name if a request takes only some devices of the class.
 SELECTION = "#"
+# This and a device's name follow it for one that is allocated to a pod.
+ALLOCATED = f"{SELECTION}="
 MOST_DEVICES = 32  # in one claim
 EXACT_FIELDS = {"deviceClassName", "selectors", "allocationMode", "count", "tolerations"}
 CONSTRAINTS = ("matchAttribute", "distinctAttribute")

@@ -6,7 +6,7 @@ only if enough are left after every other request has taken those that suit it t
 
 from bisect import bisect_right
 from collections import Counter
-from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import accumulate
@@ -67,6 +67,19 @@ class Stock:
     served: Mapping[str, Selectors]  # by each resource for which the node has no device plugin
     selections: Selections = field(compare=False, repr=False)
     _supplies: dict[str, Supply] = field(default_factory=dict, compare=False, repr=False)
+    _rests: dict[frozenset[str], "Stock"] = field(default_factory=dict, compare=False, repr=False)
+
+    def without(self, allocated: frozenset[str]) -> "Stock":
+        """Return the stock without these devices, and without the other parts of their hardware."""
+        if not allocated:
+            return self
+        if allocated not in self._rests:
+            if len(self._rests) >= MOST_REMEMBERED:
+                self._rests.clear()
+            gone = {device.part_of or name for name, device in self.devices.items() if name in allocated}
+            rest = {name: dev for name, dev in self.devices.items() if (dev.part_of or name) not in gone}
+            self._rests[allocated] = Stock(rest, self.served, self.selections)
+        return self._rests[allocated]
 
     def candidates(self, of_class: Selectors) -> list[str]:
         """Return the devices that these selectors match, and those of which dibs cannot tell."""
@@ -78,21 +91,33 @@ class Stock:
 
     def how_many(self, taken: Amounts, needs: Amounts, most: int) -> int:
         """Return how many times, up to `most`, `needs` fits so that every request is sure of its devices."""
-        if not (most and (own := self._demands(needs))):
+        if not (most and self._demands(needs)):
             return most
-        return _how_many(self._demands(taken), own, min(most, len(self.devices)))
+        rest = self.without(_allocated(taken))
+        return _how_many(rest._demands(taken), rest._demands(needs), min(most, len(rest.devices)))
 
     def endangered(self, taken: Amounts, needs: Amounts, promised: Container[str]) -> str:
         """Return a name among the `promised` that is not sure of its devices once `needs` has its own."""
-        unsure = _unsure(self._demands(taken), self._demands(needs), 1)
+        rest = self.without(_allocated(taken))
+        unsure = _unsure(rest._demands(taken), rest._demands(needs), 1)
         return next((name for name in unsure if name in promised), "")
+
+    def overlaps(self, taken: Amounts, needs: Amounts) -> bool:
+        """Return whether what is taken may include a device that could serve `needs`."""
+        reach, rest = self._reach(needs), self.without(_allocated(taken))
+        return bool(reach & self._reach(taken)) or rest._reach(needs).bit_count() < reach.bit_count()
+
+    def _reach(self, amount: Amounts) -> int:
+        return _union(supply.reach for _, _, supply in self._demands(amount))
 
     def _demands(self, amount: Amounts) -> tuple[Demand, ...]:
         return tuple(
             [
                 (name, value // amounts.ONE, self._supplies.get(name) or self._supply(name))
                 for name, value in amount.items()
-                if value and name.partition(requests.SELECTION)[0] in self.served
+                if value
+                and name.partition(requests.SELECTION)[0] in self.served
+                and requests.ALLOCATED not in name
             ]
         )
 
@@ -158,12 +183,25 @@ def how_many(room: Amounts, taken: Amounts, needs: Amounts, most: int) -> int:
     return room.stock.how_many(taken, needs, most) if isinstance(room, Stocked) else most
 
 
+def competes(room: Amounts, taken: Amounts, wanted: Collection[str]) -> bool:
+    """Return whether what is taken includes a wanted resource, or a device that could serve one."""
+    if not taken.keys().isdisjoint(wanted):
+        return True
+    return isinstance(room, Stocked) and room.stock.overlaps(taken, dict.fromkeys(wanted, amounts.ONE))
+
+
 def left(room: Amounts, taken: Amounts, name: str) -> int:
     """Return how much of one resource can still be booked in the room."""
     rest = max(room.get(name, 0) - taken.get(name, 0), 0)
     if isinstance(room, Stocked) and name in room.stock.served:
         return room.stock.how_many(taken, {name: amounts.ONE}, rest // amounts.ONE) * amounts.ONE
     return rest
+
+
+def _allocated(taken: Amounts) -> frozenset[str]:
+    """Return the particular devices among what is taken."""
+    names = (name for name, value in taken.items() if value and requests.ALLOCATED in name)
+    return frozenset(name.partition(requests.ALLOCATED)[2] for name in names)
 
 
 def _supply_of(

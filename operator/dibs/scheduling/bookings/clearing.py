@@ -16,10 +16,12 @@ from dibs.model import (
     amounts,
 )
 from dibs.model.custom_resource import LATEST, instant
+from dibs.model.devices import stock
 from dibs.scheduling import membership
 from dibs.scheduling.actions import Action, Delete, Evict, RequeueAt
 from dibs.scheduling.capacity import guard, room, tenants
 from dibs.scheduling.context import Context
+from dibs.scheduling.devices import windows
 from dibs.scheduling.drain import closing, eviction
 from dibs.scheduling.fit import daemon_sets, resources
 from dibs.scheduling.reservation import asks, moving
@@ -27,8 +29,7 @@ from dibs.scheduling.sets.member_summary import MemberSummary
 
 
 def closes(cache: Cache, info: ReservationInfo) -> bool:
-    member = info.reservation
-    return bool(membership.confirmed_nodes(cache, member)) and not member.template.pending.resource_claims
+    return bool(membership.confirmed_nodes(cache, info.reservation))
 
 
 def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
@@ -87,8 +88,9 @@ def _usable(
     needs = amounts.total(own)
     entry = cache.calendar.entries.get(member.set)
     booked = entry is not None and not amounts.subtract(needs, entry.on_nodes.get(node.name, {}))
-    free = booked or room.how_many(daemon_sets.room(cache, node), amounts.total(others), needs)
-    return bool(free) and not node.serves_by_dra(info.amount) and not node_filter.unfit(node)
+    whole = stock.attached(daemon_sets.room(cache, node), node.stock)
+    free = booked or room.how_many(whole, amounts.total(others), needs)
+    return bool(free) and not node_filter.unfit(node)
 
 
 def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Context) -> Action | None:
@@ -114,7 +116,7 @@ def evict(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     window = rsvset.times.window(ctx.now) if rsvset.times else None
     if not (window and own and own[-1].holder == member.uid) or ctx.settled_at > ctx.now:
         return None
-    if not (found := _victims(cache, rsvset, info.node, ctx)):
+    if windows.awaits_scheduler(info) or not (found := _victims(cache, rsvset, info.node, ctx)):
         return None
     first = min(found, key=lambda pod: pod.leave_by)
     if ctx.now < first.leave_by:
@@ -135,6 +137,10 @@ def _victims(
     holding = {pod.holder for pod in occupants if pod.role}
     served = bridges[: bridges.index(_bridges(cache, rsvset, node)[-1]) + 1]
     needs = amounts.resources(amounts.load([bridge for bridge in served if bridge.holder not in holding]))
+    needs, devices = (
+        amounts.subtract(needs, node.devices_among(needs)),
+        windows.wanted_by(cache, served, node),
+    )
 
     window = rsvset.times.window(ctx.now) if rsvset.times else None
     rule, census = eviction.for_window(cache, rsvset, ctx.now), tenants.censuses(cache)[node.name]
@@ -145,7 +151,8 @@ def _victims(
 
     def choose(beside: list[Pod]) -> list[Pod] | None:
         def fits(rest: list[Pod]) -> bool:
-            return not resources.lacking(needs, resources.free(node, beside + rest))
+            is_short = resources.lacking(needs, resources.free(node, beside + rest))
+            return not is_short and windows.fits_beside(cache, node, beside + rest, devices)
 
         return eviction.choose(cache, evictable, fits, going)
 

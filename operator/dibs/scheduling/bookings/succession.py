@@ -18,6 +18,7 @@ from dibs.scheduling.actions import Action, RequeueAt
 from dibs.scheduling.bookings import clearing
 from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.context import Context
+from dibs.scheduling.devices import windows
 from dibs.scheduling.reservation import asks, departures, tenure
 
 POLL_SECONDS = 0.05
@@ -64,7 +65,9 @@ def _lacks_members(rsvset: ReservationSet, live: list[Reservation]) -> bool:
 
 def _will_close(cache: Cache, member: Reservation, now: float) -> bool:
     info = cache.info(member.uid)
-    if info.has_room or info.closes_node or member.spec_error or asks.missing_class(cache, member):
+    if info.closes_node:
+        return windows.awaits_scheduler(info)
+    if info.has_room or member.spec_error or asks.missing_class(cache, member):
         return False
     return bool(info.holds) or clearing.can_close(cache, info, now)
 

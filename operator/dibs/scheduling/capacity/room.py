@@ -18,7 +18,7 @@ def shape(cache: Cache, reservation: Reservation) -> Amounts:
 
 def taken_by(cache: Cache, pod: Pod) -> Amounts:
     """What a user's pod takes of its node, in the terms of `shape`."""
-    return {**pod.requests, "pods": amounts.ONE}
+    return {**pod.requests, **cache.devices.allocated_to(pod), "pods": amounts.ONE}
 
 
 def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:

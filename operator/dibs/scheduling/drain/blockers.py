@@ -9,6 +9,7 @@ from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import occupancy
 from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST
+from dibs.model.devices import stock
 from dibs.model.schedules import Span, Window
 from dibs.scheduling.capacity import room, tenants
 from dibs.scheduling.capacity.room import Room
@@ -154,7 +155,7 @@ class Crowd:
             staying = [t for t in here if t in staying or any(budget.covers(t.pod) for budget in budgets)]
         most = peak(staying)
         short = {name for name, value in needs.items() if not room.how_many(whole, most, {name: value})}
-        culprits = [tenant for tenant in staying if not short.isdisjoint(tenant.amount)]
+        culprits = [tenant for tenant in staying if stock.competes(whole, tenant.amount, short)]
         if late is not None:
             culprits = [tenant for tenant in culprits if tenant in late or tenant.pod.deleting] or culprits
         return Clearing(late or (), culprits or staying)

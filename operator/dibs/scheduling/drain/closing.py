@@ -37,7 +37,8 @@ def advance(
         return None
     if going:
         return Evict(going[0], reservation, f"reservation {reservation.name}")
-    if resources.shortage(node, ahead_of(cache, bridge, node), share):
+    # Only kube-scheduler allocates devices. The rest of the share is held once it has.
+    if node.serves_by_dra(share) or resources.shortage(node, ahead_of(cache, bridge, node), share):
         return None
     return handover.hold_remainder(cache, reservation, bridge, node, share)
 

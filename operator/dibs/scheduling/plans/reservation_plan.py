@@ -10,6 +10,7 @@ from dibs.scheduling.bookings import carry_over, clearing, relocation, successio
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
+from dibs.scheduling.devices import windows
 from dibs.scheduling.pod import among_owners
 from dibs.scheduling.preallocation import adoption, gathering
 from dibs.scheduling.preemption import for_reservation
@@ -85,7 +86,7 @@ def finish_bridges(cache: Cache, info: ReservationInfo, ctx: Context) -> Action 
         if bridge.purpose is Purpose.PREEMPTION:
             return for_reservation.clear(cache, info, bridge, ctx)
         if bridge.purpose is Purpose.GATHERING and clearing.closes(cache, info):
-            return clearing.advance(cache, info, bridge, ctx)
+            return clearing.advance(cache, info, bridge, ctx) or windows.advance(cache, info, bridge, ctx)
         if bridge.purpose is Purpose.GATHERING:
             return gathering.advance(cache, info, bridge, ctx)
         if owner := departures.awaited(cache, info, bridge):

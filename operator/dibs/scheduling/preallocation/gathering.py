@@ -10,6 +10,7 @@ from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.drain import closing
 from dibs.scheduling.fit import node_rules, resources
+from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.preallocation import adoption
 from dibs.scheduling.reservation import asks
 from dibs.scheduling.reservation.status import PhaseResult
@@ -97,6 +98,7 @@ def phase(cache: Cache, info: ReservationInfo) -> PhaseResult | None:
     if not (info.node and bridge and info.shortfall):
         return None
     node, free = info.node.name, resources.free(info.node, closing.ahead_of(cache, bridge, info.node))
+    free = {**free, **device_filter.unclaimed(cache, info.node)}
     missing = amounts.describe(amounts.subtract(amounts.resources(info.shortfall), free))
     waits = f"pods have yet to free {missing}" if missing else "the room is about to be taken"
     return PhaseResult(Phase.WAITING, Reason.GATHERING, f"Keeping new pods off {node}: {waits}", node)

@@ -96,6 +96,8 @@ def blocked(cache: Cache, info: ReservationInfo) -> bool:
 
 
 def ask(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
+    if any(pod.for_pod == bridge.uid for pod in info.asks for bridge in info.bridges):
+        return None  # That one asks for the devices under a window's bridge.
     barred = blocked(cache, info) if info.node is None else not quota.admitted(cache, info.reservation)
     wanted = None if barred else _wanted(cache, info, ctx)
     for pod in info.asks:

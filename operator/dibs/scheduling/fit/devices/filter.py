@@ -8,7 +8,7 @@ from dibs.model.devices import requests
 from dibs.model.devices.cache import unallocated
 from dibs.model.devices.claims import MOST_CONSUMERS, Claim
 from dibs.model.devices.pod_claims import PodClaim
-from dibs.scheduling.fit import reasons
+from dibs.scheduling.fit import resources
 from dibs.scheduling.fit.devices import matching
 from dibs.scheduling.fit.reasons import UnfitReason
 
@@ -114,14 +114,18 @@ def by_reservation(
 
 def too_few_free(cache: Cache, node: Node, amount: Amounts) -> UnfitReason | None:
     """For `dibs why`: which class has too few devices on the node that no claim has."""
+    return resources.lacking(node.devices_among(amount), unclaimed(cache, node))
+
+
+def unclaimed(cache: Cache, node: Node) -> Amounts:
+    """Return, for each resource that DRA serves on the node, the devices that no claim has."""
     if (stock := node.stock) is None:
-        return None
-    for name in (name for name in amount if name in node.by_dra):
-        devices = stock.candidates(stock.served[name])
-        free = sum(not cache.devices.claims.having[device] for device in devices) * amounts.ONE
-        if amount[name] > free:
-            return reasons.short(name, amount[name], free)
-    return None
+        return {}
+    having = cache.devices.claims.having
+    return {
+        name: sum(not having[device] for device in stock.candidates(stock.served[name])) * amounts.ONE
+        for name in node.by_dra
+    }
 
 
 def steer(cache: Cache, pod: PendingPod) -> tuple[PendingPod, str]:
