@@ -120,7 +120,9 @@ class Cache:
         if (found := self._infos.get(uid)) is None:
             reservation, own = self.reservations[uid], self.pods.of_holder[uid].values()
             nominees = [self.pods.waiting[each] for each in reservation.nominees if each in self.pods.waiting]
-            found = reservation_info.derive(reservation, self.amount(reservation), own, self.nodes, nominees)
+            found = reservation_info.derive(
+                reservation, self.with_share(reservation), own, self.nodes, nominees
+            )
             self._infos[uid] = found = self.devices.of_info(found)
         return found
 
@@ -130,6 +132,19 @@ class Cache:
             requests = {**requests, **device_requests.amount(self.devices.wanted(reservation).groups)}
         runtime = None if spec.get("overhead") else self.runtime_classes.get(spec.get("runtimeClassName", ""))
         return amounts.total([requests, runtime.overhead]) if runtime else requests
+
+    def share(self, reservation: Reservation) -> Amounts:
+        """The CPU and memory that come with the devices of a Booking's member."""
+        slot, rsvset = reservation.slot, self.sets.get(reservation.set)
+        tasks = rsvset.tasks if rsvset and rsvset.booking and slot else ()
+        return next(
+            (task.member.share for task in tasks if slot and task.name == slot.task), reservation.share
+        )
+
+    def with_share(self, reservation: Reservation) -> Amounts:
+        """What the reservation holds of a node. Limits and protection go by its `amount` alone."""
+        amount, share = self.amount(reservation), self.share(reservation)
+        return amounts.total([amount, share]) if share else amount
 
     def in_queue_terms(self, amount: Amounts) -> Amounts:
         """The amount as it counts against limits, in which a device may have another name."""
@@ -231,8 +246,10 @@ class Cache:
 
     def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         self.follow_set(uid := latest(old, new).uid)
-        if (old and (old.schedule, old.deadline)) != (new and (new.schedule, new.deadline)):
-            # For how long its members and owners keep their nodes.
+        if reshaped := (old.shares if old else {}) != (new.shares if new else {}):
+            self._outdate(*self.reservations.members[uid])
+        if reshaped or (old and (old.schedule, old.deadline)) != (new and (new.schedule, new.deadline)):
+            # How much of their nodes its members and owners keep, and for how long.
             nodes = [each.node for each in self.reservations.members[uid].values()]
             for node in {*nodes, *(pod.node for pod in self.pods.of_set[uid].values())}:
                 self.scans.touch(node)

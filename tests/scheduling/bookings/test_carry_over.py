@@ -70,7 +70,8 @@ def test_the_owner_and_the_rest_of_the_room_pass_to_the_next_booking(told, at_en
     teams.reach(0.9)
     cross(teams, restarts)
     assert (booking_of(teams, "owner"), teams.leaving()) == ("second", [])
-    assert teams.own_pods() == [("hold", f"{GPU} 7", "n1")] and not teams.cache.pods["stranger"].node
+    assert teams.own_pods() == [("hold", f"cpu 3600m, {GPU} 7", "n1")]
+    assert not teams.cache.pods["stranger"].node
     second = teams.record("second")
     assert (second.ready, second.status.in_use, teams.record("first").phase) == (True, 1, "Expired")
     assert [reason for name, reason in told if name == "owner"] == ["Scheduled", "Adopted"]
@@ -177,7 +178,7 @@ def test_a_member_that_is_held_beside_the_owner_adopts_it_only_when_its_window_e
     }
     teams.reach(1)
     assert (booking_of(teams, "owner"), teams.leaving()) == ("second", [])
-    assert teams.own_pods() == [("hold", f"{GPU} 3", "n1")]
+    assert teams.own_pods() == [("hold", f"cpu 1800m, {GPU} 3", "n1")]
 
 
 @pytest.mark.parametrize("once", [True, False])

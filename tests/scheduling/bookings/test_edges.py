@@ -121,7 +121,7 @@ def test_it_names_only_its_own_teams_pods():
     teams = Teams(1)
     teams.run("ours", "n1", 4, "a")
     teams.run("secret", "n1", 4)
-    teams.add(pod("harmless", {"cpu": 1}, namespace="a", nodeName="n1"))
+    teams.add(pod("harmless", {"cpu": "100m"}, namespace="a", nodeName="n1"))
     teams.ask(book("x", 8, 2, 1))
     assert teams.says("x", "Blocked").endswith(": ours, pods of other namespaces")
 
@@ -163,7 +163,7 @@ def test_back_to_back_no_waiting_pod_gets_in_between(once, used, team):
     owners = [name for name in ("one", "two") if used and teams.join(name)]
     wait_for_room(teams, 4, each=4)
     done = teams.reach(1)
-    closed = [place for place, each in enumerate(done) if each == f"bridge {GPU} 8"][1]
+    closed = [place for place, each in enumerate(done) if each == f"bridge cpu 3600m, {GPU} 8"][1]
     assert not {"DeleteAll", "EvictOwners"} & set(done[:closed]) and teams.leaving() == owners
     teams.finish_leaving()
     assert teams.record("second").ready and running(teams, "waits") == []
@@ -223,7 +223,7 @@ def test_owners_that_overstay_count_against_their_queue_and_the_next_team_is_tol
     (listed,) = sets_and_queues.of_queue(teams.cache, teams.cache.queues["a"], teams.now)["admitted"]
     assert listed["name"].startswith("owners that overstay reservationset/a-x-")
     teams.reach(2)
-    assert teams.record("own").reason == "OverLimit" and teams.record("own").status.missing == {GPU: "8"}
+    assert teams.record("own").reason == "OverLimit" and teams.record("own").status.missing[GPU] == "8"
     teams.join("waits")
     assert teams.scheduler.result("waits").message == "booking own is not assembled (OverLimit)"
     teams.delete("waits")

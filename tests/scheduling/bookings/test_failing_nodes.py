@@ -73,7 +73,7 @@ def test_a_retry_runs_on_the_spare_within_a_limit_that_is_just_the_booking(is_te
 def test_owners_on_a_cordoned_node_count_against_the_member_until_they_stop():
     teams = running(count=1)
     cordon(teams)
-    assert teams.answer("x") == YES and teams.own_pods() == [("hold", f"{GPU} 8", "n2")]
+    assert teams.answer("x") == YES and teams.own_pods() == [("hold", f"cpu 3600m, {GPU} 8", "n2")]
     assert "left 1 of its owners on n1, with 1 counting" in member(teams).message
     assert join(teams, "seven", 7) == "n2"
     assert not join(teams, "ninth", 1)
@@ -89,7 +89,7 @@ def test_an_owner_with_a_long_grace_period_counts_until_it_is_gone():
     teams.terminate("first")
     teams.settle()
     cordon(teams)
-    assert teams.own_pods() == [("hold", f"{GPU} 8", "n2")]
+    assert teams.own_pods() == [("hold", f"cpu 3600m, {GPU} 8", "n2")]
     assert not join(teams, "retry")
     teams.finish_leaving()
     assert teams.cache.pods["retry"].node == "n2"
@@ -111,7 +111,7 @@ def test_an_idle_member_goes_back_to_its_owners_and_frees_the_spare(count):
     assert member(teams).node == "n2"
     cordon(teams, on=False)
     assert member(teams).ready and teams.nodes_of("x") == {"n1": 1}
-    assert teams.own_pods() == [("hold", f"{GPU} 7", "n1")] * (count == 1)
+    assert teams.own_pods() == [("hold", "cpu 3600m" + f", {GPU} 7" * (count == 1), "n1")]
     assert teams.ask(book("newer", 8, 0, 2, team="b")) == YES
 
 
@@ -150,4 +150,6 @@ def test_a_move_is_finished_after_a_restart_halfway():
         for _ in range(steps):
             teams.step()
         teams.restart()
-        assert join(teams, "second", 7) == "n2" and teams.own_pods() == [("hold", f"{GPU} 1", "n2")]
+        assert join(teams, "second", 7) == "n2" and teams.own_pods() == [
+            ("hold", f"cpu 3600m, {GPU} 1", "n2")
+        ]

@@ -45,7 +45,8 @@ def test_no_waiting_pod_gets_in_between():
     teams.run("stranger", None)
     teams.log.clear()
     teams.ask(urgent(8, 0))
-    assert teams.log.index(f"bridge {GPU} 8") < teams.log.index("DeleteAll"), "the node is closed first"
+    closed = teams.log.index(f"bridge cpu 3600m, {GPU} 8")
+    assert closed < teams.log.index("DeleteAll"), "the node is closed first"
     teams.settle(3)
     assert (teams.record("urgent").status.available, teams.cache.pods["stranger"].node) == (1, "")
 

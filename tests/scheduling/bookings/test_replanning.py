@@ -335,7 +335,8 @@ def test_schedules_that_0_2_confirmed_although_they_meet_both_stay_until_they_do
     for name in ("rare", "daily"):
         uid = teams.cache.sets.of_booking[name].uid
         stored = json.loads(teams.objects[uid]["metadata"]["annotations"][names.CONFIRMATION])
-        old = {key: stored[key] for key in ("uid", "digest", "since", "shapes", "generation", "revision")}
+        old = {key: stored[key] for key in ("uid", "digest", "since", "generation", "revision")}
+        old["shapes"] = {"work": {GPU: 8000, "pods": 1000}}
         text = json.dumps({**old, "nodes": {"work": {"n1": 1}}, "lost": ""})
         teams.objects[uid]["metadata"]["annotations"][names.CONFIRMATION] = text
     teams.delete("n2")

@@ -66,7 +66,8 @@ def test_a_window_that_waits_for_its_successor_has_ended_and_takes_no_owner():
     teams.patch("second", spec={"tasks": [gpus(8, 4)]})
     teams.reach(1)
     teams.reach(1.2)
-    assert teams.record("first").phase == "Expired" and ("hold", f"{GPU} 2", "n1") in teams.own_pods()
+    assert teams.record("first").phase == "Expired"
+    assert ("hold", f"cpu 1800m, {GPU} 2", "n1") in teams.own_pods()
     assert not teams.join("late", count=2) and teams.leaving() == []
     teams.has_scheduler = True
     teams.settle()
@@ -85,7 +86,7 @@ def test_an_owner_that_finishes_by_itself_at_the_edge_leaves_its_room_to_the_nex
     teams.patch("owner", status={"phase": "Succeeded"})
     teams.settle()
     teams.reach(1.1)
-    assert teams.is_handed_over() and teams.own_pods() == [("hold", f"{GPU} 8", "n1")]
+    assert teams.is_handed_over() and teams.own_pods() == [("hold", f"cpu 3600m, {GPU} 8", "n1")]
 
 
 def test_without_a_successor_no_room_is_covered():

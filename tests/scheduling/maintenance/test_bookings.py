@@ -29,7 +29,7 @@ def test_a_booking_that_is_held_but_idle_moves_without_losing_its_confirmation()
     while cluster.step():
         assert cluster.cache.sets.of_booking["b"].confirmed
     cluster.settle()
-    assert (cluster.own_pods(), cluster.state()[1]) == ([("hold", f"{GPU} 8", "n2")], "Clear")
+    assert (cluster.own_pods(), cluster.state()[1]) == ([("hold", f"cpu 3600m, {GPU} 8", "n2")], "Clear")
 
 
 def test_a_member_waits_for_its_own_node_rather_than_take_one_that_is_due():

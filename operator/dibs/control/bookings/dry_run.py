@@ -61,7 +61,7 @@ class DryRuns:
         return {task.member.digest for task in stored.tasks if unedited}
 
     async def _outcome(self, member: Reservation, now: float) -> Outcome:
-        amount = self._cache.amount(member)
+        amount = self._cache.with_share(member)
         key = member.digest, frozenset(amount.items())
         if (known := self._outcomes.get(key)) and now < known.until:
             return known

@@ -60,7 +60,7 @@ def _after_its_end(
     """Holds count until they are deleted, and the owners of a scheduled set for as long as they run."""
     owners = [pod for pod in present if pod.membership and pod.membership.end]
     if reservation:
-        share = Share(account_of(reservation), cache.amount(reservation))
+        share = Share(account_of(reservation), cache.with_share(reservation))
     else:
         share = last or _from_membership(cache, owners)
     # A pod's requests do not show the devices of its claims, and the held claim that did is gone.
@@ -79,7 +79,7 @@ def _from_membership(cache: Cache, owners: list[Pod]) -> Share:
         return Share(Account(joined.queue, owners[0].namespace), amounts.of(owners))
     largest: Amounts = {}
     for task in rsvset.tasks:
-        largest = amounts.max_each(largest, cache.amount(task.member))
+        largest = amounts.max_each(largest, cache.with_share(task.member))
     return Share(account_of_set(rsvset)._replace(queue=joined.queue), largest)
 
 

@@ -124,6 +124,7 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         queue=isinstance(queue, str) and queue,
         confirmed_generation=generation,
         booked=amounts.render(_without_pods(booked)),
+        share=booked and rsvset and amounts.render(_share(rsvset)),
         missing=rsvset and amounts.render(_missing(cache, rsvset, now)),
         window=None if never_had_one else shown or stated,
         place_in_line=booking.place.unspent(stored is not None),
@@ -136,12 +137,16 @@ def _without_pods(amount: Amounts) -> Amounts:
     return {name: value for name, value in amounts.resources(amount).items() if value and name != "pods"}
 
 
+def _share(rsvset: ReservationSet) -> Amounts:
+    return amounts.total(amounts.times(task.member.share, task.replicas) for task in rsvset.tasks)
+
+
 def _missing(cache: Cache, rsvset: ReservationSet, now: float) -> Amounts:
     if rsvset.spec_error or not (rsvset.live and rsvset.status.pending):
         return {}
     parts = []
     for each in member_summary.of(cache, rsvset, now).tasks:
-        parts.append(amounts.times(cache.amount(each.task.member), each.wanted - len(each.live)))
+        parts.append(amounts.times(cache.with_share(each.task.member), each.wanted - len(each.live)))
         parts += (cache.info(member.uid).shortfall for member in each.live.values() if not member.ready)
     return _without_pods(amounts.total(parts))
 

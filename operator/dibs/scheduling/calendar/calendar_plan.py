@@ -16,6 +16,7 @@ from dibs.scheduling.calendar import (
     recheck,
     replacing,
     seniority,
+    shares,
     sizes,
 )
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
@@ -36,7 +37,7 @@ def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
     if stored and (stored.digest == rsvset.calendar_digest or rsvset.booking):
         if uid in cache.calendar.entries and holdable.has_changed(cache, rsvset):
             return _reshaped(cache, rsvset, stored, now)
-        return recheck.recheck(cache, rsvset, stored, now)
+        return _rechecked(cache, rsvset, stored, now)
     if rsvset.booking or not (rsvset.schedule or stored):
         return None
     # A set has no earlier spec to go on with if it has changed its queue, or is too large for a copy.
@@ -47,18 +48,30 @@ def next_action(cache: Cache, uid: str, now: float) -> CalendarAction:
     return answer
 
 
+def _rechecked(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
+    """If only smaller nodes are left, a smaller share of CPU and memory is better than a loss."""
+    change = recheck.recheck(cache, rsvset, stored, now)
+    outcome = change.confirmation if change else stored
+    if (outcome.lost or outcome.clash) and (reduced := shares.reduce(cache, rsvset, stored)):
+        smaller = recheck.recheck(cache, *reduced, now) or Confirm(*reduced)
+        if not (smaller.confirmation.lost or smaller.confirmation.clash):
+            return smaller
+    return change
+
+
 def _reshaped(cache: Cache, rsvset: ReservationSet, stored: Confirmation, now: float) -> Confirm | None:
     """Decide as on a new request. Until that is a yes, the set is lost and keeps its old room."""
-    if isinstance(answer := confirm.decide(cache, rsvset, now, stored.until), No):
+    resized = shares.grant(cache, rsvset) if stored.shares else rsvset
+    if isinstance(answer := confirm.decide(cache, resized, now, stored.until), No):
         lost = f"Something that its template names has changed. {answer.message}"
         is_news = lost != stored.lost and answer.reason != Reason.EXPIRED
         return Confirm(rsvset, stored.model_copy(update={"lost": lost})) if is_news else None
     if answer.lead is None:  # It was decided with the lead time that it has, which may be shortened.
         answer = answer._replace(lead=stored.lead)
-    renewed = confirmation(cache, rsvset, answer, stored.since, stored.until)
-    fields = "shapes", "lead", "checked", "clash", "nodes", "later_nodes", "lost", "displaced"
+    renewed = confirmation(cache, resized, answer, stored.since, stored.until)
+    fields = "shapes", "shares", "lead", "checked", "clash", "nodes", "later_nodes", "lost", "displaced"
     reshaped = stored.model_copy(update={field: getattr(renewed, field) for field in fields})
-    return Confirm(rsvset, reshaped, before=answer.before)
+    return Confirm(resized, reshaped, before=answer.before)
 
 
 def asks_for_more(cache: Cache, booking: Booking) -> bool:
@@ -122,6 +135,7 @@ def _answer_booking(cache: Cache, booking: Booking, now: float) -> Confirm | Fet
         return No(*queue)
     if queue != wanted.queue:
         wanted = booking.wanted(queue, wanted.uid)
+    wanted = shares.grant(cache, wanted, rsvset)
     if isinstance(answer := _request(cache, rsvset if stored else None, wanted, now, booking), No):
         return answer
     return replace(answer, confirmation=answer.confirmation.model_copy(update=asked), booking=booking)
@@ -188,6 +202,7 @@ def confirmation(
         digest=rsvset.calendar_digest,
         since=yes.since or since,
         shapes=shapes,
+        shares=rsvset.shares or None,
         spec=rsvset.spec_text,
         lead=yes.lead,
         checked=yes.checked,

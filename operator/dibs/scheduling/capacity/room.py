@@ -13,7 +13,7 @@ from dibs.scheduling.fit import daemon_sets
 
 def shape(cache: Cache, reservation: Reservation) -> Amounts:
     """What it takes of a node."""
-    return {**cache.devices.by_selection(reservation, cache.amount(reservation)), "pods": amounts.ONE}
+    return {**cache.devices.by_selection(reservation, cache.with_share(reservation)), "pods": amounts.ONE}
 
 
 def taken_by(cache: Cache, pod: Pod) -> Amounts:

@@ -187,7 +187,7 @@ class NodeFilter:
     @cached_property
     def _has_unbooked_room(self) -> bool:
         booked = self._cache.calendar.nodes
-        roomy = resources.nodes_for(self._cache, self._cache.amount(self._reservation)).values()
+        roomy = resources.nodes_for(self._cache, self._cache.with_share(self._reservation)).values()
         with_windows = islice((node for node in roomy if node.name in booked), SAMPLE)
         nodes = chain((node for node in roomy if node.name not in booked), with_windows)
         return any(not (self.unfit(node) or self._cannot_hold(node)) for node in nodes)
@@ -199,7 +199,7 @@ class NodeFilter:
         return reason.seen_from(team) if reason and team else reason
 
     def _cannot_hold(self, node: Node) -> UnfitReason | None:
-        amount = self._cache.amount(self._reservation)
+        amount = self._cache.with_share(self._reservation)
         unlisted = avoiding.unlisted(node, amount)
         return unlisted or daemon_sets.unfit_reason(self._cache, node, self._reservation, amount)
 

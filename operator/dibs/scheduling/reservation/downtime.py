@@ -93,7 +93,7 @@ def down_before(cache: Cache, horizon: float, now: float) -> set[str]:
 def usable_nodes(cache: Cache, reservation: Reservation, shunned: set[str], now: float) -> Iterator[Node]:
     """The other nodes that have room for the reservation now, and that it may have."""
     node_filter = asks.NodeFilter(cache, reservation, now)
-    roomy = resources.nodes_for(cache, cache.amount(reservation)).values()
+    roomy = resources.nodes_for(cache, cache.with_share(reservation)).values()
     return (node for node in roomy if node.name not in shunned and not node_filter.turned_down(node))
 
 

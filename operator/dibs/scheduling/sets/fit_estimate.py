@@ -80,7 +80,7 @@ def _gang_task(
     together: list[str],
     now: float,
 ) -> GangTask:
-    member, needs = task.task.member, cache.amount(task.task.member)
+    member, needs = task.task.member, cache.with_share(task.task.member)
     # Only a member has had an ask, which shows what admission adds.
     judged = next((m for m in task.live.values() if not m.ready), member)
     judged = replace(judged, slot=None) if anywhere else judged
