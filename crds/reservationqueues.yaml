@@ -44,6 +44,10 @@ spec:
       type: date
       jsonPath: .metadata.creationTimestamp
       priority: 0
+    - name: Evict
+      type: string
+      jsonPath: .status.evict
+      priority: 1
     - name: Message
       type: string
       jsonPath: .status.conditions[?(@.type=="Ready")].message
@@ -285,6 +289,13 @@ spec:
               maxPriority:
                 type: integer
                 description: The lowest maxPriority of this queue and its ancestors.
+              evict:
+                enum:
+                - Never
+                - Later
+                - Any
+                type: string
+                description: 'The spec.evict that applies: its own, an ancestor''s or the default.'
               waiting:
                 type: integer
                 description: How many reservations and sets of this queue wait for their turn.

@@ -7,6 +7,7 @@ import time
 import icalendar
 import pytest
 
+from dibs.api import names
 from dibs.cli.calendar import agenda, ics, view
 from dibs.cli.errors import Failure
 from dibs.model.bookings.outlook import Outlook
@@ -169,9 +170,8 @@ def answers(listed):
 
 def nightly(kind):
     made = cron("nightly", "0 18 * * *", "1h")
-    return (
-        made if kind == "Booking" else reservation_set("nightly", gpus(8), schedule=made["spec"]["schedule"])
-    )
+    as_set = reservation_set("nightly", gpus(8), labels={names.QUEUE: "a"}, schedule=made["spec"]["schedule"])
+    return made if kind == "Booking" else as_set
 
 
 VIEWERS = [("Booking", False), ("Booking", True), ("ReservationSet", True)]

@@ -80,6 +80,8 @@ class ReservationQueueStatus(Model):
     """That and the limit in short, such as "nvidia.com/gpu 8/16"."""
     max_priority: int | None = None
     """The lowest maxPriority of this queue and its ancestors."""
+    evict: Evict | None = None
+    """The spec.evict that applies: its own, an ancestor's or the default."""
     waiting: int | None = None
     """How many reservations and sets of this queue wait for their turn."""
 
@@ -109,6 +111,7 @@ KIND = Kind(
         Column("Admitted", ".status.usage"),
         Column("Waiting", ".status.waiting", type="integer"),
         Column("Age", ".metadata.creationTimestamp", type="date"),
+        Column("Evict", ".status.evict", wide=True),
         Column("Message", f"{READY}.message", wide=True),
     ),
 )

@@ -7,6 +7,7 @@ from dibs.model.custom_resource import seconds
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
 from dibs.scheduling import conditions
+from dibs.scheduling.calendar import answers
 
 
 def in_force(booking: Booking) -> Booking | None:
@@ -49,6 +50,12 @@ def tentative(about: CustomResource) -> bool:
 def has_place(about: CustomResource) -> bool:
     """Whether the calendar keeps room for it, firmly or not."""
     return confirmed(about) or tentative(about)
+
+
+def has_lost_a_window(about: CustomResource) -> bool:
+    """Whether a later window of its schedule no longer fits. The reason Tentative comes before WindowLost."""
+    said = about.condition(conditions.CONFIRMED)
+    return said.reason == conditions.Reason.WINDOW_LOST or answers.LATER_LOST in (said.message or "")
 
 
 def confirmation(about: CustomResource) -> Json | None:

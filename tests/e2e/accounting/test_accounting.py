@@ -48,7 +48,9 @@ def test_the_hours_outlast_a_killed_leader_and_their_set_and_cost_no_writes_at_r
     until(lambda: idle not in kube.operator.metrics(), "nothing is reserved")
     ended = time.time()
     await_rates(kube, "killed")
-    (total,) = json.loads(terminal.out("kubectl dibs report --queue killed -o json"))["totals"]
+    report = json.loads(terminal.out("kubectl dibs report --queue killed -o json"))
+    (total,) = report["totals"]
+    assert [(starts["windows"], starts["never"]) for starts in report["starts"]["totals"]] == [(1, 0)]
     assert 4 * (before_end - held) < total["reservedHours"] * 3600 < 4 * (ended - before_held)
     assert 2 * (before_end - joined) < total["usedHours"] * 3600 < 2 * (ended - held)
 

@@ -7,6 +7,7 @@ import urllib3
 
 from dibs.sandbox import bundled, programs
 from dibs.sandbox.processes import Process, ProcessGroup, free_port
+from tests.builders import pod
 from tests.harness.booking_teams import GPU, soon
 from tests.harness.waiting import until
 
@@ -76,3 +77,7 @@ def test_a_lost_node_raises_the_alert_and_the_dashboard_shows_the_team(kube, tea
             assert {each["metric"]["namespace"] for each in found} == {"vision"}
     kube.patch("Node", "n2", {"spec": {"unschedulable": None}})
     until(lambda: not prometheus(lost), "the alert ends")
+
+    kube.create(pod("bare", {GPU: 1}))
+    waits = 'ALERTS{alertname="DibsBookingWaitsForPods", alertstate="firing", name="later"}'
+    until(lambda: prometheus(waits), "the alert on pods fires")

@@ -102,6 +102,26 @@ def test_a_team_reserves_for_a_job_and_follows_it(kube, expect, terminal, team):
 
 
 @pytest.mark.slow
+def test_a_tentative_booking_as_a_team_and_an_administrator_see_it(kube, expect, terminal, team):
+    dibs = team("ml")
+    kube.create(pod("first", {GPU: 6}, activeDeadlineSeconds=3600))
+    expect.runs("first")
+
+    def free():
+        steps = json.loads(terminal.out(f"{dibs} calendar --days 2 -o json"))["free"]
+        return [(step["firm"].get(GPU), step["tentative"].get(GPU)) for step in steps]
+
+    until(lambda: free() == [("10", "6"), ("16", "0")], "the pod counts against the free amount")
+    asked = terminal.run(f"{dibs} book --gpus 16 --nodes 2 --for 2h --name all")
+    assert asked.returncode == 3 and asked.stdout.startswith("booking/all tentative: ")
+    assert "the first firm slot starts" in asked.stderr and "default/first" not in asked.stderr
+    assert "default/first" in terminal.out("dibs why booking/all -n ml")
+    assert "you may not list all reservations" in terminal.error(f"{dibs} why rsvq/ml")
+    kube.delete("Pod", "first", grace=0)
+    kube.kubectl("wait", "-n", "ml", "booking/all", "--for=condition=Confirmed", "--timeout=30s")
+
+
+@pytest.mark.slow
 def test_ctrl_c_leaves_nothing_behind(kube, terminal):
     kube.operator.pause()
     waiting = subprocess.Popen(["dibs", "book", "--gpus=1", "--for=1h"], env=terminal.environment)

@@ -1,7 +1,7 @@
 """The report of `dibs calendar`: each window between two times, the maintenance, and what is free."""
 
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, pairwise
 
 from dibs.api import Json
 from dibs.cli import bookings
@@ -31,7 +31,7 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int, only_nam
         "maintenance": _maintenance(cache, start, end),
         "skipped": _skipped(cache, start, end),
         "down": _steps(outlook.down, start, end) if outlook and outlook.down else [],
-        "free": _steps(outlook, start, end) if outlook else [],
+        "free": _free(outlook, start, end) if outlook else [],
         "freeKnownUntil": instant(outlook.until) if outlook and outlook.until else None,
     }
 
@@ -115,8 +115,8 @@ def _answer(about: Booking | ReservationSet, times: Times | None, window: Window
         return bookings.has_place(about), reason
     if window.end <= until:
         return True, Reason.CONFIRMED.value if reason == Reason.WINDOW_LOST else reason
-    is_lost = reason == Reason.WINDOW_LOST and times and window == times.window(until)
-    return False, reason if is_lost else NOT_YET
+    is_lost = bookings.has_lost_a_window(about) and times and window == times.window(until)
+    return False, Reason.WINDOW_LOST.value if is_lost else NOT_YET
 
 
 def _window(
@@ -137,6 +137,24 @@ def _window(
         "end": instant(window.end),
         "resources": amounts.render(bookings.without_pods(total)),
     }
+
+
+def _free(outlook: Outlook, start: int, end: int) -> list[Json]:
+    """What is not booked, and its two parts: the firm one, and the one on which pods stay."""
+    firm = outlook.firm or outlook
+    starts = sorted({time for part in (outlook, firm) for time, _ in part.between(start, end)})
+    rows = []
+    for time, until in pairwise([*starts, min(end, outlook.until or end)]):
+        free, sure = (part.named(part.between(time, until)[0][1]) for part in (outlook, firm))
+        sure = {name: min(value, sure[name]) for name, value in free.items()}
+        parts = {
+            "resources": free,
+            "firm": sure,
+            "tentative": {name: free[name] - sure[name] for name in free},
+        }
+        rendered = {key: amounts.render(part) for key, part in parts.items()}
+        rows.append({"start": instant(time), "end": instant(until), **rendered})
+    return rows
 
 
 def _steps(outlook: Outlook, start: int, end: int) -> list[Json]:

@@ -44,7 +44,7 @@ def render(report: Json, midnights: Sequence[float], resource: str, marks: str =
         _chart(report, midnights, resource, marks),
         [*_windows(report["windows"]), *_scope(report)],
         _maintenance(report["maintenance"]) or _down(report["down"], resource),
-        _steps("FREE", report["free"], resource) if resource in report["capacity"] else [],
+        _free(report["free"], resource) if resource in report["capacity"] else [],
         _unknown(report),
     )
 
@@ -74,12 +74,12 @@ def _span(part: Json) -> Span:
     return pods.timestamp(part["start"]), pods.timestamp(part["end"])
 
 
-def _amount(part: Json, resource: str) -> int:
-    return quantities.parse(part["resources"].get(resource, 0))
+def _amount(part: Json, resource: str, key: str = "resources") -> int:
+    return quantities.parse(part[key].get(resource, 0))
 
 
-def _amounts(steps: list[Json], resource: str) -> list[tuple[Span, int]]:
-    return [(_span(step), _amount(step, resource)) for step in steps]
+def _amounts(steps: list[Json], resource: str, key: str = "resources") -> list[tuple[Span, int]]:
+    return [(_span(step), _amount(step, resource, key)) for step in steps]
 
 
 def _team(window: Json) -> str:
@@ -102,7 +102,9 @@ def _chart(report: Json, midnights: Sequence[float], resource: str, marks: str) 
     if any(amount for _, amount in down):
         rows.append(("(down)", [max(cell, default=None) for cell in _by_cell(down, edges)], "red"))
     if resource in report["capacity"]:
-        free = _amounts(report["free"], resource)
+        free, in_use = (_amounts(report["free"], resource, key) for key in ("firm", "tentative"))
+        if any(amount for _, amount in in_use):
+            rows.append(("(in use)", [max(cell, default=None) for cell in _by_cell(in_use, edges)], "dim"))
         rows.append(("(free)", [min(each, default=None) for each in _by_cell(free, edges)], "green"))
     if not rows:
         return []
@@ -185,16 +187,26 @@ def node_names(window: Json) -> str:
 
 def _down(steps: list[Json], resource: str) -> list[Text]:
     """What maintenance takes, for a user who may not list the windows."""
-    return _steps("DOWN", [step for step in steps if _amount(step, resource)], resource)
+    return _steps({"DOWN": "resources"}, [step for step in steps if _amount(step, resource)], resource)
 
 
-def _steps(title: str, steps: list[Json], resource: str) -> list[Text]:
-    """One row for each unbroken time in which the amount stays the same."""
-    runs: list[tuple[str, float, float]] = []
+def _free(steps: list[Json], resource: str) -> list[Text]:
+    if not any(_amount(step, resource, "tentative") for step in steps):
+        return _steps({"FREE": "firm"}, steps, resource)
+    note = "IN USE is not booked, but has pods on it that dibs may not evict. A booking of it is tentative."
+    return [*_steps({"FREE": "firm", "IN USE": "tentative"}, steps, resource), text(note, "dim")]
+
+
+def _steps(columns: dict[str, str], steps: list[Json], resource: str) -> list[Text]:
+    """One row for each unbroken time in which the amounts stay the same. `columns` maps titles to keys."""
+    runs: list[tuple[list[str], float, float]] = []
     for step in steps:
-        amount, (start, end) = step["resources"][resource], _span(step)
+        amount, (start, end) = (
+            [rounded(resource, step[key][resource]) for key in columns.values()],
+            _span(step),
+        )
         if runs and (runs[-1][0], runs[-1][2]) == (amount, start):
             start = runs.pop()[1]
         runs.append((amount, start, end))
-    rows = [[rounded(resource, amount), times.shown(start), times.shown(end)] for amount, start, end in runs]
-    return capped([title, "FROM", "TO"], rows)
+    rows = [[*amount, times.shown(start), times.shown(end)] for amount, start, end in runs]
+    return capped([*columns, "FROM", "TO"], rows)

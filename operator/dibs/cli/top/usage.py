@@ -131,7 +131,9 @@ def _caveat(about: Booking | ReservationSet) -> str:
     """What the reason of Ready would hide: that its room is not promised, or not for all that it asks."""
     if not about.live:
         return ""
-    reason = Reason.TENTATIVE if bookings.tentative(about) else about.condition(conditions.CONFIRMED).reason
+    if bookings.tentative(about):
+        return Reason.TENTATIVE + f", {Reason.WINDOW_LOST}" * bookings.has_lost_a_window(about)
+    reason = about.condition(conditions.CONFIRMED).reason
     return "" if reason in (None, Reason.CONFIRMED, Reason.AUTOSCALED) else str(reason)
 
 

@@ -3,11 +3,12 @@
 from functools import partial
 
 from dibs.api import Json
-from dibs.cli import bookings
+from dibs.cli import bookings, times
 from dibs.cli.why import daemon_sets, in_the_way, owner_rules, reports
 from dibs.model import Cache, Queue, ReservationSet, amounts, queues, reservation_info
 from dibs.model.custom_resource import instant
 from dibs.scheduling.admission import admit
+from dibs.scheduling.drain import eviction
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets.member_summary import TaskSummary
 
@@ -60,6 +61,10 @@ def of_queue(cache: Cache, queue: Queue, now: float) -> Json:
     return {
         "queue": queue.name,
         **reports.readiness(queue),
+        # The status is right even for a user who may not read the chart's settings.
+        "evict": queue.status.evict or eviction.evict_mode(cache, queue.name),
+        "evictFrom": next((ancestor.name for ancestor in line.queues if ancestor.evict), ""),
+        "minNotice": times.duration(round(eviction.min_notice(cache, queue.name))),
         "affinity": line.affinity,
         "affinityFrom": next((each.name for each in line.queues if each.affinity is not None), ""),
         "nodeGroupLabel": cache.config.node_group_label,

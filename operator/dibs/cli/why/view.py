@@ -13,6 +13,12 @@ from dibs.model import pods, terms
 from dibs.scheduling.conditions import Reason
 
 NODES_OF_A_GROUP = 3
+EVICTS = {
+    "Never": "a window evicts nobody, and is tentative until its room is held",
+    "Later": "a window evicts only pods that came after its request and that a controller replaces,"
+    " and owners that overstay a window that they asked for",
+    "Any": "a window may also evict pods that were there first, after a notice of {minNotice} (minNotice)",
+}
 GROUP_RULES = (
     ("Only on", "nodeGroupAffinity", terms.REQUIRED),
     ("Never on", "nodeGroupAntiAffinity", terms.REQUIRED),
@@ -222,6 +228,11 @@ def of_booking(report: Json) -> Text:
     )
 
 
+def _evict(report: Json) -> str:
+    source = f"a rule of queue {report['evictFrom']}" if report["evictFrom"] else "the default"
+    return f"{report['evict']} ({source}): {EVICTS[report['evict']].format_map(report)}"
+
+
 def of_queue(report: Json) -> Text:
     groups = [
         (
@@ -232,7 +243,7 @@ def of_queue(report: Json) -> Text:
         if (listed := (report["affinity"].get(part) or {}).get(strength))
     ]
     return paragraphs(
-        _fields(("Queue", report["queue"]), *_readiness(report), *groups),
+        _fields(("Queue", report["queue"]), *_readiness(report), ("Evict", _evict(report)), *groups),
         table(
             ["QUEUE", "LIMIT", "ADMITTED"],
             [

@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import logging
 import time
+from collections.abc import Iterator
 
 from aiolimiter import AsyncLimiter
 from pydantic import ValidationError
@@ -14,9 +15,9 @@ from dibs.cluster.client import ApiError, Client
 from dibs.cluster.pacing import Pace, paced
 from dibs.control.bookings import backlog
 from dibs.model import Cache, Pod
-from dibs.model.bookings.outlook import KEY, Outlook
+from dibs.model.bookings.outlook import KEY, Outlook, Step
 from dibs.model.devices import stock
-from dibs.scheduling.calendar import free
+from dibs.scheduling.calendar import free, staying
 from dibs.scheduling.calendar.maintenance import outlook as maintenance_outlook
 from dibs.scheduling.capacity import outages, room
 from dibs.scheduling.fit import daemon_sets
@@ -44,27 +45,45 @@ REST_SECONDS, REST_FACTOR = 0.5, 20
 
 async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
     pace = pace or Pace()
-    tally, view = free.Tally(free.resources(cache), now), room.Room(cache)
+    resources, view, rules = free.resources(cache), room.Room(cache), staying.rules(cache, now)
+    # A node with pods that stay is added up twice, without and with them. Any other goes into `tally`.
+    tally, unbooked, firm = (free.Tally(resources, now) for _ in range(3))
     async for name in paced(cache.nodes, pace):
         if (node := cache.nodes.get(name)) and not node.recovered.unavailable:
             # Not `on_node`, which looks at what all the nodes hold in one go.
             held = view.beyond_booked(name, [use for _, use in room.held(cache, node)], tally.start)
             tally.add_node(whole := stock.attached(daemon_sets.room(cache, node.recovered), node.stock))
             maintenance = outage.maintenance if (outage := outages.of_node(cache, node)) else None
+            pods = staying.uses(cache, name, rules, now)
             async for start, end in paced(tally.parts(cache.calendar.nodes.get(name), maintenance), pace):
                 down = outages.uses(outage, start, end, now) if outage else []
-                tally.add_free(whole, view.booked(name, start, end) + held + down, start, end)
+                uses = view.booked(name, start, end) + held + down
+                (unbooked if pods else tally).add_free(whole, uses, start, end)
+                if pods:
+                    firm.add_free(whole, uses + pods, start, end)
     async for entry in paced(cache.calendar.entries.values(), pace):
         tally.add_times(entry.times)
     for window in cache.maintenance.values():
         if window.times:
             tally.add_times(window.times)
-    steps = []
-    for step in tally.steps():
-        steps.append(step)
-        await pace.keep()
+    steps = await _collected(tally.steps(unbooked), pace)
+    firm_steps = await _collected(tally.steps(firm), pace) if rules else steps
     exact = tally.outlook(steps)
-    return exact.model_copy(update={"down": maintenance_outlook.down(cache, exact, tally.start)})
+    return exact.model_copy(
+        update={
+            "down": maintenance_outlook.down(cache, exact, tally.start),
+            "firm": None if firm_steps == steps else tally.outlook(firm_steps),
+        }
+    )
+
+
+async def _collected(steps: Iterator[Step], pace: Pace) -> list[Step]:
+    """Unlike `paced`, this pauses while the steps are worked out."""
+    collected = []
+    for step in steps:
+        collected.append(step)
+        await pace.keep()
+    return collected
 
 
 class FreePublisher:
@@ -73,7 +92,7 @@ class FreePublisher:
         self._changed = asyncio.Event()
         self._writes = AsyncLimiter(WRITES_A_MINUTE)
         self._complaint = ""
-        for store in (cache.sets, cache.reservations, cache.nodes, cache.maintenance):
+        for store in (cache.sets, cache.reservations, cache.nodes, cache.maintenance, cache.queues):
             store.listeners.append(self._note)
         cache.daemon_pods.listeners.append(lambda _: self._changed.set())
         cache.pods.listeners.append(self._pod_changed)
@@ -83,7 +102,12 @@ class FreePublisher:
             self._changed.set()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
-        self._note(*((pod.node, pod.requests) if pod and pod.permanent else None for pod in (old, new)))
+        def counted(pod: Pod | None) -> object:
+            # Without a queue nobody can book, and only a DaemonSet's pod matters.
+            counts = pod and pod.node and not pod.role and (pod.permanent or self._cache.queues)
+            return (pod.node, pod.requests, pod.finished, pod.ends_at) if pod and counts else None
+
+        self._note(counted(old), counted(new))
 
     async def run(self) -> None:
         while True:

@@ -27,6 +27,9 @@ class Outlook(BaseModel):
     until: int | None = None  # nothing is known from then on; None if the last step lasts
     hourly_from: int | None = None  # from then on, a step is the least that is free in its hour
     down: "Outlook | None" = None  # its steps have what maintenance takes, in place of what is free
+    firm: "Outlook | None" = (
+        None  # what is free beside the pods that a request could not evict, if that is less
+    )
 
     def between(self, start: int, end: float) -> list[Step]:
         """The steps of that time. The first begins at `start`."""

@@ -18,6 +18,7 @@ from dibs.scheduling.admission import demands, overstayers
 from dibs.scheduling.admission.demands import Demand
 from dibs.scheduling.capacity import excesses, guard, until
 from dibs.scheduling.conditions import Reason
+from dibs.scheduling.drain import eviction
 from dibs.scheduling.queues import extensions
 
 Wait = tuple[Reason, str]
@@ -236,6 +237,7 @@ def queue_status(
     return ReservationQueueStatus.of(
         {"max_priority": max_priority, "waiting": found.waiting.get(queue.name, 0)},
         observed_generation=queue.generation,
+        evict=eviction.evict_mode(cache, queue.name),
         conditions=[
             conditions.condition(queue, "Ready", reason is Reason.OPEN, reason, message, now),
             *conditions.warning(queue, _warnings(cache, queue, on_nodes), now),

@@ -11,6 +11,7 @@ from dibs.scheduling.conditions import Answer, Reason
 from dibs.scheduling.drain import blockers
 
 FIRST_FITS = "It first fits"
+LATER_LOST = "A later window no longer fits"
 REPLACED = "It was given the room of booking"
 OVER = "It was confirmed and has ended, so nothing is booked any more"
 NEVER_FIRM = "It has ended while it was tentative, so nothing is booked any more"
@@ -71,7 +72,7 @@ def _tentative(rsvset: ReservationSet, stored: Confirmation, waiting: Waiting) -
     if waiting.first_firm:
         said += f". It would be firm from {instant(waiting.first_firm)}"
     if stored.clash:
-        said += f". A later window no longer fits. {stored.clash}"
+        said += f". {LATER_LOST}. {stored.clash}"
     return Answer(True, Reason.TENTATIVE, said, waiting.first_firm or 0, tentative=True)
 
 

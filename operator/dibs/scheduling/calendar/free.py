@@ -83,10 +83,13 @@ class Tally:
         span = times.only
         self._goes_on |= times.recurs or bool(span and span[0] >= self.end)
 
-    def steps(self) -> Iterator[Step]:
-        free = (0,) * len(self._names)
-        for time in sorted({self.start, *self._changes}):
-            if any(change := self._changes[time]) or time == self.start:
+    def steps(self, other: "Tally") -> Iterator[Step]:
+        """Of the nodes of both tallies together."""
+        free = nothing = (0,) * len(self._names)
+        self._goes_on |= other._goes_on
+        for time in sorted({self.start, *self._changes, *other._changes}):
+            change = list(map(add, self._changes.get(time, nothing), other._changes.get(time, nothing)))
+            if any(change) or time == self.start:
                 yield time, (free := tuple(map(add, free, change)))
 
     def outlook(self, steps: list[Step]) -> Outlook:
@@ -100,10 +103,18 @@ class Tally:
 
 def to_publish(stored: Outlook | None, exact: Outlook) -> Outlook | None:
     """Nothing while the stored one foretells all that has come since, so time alone costs no writes."""
-    if stored and _holds(stored, exact):
+    if stored and _holds(stored, exact) and _holds(_firm(stored), _firm(exact)):
         return None
+    return _shortened(exact).model_copy(update={"firm": exact.firm and _shortened(exact.firm)})
+
+
+def _shortened(exact: Outlook) -> Outlook:
     many = len(exact.steps) > EXACT_STEPS
     return exact.by_the_hour(exact.steps[EXACT_STEPS][0] // HOUR * HOUR if many else None)
+
+
+def _firm(outlook: Outlook) -> Outlook:
+    return (outlook.firm or outlook).model_copy(update={"down": None})
 
 
 def _holds(stored: Outlook, exact: Outlook) -> bool:

@@ -8,7 +8,6 @@ from dibs.api.reservation_queue import Evict
 from dibs.model import Cache, Pod, Reservation, ReservationSet, queues
 from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.fit import victims
-from dibs.scheduling.queues import quota
 from dibs.scheduling.reservation import asks
 
 # Under evict: Any, a pod that was there first gets so much notice unless its queue says otherwise.
@@ -78,16 +77,21 @@ def for_reservation(cache: Cache, reservation: Reservation, now: float) -> Rule:
 
 
 def for_window(cache: Cache, rsvset: ReservationSet, now: float) -> Rule:
-    """A Booking or scheduled set needs no priority, and evicts up to its queue's maxPriority."""
     asked_at = (rsvset.confirmation and rsvset.confirmation.asked_at) or now
-    mode = evict_mode(cache, rsvset.queue)
-    if mode == "Never" or any(_never_preempts(cache, task.member) for task in rsvset.tasks):
+    if any(_never_preempts(cache, task.member) for task in rsvset.tasks):
         return Rule(cache, now, None, rsvset, asked_at)
-    limit, below_system = quota.max_priority(cache, rsvset), names.HIGHEST_PRIORITY - 1
+    return for_request(cache, rsvset.queue, asked_at, now)._replace(window_of=rsvset)
+
+
+def for_request(cache: Cache, queue: str, asked_at: float, now: float) -> Rule:
+    """A Booking or scheduled set needs no priority, and evicts up to its queue's maxPriority."""
+    if (mode := evict_mode(cache, queue)) == "Never":
+        return Rule(cache, now, None, asked_at=asked_at)
+    limit, below_system = queues.ancestors(cache.queues, queue).max_priority, names.HIGHEST_PRIORITY - 1
     highest = min(limit.priority, below_system) if limit else below_system
     if mode == "Later":
-        return Rule(cache, now, highest, rsvset, asked_at, highest_latecomer=highest if limit else 0)
-    return Rule(cache, now, highest, rsvset, asked_at, min_notice(cache, rsvset.queue))
+        return Rule(cache, now, highest, asked_at=asked_at, highest_latecomer=highest if limit else 0)
+    return Rule(cache, now, highest, asked_at=asked_at, min_notice=min_notice(cache, queue))
 
 
 def evict_mode(cache: Cache, queue: str) -> Evict:
