@@ -6,7 +6,7 @@ import time
 
 from dibs.model.custom_resource import instant
 from tests.builders import booking, pod, queue, task
-from tests.harness.expect import S, condition
+from tests.harness.expect import Expect, S, condition
 from tests.harness.waiting import until
 
 GPU = "nvidia.com/gpu"
@@ -38,6 +38,11 @@ class BookingTeams:
             }
             self.kube.create(binding)
         until(lambda: not self.run(names[-1], "get", "bookings").returncode, "the roles are in force")
+
+    def edit_queue(self, name, **spec):
+        """Wait until dibs has seen the edit, or it could answer the next request by the old spec."""
+        edited = self.kube.patch("ReservationQueue", name, {"spec": spec})["metadata"]["generation"]
+        Expect(self.kube, "ReservationQueue").shows(name, observedGeneration=edited)
 
     def run(self, team, *words, manifest=None):
         return self.kube.kubectl(f"--as={team}", "-n", team, *words, stdin=json.dumps(manifest), check=False)

@@ -42,7 +42,7 @@ def test_the_first_gets_a_yes_and_an_overlap_or_too_much_gets_a_no(kube, expect,
     kube.delete("Reservation", "greedy")
     kube.create(reservation("headroom", {GPU: 8}, ttl="0s"))
     expect.reaches("headroom", "Available")
-    assert expect.status("headroom")["heldUntil"] == instant(tuesday - 300)
+    expect.shows("headroom", heldUntil=instant(tuesday - 300))
     kube.delete("Reservation", "headroom")
 
     teams.book("vision", "next", 16, tuesday + 20 * HOUR, HOUR)

@@ -21,7 +21,7 @@ def test_a_template_whose_hold_would_be_refused_is_not_confirmed(kube, teams):
         "label": (labelled, '"not a value"'),
         "selector": (task("work", 1, template={"nodeSelector": {"a": "b c"}}), '"b c"'),
     }
-    kube.patch("ReservationQueue", "vision", {"spec": {"autoscaled": True}})  # No node has that label.
+    teams.edit_queue("vision", autoscaled=True)  # No node has that label.
     for name, (work, saying) in refused.items():
         teams.apply("vision", booking(name, work, namespace="vision", schedule=schedule))
         answer = teams.answer("vision", name)

@@ -64,7 +64,8 @@ def test_a_restore_gives_the_same_team_the_same_room(kube, teams, tool):
 def test_a_team_cannot_forge_its_place_in_line(kube, teams):
     teams.set_up(1, "vision")
     teams.book("vision", "paper", 8, soon(HOUR), HOUR)
-    true = until(lambda: note(kube, "vision", "paper"), "it has a note")
+    until(lambda: "confirmedAt" in note(kube, "vision", "paper"), "it has its whole note")
+    true = note(kube, "vision", "paper")
     forged = f'vision/paper {{"askedAt":"{instant(1)}"}}'
     refused = teams.run(
         "vision", "annotate", "--overwrite", "booking/paper", f"{names.PLACE_IN_LINE}={forged}"

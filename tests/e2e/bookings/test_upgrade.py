@@ -40,6 +40,7 @@ def test_an_upgrade_keeps_every_confirmation_with_its_nodes_and_its_place(
         teams.answer("vision", name, "Confirmed")
     assert teams.book("speech", "open", 8, soon(0), 3600)["status"] == "True"
     assert teams.book("speech", "waits", 8, soon(3 * DAY), 3600)["reason"] == "NoRoom"
+    until(lambda: condition(kube.get("ReservationSet", "plain"), "Confirmed"), "the plain set has an answer")
     until(lambda: teams.status("speech", "open").get("available"), "the open window is held")
     before = confirmations(kube)
     assert len(before) == 5 and not any("checked" in stored for stored in before.values())

@@ -34,11 +34,11 @@ def test_a_booking_and_a_reservation_move_and_one_that_is_pinned_is_told(kube, e
     def during_the_window():
         day = json.loads(terminal.out(f"dibs calendar --from {DAY} --days 2 -o json"))
         return [
-            [step["resources"][GPU] for step in day[row] if step["start"] <= f"{DAY}T12" < step["end"]]
+            [step["resources"].get(GPU) for step in day[row] if step["start"] <= f"{DAY}T12" < step["end"]]
             for row in ("down", "free")
         ]
 
-    until(lambda: during_the_window() == [["8"], ["0"]], during_the_window)
+    until(lambda: during_the_window() == [["8"], ["0"]], during_the_window, 30)
     kube.delete("Reservation", "pinned")
     Expect(kube, "MaintenanceWindow").reaches("firmware", "Scheduled", "Clear")
 

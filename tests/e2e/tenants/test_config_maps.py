@@ -34,8 +34,12 @@ def test_the_accounts_come_back_and_outlast_a_restart(kube, teams, terminal):
     kube.operator.stop()
     kube.operator.start()
     assert stored(kube)["data"] == before
-    (total,) = json.loads(terminal.out("dibs report --queue restored -o json"))["totals"]
-    assert total["reservedHours"] > 1
+
+    def reserved_hours():
+        (total,) = json.loads(terminal.out("dibs report --queue restored -o json"))["totals"]
+        return total["reservedHours"]
+
+    until(lambda: reserved_hours() > 1, "the booking adds more to the restored hour than is rounded away")
 
 
 def test_dibs_may_create_nothing_else_in_kube_public(kube):

@@ -37,9 +37,9 @@ def ask(teams, manifest):
     return teams.answer(manifest["metadata"]["namespace"], manifest["metadata"]["name"])
 
 
-def test_a_leap_day_schedule_gets_a_true_answer(kube, teams):
+def test_a_leap_day_schedule_gets_a_true_answer(teams):
     teams.set_up(1, "vision", "speech")
-    kube.patch("ReservationQueue", "vision", {"spec": {"maxDuration": "48h"}})
+    teams.edit_queue("vision", maxDuration="48h")
     for team, reason in (("vision", "TooLong"), ("speech", "Confirmed")):
         assert create(teams, small(team, "leap", cron="0 0 29 2 *", duration="99999h")).returncode == 0
         teams.answer(team, "leap", reason)
@@ -104,6 +104,7 @@ def test_another_team_passes_a_flood_of_which_the_surplus_is_refused(kube, teams
     assert create(teams, small("speech", "ours")).returncode == 0
     kube.operator.start()
     last = teams.answer("vision", "b500", seconds=60)
+    teams.answer("speech", "ours", "Confirmed", seconds=60)
     (ours,) = kube.list("ReservationSet", labels={names.BOOKING: "ours"})
     theirs = [item for item in kube.list("Booking", "vision") if condition(item, "Confirmed")]
     since = json.loads(ours["metadata"]["annotations"][names.CONFIRMATION])["since"]
@@ -114,16 +115,16 @@ def test_another_team_passes_a_flood_of_which_the_surplus_is_refused(kube, teams
     kube.api.call("DELETE", kube.path("Booking", namespace="vision"))  # One by one, the cleaner is slow.
 
 
-def test_a_long_lead_time_counts_against_max_duration(kube, teams):
+def test_a_long_lead_time_counts_against_max_duration(teams):
     teams.set_up(2, "vision")
-    kube.patch("ReservationQueue", "vision", {"spec": {"maxDuration": "2h"}})
+    teams.edit_queue("vision", maxDuration="2h")
     assert teams.book("vision", "whole", 8, soon(DAY), 2 * HOUR, lead=300)["reason"] == "Confirmed"
     assert teams.book("vision", "doubled", 8, soon(DAY), 2 * HOUR, lead=2 * HOUR)["reason"] == "TooLong"
 
 
-def test_a_lead_time_that_an_owner_has_used_cannot_be_traded_for_a_longer_window(kube, expect, teams):
+def test_a_lead_time_that_an_owner_has_used_cannot_be_traded_for_a_longer_window(expect, teams):
     teams.set_up(1, "vision")
-    kube.patch("ReservationQueue", "vision", {"spec": {"maxDuration": "2h"}})
+    teams.edit_queue("vision", maxDuration="2h")
     teams.book("vision", "x", 8, soon(HOUR - 1), HOUR, lead=HOUR, allocateOnce=False)
     teams.submit("vision", "owner")
     assert expect.joined("owner", "vision")
@@ -132,16 +133,16 @@ def test_a_lead_time_that_an_owner_has_used_cannot_be_traded_for_a_longer_window
     assert teams.answer("vision", "x")["reason"] == "EditRefused"
 
 
-def test_a_daily_booking_claims_no_further_than_max_advance(kube, teams):
+def test_a_daily_booking_claims_no_further_than_max_advance(teams):
     teams.set_up(1, "vision", "speech")
-    kube.patch("ReservationQueue", "vision", {"spec": {"maxAdvance": "48h"}})
+    teams.edit_queue("vision", maxAdvance="48h")
     schedule = {"cron": "@daily", "timeZone": "UTC", "duration": "23h59m", "leadTime": "0s"}
     daily = booking("daily", task(requests={GPU: 8}), namespace="vision", schedule=schedule)
     assert ask(teams, daily)["reason"] == "Confirmed"
     assert teams.book("speech", "near", 8, soon(DAY), HOUR)["reason"] == "NoRoom"
     assert teams.book("speech", "far", 8, soon(10 * DAY), HOUR)["reason"] == "Confirmed"
     before = teams.answer("vision", "daily")["message"]
-    kube.patch("ReservationQueue", "vision", {"spec": {"maxAdvance": "480h"}})
+    teams.edit_queue("vision", maxAdvance="480h")
     until(lambda: teams.answer("vision", "daily")["message"] != before, "the claim has moved on")
     assert [teams.answer(*name)["status"] for name in (("vision", "daily"), ("speech", "far"))] == [
         "True"
@@ -155,9 +156,8 @@ def test_a_booking_stays_within_the_pods_of_its_namespaces_quota(kube, teams):
         {"apiVersion": "v1", "kind": "ResourceQuota", "metadata": metadata, "spec": {"hard": {"pods": 10}}}
     )
     until(lambda: kube.get("ResourceQuota", "team", "vision")["status"].get("used"), "the quota is in force")
-    no = ask(teams, small("vision", "slots", replicas=110))
-    assert (
-        no["reason"] == "OverQuota" and "pods 110, and ResourceQuota team has a limit of 10" in no["message"]
-    )
+    assert create(teams, small("vision", "slots", replicas=110)).returncode == 0
+    no = teams.answer("vision", "slots", "OverQuota")
+    assert "pods 110, and ResourceQuota team has a limit of 10" in no["message"]
     kube.patch("ResourceQuota", "team", {"spec": {"hard": {"pods": 110}}}, "vision")
     teams.answer("vision", "slots", "Confirmed")

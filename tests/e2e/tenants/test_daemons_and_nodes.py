@@ -90,7 +90,7 @@ def test_a_daemon_set_with_a_quota_for_one_pod_takes_one_node_and_why_names_it(
 @pytest.mark.parametrize("autoscaled", [False, True])
 def test_a_booking_holds_the_control_plane_only_once_its_queue_names_it(kube, teams, expect, autoscaled):
     teams.set_up(1, "vision")
-    kube.patch("ReservationQueue", "vision", {"spec": {"autoscaled": autoscaled}})
+    teams.edit_queue("vision", autoscaled=autoscaled)
     labels = {ROLE: "", names.NODE_GROUP_LABEL: "system"}
     kube.add_node("cp", labels, [{"key": ROLE, "effect": "NoSchedule"}], {"cpu": 64})
 
@@ -111,5 +111,5 @@ def test_a_booking_holds_the_control_plane_only_once_its_queue_names_it(kube, te
     assert held_nodes() == ["n1"]
 
     named = {"nodeGroupAffinity": {terms.PREFERRED: ["system"]}}
-    kube.patch("ReservationQueue", "vision", {"spec": {"affinity": named}})
+    teams.edit_queue("vision", affinity=named)
     until(lambda: held_nodes() == ["cp", "n1"], "the large booking is held")

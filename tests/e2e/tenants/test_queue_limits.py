@@ -34,18 +34,15 @@ def start_owner(teams, team, name, gpus=8):
     until(lambda: teams.kube.get("Pod", name, team)["status"]["phase"] == "Running", f"{name} runs", 30)
 
 
-def share_a_parent(kube, limit, *children):
-    kube.create(queue("lab", {GPU: limit}))
+def share_a_parent(teams, limit, *children):
+    teams.kube.create(queue("lab", {GPU: limit}))
     for child in children:
-        kube.patch("ReservationQueue", child, {"spec": {"parent": "lab"}})
-    until(
-        lambda: kube.get("ReservationQueue", children[-1])["status"]["observedGeneration"] == 2, "dibs knows"
-    )
+        teams.edit_queue(child, parent="lab")
 
 
 def test_owners_take_no_more_cpu_beyond_their_members_than_the_limit_has(kube, teams):
     teams.set_up(1, "vision")
-    kube.patch("ReservationQueue", "vision", {"spec": {"limit": {"cpu": "1"}}})
+    teams.edit_queue("vision", limit={"cpu": "1"})
     tiny = booking("tiny", task("w", 2, {"cpu": "1m"}), namespace="vision", allocateOnce=False)
     teams.apply("vision", tiny)
     teams.answer("vision", "tiny", "Available", "Ready")
@@ -76,7 +73,7 @@ def test_the_owners_of_a_deleted_booking_go_on_counting(kube, teams):
 
 def test_an_overstayer_makes_way_for_another_team_under_a_shared_limit(kube, teams):
     teams.set_up(2, "vision", "speech")
-    share_a_parent(kube, 8, "vision", "speech")
+    share_a_parent(teams, 8, "vision", "speech")
     teams.book("vision", "early", 8, start := soon(0), 6)
     assert teams.book("speech", "late", 8, start + 8, 600)["status"] == "True"
     start_owner(teams, "vision", "overstayer")
@@ -95,12 +92,9 @@ def test_an_extension_ends_where_the_limit_is_booked(kube, expect, teams):
     kube.patch("Reservation", "r", {"spec": {"expires": instant(end + 3600)}})
 
     teams.answer("vision", "lab", "Available", "Ready", seconds=30)
-    stored = kube.get("Reservation", "r")
-    assert (stored["status"]["phase"], condition(stored, "Ready")["reason"]) == (
-        "Expired",
-        "ExtensionCutShort",
-    )
-    assert stored["status"]["expiresAt"] == instant(end + 3) and time.time() > end + 3
+    assert time.time() > end + 3
+    expect.reaches("r", "Expired", "ExtensionCutShort")
+    assert expect.status("r")["expiresAt"] == instant(end + 3)
 
 
 def test_a_member_in_use_does_not_grow_in_status_alone(teams):

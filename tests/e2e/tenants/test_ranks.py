@@ -6,7 +6,7 @@ import pytest
 
 from tests.builders import booking, pod, task
 from tests.harness.booking_teams import GPU, soon
-from tests.harness.expect import S, condition
+from tests.harness.expect import Expect, S, condition
 from tests.harness.waiting import until
 from tests.harness.webhooks import patch, webhook
 
@@ -37,10 +37,7 @@ def await_node(kube, name, namespace="vision"):
 
 
 def await_usage(kube, queue, usage):
-    def shown():
-        return kube.get("ReservationQueue", queue)["status"].get("usage")
-
-    until(lambda: shown() == usage, lambda: f"queue {queue} shows {usage}, not {shown()}")
+    Expect(kube, "ReservationQueue").shows(queue, usage=usage)
 
 
 def open_booking(teams, gpus=8, **spec):
