@@ -6,6 +6,7 @@ import sys
 import pytest
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("part", "figure"), [("webhook", "p99"), ("calendar", "a tenth"), ("leader", "first answer")]
 )

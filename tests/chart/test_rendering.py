@@ -28,7 +28,8 @@ def helm(tmp_path_factory):
 def render(helm, *flags):
     done = helm("template", *flags)
     assert done.returncode == 0, done.stderr
-    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in yaml.safe_load_all(done.stdout) if obj}
+    objects = yaml.load_all(done.stdout, yaml.CSafeLoader)  # The loader in Python is slow on the CRDs.
+    return {(obj["kind"], obj["metadata"]["name"]): obj for obj in objects if obj}
 
 
 @pytest.fixture(scope="module")

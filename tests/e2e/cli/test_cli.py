@@ -15,6 +15,7 @@ from tests.builders import owner, pod, reservation, workload
 from tests.harness.waiting import until
 
 
+@pytest.mark.slow
 def test_why_and_top_show_the_numbers(kube, expect, terminal):
     kube.add_node("n1")
     expect.reserve(

@@ -76,7 +76,8 @@ def test_every_owner_runs_and_the_stranger_never_binds(kube, expect, real_node, 
     assert kube.audit.rejected() == {}
 
 
-@pytest.mark.parametrize("waves", [single_use, slow(reusable)])
+@pytest.mark.slow
+@pytest.mark.parametrize("waves", [single_use, reusable])
 def test_without_the_bridge_the_room_is_lost(kube, expect, real_node, waves):
     kube.audit.allow("rejected")
     kube.operator.kill()

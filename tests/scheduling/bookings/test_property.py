@@ -21,6 +21,8 @@ WEEKS = [
 ]
 ZONES = ["Europe/Berlin", "America/New_York", "Australia/Lord_Howe", "UTC"]
 DAYS, LIMIT = 6, 20
+# One seed for each week is not slow.
+SEEDS = [seed if seed < len(WEEKS) else pytest.param(seed, marks=pytest.mark.slow) for seed in range(20)]
 
 
 def starts(schedule, first):
@@ -80,7 +82,7 @@ class Planning(Teams):
         return (each for each in super()._plans() if each[0] not in self.cache.sets)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_nothing_is_confirmed_beyond_what_fits_and_nothing_is_taken_away_for_a_request(seed):
     rng, first = random.Random(seed), WEEKS[seed % len(WEEKS)]
     teams, before, answers = Planning(3, limit={GPU: LIMIT}), {}, set()
@@ -126,7 +128,7 @@ def test_a_timeline_finds_what_a_plain_search_does():
         assert sorted(use.key for use in timeline.between(start, end)) == sorted(expected)
 
 
-@pytest.mark.parametrize("seed", range(20))
+@pytest.mark.parametrize("seed", SEEDS)
 def test_the_first_free_time_is_confirmed_and_none_before_it_is_unless_others_move(seed):
     rng, first = random.Random(seed), WEEKS[seed % len(WEEKS)]
     teams = Planning(3, limit={GPU: LIMIT})
