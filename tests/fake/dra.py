@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from dibs.api import names
 from dibs.api.names import Role
+from dibs.control.devices.pod_spec import FOR_WINDOW
 from dibs.model import steering
 from dibs.model.custom_resource import instant
 from dibs.model.devices.claims import KUBERNETES_FINALIZER
@@ -82,7 +83,7 @@ class DraSimulation(Simulation):
             for _ in range(request["exactly"]["count"])
         ]
         barred = waiting.role is Role.PROBE or (closed and waiting.role is not Role.TOP_UP)
-        if any(each.role and each.closes_node and names.CLOSES in each.labels for each in self.pods_on("n1")):
+        if any(each.labels.get(names.CLOSES) == FOR_WINDOW for each in self.pods_on("n1")):
             barred |= not waiting.role or bool(asked and not waiting.for_pod)
         if barred or len(asked) > len(free) or not self.fits("n1", [*self.pods_on("n1"), waiting]):
             return False

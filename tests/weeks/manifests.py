@@ -32,7 +32,7 @@ def among(key, *values, operator="In"):
 def cluster(random, host_ports):
     """All but the nodes."""
     level = "privileged" if host_ports else "restricted"
-    yield thing("Namespace", HOLDS, labels={POD_SECURITY: level})
+    yield thing("Namespace", HOLDS, labels={POD_SECURITY: level, "kubernetes.io/metadata.name": HOLDS})
     yield from (thing("Namespace", name) for name in (*TEAMS, "batch", "default"))
     yield builders.claim_template(f"{DRIVER}-2", builders.device_request(2), namespace="batch")
     for name, value in CLASSES.items():

@@ -3,8 +3,8 @@
 import pytest
 
 from tests.builders import pod, reservation
-from tests.fake.bookings import GPU, HOUR, Teams, book, gpus
-from tests.fake.cluster import START
+from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
+from tests.fake.cluster import START, merged
 
 EDGE = START + HOUR
 
@@ -121,3 +121,19 @@ def test_a_successor_that_cannot_close_the_node_keeps_nobody_waiting(obstacle):
     teams.patch("n1", spec={"unschedulable": obstacle == "cordon"})
     teams.reach(1)
     assert teams.leaving() == ["owner"] and "hold" not in [role for role, _, _ in teams.own_pods()]
+
+
+def test_the_replacement_of_an_evicted_owner_gives_the_room_back_after_a_gap():
+    teams = Edge()
+    teams.patch("second", spec={"schedule": window(2, 1, "5m")})
+    teams.join("owner")
+    teams.reach(1)
+    teams.finish_leaving()
+    made_by = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "r", "uid": "r", "controller": True}
+    teams.add(merged(pod("again", {GPU: 8}, namespace="a"), {"metadata": {"ownerReferences": [made_by]}}))
+    teams.settle()
+    assert teams.cache.pods["again"].node and teams.answer("second")[0] == "True"
+    teams.crowd()
+    teams.reach(1.95)
+    teams.reach(2 - 30 / HOUR)
+    assert teams.leaving() == ["again"] and teams.is_handed_over()

@@ -4,7 +4,7 @@ import pytest
 
 from dibs.model.devices.requests import OF_CLASS
 from dibs.sandbox.nodes import devices
-from tests.builders import booking, claim_template, claiming, device_request, pod, queue, task
+from tests.builders import booking, claim_template, claiming, device_request, owner, pod, queue, task
 from tests.fake.bookings import HOUR, window
 from tests.fake.cluster import START, merged, thing
 from tests.fake.dra import DraSimulation
@@ -21,10 +21,12 @@ class Lab(DraSimulation):
         self.add(queue("lab", namespaces=["default"]), claim_template("two", device_request(2)))
         self.add(thing("Namespace", "default"))
 
-    def book(self, name, template, start, lead="0s", cpu=1):
+    def book(self, name, template, start, lead="0s", cpu=1, **spec):
         work, only = task("work", 1, {"cpu": cpu}, template=claiming(template)), {"app": name}
         owners = [{"labelSelector": {"matchLabels": only}}]
-        self.add(booking(name, work, namespace="default", schedule=window(start, 1, lead), owners=owners))
+        self.add(
+            booking(name, work, namespace="default", schedule=window(start, 1, lead), owners=owners, **spec)
+        )
         self.settle()
 
     def submit(self, *names, **fields):
@@ -106,6 +108,23 @@ def test_devices_are_given_up_at_the_edge_only_once_kube_scheduler_knows_that_th
     lab.scheduler_stalled = False
     lab.reach(1.2)
     assert lab.is_ready("second") and lab.running() == []
+
+
+@pytest.mark.parametrize("once", [True, False])
+def test_an_owner_that_finishes_at_the_edge_leaves_its_device_to_the_next_window(once):
+    lab = Lab()
+    lab.book("first", "all", 0, allocateOnce=once)
+    lab.book("second", "all", 1)
+    lab.add_with_gpu(owner("owner", {}, app="first"))
+    lab.settle()
+    lab.submit(*("abc" if once else ""), "waits")
+    lab.now = START + HOUR - 10
+    lab.settle()
+    lab.finish("owner") if once else lab.force_out("owner")
+    lab.reach(1)
+    for name in lab.noticed():
+        lab.finish(name)
+    assert not lab.cache.pods["waits"].node and lab.is_ready("second")
 
 
 def test_pods_that_had_the_devices_first_make_a_window_tentative_and_stay():

@@ -23,7 +23,7 @@ from dibs.model.bookings import calendar
 from dibs.model.bookings.calendar import Entry
 from dibs.model.bookings.places import RESTORE_SECONDS
 from dibs.model.custom_resource import LATEST
-from dibs.model.devices.claims import ClaimTemplate
+from dibs.model.devices.claims import Claim, ClaimTemplate
 from dibs.model.maintenance import Maintenance, claims_differ
 from dibs.model.resource_quotas import ResourceQuota
 from dibs.model.schedules import Span
@@ -60,6 +60,7 @@ class Triggers:
         cache.pods.listeners.append(self._pod_changed)
         cache.resource_quotas.listeners.append(self._quota_changed)
         cache.devices.templates.listeners.append(self._claim_template_changed)
+        cache.devices.claims.listeners.append(self._resource_claim_changed)
         cache.devices.classes.listeners.append(lambda *_: self.calendar.note_changed())
         self.queues.on_released.append(self.calendar.note_freed)
         self.queues.on_overstayers.append(self.endings.enqueue)
@@ -86,6 +87,12 @@ class Triggers:
             self._retry_sets()
         if (new and new.spec) != (old and old.spec):
             self.calendar.recheck([*self.cache.sets.by_claim_template[latest(old, new).key]])
+
+    def _resource_claim_changed(self, old: Claim | None, new: Claim | None) -> None:
+        """A pod can be seen on its node before its devices are."""
+        if not latest(old, new).made_by_dibs:
+            for node in self.cache.devices.nodes_affected(old, new):
+                self.calendar.note_crowd(node)
 
     def _runtime_class_changed(self, *_: object) -> None:
         self.calendar.note_changed()

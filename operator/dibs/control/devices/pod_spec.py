@@ -6,7 +6,7 @@ import orjson
 
 from dibs.api import Json, Purpose, Role, names, selectors
 from dibs.api.selectors import Requirement
-from dibs.model import Amounts, Cache, amounts
+from dibs.model import Amounts, Cache, Reservation, amounts
 from dibs.model.devices import requests, slices
 from dibs.model.terms import REQUIRED
 from dibs.scheduling.actions import Create
@@ -58,7 +58,7 @@ def amend(manifest: Json, action: Create, cache: Cache) -> None:
     if action.purpose is Purpose.DEVICES:
         metadata["labels"][names.CLOSES] = action.name
         _require(spec, "podAntiAffinity", EVERY_POD)
-    elif action.purpose is Purpose.GATHERING and devices:
+    elif devices and _keeps_devices_for_window(action):
         metadata["labels"][names.CLOSES] = FOR_WINDOW
         _require(spec, "podAntiAffinity", _users_pods(cache))
     if action.role is Role.PROBE:
@@ -76,6 +76,12 @@ def amend(manifest: Json, action: Create, cache: Cache) -> None:
         spec["containers"][0]["volumeMounts"] = [{"name": NEVER_MOUNTED["name"], "mountPath": "/never"}]
         if devices:
             _add_claim(spec, action)
+
+
+def _keeps_devices_for_window(action: Create) -> bool:
+    """Whether it is the window's own bridge, or covers an owner whose member no longer takes devices back."""
+    has_ended = isinstance(action.holder, Reservation) and not action.holder.live
+    return action.purpose is Purpose.GATHERING or (action.purpose is Purpose.DEPARTURE and has_ended)
 
 
 def _users_pods(cache: Cache) -> Json:

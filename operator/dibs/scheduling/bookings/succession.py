@@ -9,6 +9,7 @@ An owner may also leave by itself at the edge, so a bridge covers its room from 
 
 import math
 from collections.abc import Iterable
+from dataclasses import replace
 
 from dibs.api import Purpose, Role
 from dibs.model import Cache, Pod, Reservation, ReservationInfo, ReservationSet, pods
@@ -93,9 +94,13 @@ def keep_room(cache: Cache, uid: str, ctx: Context) -> Action | None:
     if reservation is None or reservation.deleting or cache.assumed.by_holder[uid]:
         return None
     info, own = cache.info(uid), pods.placeholders(cache.pods.of_holder[uid].values())
-    if any(bridge.purpose is Purpose.HANDOVER for bridge in info.bridges):
+    if cache.pods.closing[uid] or any(bridge.purpose is Purpose.HANDOVER for bridge in info.bridges):
         return None
-    if (owners := owners_to_cover(cache, info, now)) and (cover := ctx.first(departures.cover(info, owners))):
+    # No held claim stands for an owner's devices any more, so the bridge has to keep them.
+    owners = [
+        replace(pod, requests=cache.devices.with_claims([pod])) for pod in owners_to_cover(cache, info, now)
+    ]
+    if cover := ctx.first(departures.cover(replace(info, owners=owners), owners)):
         return cover
     covered = (pod.node for pod in own if pod.purpose is Purpose.DEPARTURE)
     held = (pod.node for pod in own if pod.role is Role.HOLD and not pod.finished)

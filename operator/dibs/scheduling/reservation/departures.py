@@ -33,7 +33,7 @@ def cover(info: ReservationInfo, victims: list[Pod]) -> Iterator[Create]:
 
 def _goes(owner: Pod, victims: list[Pod]) -> bool:
     """The room of an owner that kube-scheduler has preempted is the preemptor's."""
-    return (owner.leaving or owner in victims) and not owner.preempted
+    return (owner.leaving or any(victim.uid == owner.uid for victim in victims)) and not owner.preempted
 
 
 def awaited(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> Pod | None:
