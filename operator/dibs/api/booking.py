@@ -122,6 +122,8 @@ class Confirmation(Model):
     """What the set counts against the bytes of its Booking's namespace."""
     lost: str = ""
     """Why it no longer fits, if so."""
+    partial: bool = False
+    """Whether it is lost only for want of nodes."""
     spec: str | None = None
     """Of a set with no Booking, as JSON. It stays in force while an edit is not confirmed."""
     displaced: str = ""
@@ -136,6 +138,11 @@ class Confirmation(Model):
     @property
     def plan(self) -> Plan | None:
         return None if self.nodes is None else [(0, self.nodes), *(self.later_nodes or ())]
+
+    @property
+    def keeps_rest(self) -> bool:
+        """Whether it is lost, but still has its share of the limits and what is left of its nodes."""
+        return bool(self.lost) and self.partial and not (self.displaced or self.lapsed)
 
     def with_plan(self, plan: Plan) -> Self:
         """The same confirmation on these nodes."""

@@ -84,6 +84,11 @@ class ReservationSet(CustomResource):
         return self.confirmation is not None and not self.confirmation.lost
 
     @property
+    def keeps_rest(self) -> bool:
+        """Whether it has lost a part of its nodes, and goes on with the others."""
+        return self.confirmation is not None and self.confirmation.keeps_rest
+
+    @property
     def confirmed_until(self) -> float | None:
         """The end of the last confirmed window, if the schedule recurs."""
         stored = self.confirmation
@@ -98,7 +103,7 @@ class ReservationSet(CustomResource):
     @property
     def confirmed_nodes(self) -> dict[str, dict[str, int]]:
         """By task and node: how many members the calendar has room for there, in the present window."""
-        plan = self.confirmation.plan if self.confirmation and self.confirmed else None
+        plan = self.confirmation.plan if self.confirmation and (self.confirmed or self.keeps_rest) else None
         return nodes_at(plan, pods.timestamp(self.window_start) if plan[1:] else 0) if plan else {}
 
     def with_lead(self, lead: float | None) -> "ReservationSet":
@@ -155,7 +160,7 @@ class ReservationSet(CustomResource):
             decided,
             digests,
             self.shares,
-            self.confirmed_nodes,
+            (self.confirmed_nodes, self.keeps_rest),
             self.waiting and self.waiting.nodes,
             self.schedule,
             self.deadline,
@@ -230,7 +235,9 @@ def _read(found: ReservationSet, stored: Json, annotations: Json) -> None:
     spec = ReservationSetSpec.model_validate({**raw, "tasks": bare, "owners": None, "schedule": None})
     found.replenish, found.once = spec.replenish, spec.allocate_once
     replicas = sum(replicas_of(raw, task) for task in raw["tasks"])
-    found.min_available = replicas if spec.min_available is None else spec.min_available
+    # Such a Booking would stay open if it lost the same nodes after its start.
+    by_default = min(replicas, 1) if found.booking and found.keeps_rest and not found.once else replicas
+    found.min_available = by_default if spec.min_available is None else spec.min_available
     found.timeout = durations.parse(spec.assembly_timeout)
     found.idle_timeout = durations.parse(spec.idle_timeout or 0)
     found.deadline = deadline(spec, found.created, 0 if "schedule" in raw else DEFAULT_TTL)

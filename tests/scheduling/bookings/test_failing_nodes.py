@@ -3,29 +3,13 @@
 import pytest
 
 from dibs.api import names
-from tests.fake.bookings import GPU, Teams, book, gpu_node
-from tests.fake.simulation import load
-
-YES, NO_ROOM, LOST = ("True", "Confirmed"), ("False", "NoRoom"), ("False", "CapacityLost")
-
-
-class Failing(Teams):
-    def settle(self, seconds=0):
-        """With the few seconds that closing a node takes."""
-        return super().settle(seconds) + super().settle(3)
-
-    def set_healthy_gpus(self, name, count):
-        self.patch(name, status={"capacity": {GPU: "8"}, "allocatable": {GPU: str(count)}})
-
-    def fits(self, name, pods):
-        """A kubelet stops no pod for a device that fails: what is bound need only fit the whole node."""
-        is_bound = all(pod.node for pod in pods)
-        return load(pods)[GPU] <= 8000 if is_bound else super().fits(name, pods)
+from tests.fake.bookings import GPU, book, gpu_node
+from tests.fake.failing_nodes import LOST, NO_ROOM, YES, FailingNodes
 
 
 def running(nodes=2, count=8, booked=8):
     """Team a has booked its whole limit, and its pod `first` runs on n1."""
-    teams = Failing(nodes, {GPU: booked})
+    teams = FailingNodes(nodes, {GPU: booked})
     assert teams.ask(book("x", booked, 0, 9, allocateOnce=False)) == YES
     assert join(teams, "first", count) == "n1"
     return teams
@@ -33,16 +17,6 @@ def running(nodes=2, count=8, booked=8):
 
 def join(teams, name, count=8):
     return teams.join(name, count=count, priorityClassName=names.OWNER_CLASS)
-
-
-def cordon(teams, name="n1", on=True):
-    teams.patch(name, spec={"unschedulable": on})
-    teams.settle()
-
-
-def power(teams, on, name="n1"):
-    teams.patch(name, status={"conditions": [{"type": "Ready", "status": "True" if on else "Unknown"}]})
-    teams.settle()
 
 
 def member(teams):
@@ -61,7 +35,7 @@ def test_a_retry_runs_on_the_spare_within_a_limit_that_is_just_the_booking(is_te
     teams = running()
     if is_terminating:
         teams.terminate("first")
-    power(teams, False)
+    teams.power(False)
     assert teams.answer("x") == YES and teams.nodes_of("x") == {"n2": 1}
     assert teams.ask(book("newer", 8, 0, 2, team="b")) == NO_ROOM
     assert join(teams, "retry") == "n2"
@@ -72,7 +46,7 @@ def test_a_retry_runs_on_the_spare_within_a_limit_that_is_just_the_booking(is_te
 
 def test_owners_on_a_cordoned_node_count_against_the_member_until_they_stop():
     teams = running(count=1)
-    cordon(teams)
+    teams.cordon()
     assert teams.answer("x") == YES and teams.own_pods() == [("hold", f"cpu 3600m, {GPU} 8", "n2")]
     assert "left 1 of its owners on n1, with 1 counting" in member(teams).message
     assert join(teams, "seven", 7) == "n2"
@@ -88,7 +62,7 @@ def test_an_owner_with_a_long_grace_period_counts_until_it_is_gone():
     teams.patch("first", spec={"terminationGracePeriodSeconds": 86400})
     teams.terminate("first")
     teams.settle()
-    cordon(teams)
+    teams.cordon()
     assert teams.own_pods() == [("hold", f"cpu 3600m, {GPU} 8", "n2")]
     assert not join(teams, "retry")
     teams.finish_leaving()
@@ -97,9 +71,9 @@ def test_an_owner_with_a_long_grace_period_counts_until_it_is_gone():
 
 def test_an_owner_that_comes_back_to_life_counts_again_and_keeps_its_protection_and_its_node():
     teams = running()
-    power(teams, False)
+    teams.power(False)
     assert join(teams, "retry") == "n2"
-    power(teams, True)
+    teams.power(True)
     assert protected(teams) == ["first"] and teams.cache.admissions.admitted["a"][GPU] == 16000
     assert teams.ask(book("newer", 8, 1, 2, team="b")) == NO_ROOM
 
@@ -107,9 +81,9 @@ def test_an_owner_that_comes_back_to_life_counts_again_and_keeps_its_protection_
 @pytest.mark.parametrize("count", [1, 8])
 def test_an_idle_member_goes_back_to_its_owners_and_frees_the_spare(count):
     teams = running(count=count)
-    cordon(teams)
+    teams.cordon()
     assert member(teams).node == "n2"
-    cordon(teams, on=False)
+    teams.cordon(on=False)
     assert member(teams).ready and teams.nodes_of("x") == {"n1": 1}
     assert teams.own_pods() == [("hold", "cpu 3600m" + f", {GPU} 7" * (count == 1), "n1")]
     assert teams.ask(book("newer", 8, 0, 2, team="b")) == YES
@@ -117,9 +91,9 @@ def test_an_idle_member_goes_back_to_its_owners_and_frees_the_spare(count):
 
 def test_a_member_stays_on_the_spare_while_the_rest_of_its_old_room_is_taken():
     teams = running(count=1)
-    cordon(teams)
+    teams.cordon()
     teams.run("stranger", "n1", 1)
-    cordon(teams, on=False)
+    teams.cordon(on=False)
     assert join(teams, "second", 7) == "n2"
     teams.delete("second")
     teams.settle()
@@ -128,14 +102,14 @@ def test_a_member_stays_on_the_spare_while_the_rest_of_its_old_room_is_taken():
 
 def test_a_member_with_no_spare_stays_and_takes_the_first_node_that_comes():
     teams = running(nodes=1)
-    power(teams, False)
+    teams.power(False)
     assert teams.answer("x") == LOST and member(teams).node == "n1"
     teams.add(gpu_node("n2"))
     assert teams.answer("x") == YES and join(teams, "retry") == "n2"
 
 
 def test_of_two_members_on_a_node_that_has_shrunk_only_one_leaves():
-    teams = Failing(2)
+    teams = FailingNodes(2)
     assert teams.ask(book("x", 8, 0, 9, each=4, allocateOnce=False)) == YES
     assert [join(teams, name, 3) for name in ("first", "second")] == ["n1", "n1"]
     teams.set_healthy_gpus("n1", 7)

@@ -345,14 +345,14 @@ def test_schedules_that_0_2_confirmed_although_they_meet_both_stay_until_they_do
     assert f"until {at(44 * DAY + 9)}" in teams.says("daily")
 
 
-def test_a_lost_booking_takes_no_node_that_is_down_and_assembles_at_once_when_it_fits_again():
+def test_a_lost_booking_holds_no_node_that_is_down_and_assembles_at_once_when_it_fits_again():
     teams = Teams(2)
     ask(teams, book("x", 16, 1, 8, assemblyTimeout="1m"))
     maintain(teams, "power", ["n1"], 0.5, 4)
     teams.reach(1)
-    assert teams.answer("x") == LOST and [node for *_, node in teams.own_pods() if node] == ["n2"]
     teams.settle(65)
-    assert teams.record("x").status.retry_at
+    placed = [(role, node) for role, _, node in teams.own_pods() if node]
+    assert teams.answer("x") == LOST and placed == [("bridge", "n1"), ("hold", "n2")]
     teams.delete("power")
     assert teams.answer("x") == YES and teams.record("x").ready
 

@@ -44,6 +44,7 @@ class Entry(NamedTuple):
     member_bytes: int = 0
     repels: bool = False  # whether a template has required anti-affinity
     clashes: bool = False  # whether a later window does not fit
+    keeps_rest: bool = False  # whether it is lost, but has what is left of its nodes
     tentative: bool = False  # whether its present or next window waits for pods that dibs may not evict
 
     def next_window(self, now: float) -> Window | None:
@@ -165,6 +166,9 @@ class Calendar:
     def stands(self, key: str) -> bool:
         return key in self.entries and not self.entries[key].lost
 
+    def keeps_rest(self, key: str) -> bool:
+        return key in self.entries and self.entries[key].keeps_rest
+
 
 def entry_of(rsvset: ReservationSet, in_use: bool) -> Entry | None:
     """A set whose members were all used keeps its room for as long as it is `in_use` by their owners."""
@@ -194,6 +198,7 @@ def entry(rsvset: ReservationSet, stored: Confirmation, times: Times) -> Entry:
         member_bytes=member_bytes(rsvset),
         repels=repels(rsvset),
         clashes=bool(stored.clash),
+        keeps_rest=stored.keeps_rest,
         tentative=stored.waiting is not None and rsvset.live,
     )
 

@@ -139,7 +139,11 @@ def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand | None:
             members.append(Member(uid, wants, _has(cache, member, wants), uid in wanted, may_keep))
     remark = IN_USE if any(each.earlier for each in summary.tasks) else ""
     wants = member_summary.demand(cache, summary, now)
-    confirmed = entry is not None and not entry.lost and not amounts.subtract(wants, entry.total)
+    confirmed = (
+        entry is not None
+        and (not entry.lost or entry.keeps_rest)
+        and not amounts.subtract(wants, entry.total)
+    )
     rank, end = gangs.rank(cache, rsvset), 0 if entry else until.of_set(rsvset, now)
     rank = (CONFIRMED_FIRST, *rank[1:]) if confirmed else rank
     return Demand(

@@ -22,9 +22,9 @@ from dibs.scheduling.actions import Action, Delete, Evict, RequeueAt
 from dibs.scheduling.capacity import guard, room, tenants
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import windows
-from dibs.scheduling.drain import closing, eviction
+from dibs.scheduling.drain import closing, eviction, obtainable
 from dibs.scheduling.fit import daemon_sets, resources
-from dibs.scheduling.reservation import asks, moving
+from dibs.scheduling.reservation import asks, downtime, moving
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 
@@ -66,16 +66,25 @@ def _options(cache: Cache, info: ReservationInfo, now: float) -> Iterator[str]:
     member, node_filter = info.reservation, asks.NodeFilter(cache, info.reservation, now)
 
     def usable(name: str) -> bool:
-        return name in cache.nodes and _usable(cache, info, cache.nodes[name], node_filter, now)
+        return name in cache.nodes and may_close(cache, info, cache.nodes[name], node_filter, now)
 
     return filter(usable, [membership.own_node(cache, member), *membership.confirmed_nodes(cache, member)])
 
 
-def _usable(
+def may_close(
     cache: Cache, info: ReservationInfo, node: Node, node_filter: asks.NodeFilter, now: float
 ) -> bool:
     """Whether the room is confirmed to its set there, or at least to nobody else."""
     member = info.reservation
+    if cache.calendar.keeps_rest(
+        member.set
+    ):  # It has nowhere else to go, so it waits for the node to recover.
+        node = node.recovered
+        downtimes = (
+            downtime.within_life(cache, member, down, now) for down in cache.maintenance.on_node(node)
+        )
+        if any(down and now < down.start for down in downtimes):
+            return False
     here = (
         use
         for each, use in room.held(cache, node)
@@ -101,7 +110,7 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
         if info.owners:  # They have carried over, so no other node would do.
             return []
         is_planned = node.name in membership.confirmed_nodes(cache, member)
-        usable = is_planned and _usable(cache, info, node, asks.NodeFilter(cache, member, now), now)
+        usable = is_planned and may_close(cache, info, node, asks.NodeFilter(cache, member, now), now)
         return [] if usable and asks.may_ask(cache, member) else None
 
     return closing.advance(cache, info, bridge, ctx, victims)
@@ -134,9 +143,9 @@ def _victims(
 ) -> list[Pod] | None:
     """The fewest pods that must go for all of the set's members that have closed the node."""
     occupants, bridges = resources.occupants(cache, node), closing.waiting_on(cache, node.name)
-    holding = {pod.holder for pod in occupants if pod.role}
     served = bridges[: bridges.index(_bridges(cache, rsvset, node)[-1]) + 1]
-    needs = amounts.resources(amounts.load([bridge for bridge in served if bridge.holder not in holding]))
+    shares = filter(None, (obtainable.by_bridge(cache, bridge, node, ctx.now) for bridge in served))
+    needs = amounts.resources(amounts.total({**share, "pods": amounts.ONE} for share in shares))
     needs, devices = (
         amounts.subtract(needs, node.devices_among(needs)),
         windows.wanted_by(cache, served, node),
@@ -176,4 +185,4 @@ def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:
             clear.add(name)
             going += found
     coming = sum(bool(info.node and (info.holds or info.owners or info.node.name in clear)) for info in infos)
-    return bool(closed) and coming + summary.count("used") >= rsvset.min_available
+    return bool(closed) and (rsvset.assembled or coming + summary.count("used") >= rsvset.min_available)

@@ -21,7 +21,7 @@ from dibs.scheduling.calendar import back_to_back, confirm, first_free, placing,
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm
 from dibs.scheduling.calendar.fit import Fit, Short
 from dibs.scheduling.calendar.limits import Limits
-from dibs.scheduling.capacity import excesses, until
+from dibs.scheduling.capacity import excesses, tenants, until
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.capacity.tenants import Tenant
 from dibs.scheduling.drain import blockers
@@ -53,8 +53,12 @@ def _settled(cache: Cache, change: Confirm, now: float) -> Settled:
     stored = stored.model_copy(update={"asked_at": stored.asked_at or now, "waiting": None})
     change = replace(change, confirmation=stored)
     entry = replan.entry_after(cache, change)
-    if not (entry and stored.plan and (window := entry.next_window(now))) or entry.lost:
+    if not (entry and stored.plan and (window := entry.next_window(now))):
         return Settled(change)
+    if entry.lost:  # It has no other nodes to go to, so it clears those that are left.
+        censuses = tenants.censuses(cache)
+        crowded = (name for name in entry.on_nodes if name in censuses and censuses[name].pods)
+        return Settled(change, frozenset(crowded if entry.keeps_rest else ()))
     current = cache.sets.get(change.rsvset.uid)
     if current and current.is_whole_in(window) and current.calendar_digest == stored.digest:
         return Settled(change)

@@ -9,13 +9,22 @@ from dibs.api.booking import Confirmation, Plan, nodes_at
 from dibs.model import Cache, ReservationSet
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, clipped
-from dibs.scheduling.calendar import back_to_back, confirm, horizon, limits, new_nodes, placing, replan
+from dibs.scheduling.calendar import (
+    back_to_back,
+    confirm,
+    horizon,
+    limits,
+    new_nodes,
+    placing,
+    remains,
+    replan,
+)
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.fit import Fit
 from dibs.scheduling.calendar.limits import Limits
 from dibs.scheduling.calendar.placing import Clash
 from dibs.scheduling.calendar.replan import Counts, Made, NoRoom
-from dibs.scheduling.capacity import neighbours, outages, room
+from dibs.scheduling.capacity import neighbours, outages
 from dibs.scheduling.capacity.room import Room
 
 
@@ -97,7 +106,7 @@ def _as_far_as_it_fits(
     """A recurring set is confirmed up to its first window that does not fit, and is lost if that is next."""
     cause, end = _over_limit(cache, rsvset, stored, spans, now)
     fitting = [span for span in spans if span[1] <= end]
-    made = Made(stored.plan or [])
+    made, is_within_limits = Made(stored.plan or []), bool(fitting)
     if fitting and stored.nodes:
         answer = _nodes_now(cache, rsvset, stored, fitting, now)
         while isinstance(answer, NoRoom):
@@ -108,18 +117,23 @@ def _as_far_as_it_fits(
             answer = _nodes_now(cache, rsvset, stored, fitting, now) if fitting else made
         made = answer
     if not fitting:
-        return Confirm(rsvset, stored.model_copy(update={"lost": cause}))
+        lost = stored.model_copy(update={"lost": cause, "partial": False})
+        return Confirm(rsvset, remains.of(cache, rsvset, lost, spans[0], now) if is_within_limits else lost)
     checked = fitting[-1][1] if rsvset.times and rsvset.times.recurs else None
     displaced = stored.displaced if cause or stored.until else ""
     renewed = stored.model_copy(
-        update={"lost": "", "clash": cause, "checked": checked, "displaced": displaced}
+        update={"lost": "", "partial": False, "clash": cause, "checked": checked, "displaced": displaced}
     )
     planned = placing.replanned(cache, rsvset, renewed, made.plan) if stored.nodes else renewed
     return Confirm(rsvset, planned, before=made.before)
 
 
 def _older(stored: Confirmation) -> Counts:
-    return lambda entry: not entry.lost and entry.since <= stored.since
+    return lambda entry: (not entry.lost or entry.keeps_rest) and entry.since <= stored.since
+
+
+def _standing_or_older(stored: Confirmation) -> Counts:
+    return lambda entry: not entry.lost or _older(stored)(entry)
 
 
 def _over_limit(
@@ -145,7 +159,7 @@ def _nodes_now(
     plan, entry = _still_to_come(stored.plan or [], now), cache.calendar.entries.get(rsvset.uid)
     # What is not confirmed may overlap a newer entry, which keeps its nodes if others will do.
     is_whole = _is_whole(stored, spans)
-    view = Room(cache, rsvset.uid, _older(stored) if is_whole else room.stands)
+    view = Room(cache, rsvset.uid, _older(stored) if is_whole else _standing_or_older(stored))
     is_near = spans[0][0] < outages.near_until(now)
     is_suited = not stored.lost and placing.suits_its_nodes(cache, rsvset, plan, is_near)
     repelling = (cache.calendar.entries[uid] for uid in neighbours.too_close(cache, rsvset, spans))
@@ -155,7 +169,7 @@ def _nodes_now(
     unspent = placing.unspent(cache, rsvset, now)
     waits = not is_whole and new_nodes.can_wait(spans, now)
     withheld = new_nodes.withheld(cache, rsvset, now)[0] if waits else []
-    answer = replan.make_room(cache, unspent, spans, now, room.stands, withheld=withheld)
+    answer = replan.make_room(cache, unspent, spans, now, _standing_or_older(stored), withheld=withheld)
     if isinstance(answer, NoRoom):
         answer = replan.make_room(cache, unspent, spans, now, _older(stored), withheld=withheld)
     return answer

@@ -1,10 +1,11 @@
 """Keeps a reservation out of the room that is confirmed to others, on a node and in a queue."""
 
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from dibs.api import Role, quantities
 from dibs.model import Amounts, Cache, Node, Pod, Queue, Reservation, ReservationInfo, amounts, queues
+from dibs.model.bookings.calendar import Entry
 from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST, instant
 from dibs.model.devices import stock
@@ -92,6 +93,13 @@ def needed_from(cache: Cache, reservation: Reservation, node: Node, now: float) 
     return max(clash[0], granted) if clash else LATEST
 
 
+def goes_before(cache: Cache, key: str) -> Callable[[Entry], bool]:
+    """Whether an entry's room is kept from this set or reservation. Among the lost, the oldest wins."""
+    own = cache.calendar.entries.get(key)
+    since = own.since if own and own.keeps_rest else LATEST
+    return lambda entry: not entry.lost or (entry.keeps_rest and entry.since < since)
+
+
 def _age(reservation: Reservation) -> tuple[float, str]:
     return reservation.created, reservation.name
 
@@ -121,12 +129,15 @@ def _first_clash(
     key, (start, end) = reservation.set or reservation.uid, span
     is_window = key in cache.calendar.entries
     # A recurring set is lost only for its next window, and keeps its claim to the later ones.
-    view = room.Room(cache, key, lambda entry: not entry.lost or (entry.times.recurs and not is_window))
+    # What has its node for good gives it up to no lost window, whose claim may overlap an older one's.
+    is_settled = reservation.node == node.name and not (more or until.may_borrow(cache, reservation))
+    counts = room.stands if is_settled and not is_window else goes_before(cache, key)
+    view = room.Room(cache, key, lambda entry: counts(entry) or (entry.times.recurs and not is_window))
     if start >= end or not (booked := view.booked(node.name, start, end)):
         return None
     here = [use for use in held if use.end > start]
     siblings = (use.amount for use in here if use.key == key)
-    needs = amounts.total([room.shape(cache, reservation), more, *siblings])
+    needs = amounts.total([room.shape_on(cache, reservation, node), more, *siblings])
     # What its set is confirmed for is its own, whatever else is there.
     if cache.calendar.stands(key):
         booked_here = cache.calendar.entries[key].on_nodes.get(node.name, {})

@@ -21,6 +21,14 @@ def taken_by(cache: Cache, pod: Pod) -> Amounts:
     return {**pod.requests, **cache.devices.allocated_to(pod), "pods": amounts.ONE}
 
 
+def shape_on(cache: Cache, reservation: Reservation, node: Node) -> Amounts:
+    """What it takes of this node, on which a booked member may go without the devices that have failed."""
+    is_booked = reservation.set in cache.calendar.entries and reservation.uid in cache.reservations
+    if node.unhealthy and is_booked and (info := cache.info(reservation.uid)).has_room and info.node == node:
+        return amounts.subtract(shape(cache, reservation), amounts.min_each(info.shortfall, node.unhealthy))
+    return shape(cache, reservation)
+
+
 def how_many(room: Amounts, taken: Amounts, needs: Amounts) -> int:
     """How many times `needs` fits beside what is taken. A node has each host port once."""
     fewest = None
@@ -62,7 +70,7 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
             if each.uid not in seen and (its := cache.info(each.uid).node) and its.name == node.name:
                 seen.add(each.uid)
                 used = requests.without_classes(cache.info(each.uid).allocated)  # Devices have no top-up.
-                taken = amounts.max_each(shape(cache, each), used)
+                taken = amounts.max_each(shape_on(cache, each, node), used)
                 yield each, Use(0, until.on_node(cache, each, node.name), taken, each.set or each.uid)
         elif pod.membership and pod.membership.end and pod.membership.set in cache.sets:
             yield None, Use(0, until.of_owner(cache, pod), amounts.load([pod]), pod.membership.set)

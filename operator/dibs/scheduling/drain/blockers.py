@@ -11,7 +11,7 @@ from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices import stock
 from dibs.model.schedules import Span, Window
-from dibs.scheduling.capacity import room, tenants
+from dibs.scheduling.capacity import outages, room, tenants
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.capacity.tenants import LATE_SECONDS, Tenant
 from dibs.scheduling.context import SETTLE_SECONDS
@@ -134,7 +134,8 @@ class Crowd:
         """For so much room beside what is `taken`. `going` are victims elsewhere, which share budgets."""
         whole = room.rooms(self._cache).get(node, {})
         span = [(max(self._start, self._now), max(self.window.end, self._now + 1))]
-        taken = occupancy.during(taken, span)
+        failed = Use(0, outages.near_until(self._now), self._cache.nodes[node].unhealthy, outages.TROUBLE)
+        taken = occupancy.during([*taken, failed], span)
 
         def peak(staying: Iterable[Tenant]) -> Amounts:
             return occupancy.peak([*taken, *(tenant.use._replace(end=LATEST) for tenant in staying)])

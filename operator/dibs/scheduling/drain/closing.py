@@ -65,11 +65,15 @@ def waiting_on(cache: Cache, node: str) -> list[Placeholder]:
     return sorted((b for b in bridges if not b.done_at), key=lambda bridge: _turn(cache, bridge))
 
 
-def _turn(cache: Cache, bridge: Placeholder) -> tuple[float, int]:
-    """The window that starts first is served first, and otherwise the bridge that came first."""
+def _turn(cache: Cache, bridge: Placeholder) -> tuple[float, float, int]:
+    """The window that starts first is served first, and otherwise the bridge that came first.
+
+    A window that has lost a part comes after all others, as it may wait for room that the node does not have.
+    """
     holder = cache.reservations.get(bridge.holder)
     start = pods.timestamp(holder.slot.window_start) if holder and holder.slot else 0
-    return start or math.inf, bridge.first_seen
+    entry = cache.calendar.entries.get(holder.set) if holder else None
+    return entry.since if entry and entry.lost else 0, start or math.inf, bridge.first_seen
 
 
 def is_closed(cache: Cache, node: str) -> bool:

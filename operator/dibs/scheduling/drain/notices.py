@@ -11,7 +11,7 @@ from dibs.model.custom_resource import instant
 from dibs.model.schedules import Window
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.capacity.room import Room
-from dibs.scheduling.drain import blockers
+from dibs.scheduling.drain import blockers, obtainable
 from dibs.scheduling.drain.blockers import Crowd
 
 # Pods get notice for so many windows of their node. A later window's turn comes when those have passed.
@@ -77,8 +77,10 @@ def _windows(cache: Cache, node: str, now: float) -> list[tuple[Window, Reservat
     for uid in {*cache.calendar.nodes.get(node, ())} & cache.sets.keys() if node in cache.nodes else ():
         entry, rsvset = cache.calendar.entries[uid], cache.sets[uid]
         window, stored = entry.next_window(now), rsvset.confirmation
-        if window and rsvset.live and stored and stored.plan and not entry.lost:
-            needs = calendar.on_nodes(nodes_at(stored.plan, window.start), stored.shapes).get(node)
+        if window and rsvset.live and stored and stored.plan and (not entry.lost or entry.keeps_rest):
+            planned, span = nodes_at(stored.plan, window.start), (max(window.start, now), window.end)
+            booked = calendar.on_nodes(planned, stored.shapes).get(node)
+            needs = booked and obtainable.by_window(cache, rsvset, planned, cache.nodes[node], booked, span)
             if needs and not rsvset.is_whole_in(window):
                 windows.append((window, rsvset, needs))
     return nsmallest(MOST_WINDOWS, windows, lambda item: (item[0].start, item[1].uid))

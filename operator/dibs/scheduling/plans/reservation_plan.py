@@ -6,7 +6,7 @@ from dibs.api import Purpose
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Placeholder, Pod, ReservationInfo
 from dibs.scheduling.actions import Action, RequeueAt, UpdateStatus
-from dibs.scheduling.bookings import carry_over, clearing, relocation, succession
+from dibs.scheduling.bookings import carry_over, clearing, relocation, succession, taking_back
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
@@ -86,7 +86,7 @@ def finish_bridges(cache: Cache, info: ReservationInfo, ctx: Context) -> Action 
         if bridge.purpose is Purpose.PREEMPTION:
             return for_reservation.clear(cache, info, bridge, ctx)
         if bridge.purpose is Purpose.GATHERING and clearing.closes(cache, info):
-            return clearing.advance(cache, info, bridge, ctx) or windows.advance(cache, info, bridge, ctx)
+            return taking_back.advance(cache, info, bridge, ctx) or windows.advance(cache, info, bridge, ctx)
         if bridge.purpose is Purpose.GATHERING:
             return gathering.advance(cache, info, bridge, ctx)
         if owner := departures.awaited(cache, info, bridge):
@@ -147,6 +147,7 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     for_reservation.advance,  # Preempt once the ordinary ask is refused.
     gathering.begin,  # Closing a node is the last resort, as it keeps everyone else out.
     clearing.begin,  # A member of a confirmed set closes a node too, once the ordinary ask is refused.
+    taking_back.begin,  # It also closes the node that it is on, for a part that it has lost.
     report,  # Status comes before owners, which join only a reservation that is Available.
     prepare_handover.advance,  # Get what an owner needs, and then take step 1 of the handover.
     placement.merge_holds,  # Merging or shrinking holds can wait until no owner does.

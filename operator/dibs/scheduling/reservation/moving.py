@@ -6,6 +6,7 @@ name the old holds in `replaces`, which makes the new node the reservation's, an
 
 from dataclasses import replace
 
+from dibs.api import Purpose
 from dibs.model import Cache, Node, ReservationInfo
 from dibs.model.nodes import BEING_REMOVED
 from dibs.scheduling.actions import Action, Create, Delete
@@ -51,7 +52,9 @@ def _wanted(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
     reservation = info.reservation
     if not (info.node and info.holds) or info.owners or reservation.pinned or reservation.must_adopt:
         return None
-    if cache.refusal or placement.blocked(cache, info) or ctx.now < ctx.memory.ask_at or info.bridges:
+    if cache.refusal or placement.blocked(cache, info) or ctx.now < ctx.memory.ask_at:
+        return None
+    if not all(bridge.purpose is Purpose.GATHERING for bridge in info.bridges):
         return None
     # A part that is missing is first asked for on the same node.
     refused = info.shortfall and info.unschedulable is not None

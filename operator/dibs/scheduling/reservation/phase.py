@@ -55,7 +55,8 @@ def current(
     `making_room` is what to report while it preempts or gathers.
     """
     node = info.node if info.has_room else None
-    if node and (info.reservation.phase == Phase.AVAILABLE or not info.shortfall):
+    will_do = not info.shortfall or cache.calendar.keeps_rest(info.reservation.set)
+    if node and (info.reservation.phase == Phase.AVAILABLE or will_do):
         found = _placed(cache, info, node, ctx)._replace(downtime=downtime.warning(cache, info, ctx.now))
     elif making_room:
         found = making_room

@@ -1,5 +1,6 @@
 """When a set is assembled, when it gives way to another, and when its members may preempt."""
 
+from dibs.api.reservation import Phase
 from dibs.model import Cache, Pod, Reservation, ReservationSet
 from dibs.scheduling import membership
 from dibs.scheduling.capacity import until
@@ -22,7 +23,16 @@ def assembled(cache: Cache, summary: MemberSummary) -> bool:
     if lasts and rsvset.assembled and rsvset.status.replicas:
         return True
     in_use = summary.count("used") or any(cache.info(member.uid).used_by for member in summary.live)
+    if rsvset.keeps_rest and rsvset.min_available == 1 and any(_is_of_use(cache, m) for m in summary.live):
+        return True
     return bool(in_use) or summary.secured >= rsvset.min_available
+
+
+def _is_of_use(cache: Cache, member: Reservation) -> bool:
+    """Whether a small owner could run in the member, which may be short of a part."""
+    info = cache.info(member.uid)
+    is_up = member.phase == Phase.AVAILABLE and info.node is not None and not info.node.unavailable
+    return is_up and info.kept.keys() >= info.amount.keys()
 
 
 def stuck(summary: MemberSummary) -> bool:
