@@ -106,6 +106,8 @@ class ApiServer:
             self._admit(raw)
         elif plural == "resourceclaims":
             raw["status"] = {}
+        elif plural == "namespaces":
+            raw = merged(raw, {"metadata": {"labels": {"kubernetes.io/metadata.name": key_of(raw)[1]}}})
         elif plural == "poddisruptionbudgets":
             raw.setdefault("status", {"disruptionsAllowed": 0})
         return raw if dry_run else self._store(plural, None, raw)

@@ -162,7 +162,7 @@ class Evictions:
     def _unannounced(self, pod, booking, start):
         now = self._server.clock()
         if LEAVE_BY not in annotations_of(pod):
-            return "it had no notice"
+            return None if self._takes_a_shared_limit(pod) else "it had no notice"
         if now < _leave_by(pod) - ROUNDING:
             return f"it was told that it had until {stamp(_leave_by(pod))}"
         notice = now - self._noticed_at[pod["metadata"]["uid"]]

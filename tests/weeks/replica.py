@@ -10,6 +10,7 @@ from unittest import mock
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.informers import Informers
 from dibs.control import leader, workqueue
+from dibs.control.bookings import lookout
 from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
 from dibs.control.webhook.router import Router
@@ -41,6 +42,8 @@ def simulated(loop, random):
         mock.patch.multiple(time, time=loop.time, monotonic=loop.time),
         mock.patch("secrets.token_hex", lambda size: random.randbytes(size).hex()),
         mock.patch.object(workqueue, "LONGEST_TIMER", math.inf),
+        # The calendar's looks for what no event has told it cost most of the time, so they are rarer.
+        mock.patch.multiple(lookout, LOOKS_UNTIL_START=1, LOOK_SECONDS=(60, math.inf)),
         mock.patch.multiple(leader, FreePublisher=Idle, Accountant=Idle),
     ):
         yield
