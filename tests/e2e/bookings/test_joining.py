@@ -15,7 +15,8 @@ def test_a_private_booking_keeps_its_gpus_and_their_share_for_the_pods_that_name
     def submit(name, requests, **fields):
         kube.create(pod(name, requests, namespace="vision", **fields))
 
-    teams.set_up(1, "vision")
+    kube.add_node("n1", resources={GPU: 8, "cpu": 8})
+    teams.set_up(0, "vision")
     expect.start(pod("small", {"cpu": "100m"}))
     label = {"labels": {names.BOOKING: "train"}}
     submit("launcher", {"cpu": "200m"}, **label)

@@ -8,7 +8,7 @@ from dibs.model import amounts
 from tests.builders import booking, claim_template, claiming, device_request, pod, task
 from tests.fake import nvidia
 from tests.fake.bookings import GPU, Teams, book, window
-from tests.fake.cluster import node, thing
+from tests.fake.cluster import merged, node, thing
 
 YES, NO_ROOM = ("True", "Confirmed"), ("False", "NoRoom")
 LABEL = {names.BOOKING: "train"}
@@ -32,11 +32,13 @@ def book_cpus(name, count, team="b"):
     return booking(name, task("work", 1, {"cpu": count}), namespace=team, schedule=window(1, 1))
 
 
-def daemon(name, requests, on="n1"):
-    manifest = pod(name, requests, namespace="batch", nodeName=on)
-    owner = {"apiVersion": "apps/v1", "kind": "DaemonSet", "name": name, "uid": name, "controller": True}
-    manifest["metadata"]["ownerReferences"] = [owner]
-    return manifest
+def controlled(kind, manifest):
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": "its", "uid": "its", "controller": True}
+    return merged(manifest, {"metadata": {"ownerReferences": [owner]}})
+
+
+def daemon(name, requests):
+    return controlled("DaemonSet", pod(name, requests, namespace="batch", nodeName="n1"))
 
 
 def test_the_share_is_the_devices_part_of_nine_tenths_of_what_daemon_sets_leave():
@@ -154,5 +156,20 @@ def test_a_confirmation_without_a_share_stands_and_can_be_extended():
     teams.restart()
     teams.patch("train", spec={"schedule": {"duration": "2h"}})
     assert (teams.answer("train"), teams.answer("cpus"), share(teams)) == (YES, YES, None)
+    teams.reach(1)
+    assert teams.record("train").ready
+
+
+@pytest.mark.parametrize("namespace", ["batch", "a"])
+def test_a_later_pod_without_devices_is_evicted_from_the_share_even_in_the_teams_own_namespace(namespace):
+    teams = cluster()
+    teams.ask(book("train", 8, 1, 1, lead="5m"))
+    teams.now += 1
+    teams.add(controlled("ReplicaSet", pod("database", {"cpu": 40}, namespace=namespace, nodeName="n1")))
+    assert teams.answer("train") == YES and teams.cache.pods["database"].leave_by
+    teams.reach(0.95)
+    teams.reach(0.999)
+    assert teams.leaving() == ["database"]
+    teams.finish_leaving()
     teams.reach(1)
     assert teams.record("train").ready

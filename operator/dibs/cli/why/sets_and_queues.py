@@ -34,7 +34,7 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
 
 def _task(cache: Cache, summary: TaskSummary, seeking: bool, now: float) -> Json:
     member, counts = summary.task.member, summary.counts()
-    one_more = reservation_info.derive(member, cache.amount(member), [], cache.nodes, [])
+    one_more = reservation_info.derive(member, cache.with_share(member), [], cache.nodes, [])
     return {
         "name": summary.task.name,
         "reserves": amounts.render(one_more.amount),

@@ -7,7 +7,7 @@ from dibs.api import Role, names
 from dibs.api.reservation_queue import Evict
 from dibs.model import Cache, Pod, Reservation, ReservationSet, queues
 from dibs.scheduling.capacity import successors, until
-from dibs.scheduling.fit import victims
+from dibs.scheduling.fit import booked_devices, victims
 from dibs.scheduling.reservation import asks
 
 # Under evict: Any, a pod that was there first gets so much notice unless its queue says otherwise.
@@ -45,7 +45,7 @@ class Rule(NamedTuple):
         )
 
     def is_own(self, pod: Pod) -> bool:
-        return self.window_of is not None and any(rule.matches(pod) for rule in self.window_of.rules)
+        return self.window_of is not None and booked_devices.is_meant_for(self.cache, self.window_of, pod)
 
     def notice(self, pod: Pod) -> float:
         """The least time between the pod's notice and its eviction."""

@@ -37,6 +37,15 @@ def is_use(cache: Cache, rsvset: ReservationSet, owner: Pod) -> bool:
     return not booked or _requests_any(cache, owner, booked)
 
 
+def is_meant_for(cache: Cache, rsvset: ReservationSet, pod: Pod) -> bool:
+    """Whether the pod is among the set's owners, and is no bystander that only shares its namespace."""
+    return any(
+        rule.matches(pod)
+        and (rule.narrows_namespace or pod.requires_reservation or is_use(cache, rsvset, pod))
+        for rule in rsvset.rules
+    )
+
+
 def runs_beside(cache: Cache, pod: Pod, now: float) -> bool:
     """Whether a pod runs outside the Booking that its label names, as that is open and has no member for it.
 
