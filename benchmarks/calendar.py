@@ -10,10 +10,11 @@ from unittest.mock import patch
 
 from benchmarks.figures import Figure, Result, progress
 from dibs.api import names
+from dibs.api.booking import Waiting
 from dibs.model import Cache, Config
 from dibs.model.bookings import records
 from dibs.model.custom_resource import instant
-from dibs.scheduling.calendar import calendar_plan
+from dibs.scheduling.calendar import calendar_plan, firmness
 from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.confirm import Yes
 from dibs.scheduling.capacity.excesses import MEMBERS
@@ -21,6 +22,7 @@ from dibs.scheduling.capacity.excesses import MEMBERS
 NOW, HOUR, GPU = 1_800_000_000, 3600, "nvidia.com/gpu"
 BOOKINGS, NODES, TEAMS, DAYS = 10_000, 5_000, 50, 7
 PODS_A_NODE, SAMPLES = 10, 30
+IN_USE = {"gpus": "in-use"}  # the label of the nodes on which bare pods have one or two GPUs
 
 
 class Booked:
@@ -31,7 +33,9 @@ class Booked:
         room = {"allocatable": {"cpu": "96", "memory": "1Ti", GPU: "8", "pods": "110"}}
         for number in range(nodes):
             status = {**room, "conditions": [{"type": "Ready", "status": "True"}]}
-            self.cache.nodes.take(self._object(f"node-{number}", status=status))
+            node = self._object(f"node-{number}", status=status)
+            node["metadata"]["labels"] = IN_USE if number % 3 else {}
+            self.cache.nodes.take(node)
             for place in range(PODS_A_NODE):
                 requests = {"cpu": "2", "memory": "8Gi", **({GPU: "1"} if place < number % 3 else {})}
                 spec = {"nodeName": f"node-{number}", "containers": [{"resources": {"requests": requests}}]}
@@ -77,7 +81,9 @@ class Booked:
         stored = calendar_plan.confirmation(
             self.cache, wanted, Yes([(0, {"work": dict.fromkeys(nodes, 1)})], None), NOW
         )
-        text = stored.model_copy(update={"revision": booking.revision}).model_dump_json()
+        in_use = [name for name in nodes if self.cache.nodes[name].labels]
+        waiting = Waiting(count=len(in_use), nodes=in_use) if in_use else None
+        text = stored.model_copy(update={"revision": booking.revision, "waiting": waiting}).model_dump_json()
         metadata = {**manifest["metadata"], **self._object(booking.set_name)["metadata"]}
         self.cache.sets.take(
             {**manifest, "metadata": {**metadata, "annotations": {names.CONFIRMATION: text}}}
@@ -100,9 +106,14 @@ class Booked:
         raw["spec"]["tasks"][0]["template"]["metadata"] = {"labels": {"app": "new"}}
         self.cache.bookings.take(raw)
         began = time.perf_counter()
-        action = calendar_plan.next_action(self.cache, raw["metadata"]["uid"], NOW)
+        uid = raw["metadata"]["uid"]
+        action = firmness.settle(self.cache, uid, calendar_plan.next_action(self.cache, uid, NOW), NOW).action
         spent = time.perf_counter() - began
         got = ("moves" if action.before else "yes") if isinstance(action, Confirm) else "no"
+        if outcome == "tentative" and isinstance(action, Confirm) and action.confirmation.waiting:
+            got = outcome
+        if (outcome, got) == ("yes", "moves"):  # Others have left it the nodes that have no pods in its way.
+            got = outcome
         self.cache.bookings.observe(raw, gone=True)
         if (outcome, got) == ("moves", "no"):  # The windows on these nodes have nowhere to go.
             return self.moving()
@@ -119,6 +130,9 @@ class Booked:
     def new_shape(self) -> float:
         tolerations = [{"key": f"new-{self._version}", "operator": "Exists"}]
         return self.decide(lambda _: 2, "yes", tolerations=tolerations)
+
+    def tentative(self) -> float:
+        return self.decide(lambda _: 2, "tentative", nodeSelector=IN_USE)
 
     def no(self) -> float:
         return self.decide(lambda first: self._fewest_free(first) + 1, "no")
@@ -139,6 +153,7 @@ class Booked:
 CASES = {
     "a yes": (Booked.yes, 50),
     "a yes to a shape that is new": (Booked.new_shape, 50),
+    "a tentative answer": (Booked.tentative, 50),
     "a no to one node more than is free": (Booked.no, 50),
     "a no to the whole cluster": (Booked.no_all_week, 50),
     "a yes that moves others": (Booked.moving, 500),

@@ -8,6 +8,7 @@ from tests.fake.simulation import Simulation
 
 GPU = "example.com/gpu"
 HOUR = 3600
+TENTATIVE = "Unknown", "Tentative"
 
 
 def at(hours):

@@ -110,3 +110,6 @@ class FakeClient(Client):
             raise ApiError(429, "it would violate a disruption budget", reason="TooManyRequests")
         if not dry_run:
             self._delete(stored, graceful=not victim.role)
+        if not (dry_run or victim.role or victim.deleting):
+            gone_at = instant(self._cluster.now + victim.grace)
+            self._cluster.patch(victim.uid, metadata={"deletionTimestamp": gone_at})

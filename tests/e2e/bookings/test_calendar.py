@@ -115,7 +115,7 @@ def test_an_editor_of_sets_cannot_forge_a_confirmation(kube, teams):
         schedule = {"startsAt": instant(soon(HOUR)), "duration": "1h"}
         made = reservation_set("plain", task(requests={GPU: 8}), schedule=schedule)
         until(lambda: not teams.run("vision", "apply", "-f-", manifest=made).returncode, "it may make sets")
-        assert teams.run("vision", "wait", "--for=condition=Confirmed", "rsvset/plain").returncode == 0
+        until(lambda: condition(kube.get("ReservationSet", "plain"), "Confirmed"), "it has its place")
         refused = teams.run("vision", "annotate", "--overwrite", "rsvset/plain", f"{names.CONFIRMATION}={{}}")
         assert "only dibs" in refused.stderr
         assert (

@@ -7,7 +7,7 @@ import pytest
 from dibs.api import names
 from dibs.scheduling.actions import RequeueAt
 from tests.builders import booking, pod, queue, reservation, reservation_set, task
-from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
+from tests.fake.bookings import GPU, TENTATIVE, Teams, at, book, cron, gpu_node, gpus, window
 from tests.fake.cluster import ZONE, affinity, expression, thing
 from tests.fake.daemons import daemon_pod, daemon_set
 
@@ -392,7 +392,7 @@ def test_a_new_request_is_answered_while_room_keeps_coming_up_for_those_that_wai
 
 def test_a_scheduled_set_gets_the_condition_and_one_without_it_tries_beside_the_confirmed():
     teams = Teams(3)
-    assert teams.ask(reservation_set("first", gpus(16), schedule=window(10, 8))) == YES
+    assert teams.ask(reservation_set("first", gpus(16), schedule=window(10, 8))) == TENTATIVE
     second = reservation_set("second", gpus(16), schedule=window(12, 8, "4h"), minAvailable=1)
     assert teams.ask(second) == NO_ROOM and teams.first_free("second") == 22
     teams.reach(8)
@@ -423,6 +423,7 @@ def test_members_that_went_elsewhere_free_the_nodes_that_were_planned():
     teams.ask(book("x", 8, 1, 4))
     teams.run("batch", "n1")
     teams.reach(1)
+    teams.delete("batch")
     assert teams.nodes_of("x") == {"n2": 1}
     assert teams.ask(book("y", 8, 2, 1)) == YES
 

@@ -129,7 +129,8 @@ def test_owners_spread_over_smaller_members_and_no_room_gets_away():
 )
 def test_a_pod_that_the_next_booking_does_not_take_is_warned_and_evicted(told, second, other):
     teams = two_windows(**second)
-    assert teams.join("owner", count=1, labels={"job": "train"}) and teams.join("other", **other)
+    assert teams.join("owner", count=1, labels={"job": "train"})
+    assert teams.join("other", terminationGracePeriodSeconds=0, **other)
     teams.reach(0.9)
     assert [name for name, reason in told if reason == "WindowEnding"] == ["other"]
     cross(teams)

@@ -3,7 +3,7 @@
 import pytest
 
 from tests.builders import reservation
-from tests.fake.bookings import GPU, Teams, book
+from tests.fake.bookings import GPU, TENTATIVE, Teams, book
 from tests.fake.cluster import budget, merged
 
 YES = "True", "Confirmed"
@@ -28,8 +28,8 @@ def test_room_that_comes_up_goes_to_the_window_that_starts_first():
     teams = Teams(1)
     teams.run("one", "n1", 4)
     teams.run("two", "n1", 4)
-    assert teams.ask(book("soon", 4, 2, 1, "b", each=4, lead="30m")) == YES
-    assert teams.ask(book("late", 4, 5, 1, each=4, lead="4h")) == YES
+    assert teams.ask(book("soon", 4, 2, 1, "b", each=4, lead="30m")) == TENTATIVE
+    assert teams.ask(book("late", 4, 5, 1, each=4, lead="4h")) == TENTATIVE
     teams.reach(1)
     teams.reach(1.5)
     teams.delete("one")
@@ -39,6 +39,7 @@ def test_room_that_comes_up_goes_to_the_window_that_starts_first():
 
 def test_a_budget_that_spares_one_of_two_nodes_costs_no_pod():
     teams = Teams(2, preemption_enabled=True)
+    teams.patch("all", spec={"minNotice": "0s"})
     guard(teams, 1)
     teams.run("one", "n1", labels={"app": "guarded"})
     teams.run("two", "n2", labels={"app": "guarded"})
@@ -80,10 +81,9 @@ def test_a_member_on_a_node_that_fails_clears_the_node_that_it_moves_to(fault, w
     teams.patch("n1", **fault)
     teams.settle()
     teams.reach(2.5)
-    assert teams.answer("x") == YES and teams.nodes_of("x") == {"n2": 1, "n3": 1}
-    assert teams.leaving() == ["batch"]
+    assert teams.nodes_of("x") == {"n2": 1, "n3": 1} and teams.leaving() == ["batch"]
     teams.finish_leaving()
-    assert teams.record("x").ready
+    assert teams.answer("x") == YES and teams.record("x").ready
 
 
 def test_a_reservation_preempts_the_owner_of_a_used_booking_only_after_its_window():

@@ -38,6 +38,7 @@ def happen(teams, rng, hour, name):
 def test_what_is_confirmed_is_whole_at_its_start(seed, monkeypatch):
     monkeypatch.setattr(simulation, "MOST_STEPS", 1000)
     rng, teams, whole = random.Random(seed), Teams(3, preemption_enabled=True), set()
+    teams.patch("all", spec={"minNotice": "0s"})
     for hour in range(12):
         waiting = sum(not each.node and each.namespace == "batch" for each in teams.cache.pods.values())
         teams.add(*(pod(f"batch-{hour}-{n}", {GPU: 2}, namespace="batch") for n in range(6 - waiting)))

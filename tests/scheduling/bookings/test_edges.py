@@ -6,7 +6,7 @@ from dibs.api import names
 from dibs.cli.why import sets_and_queues
 from dibs.scheduling.calendar import answers
 from tests.builders import booking, pod, reservation_set
-from tests.fake.bookings import GPU, HOUR, Teams, book, gpus, window
+from tests.fake.bookings import GPU, HOUR, TENTATIVE, Teams, book, gpus, window
 from tests.fake.cluster import START, budget, merged, thing
 
 
@@ -60,9 +60,10 @@ def test_if_one_node_cannot_be_cleared_nobody_is_evicted_and_it_says_so_beforeha
     teams = Teams(2, preemption_enabled=True)
     teams.patch("a", spec={"maxPriority": 100})
     teams.add(merged(budget("guarded", 0), {"metadata": {"namespace": "batch"}}))
+    teams.patch("all", spec={"minNotice": "0s"})
     teams.run("stays", "n1", **fields)
     teams.run("could-go", "n2")
-    teams.ask(book("x", 16, 2, 1))
+    assert teams.ask(book("x", 16, 2, 1, lead="5m")) == TENTATIVE
     assert teams.says("x", "Blocked").endswith(
         ": stays" if "namespace" in fields else ": pods of other namespaces"
     )
@@ -70,7 +71,9 @@ def test_if_one_node_cannot_be_cleared_nobody_is_evicted_and_it_says_so_beforeha
     assert teams.leaving() == []
     teams.delete("stays")
     teams.settle()
-    assert teams.leaving() == ["could-go"] and teams.says("x", "Blocked") == ""
+    assert teams.leaving() == ["could-go"]
+    teams.finish_leaving()
+    assert teams.record("x").ready and teams.says("x", "Blocked") == ""
 
 
 @pytest.mark.parametrize("shielded_at", [0, 1, 1.5])
@@ -97,8 +100,7 @@ def test_it_is_not_called_blocked_while_another_node_has_room_for_it():
     teams.ask(book("x", 8, 2, 1))
     teams.run("ours", "n1", 1, "a")
     assert teams.answer("x")[0] == "True" and teams.says("x", "Blocked") == ""
-    teams.ask(book("y", 8, 2, 1, "b"))
-    assert teams.says("x", "Blocked").endswith(": ours")
+    assert teams.ask(book("y", 8, 2, 1, "b")) == TENTATIVE and teams.says("x", "Blocked") == ""
     teams.delete("y")
     teams.reach(2)
     assert teams.record("x").ready and teams.nodes_of("x") == {"n2": 1}
@@ -146,7 +148,7 @@ def test_a_booking_and_a_scheduled_set_evict_by_the_same_rule(kind, template, pr
         manifest = booking("x", work, namespace="a", schedule=schedule)
     else:
         manifest = reservation_set("x", work, labels={names.QUEUE: "a"}, schedule=schedule)
-    assert teams.ask(manifest) == ("True", "Confirmed")
+    assert teams.ask(manifest) == (("True", "Confirmed") if evicted else TENTATIVE)
     teams.reach(1)
     assert teams.leaving() == []
     teams.reach(2)

@@ -2,8 +2,9 @@
 
 import pytest
 
+from dibs.api import names
 from tests.builders import owner, queue, reservation, reservation_set
-from tests.fake.bookings import GPU, Teams, at, book, cron, gpu_node, gpus, window
+from tests.fake.bookings import GPU, TENTATIVE, Teams, at, book, cron, gpu_node, gpus, window
 
 YES, EDIT_REFUSED = ("True", "Confirmed"), ("True", "EditRefused")
 
@@ -40,7 +41,7 @@ def test_idle_members_can_be_given_up_and_a_window_in_use_can_be_cut_short():
     teams.ask(book("x", 16, 0, 10, allocateOnce=False))
     teams.join("owner")
     teams.patch("x", spec={"replicas": 1, "schedule": {"duration": "2h"}})
-    assert teams.answer("x") == YES and teams.ask(book("y", 16, 2, 1, "b")) == YES
+    assert teams.answer("x") == YES and teams.ask(book("y", 16, 3, 1, "b", lead="1h")) == YES
 
 
 def test_a_start_with_a_fraction_of_a_second_is_still_the_same_start():
@@ -146,7 +147,7 @@ def test_owners_of_an_extended_reservation_block_a_window_unless_another_node_ca
     teams.add(owner("user", {GPU: 8}, namespace="batch"))
     assert teams.ask(book("x", 8, 2, 1, lead="30m")) == YES and teams.says("x", "Blocked") == ""
     teams.patch("r", spec={"ttl": "10h"})
-    assert teams.answer("x") == YES and teams.says("x", "Blocked").endswith("pods of other namespaces")
+    assert teams.answer("x") == TENTATIVE and teams.says("x", "Blocked").endswith("pods of other namespaces")
     if spare:
         teams.add(gpu_node("n2"))
         teams.run("batch", "n2")
@@ -243,7 +244,8 @@ def test_a_window_that_is_cut_short_to_a_past_time_shows_that_end():
 @pytest.mark.parametrize("kind", ["Booking", "ReservationSet"])
 def test_a_booking_and_a_set_follow_the_same_rules_for_edits(kind):
     teams, schedule = Teams(2), window(10, 4)
-    made = book("x", 8, 10, 4) if kind == "Booking" else reservation_set("x", gpus(8), schedule=schedule)
+    plain = reservation_set("x", gpus(8), labels={names.QUEUE: "a"}, schedule=schedule)
+    made = book("x", 8, 10, 4) if kind == "Booking" else plain
     assert teams.ask(made) == teams.ask(book("other", 8, 10, 4, "b")) == YES
     teams.patch("x", spec={"replicas": 2})
     teams.restart()

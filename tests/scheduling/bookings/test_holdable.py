@@ -115,7 +115,9 @@ def test_a_refused_edit_leaves_a_booking_and_a_set_as_they_were():
     teams = Teams(2)
     admission = Admission(teams)
     assert teams.ask(book("x", 8, 5, 1)) == YES
-    assert teams.ask(reservation_set("plain", gpus(8), schedule=window(5, 1))) == YES
+    assert (
+        teams.ask(reservation_set("plain", gpus(8), labels={names.QUEUE: "a"}, schedule=window(5, 1))) == YES
+    )
     admission.errors = [DENIED] * 2
     for name in ("x", "plain"):
         teams.patch(name, spec={"tasks": [gpus(8, template=TOLERATES)]})

@@ -6,10 +6,10 @@ import pytest
 
 from dibs.api import names
 from tests.builders import pod, reservation, reservation_set
-from tests.fake.bookings import GPU, HOUR, Teams, at, book, cron, gpus, window
+from tests.fake.bookings import GPU, HOUR, TENTATIVE, Teams, at, book, cron, gpus, window
 from tests.fake.cluster import START, budget, merged, thing
 
-YES, TENTATIVE = ("True", "Confirmed"), ("Unknown", "Tentative")
+YES = "True", "Confirmed"
 GUARDED = {"app": "guarded"}
 
 
@@ -196,6 +196,19 @@ def test_a_grace_period_beyond_the_lead_time_makes_it_tentative_and_the_pod_goes
     assert teams.answer("x") == TENTATIVE and notices(teams) == {"slow": 298}
 
 
+def test_a_window_that_is_late_goes_where_it_can_evict_and_then_evicts_no_more():
+    teams = booked(2, lead="0s")
+    run(teams, "bare", "n1", controller=None)
+    run(teams, "one", "n2", 4)
+    run(teams, "two", "n2", 4)
+    teams.reach(2)
+    assert teams.leaving() == ["one", "two"]
+    teams.delete("bare")
+    run(teams, "three", "n1")
+    teams.settle(5)
+    assert teams.leaving() == ["one", "two"] and "three" not in notices(teams)
+
+
 def test_of_two_bookings_whose_victims_share_a_budget_one_is_tentative():
     teams = booked(2)
     teams.ask(book("y", 8, 2, 2, "b", lead="5m"))
@@ -245,6 +258,21 @@ def test_an_overstayer_is_evicted_only_if_it_asked_for_its_window(asked):
     teams.reach(2 - 5 / 60)
     teams.reach(2 - 32 / HOUR)
     assert teams.leaving() == ["owner"] * asked
+
+
+@pytest.mark.parametrize(("evict", "asked"), [("Later", True), ("Later", False), ("Never", True)])
+def test_the_same_rule_decides_whether_an_overstayer_goes_for_a_shared_limit(evict, asked):
+    teams = Teams(2)
+    teams.patch("all", spec={"limit": {GPU: 8}, "evict": evict})
+    teams.add(book("early", 8, 0, 1, "b"), book("x", 8, 2, 2))
+    teams.settle()
+    annotations = {names.AFFINITY: "{}"} if asked else None
+    teams.add(pod("owner", {GPU: 8}, namespace="b", schedulerName="dibs", annotations=annotations))
+    for hours in (0, 1, 2):
+        teams.reach(hours)
+    assert teams.leaving() == ["owner"] * (evict == "Later" and asked)
+    teams.finish_leaving()
+    assert teams.record("x").ready
 
 
 def test_owners_that_are_slow_to_stop_at_their_end_make_the_next_window_tentative():

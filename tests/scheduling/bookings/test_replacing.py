@@ -101,7 +101,7 @@ def test_it_goes_ahead_of_one_that_has_lost_its_room():
 def test_a_schedule_gives_up_only_the_window_that_is_needed():
     teams = Restorable(1)
     teams.ask(cron("paper", "0 8 * * *", "4h", allocateOnce=False))
-    assert teams.join("job")
+    assert teams.join("job", terminationGracePeriodSeconds=0)
     assert teams.ask(urgent(8, 48)) == YES
     assert teams.answer("paper") == ("True", "WindowLost") and f"until {at(28)}" in teams.says("paper")
     assert teams.record("paper").status.in_use == 1

@@ -106,7 +106,7 @@ def test_a_scheduled_set_keeps_its_place_too():
         new.restore(saved[name])
         new.settle()
         new.settle(SETTLE_SECONDS)
-    assert new.answer("plain") == old.answer("plain") == ("True", "Confirmed")
+    assert new.answer("plain") == old.answer("plain") == ("Unknown", "Tentative")
     assert new.answer("daily") == old.answer("daily") == ("False", "NoRoom")
 
 

@@ -47,7 +47,7 @@ def _idle_until(cache: Cache, booking: Booking, now: float) -> float:
     if not (rsvset and entry and booking.live) or entry.lost or entry.clashes:
         return 0
     is_told = booking.status.confirmed_generation == booking.generation and not booking.place.unchecked
-    is_told = is_told and booking.condition(CONFIRMED).status == "True"
+    is_told = is_told and booking.condition(CONFIRMED).status in ("True", "Unknown")
     is_idle = (
         rsvset.reason == booking.reason == Reason.SCHEDULED and not cache.reservations.members[rsvset.uid]
     )

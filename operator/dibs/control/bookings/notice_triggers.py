@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from dibs.control.bookings.calendar import CalendarController
 from dibs.control.workqueue import WorkQueue
-from dibs.model import Cache, Pod
+from dibs.model import Cache, Pod, Reservation
 from dibs.model.bookings.calendar import Entry
 from dibs.model.classes import Budget
 from dibs.model.store import latest
@@ -21,6 +21,7 @@ class NoticeTriggers:
     def listen(self) -> None:
         self.cache.pods.listeners.append(self._pod_changed)
         self.cache.budgets.listeners.append(self._budget_changed)
+        self.cache.reservations.listeners.append(self._reservation_changed)
         self.cache.calendar.listeners.append(self._entry_changed)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
@@ -39,6 +40,10 @@ class NoticeTriggers:
     def _budget_changed(self, old: Budget | None, new: Budget | None) -> None:
         if (old and (old.selector, old.allowed)) != (new and (new.selector, new.allowed)):
             self.calendar.note_crowd()
+
+    def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
+        if old and old.node and (old.live, old.deadline) != (new and (new.live, new.deadline)):
+            self.calendar.note_crowd(old.node)
 
     def _entry_changed(self, key: str, old: Entry | None, new: Entry | None) -> None:
         if new is None:

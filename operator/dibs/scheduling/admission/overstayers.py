@@ -1,6 +1,7 @@
 """Pods that take a queue's limit although the calendar did not allow for them, when a confirmed set needs it.
 
-A set waits for its own team's pods. It evicts other teams' overstayers, and starts without those that stay.
+A set waits for its own team's pods. It evicts other teams' overstayers as far as its queue's spec.evict
+covers them, and starts without those that stay.
 """
 
 from collections.abc import Container, Iterable, Mapping
@@ -12,6 +13,7 @@ from dibs.model import Amounts, Cache, Pod, ReservationSet, queues
 from dibs.model.custom_resource import LATEST
 from dibs.model.queues import Admission, Shortfall
 from dibs.scheduling.capacity import until
+from dibs.scheduling.drain import eviction
 from dibs.scheduling.fit import victims
 from dibs.scheduling.protection import lapses
 from dibs.scheduling.queues import running
@@ -51,14 +53,18 @@ def is_own(cache: Cache, rsvset: ReservationSet, pod: Pod) -> bool:
 
 def _evictable(cache: Cache, rsvset: ReservationSet, pods: Mapping[str, bool]) -> list[Pod]:
     overstaying = (cache.pods[uid] for uid, overstays in pods.items() if overstays)
-    return [pod for pod in overstaying if not (pod.deleting or is_own(cache, rsvset, pod))]
+    return [pod for pod in overstaying if not pod.deleting and _may_evict(cache, rsvset, pod)]
+
+
+def _may_evict(cache: Cache, rsvset: ReservationSet, pod: Pod) -> bool:
+    return not is_own(cache, rsvset, pod) and eviction.for_window(cache, rsvset, LATEST).covers_kind(pod)
 
 
 def giving_way(cache: Cache, rsvset: ReservationSet) -> set[str]:
     """The keys of the admissions that do not count against this set, as it would evict their pods at once."""
 
     def gives_way(pod: Pod | None) -> bool:
-        return not (pod and (is_own(cache, rsvset, pod) or until.may_stay(cache, pod)))
+        return pod is None or (_may_evict(cache, rsvset, pod) and not until.may_stay(cache, pod))
 
     return {
         queues.OUTSIDE + cache.pods[pods[0]].owner_group

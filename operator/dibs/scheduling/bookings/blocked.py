@@ -6,14 +6,17 @@ from dibs.model.schedules import Span
 from dibs.scheduling.calendar import answers
 from dibs.scheduling.capacity import room, until
 from dibs.scheduling.conditions import Reason
+from dibs.scheduling.drain import eviction
 
 
 def warning(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[Reason, str] | None:
     entry = cache.calendar.entries.get(rsvset.uid)
-    if not (entry and rsvset.live and (window := entry.next_window(now)) and (waiting := rsvset.waiting)):
+    if not (entry and rsvset.live and (window := entry.next_window(now))) or rsvset.is_whole_in(window):
         return None
-    if waiting.count:
+    if (waiting := rsvset.waiting) and waiting.count:
         return Reason.PODS_IN_THE_WAY, f"It {answers.waits_for(rsvset, waiting)}"
+    if entry.lost or eviction.evict_mode(cache, rsvset.queue) == "Any":
+        return None
     span = max(window.start - entry.times.schedule.lead, now), window.end
     if _follows_keep(cache, room.Room(cache, rsvset.uid, room.stands), entry, span, now):
         return (

@@ -76,9 +76,20 @@ def _settled(cache: Cache, change: Confirm, now: float) -> Settled:
     return Settled(replace(change, confirmation=stored, before=change.before + moves), frozenset(clearings))
 
 
-def _harm(clearings: Clearings) -> tuple[int, int]:
-    """How many pods the window waits for, and how many it evicts."""
-    return sum(len(c.blockers) for c in clearings.values()), sum(len(c.victims) for c in clearings.values())
+class Harm(NamedTuple):
+    """What is wrong with some nodes, the worst first."""
+
+    staying: int  # the pods that keep the window out
+    is_tentative: bool
+    victims: int
+
+
+def _harm(clearings: Clearings) -> Harm:
+    return Harm(
+        sum(len(clearing.blockers) for clearing in clearings.values() if clearing.is_stuck),
+        any(clearing.blockers for clearing in clearings.values()),
+        sum(len(clearing.victims) for clearing in clearings.values()),
+    )
 
 
 class _Search:
@@ -104,7 +115,7 @@ class _Search:
         """The nodes with the least harm, what is in the way there, and the moves of others that they need."""
         best = self.planned, self._clearings(self.planned, self._older), tuple[Confirm, ...]()
         if best[1] and (
-            _harm(best[1])[0] or not back_to_back.carries_over(self._cache, self._rsvset, self._now)
+            _harm(best[1]).is_tentative or not back_to_back.carries_over(self._cache, self._rsvset, self._now)
         ):
             for nodes, moves in self._alternatives(best[1], may_move_others):
                 with self._cache.calendar.trying() as put:
@@ -145,7 +156,7 @@ class _Search:
             task: {n: k for n, k in on.items() if n not in clearings} for task, on in self.planned.items()
         }
         free, firm = partial(self._crowd.uses, evicting=False), self._firm_uses
-        is_tentative = _harm(clearings)[0] > 0
+        is_tentative = _harm(clearings).is_tentative
         for pods in (free, firm, None) if is_tentative else (free, firm):
             fit = Fit(cache, self._unspent, self._view, now, pods=pods)
             placed = fit.place(spans, fixed, wish, None if pods is free else partial(self._cost, fit))

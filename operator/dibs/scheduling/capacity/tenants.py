@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
-from dibs.model import Amounts, Cache, Pod, amounts
+from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST
 from dibs.scheduling.capacity import room, successors, until
@@ -18,8 +18,9 @@ STUCK_SECONDS = 60
 class Tenant(NamedTuple):
     pod: Pod
     amount: Amounts
-    begin: float  # the end of its reservation or window, or 0
+    begin: float  # when its reservation or window ceases to stand for it, or 0
     end: float  # it is in the way of a window that starts before this, unless dibs evicts it for that
+    reserved_until: float  # it is not evicted before this
     next_set: str = ""  # the set that it carries over into
 
     @property
@@ -68,25 +69,30 @@ def among(cache: Cache, node: str, pods: Iterable[Pod], now: float) -> list[Tena
         coming = {pod.uid: seat.rsvset for seat in successors.seats(cache, node, now) for pod in seat.coming}
     tenants = []
     for pod in pods:
-        begin, end = _counted_until(cache, pod), _own_end(pod, now)
+        (begin, reserved_until), end = _reserved(cache, pod), _own_end(pod, now)
         if successor := coming.get(pod.uid):
-            begin = until.of_set(successor, begin)
+            begin = reserved_until = until.of_set(successor, begin)
         elif _is_evicted_at_its_end(cache, pod):
             end = min(end, max(until.of_owner(cache, pod), now) + pod.grace - LATE_SECONDS)
         if begin < end:
-            tenants.append(
-                Tenant(pod, room.taken_by(cache, pod), begin, end, successor.uid if successor else "")
-            )
+            next_set = successor.uid if successor else ""
+            tenants.append(Tenant(pod, room.taken_by(cache, pod), begin, end, reserved_until, next_set))
     return tenants
 
 
-def _counted_until(cache: Cache, pod: Pod) -> float:
-    """Until when `room.held` or the calendar counts the pod."""
+def gives_way_at(cache: Cache, reservation: Reservation, node: str) -> float:
+    """When the reservation gives up its hold on the node. That is before its end if a window needs it."""
+    return until.granted(cache, reservation, node) or until.on_node(cache, reservation, node)
+
+
+def _reserved(cache: Cache, pod: Pod) -> tuple[float, float]:
+    """Until when a reservation or window stands for the pod, and until when it is an owner there."""
     reservation = cache.reservations.get(pod.reservation)
     if reservation and reservation.live:
-        return until.on_node(cache, reservation, pod.node)
+        return gives_way_at(cache, reservation, pod.node), until.of_reservation(cache, reservation)
     joined = pod.membership
-    return until.of_owner(cache, pod) if joined and joined.end and joined.set in cache.sets else 0
+    end = until.of_owner(cache, pod) if joined and joined.end and joined.set in cache.sets else 0
+    return end, end
 
 
 def _own_end(pod: Pod, now: float) -> float:

@@ -42,6 +42,7 @@ class Clearing(NamedTuple):
 
     victims: Sequence[Tenant] = ()
     blockers: Sequence[Tenant] = ()  # they stay, or go too late. Without any, the window starts on time
+    is_stuck: bool = False  # whether not even late evictions would clear the node
 
 
 class Crowd:
@@ -80,7 +81,7 @@ class Crowd:
         notice = self.rule.notice(pod)
         earliest = min(pod.leave_by or LATEST, math.ceil(self._now + notice) if notice else int(self._now))
         due = int(max(start - pod.grace - MARGIN_SECONDS, start - self._lead + SETTLE_SECONDS))
-        time = max(due, earliest, math.ceil(tenant.begin))
+        time = max(due, earliest, math.ceil(tenant.reserved_until))
         return time if self._gone_at(tenant, time) < min(tenant.end, self.window.end - LATE_SECONDS) else None
 
     def _gone_at(self, tenant: Tenant, evicted_at: float) -> float:
@@ -115,9 +116,9 @@ class Crowd:
         )
         minute = math.ceil(self._now / 60) * 60  # The offer would otherwise change with each second.
         uses = list(census.lasting if spares_all else ())
-        for pod, amount, begin, end, _ in here:
+        for pod, amount, begin, end, reserved_until, _ in here:
             if pod.uid in going:
-                end = min(end, max(begin, minute + self.rule.notice(pod)) + pod.grace)
+                end = min(end, max(reserved_until, minute + self.rule.notice(pod)) + pod.grace)
             if (end := end if end == LATEST else math.ceil(end) - self._lead) > begin:
                 uses.append(Use(begin, end, amount, pod.uid))
         return uses
@@ -159,7 +160,7 @@ class Crowd:
         culprits = [tenant for tenant in staying if stock.competes(whole, tenant.amount, short)]
         if late is not None:
             culprits = [tenant for tenant in culprits if tenant in late or tenant.pod.deleting] or culprits
-        return Clearing(late or (), culprits or staying)
+        return Clearing(late or (), culprits or staying, late is None)
 
     def _choose(
         self,
@@ -186,7 +187,11 @@ def with_notice(cache: Cache, but_on: Iterable[str]) -> list[Pod]:
 def taken(cache: Cache, view: Room, node: str, span: Span) -> list[Use]:
     """What `view` counts as booked on the node, and what else has room there and does not only ask for it."""
     held = room.held(cache, cache.nodes[node])
-    kept = [use for holder, use in held if holder is None or cache.info(holder.uid).has_room]
+    kept = [
+        use._replace(end=tenants.gives_way_at(cache, holder, node)) if holder else use
+        for holder, use in held
+        if holder is None or cache.info(holder.uid).has_room
+    ]
     return view.booked(node, *span) + view.beyond_booked(node, kept, span[0])
 
 

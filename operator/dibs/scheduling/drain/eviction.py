@@ -38,8 +38,12 @@ class Rule(NamedTuple):
         # The calendar has counted every hold, and a pod that could be an owner is not in its own team's way.
         if self.window_of and (pod.role or self.is_own(pod)):
             return False
-        if self.highest_latecomer is None or _asked_for_a_window(pod):
-            return True
+        return self.covers_kind(pod)
+
+    def covers_kind(self, pod: Pod) -> bool:
+        """Whether the queue's spec.evict covers the pod, whatever else protects it."""
+        if self.highest is None or self.highest_latecomer is None or _asked_for_a_window(pod):
+            return self.highest is not None
         return (
             pod.priority <= self.highest_latecomer and self._came_later(pod) and is_replaced(self.cache, pod)
         )
