@@ -25,7 +25,7 @@ def urgent(teams):
 
 def test_only_a_confirmed_booking_that_is_far_off_waits_in_the_backlog():
     teams = Teams(4)
-    teams.add(book("far", 8, 10, 1), book("open", 8, 0, 1), book("leading", 8, 10, 1, lead="590m"))
+    teams.add(book("far", 8, 10, 1), book("open", 8, 0, 1), book("leading", 8, 10, 1, "b", lead="590m"))
     teams.add(book("refused", 80, 10, 1))
     teams.settle()
     teams.add(book("new", 8, 20, 1))
