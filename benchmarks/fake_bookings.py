@@ -111,7 +111,9 @@ class FullCalendar:
         yes = Yes([(0, {"work": dict.fromkeys(nodes, 1)})], checked)
         asked = {"generation": booking.generation, "revision": booking.revision, "size": booking.size}
         stored = calendar_plan.confirmation(cache, wanted, yes, booking.created + number / 1000)
-        text = stored.model_copy(update=asked).model_dump_json(by_alias=True, exclude_none=True)
+        text = stored.model_copy(update=asked | {"asked_at": stored.since}).model_dump_json(
+            by_alias=True, exclude_none=True
+        )
         rsvset["metadata"]["annotations"][names.CONFIRMATION] = text
         cache.sets.take(rsvset)
         return raw, rsvset
