@@ -60,9 +60,10 @@ def test_owners_that_come_at_once_do_not_each_get_the_rest_of_the_limit():
 
 
 def test_an_owner_gets_nothing_of_a_limit_that_is_booked_before_its_window_ends():
-    teams = Teams(1, limit={"cpu": "1"})
+    teams = Teams(2, limit={"cpu": "1"})
     teams.ask(book("x", 8, 0, 2))
-    teams.ask(booking("y", task("work", 1, {"cpu": 1}), namespace="a", schedule=window(1, 1)))
+    later = booking("y", task("work", 1, {"cpu": 1}), namespace="a", schedule=window(1, 1))
+    assert teams.ask(later) == ("True", "Confirmed")
     assert not joins(teams, "owner", {GPU: 8, "cpu": "100m"})
 
 
