@@ -3,8 +3,10 @@
 import pytest
 
 from dibs.api import names
-from tests.builders import booking, pod, reservation, task
+from tests.builders import booking, claiming, pod, queue, reservation, task
 from tests.fake.bookings import GPU, Teams, book, gpus, window
+from tests.fake.cluster import thing
+from tests.fake.dra import DraSimulation
 
 WAYS_TO_NAME = {
     "label": lambda name: {"labels": {names.BOOKING: name}},
@@ -140,3 +142,20 @@ def test_only_an_owner_with_devices_keeps_a_booking_of_devices_from_being_idle(r
     assert joined(teams, "owner") == "train"
     teams.reach(1)
     assert teams.record("train").phase == phase
+
+
+@pytest.mark.parametrize(("has_worker", "phase"), [(False, "Expired"), (True, "Available")])
+def test_the_devices_of_claims_decide_who_joins_and_whether_a_booking_is_idle(has_worker, phase):
+    lab, work = DraSimulation(4), task("work", 1, {}, template=claiming("all"))
+    lab.add(queue("lab", namespaces=["default"]), thing("Namespace", "default"))
+    lab.add(booking("train", work, schedule=window(0, 4), allocateOnce=False, idleTimeout="10m"))
+    lab.settle()
+    submit(lab, "database", {"cpu": "100m"}, "default")
+    submit(lab, "launcher", {"cpu": 1}, "default", labels={names.BOOKING: "train"})
+    if has_worker:
+        lab.add_with_gpu(pod("worker", {"cpu": 2}, schedulerName="dibs"))
+        lab.settle()
+        assert joined(lab, "worker") == "train"
+    assert (joined(lab, "database"), joined(lab, "launcher")) == (None, "train")
+    lab.settle(700)
+    assert lab.cache.bookings["train"].phase == phase
