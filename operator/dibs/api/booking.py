@@ -83,6 +83,8 @@ class Waiting(Model):
     """When all of them will have gone, if that is known."""
     first_firm: float | None = None
     """The first later start at which no such pod would be in its way, if one is known."""
+    is_stuck: bool = False
+    """Whether no evictions would give it `minAvailable` members, so that nobody is evicted for it."""
 
 
 class Confirmation(Model):

@@ -142,6 +142,18 @@ def test_notice_is_withdrawn_when_it_no_longer_holds(relief):
     assert not notices(teams)
 
 
+def test_nobody_has_notice_while_evictions_would_not_assemble_the_window():
+    teams = booked(2, 16)
+    run(teams, "later")
+    assert notices(teams) == {"later": 32}
+    run(teams, "bare", "n2", controller=None)
+    teams.settle(1)
+    assert teams.answer("x") == TENTATIVE and not notices(teams)
+    teams.delete("bare")
+    teams.settle(1)
+    assert notices(teams) == {"later": 32}
+
+
 def test_nobody_is_evicted_without_notice():
     teams = booked()
     teams.bookings.notices.plan = lambda _: teams.bookings.endings.plan("")

@@ -67,7 +67,7 @@ def _settled(cache: Cache, change: Confirm, now: float) -> Settled:
             put(step.rsvset.uid, replan.entry_after(cache, step))
         search = _Search(cache, replace(change.rsvset, confirmation=stored), entry, window, now)
         nodes, clearings, moves = search.best(may_move_others=not change.before)
-        waiting = search.waiting(clearings)
+        waiting = search.waiting(nodes, clearings)
     if nodes != search.planned:
         later = [(search.span[1], nodes_at(stored.plan, search.span[1]))] if entry.times.recurs else []
         later += (stretch for stretch in stored.plan if stretch[0] > search.span[1])
@@ -175,7 +175,7 @@ class _Search:
         clearing = self._clearing(name, fit.tasks[0].needs, self._view)
         return *_harm({name: clearing}), name not in self._own_nodes
 
-    def waiting(self, clearings: Clearings) -> Waiting | None:
+    def waiting(self, nodes: Nodes, clearings: Clearings) -> Waiting | None:
         """What the window waits for on these nodes, or else in its queue."""
         namespace = calendar.namespace_of(self._rsvset)
         if staying := [tenant for clearing in clearings.values() for tenant in clearing.blockers]:
@@ -186,10 +186,16 @@ class _Search:
                 nodes=sorted(name for name, clearing in clearings.items() if clearing.blockers),
                 until=end if end < LATEST else None,
                 first_firm=self._first_firm(),
+                is_stuck=self._is_stuck(nodes, clearings),
             )
         for queue, pods in self._taking_its_limit():
             return Waiting(pods=blockers.named(pods, namespace), count=len(pods), queue=queue)
         return Waiting() if self._crowd.rule.highest is None else None
+
+    def _is_stuck(self, nodes: Nodes, clearings: Clearings) -> bool:
+        stuck = {name for name, clearing in clearings.items() if clearing.is_stuck}
+        kept_out = sum(count for on in nodes.values() for name, count in on.items() if name in stuck)
+        return not self._rsvset.assembled and self._rsvset.replicas - kept_out < self._rsvset.min_available
 
     def _known_end(self, tenant: Tenant) -> float:
         pod = tenant.pod

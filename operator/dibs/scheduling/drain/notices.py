@@ -59,7 +59,7 @@ def _wanted(cache: Cache, node: str, now: float) -> Iterator[tuple[str, Notice]]
     for window, rsvset, needs in _windows(cache, node, now):
         entry = cache.calendar.entries[rsvset.uid]
         earlier.add(id(entry))
-        if blockers.is_held(cache, rsvset.uid, node, needs):
+        if (rsvset.waiting and rsvset.waiting.is_stuck) or blockers.is_held(cache, rsvset.uid, node, needs):
             continue
         crowd = Crowd(cache, rsvset, window, entry.times.schedule.lead, now)
         gone, start = {pod.uid for pod in going}, max(window.start, now)
