@@ -3,6 +3,7 @@
 import pytest
 
 from dibs.api import names
+from dibs.scheduling.accounting import shares
 from tests.fake.bookings import GPU, book, gpu_node
 from tests.fake.failing_nodes import LOST, NO_ROOM, YES, FailingNodes
 
@@ -49,6 +50,7 @@ def test_owners_on_a_cordoned_node_count_against_the_member_until_they_stop():
     teams.cordon()
     assert teams.answer("x") == YES and teams.own_pods() == [("hold", f"cpu 3600m, {GPU} 8", "n2")]
     assert "left 1 of its owners on n1, with 1 counting" in member(teams).message
+    assert shares.of(teams.cache, member(teams).uid, None).used[GPU] == 1000
     assert join(teams, "seven", 7) == "n2"
     assert not join(teams, "ninth", 1)
     assert protected(teams) == ["first", "seven"] and not teams.leaving()

@@ -142,3 +142,14 @@ def test_the_nodes_that_are_left_are_cleared_only_if_an_owner_can_then_run(spec,
     assert teams.leaving() == evicted
     teams.finish_leaving()
     assert held(teams) == ({"n1": 7} if evicted else {})
+
+
+def test_an_owner_carries_over_into_a_window_that_has_lost_another_node():
+    teams = FailingNodes(2)
+    assert teams.ask(book("first", 8, 0, 1, at_end="Evict", allocateOnce=False)) == YES
+    assert teams.ask(book("second", 16, 1, 1, allocateOnce=False)) == YES
+    assert teams.join("mine", count=1) == "n1"
+    teams.delete("n2")
+    waiting_stranger(teams)
+    teams.reach(1)
+    assert teams.answer("second") == LOST and held(teams) == {"n1": 7} and not teams.leaving()

@@ -6,6 +6,7 @@ from dibs.api import Role, names
 from dibs.model import Amounts, Cache, Pod, Reservation, ReservationSet, amounts, pods
 from dibs.model.accounting.records import Account
 from dibs.model.devices.requests import OF_CLASS
+from dibs.scheduling.capacity import left_behind
 from dibs.scheduling.protection import lapses
 
 
@@ -45,7 +46,8 @@ def of(cache: Cache, uid: str, last: Share | None) -> Share | None:
 
 def _while_live(cache: Cache, reservation: Reservation, last: Share | None) -> Share:
     info = cache.info(reservation.uid)
-    share = _filled(Share(account_of(reservation), info.amount), info.kept, info.allocated)
+    used = amounts.total([info.allocated, amounts.of(left_behind.counted(cache, info))])
+    share = _filled(Share(account_of(reservation), info.amount), info.kept, used)
     bridges = [each for each in info.bridges if not (each.done_at or each.closes_node)]
     if not (last and bridges):
         return share

@@ -43,7 +43,7 @@ def dispensable(cache: Cache, members: list[Reservation], own: str, now: float) 
 def _windows_at(cache: Cache, node: str, moment: float) -> set[str]:
     timeline = cache.calendar.nodes.get(node)
     uses = timeline.between(moment, moment + POLL_SECONDS) if timeline else ()
-    return {use.key for use in uses if cache.calendar.stands(use.key)}
+    return {use.key for use in uses if cache.calendar.stands(use.key) or cache.calendar.keeps_rest(use.key)}
 
 
 def _has_yet_to_close(cache: Cache, key: str, now: float) -> bool:

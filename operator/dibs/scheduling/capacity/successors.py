@@ -11,10 +11,11 @@ from typing import NamedTuple
 
 from dibs.api.booking import nodes_at
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, ReservationSet, amounts
+from dibs.model.bookings import occupancy
 from dibs.model.custom_resource import instant
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
-from dibs.scheduling.capacity import until
+from dibs.scheduling.capacity import guard, room, until
 from dibs.scheduling.fit import booked_devices, resources
 
 # An owner that waits to be adopted is looked at this often, in case the next set no longer takes it.
@@ -91,7 +92,7 @@ def _following(cache: Cache, pod: Pod, now: float) -> Iterator[Successor]:
     end = until.of_owner(cache, pod)
     for uid in sorted({use.key for use in timeline.between(end, end + 1)} - {joined.set}):
         rsvset = cache.sets.get(uid)
-        if not (rsvset and rsvset.live and rsvset.times and cache.calendar.stands(uid)):
+        if not (rsvset and rsvset.live and rsvset.times and _has_node(cache, uid, pod.node, end)):
             continue
         window = rsvset.times.window(end)
         # The owner rules of a Booking are confined to its namespace.
@@ -102,6 +103,16 @@ def _following(cache: Cache, pod: Pod, now: float) -> Iterator[Successor]:
             and (rsvset.booking or rsvset.queue == joined.queue)
         ):
             yield Successor(rsvset, window)
+
+
+def _has_node(cache: Cache, uid: str, node: str, moment: float) -> bool:
+    """Whether the set has its room on the node then. One that has lost a part may have lost just this."""
+    if not cache.calendar.keeps_rest(uid):
+        return cache.calendar.stands(uid)
+    end = until.of_set(cache.sets[uid], moment)
+    taken = occupancy.peak(room.Room(cache, uid, guard.goes_before(cache, uid)).booked(node, moment, end))
+    needs = cache.calendar.entries[uid].on_nodes.get(node, {})
+    return bool(room.how_many(room.rooms(cache).get(node, {}), taken, needs))
 
 
 def _open_seats(cache: Cache, successor: Successor, node: Node) -> Iterator[Seat]:
