@@ -11,6 +11,7 @@ from dibs.model import (
     Node,
     Placeholder,
     Pod,
+    Reservation,
     ReservationInfo,
     ReservationSet,
     amounts,
@@ -66,9 +67,20 @@ def _options(cache: Cache, info: ReservationInfo, now: float) -> Iterator[str]:
     member, node_filter = info.reservation, asks.NodeFilter(cache, info.reservation, now)
 
     def usable(name: str) -> bool:
-        return name in cache.nodes and may_close(cache, info, cache.nodes[name], node_filter, now)
+        node = cache.nodes.get(name)
+        return bool(
+            node and _has_a_place(cache, member, node) and may_close(cache, info, node, node_filter, now)
+        )
 
     return filter(usable, [membership.own_node(cache, member), *membership.confirmed_nodes(cache, member)])
+
+
+def _has_a_place(cache: Cache, member: Reservation, node: Node) -> bool:
+    """Whether the plan has more members of this one's task on the node than have come there before it."""
+    task = member.slot and member.slot.task
+    here = (other for other, use in room.held(cache, node) if other and use.key == member.set)
+    before = sum(bool(o.slot and o.slot.task == task and guard.came_first(cache, o, member)) for o in here)
+    return before < membership.confirmed_nodes(cache, member).get(node.name, 0)
 
 
 def may_close(
@@ -109,7 +121,7 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
         """Nobody, as `evict` chooses for all of the set's members on the node."""
         if info.owners:  # They have carried over, so no other node would do.
             return []
-        is_planned = node.name in membership.confirmed_nodes(cache, member)
+        is_planned = _has_a_place(cache, member, node)
         usable = is_planned and may_close(cache, info, node, asks.NodeFilter(cache, member, now), now)
         return [] if usable and asks.may_ask(cache, member) else None
 
