@@ -38,7 +38,8 @@ def test_owners_are_warned_of_the_end_and_the_report_has_their_hours(kube, expec
         expect.event(f"vision-{number}", "WindowEnding")
 
     await_rates(kube, "vision")
-    (total,) = json.loads(terminal.out("kubectl dibs report --queue vision -o json"))["totals"]
+    totals = json.loads(terminal.out("kubectl dibs report --queue vision -o json"))["totals"]
+    (total,) = (row for row in totals if row["resource"] == GPU)
     reported = total["reservedHours"] * 3600, total["usedHours"] * 3600
     assert reported == pytest.approx(gpu_seconds(kube, "vision"), rel=0.01)
 
