@@ -5,6 +5,7 @@ import pytest
 from dibs.model.custom_resource import instant
 from tests.builders import booking, claiming, pod, queue, task, workload
 from tests.harness.booking_teams import soon
+from tests.harness.expect import condition
 from tests.harness.waiting import until
 
 pytestmark = pytest.mark.slow
@@ -23,6 +24,12 @@ def test_a_window_gets_each_device_that_comes_free_and_hands_them_to_the_next(ku
     def batch():
         return {name for name in kube.audit.bound() if name.startswith("batch")}
 
+    def is_known_to_be_closed():
+        refusals = (condition(ask, "PodScheduled").get("message") for ask in expect.own_pods("ask"))
+        return any(message and "cannot allocate" not in message for message in refusals) and expect.own_pods(
+            "bridge"
+        )
+
     def is_ready(name):
         return kube.get("Booking", name).get("status", {}).get("available")
 
@@ -33,8 +40,7 @@ def test_a_window_gets_each_device_that_comes_free_and_hands_them_to_the_next(ku
     until(lambda: len(batch()) == 2, "batch pods have both GPUs")
     first, start = batch(), soon(0)
     book("first", startsAt=instant(start), duration="1h")
-    until(lambda: expect.own_pods("bridge"), "the node is closed")
-    until(lambda: any("anti-affinity" in str(ask["status"]) for ask in expect.own_pods("ask")), "it is known")
+    until(is_known_to_be_closed, "kube-scheduler refuses the ask for the bridge, and not for its devices")
     for name in first:
         kube.delete("Pod", name)
     until(lambda: is_ready("first"), "the first window has its GPUs")

@@ -25,6 +25,12 @@ class Edge(Teams):
         if self.has_scheduler:
             super().schedule()
 
+    def _plans(self):
+        """The second window's workers come last, which is the worst for it."""
+        second = self.cache.sets.of_booking.get("second")
+        its = {second.uid, *self.cache.reservations.members[second.uid]} if second else ()
+        return sorted(super()._plans(), key=lambda plan: plan[0] in its)
+
     def crowd(self):
         self.add(pod("waits", {GPU: 1}, namespace="batch"))
         self.settle()
@@ -40,13 +46,11 @@ def test_nobody_gets_in_between_however_late_dibs_comes_to_the_edge(once, used):
     teams = Edge(allocateOnce=once)
     assert not used or teams.join("owner", count=used)
     teams.crowd()
-    teams.now = EDGE
-    for _ in range(12):  # Each write takes a minute.
-        teams.now += 60
-        teams.step()
+    teams.now = EDGE + 60
+    while teams.step():
+        teams.now += 10  # Each write takes long, and an evicted owner is gone at once.
         if teams.leaving():
             teams.delete("owner")
-    teams.settle()
     assert teams.is_handed_over()
 
 
@@ -107,8 +111,6 @@ def test_a_reservation_that_expires_or_gives_way_keeps_its_hold_until_the_window
     teams.settle()
     teams.crowd()
     teams.now = EDGE + 60
-    for _ in range(2):  # Its worker comes before the window's.
-        teams.carry_out("r", teams.next_action("r"))
     teams.settle()
     assert teams.is_handed_over()
 
