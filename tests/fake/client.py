@@ -29,6 +29,7 @@ class FakeClient(Client):
     def __init__(self, cluster):
         self._cluster = cluster
         self.refused_roles = set()  # admission denies dibs's pods of these roles
+        self.denied_evictions = set()  # the uids of pods that a webhook keeps
         self.binding_conflicts = False
 
     async def call(self, method, path, body=None, kind="", query=None, **_):
@@ -106,6 +107,8 @@ class FakeClient(Client):
     def _evict(self, stored, dry_run):
         cache = self._cluster.cache
         victim = cache.pods[stored["metadata"]["uid"]]
+        if victim.uid in self.denied_evictions:
+            raise ApiError(403, "a webhook denied it", reason="Forbidden")
         if any(budget.covers(victim) and not budget.allowed for budget in cache.budgets.values()):
             raise ApiError(429, "it would violate a disruption budget", reason="TooManyRequests")
         if not dry_run:

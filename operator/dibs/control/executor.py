@@ -159,6 +159,9 @@ class Executor:
             now = self.clock()
             memory.unevictable = {uid: until for uid, until in memory.unevictable.items() if now < until}
             memory.unevictable[victim.uid] = now + UNEVICTABLE_SECONDS
+            calendar = self.cache.calendar
+            calendar.unevictable = {uid: until for uid, until in calendar.unevictable.items() if now < until}
+            calendar.unevictable[victim.uid] = now + 2 * UNEVICTABLE_SECONDS  # That outlasts the next try.
 
     def note_preempted(self, hold: Pod) -> None:
         reservation = self.cache.reservations.get(hold.holder)

@@ -246,6 +246,7 @@ def test_when_a_node_goes_the_newest_loses_and_keeps_its_turn():
     assert [teams.answer(name) for name in ("old", "middle", "new")] == [YES, YES, LOST]
     assert teams.ask(book("later", 8, 10, 8)) == NO_ROOM
     teams.add(gpu_node("n4"))
+    teams.settle(630)  # Until then, the node may be replacing another.
     assert (teams.answer("new"), teams.answer("later")) == (YES, NO_ROOM)
 
 

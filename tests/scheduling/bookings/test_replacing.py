@@ -117,6 +117,7 @@ def test_a_team_that_replaces_its_own_bookings_passes_nobody():
     teams.delete("paper")
     assert teams.ask(urgent(8, 10, "b/first")) == YES
     teams.add(gpu_node("n2"))
+    teams.settle(630)  # Until then, the node may be replacing another.
     assert teams.answers("late", "first") == ["Confirmed", "NoRoom"]
 
 

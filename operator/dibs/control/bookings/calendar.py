@@ -13,6 +13,7 @@ from dibs.cluster.client import ApiError, Client
 from dibs.control.bookings.dry_run import DryRuns
 from dibs.control.bookings.line import Line
 from dibs.control.bookings.lookout import Lookout
+from dibs.control.bookings.retries import Retries
 from dibs.control.bookings.writer import ConfirmationWriter
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue
@@ -20,7 +21,6 @@ from dibs.model import Cache, Pod
 from dibs.model.bookings import calendar, records
 from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST, seconds
-from dibs.model.schedules import Span, Times
 from dibs.model.terms import Term
 from dibs.scheduling.calendar import calendar_plan, edits, firmness, new_nodes, recheck, seniority, sites
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm, Fetch, Refuse
@@ -42,7 +42,7 @@ class Work(IntEnum):
 
     CONFIRMED = 1  # what is confirmed or lost, oldest first
     REQUEST = 2  # requests, and what time alone brings up. Namespaces take turns
-    PODS = 3  # the pods in the way of confirmed windows, soonest first. It takes turns with the next
+    PODS = 3  # the pods in the way of confirmed windows, soonest first
     REFRESH = 4  # refusals whose firstFreeAt may be stale, and what a new leader has no reason to doubt
 
 
@@ -63,17 +63,12 @@ class CalendarController:
         self._client, self._writer = client, ConfirmationWriter(client, cache)
         self._cache, self._synced, self._queues = cache, synced, queues
         self._dry_runs, self._answered, self.clock = dry_runs, answered, clock
-        self._lookout, self._crowded = Lookout(cache), crowded
+        self._lookout, self._retries, self._crowded = Lookout(cache), Retries(cache), crowded
         self._leading = False
         self._lines = {work: Line() for work in Work}
         self._repeat: tuple[Work, str] | None = None  # the turn whose write has failed
         self._came: dict[str, tuple[float, int]] = {}  # by request: its place in the line
-        self._round = 0  # counts releases of room, so that refused requests are retried before newer ones
-        # Changes add up here between two decisions, which bounds the passes over all refusals.
-        self._freed: Span | None = None  # around all room that has come up
-        self._taken: Span | None = None  # around all room that has gone
-        self._changed: dict[str, set[str] | None] = {}  # by namespace, or "": the reasons to retry, or all
-        self._retry_at = self._lost_at = self._hour_at = math.inf
+        self._lost_at = self._hour_at = math.inf
         self._due: dict[str, float] = {}  # by recurring set: when time alone changes its confirmation
         self._due_at = math.inf
         self._partners: dict[str, tuple[Term, ...]] = {}  # by set or request: whom it must be close to
@@ -120,7 +115,7 @@ class CalendarController:
                 else:
                     asker = cache.bookings.get(rsvset.booking) or rsvset
                     waits_since = asker.created if stored.displaced else self.clock()
-                    self._push(work, uid, calendar.namespace_of(rsvset), (self._round, waits_since))
+                    self._push(work, uid, calendar.namespace_of(rsvset), (self._retries.round, waits_since))
                 continue
             if booking and calendar_plan.asks_for_more(cache, booking):
                 came = self.clock() if uid in cache.sets.of_booking else booking.created, booking.version
@@ -135,7 +130,7 @@ class CalendarController:
             if (request := booking or rsvset) and (place := seniority.claim(cache, request, self.clock())):
                 self._push(Work.CONFIRMED, uid, "", (seconds(place.confirmed_at),))
                 continue
-            rank = self._round, *self._came.setdefault(uid, came)
+            rank = self._retries.round, *self._came.setdefault(uid, came)
             self._push(max(work, Work.REQUEST), uid, booking.namespace if booking else "", rank)
 
     def _push(self, work: Work, uid: str, namespace: str, rank: tuple[float, ...]) -> None:
@@ -148,13 +143,13 @@ class CalendarController:
 
     def note_freed(self, start: float = 0, end: float = LATEST) -> None:
         """Room may have come up between these times."""
-        self._round += self._freed is None and not self._changed
-        self._freed = _around(self._freed, start, end)
+        self._retries.note_freed(start, end)
+        self._lookout.note()
         self._wake()
 
     def note_taken(self, start: float = 0, end: float = LATEST) -> None:
         """There is less room between these times than there was."""
-        self._taken = _around(self._taken, start, end)
+        self._retries.note_taken(start, end)
         self._wake()
 
     def note_crowd(self, node: str = "") -> None:
@@ -177,9 +172,7 @@ class CalendarController:
     def note_changed(self, namespace: str = "", reasons: Collection[str] | None = None) -> None:
         """Retry the refusals with these reasons, or with any, in one namespace or in all."""
         if self._leading:
-            self._round += self._freed is None and not self._changed
-            known = self._changed.get(namespace, set())
-            self._changed[namespace] = None if known is None or reasons is None else {*known, *reasons}
+            self._retries.note_changed(namespace, reasons)
             self._wake()
 
     async def reconcile(self, _: str) -> float:
@@ -188,7 +181,8 @@ class CalendarController:
             await self._queues.run_cycle()
             if await self.step() is None:
                 lost_at = self._lost_at if self._cache.calendar.lost else math.inf
-                return min(self._retry_at, lost_at, self._hour_at, self._due_at, self._lookout.next_time)
+                own = lost_at, self._hour_at, self._due_at
+                return min(*own, self._retries.next_time, self._lookout.next_time)
             await self._rest()
 
     async def _rest(self) -> None:
@@ -205,7 +199,7 @@ class CalendarController:
         cache, now = self._cache, self.clock()
         self._look_again(now)
         turn, self._repeat = self._repeat or self._next_turn(), None
-        cache.calendar.answering = turn is not None and turn[0] is Work.REQUEST
+        cache.calendar.answering = turn is not None and self._is_answering(turn[0])
         if turn is None:
             return None
         work, uid = turn
@@ -225,7 +219,7 @@ class CalendarController:
         if work is Work.PODS:
             return work
         if (refusal := cache.calendar.refusals.get(uid)) and refusal.retry_at > now:
-            self._retry_at = min(self._retry_at, refusal.retry_at)
+            self._retries.note_time(refusal.retry_at)
         if (refusal and refusal[:4]) != (before and before[:4]):
             self._answered(uid)
         rsvset = cache.sets.get(uid)
@@ -255,9 +249,17 @@ class CalendarController:
             self._partners.pop(uid, None)
 
     def _next_turn(self) -> tuple[Work, str] | None:
-        skipped = Work.PODS if self._last_work is Work.PODS and self._lines[Work.REFRESH] else None
-        lines = ((work, line) for work, line in self._lines.items() if work is not skipped)
-        return next(((work, uid) for work, line in lines if (uid := line.pop())), None)
+        """The pods take turns with refreshes, and with a flood of requests, which must delay no notice."""
+        if self._last_work is Work.PODS:
+            order = Work.CONFIRMED, Work.REQUEST, Work.REFRESH, Work.PODS
+        elif self._lines[Work.REQUEST].only_busy:
+            order = Work.CONFIRMED, Work.PODS, Work.REQUEST, Work.REFRESH
+        else:
+            order = Work.CONFIRMED, Work.REQUEST, Work.PODS, Work.REFRESH
+        return next(((work, uid) for work in order if (uid := self._lines[work].pop())), None)
+
+    def _is_answering(self, work: Work) -> bool:
+        return work is Work.REQUEST or (work is Work.PODS and bool(self._lines[Work.REQUEST]))
 
     async def _decide(self, work: Work, uid: str, now: float) -> None:
         cache, self._spent = self._cache, 0
@@ -269,11 +271,21 @@ class CalendarController:
             await self._execute(uid, action)
         elif isinstance(action, Confirm):
             await self._writer.confirm(action)
+        if work is not Work.PODS and uid in cache.calendar.entries and uid in cache.calendar.refusals:
+            self._look_at_pods(uid, now)  # An edit or more windows were refused, and the rest stands.
+        else:
+            self._note_crowded(uid, crowded)
+
+    def _note_crowded(self, uid: str, crowded: frozenset[str]) -> None:
+        cache = self._cache
         before = cache.calendar.crowded.pop(uid, frozenset())
         if crowded and uid in cache.calendar.entries:
             cache.calendar.crowded[uid] = crowded
         for node in before | crowded:
             self._crowded(node)
+
+    def _look_at_pods(self, uid: str, now: float) -> None:
+        self._lines[Work.PODS].push(uid, "", (self._lookout.start_of(uid, now),))
 
     async def _plan(self, work: Work, uid: str, now: float) -> CalendarAction:
         cache, began = self._cache, time.monotonic()
@@ -294,35 +306,38 @@ class CalendarController:
 
     def _look_again(self, now: float) -> None:
         """Enqueue the decisions whose inputs have changed."""
-        cache, refusals = self._cache, self._cache.calendar.refusals
-        freed, changed, self._freed, self._changed = self._freed, self._changed, None, {}
-        if freed or "" in changed:
+        self._retry_lost(now)
+        self._retry_refused(now)
+        self._follow_time(now)
+        for uid in () if self._lines[Work.PODS] else self._lookout.due(now):
+            self._look_at_pods(uid, now)
+        if not any(line for work, line in self._lines.items() if work is not Work.PODS):
+            self.enqueue(self._retries.stale_offers(), Work.REFRESH)
+
+    def _retry_lost(self, now: float) -> None:
+        cache = self._cache
+        if self._retries.may_have_more_room:
             self._lost_at, self._was_freed = now, True
         # A request gets a turn in between, or room that keeps coming up would keep all of them waiting.
         if now >= self._lost_at and not (self._last_work is Work.CONFIRMED and self._lines[Work.REQUEST]):
             self._lost_at = now + RETRY_SECONDS
             self.recheck([*cache.calendar.lost, *(cache.calendar.clashing if self._was_freed else ())])
             self._was_freed = False
-        for namespace, reasons in changed.items():
-            uids = self._askers_in(namespace) if namespace else refusals
-            self.enqueue(
-                [u for u in uids if u in refusals and (not reasons or refusals[u].reason in reasons)]
-            )
-        if freed:
-            contested = [(uid, no) for uid, no in refusals.items() if no.contested]
-            self.enqueue([uid for uid, no in contested if self._wants(uid, no, *freed)])
-            self.enqueue(
-                [uid for uid, no in contested if self._may_fit_sooner(uid, no, *freed)], Work.REFRESH
-            )
-        if now >= self._retry_at:
-            self._retry_at = min(
-                (no.retry_at for no in refusals.values() if no.retry_at > now), default=math.inf
-            )
-            self._round += 1
-            self.enqueue([uid for uid, no in refusals.items() if no.retry_at <= now])
-        if (
-            now >= self._hour_at
-        ):  # The horizon moves on, and so does the day in which a node's trouble counts.
+
+    def _retry_refused(self, now: float) -> None:
+        """Room that comes up goes first to the tentative windows that it makes firm."""
+        requests, offers = self._retries.due(now)
+        if requests and not self._lines[Work.REQUEST]:
+            for uid, window in self._lookout.soonest_tentative(now):
+                if any(self._retries.wants(request, window.start, window.end) for request in requests):
+                    self.recheck([uid])
+        self.enqueue(requests)
+        self.enqueue(offers, Work.REFRESH)
+
+    def _follow_time(self, now: float) -> None:
+        cache = self._cache
+        # Each hour the horizon moves on, and so does the day in which a node's trouble counts.
+        if now >= self._hour_at:
             self._hour_at = _next_hour(now)
             troubled = (name for name, outage in outages.by_node(cache).items() if outage.trouble)
             self.recheck({uid for name in troubled for uid in cache.calendar.nodes.get(name, ())})
@@ -332,43 +347,6 @@ class CalendarController:
             self.recheck([uid for uid, due in self._due.items() if due <= now])
             self._due = {uid: due for uid, due in self._due.items() if due > now and uid in cache.sets}
             self._due_at = min(self._due.values(), default=math.inf)
-        for uid in () if self._lines[Work.PODS] else self._lookout.due(now):
-            self._lines[Work.PODS].push(uid, "", (self._lookout.start_of(uid, now),))
-        if self._taken and not any(line for work, line in self._lines.items() if work is not Work.PODS):
-            taken, self._taken = self._taken, None
-            self.enqueue(
-                [uid for uid, no in refusals.items() if self._was_offered(uid, no, *taken)], Work.REFRESH
-            )
-
-    def _askers_in(self, namespace: str) -> list[str]:
-        bookings, sets = self._cache.bookings.in_namespace[namespace], self._cache.sets.of_booking
-        return [*bookings, *(sets[uid].uid for uid in bookings if uid in sets)]
-
-    def _times(self, uid: str) -> Times | None:
-        rsvset = self._cache.sets.get(uid)
-        asker = self._cache.bookings.get(uid) or (rsvset and (rsvset.edit or rsvset))
-        return asker.times if asker else None
-
-    def _wants(self, uid: str, no: Refusal, start: float, end: float) -> bool:
-        times = self._times(uid)
-        if not (times and not times.recurs and (span := times.only)):
-            return True
-        first, last = _around(no.reach, *span)
-        return first < end and start < last
-
-    def _may_fit_sooner(self, uid: str, no: Refusal, start: float, end: float) -> bool:
-        """Whether room between these times lies after the refused window, and before the end of the offer."""
-        times = self._times(uid)
-        if not (times and (span := times.only)) or times.recurs:
-            return False
-        return span[1] <= start < (no.first_free or LATEST) + times.schedule.duration
-
-    def _was_offered(self, uid: str, no: Refusal, start: float, end: float) -> bool:
-        """Whether the refusal's firstFreeAt counts on room between these times."""
-        if not (no.first_free and (times := self._times(uid))):
-            return False
-        last = LATEST if times.recurs else no.first_free + times.schedule.duration
-        return start < last and no.first_free - times.schedule.lead < end
 
     def _fail(self, uid: str, no: No) -> None:
         no = no._replace(retry_at=self.clock() + RETRY_SECONDS)
@@ -396,7 +374,3 @@ class CalendarController:
 
 def _next_hour(now: float) -> float:
     return (now // outages.HOUR + 1) * outages.HOUR
-
-
-def _around(span: Span | None, start: float, end: float) -> Span:
-    return (min(span[0], start), max(span[1], end)) if span else (start, end)

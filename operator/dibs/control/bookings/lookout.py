@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from itertools import chain, islice
 
 from dibs.model import Cache
+from dibs.model.schedules import Window
 
 # Whatever happens, it looks so many times in the time that is left, but within these bounds.
 LOOKS_UNTIL_START, LOOK_SECONDS = 20, (2, 300)
@@ -19,13 +20,13 @@ class Lookout:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
         self._nodes: set[str] = set()  # those whose pods have changed
-        self._was_stirred = False  # whether pods or budgets have changed since the crowded windows' turn
+        self._was_stirred = False  # whether anything has changed since the crowded windows' turn
         self._crowded_at = 0.0
         self._timers: list[tuple[float, str]] = []  # a heap, which may have outdated times
         self._times: dict[str, float] = {}
 
     def note(self, node: str = "") -> bool:
-        """A pod of this node has changed, or a budget has. Return whether that can concern any window."""
+        """A pod of this node has changed, or else a budget or the free room. Return whether that matters."""
         calendar = self._cache.calendar
         if node in calendar.nodes:
             self._nodes.add(node)
@@ -64,6 +65,12 @@ class Lookout:
                 del self._times[uid]
                 due.add(uid)
         return due
+
+    def soonest_tentative(self, now: float) -> list[tuple[str, Window]]:
+        """The next few windows that wait for the pods on their nodes, each with the uid of its set."""
+        calendar = self._cache.calendar
+        soonest = self._soonest(calendar.crowded.keys() & calendar.tentative, now)
+        return [(uid, window) for uid in soonest if (window := calendar.entries[uid].next_window(now))]
 
     def start_of(self, uid: str, now: float) -> float:
         entry = self._cache.calendar.entries.get(uid)

@@ -87,6 +87,7 @@ class Calendar:
         self.refusals: dict[str, Refusal] = {}  # by the uid of a set or a booking
         self.denied: dict[str, str] = {}  # by set: the window for which admission denied a member or its pod
         self.crowded: dict[str, frozenset[str]] = {}  # by set: its nodes on which pods are in its way
+        self.unevictable: dict[str, float] = {}  # by pod: until when its refused eviction counts
         self.nodes_gone_at = deque[float](maxlen=1000)  # when the last nodes were deleted
         self.restored_at = 0.0  # when a request last came back from a backup
         self.answering = False  # whether requests wait for their answer. Less urgent writes wait for those

@@ -245,7 +245,7 @@ def _extension(cache: Cache, uid: str, now: float) -> Confirm | Refuse | None:
     renewed = confirmation(cache, rsvset, answer, now, end)
     fields = ["until", "checked", "clash", "nodes", "later_nodes", "lost", "lapsed", "displaced"]
     if stored.lapsed:  # It comes back as a newcomer.
-        fields += ["since", "shapes", "limits"]
+        fields += ["since", "asked_at", "shapes", "limits"]
     extended = stored.model_copy(update={field: getattr(renewed, field) for field in fields})
     return Confirm(rsvset, extended, before=answer.before)
 

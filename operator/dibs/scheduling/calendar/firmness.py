@@ -17,7 +17,7 @@ from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, Window
 from dibs.scheduling.admission import overstayers
-from dibs.scheduling.calendar import back_to_back, confirm, first_free, placing, replan
+from dibs.scheduling.calendar import back_to_back, confirm, first_free, new_nodes, placing, replan
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm
 from dibs.scheduling.calendar.fit import Fit, Short
 from dibs.scheduling.calendar.limits import Limits
@@ -38,7 +38,9 @@ class Settled(NamedTuple):
 def settle(cache: Cache, uid: str, action: CalendarAction, now: float) -> Settled:
     """The action, or what is stored on the set with this uid, with the pods taken into account."""
     rsvset = cache.sets.get(uid)
-    stored = rsvset.confirmation if rsvset and uid in cache.calendar.entries else None
+    # Once its last window is over, what is stored tells whether that was ever firm.
+    is_to_come = (entry := cache.calendar.entries.get(uid)) and entry.next_window(now)
+    stored = rsvset.confirmation if rsvset and is_to_come else None
     if isinstance(action, Confirm):
         return _settled(cache, action, now)
     if action or not (rsvset and rsvset.live and stored):
@@ -128,8 +130,8 @@ class _Search:
         return best
 
     def _clearings(self, nodes: Nodes, view: Room) -> Clearings:
-        cache, on_nodes = self._cache, calendar.on_nodes(nodes, self._stored.shapes)
-        going, clearings = blockers.with_notice(cache, on_nodes.keys() | self._own_nodes), Clearings()
+        on_nodes = calendar.on_nodes(nodes, self._stored.shapes)
+        going, clearings = self._crowd.with_notice(on_nodes.keys() | self._own_nodes), Clearings()
         for name, needs in on_nodes.items():
             if any(clearing := self._clearing(name, needs, view, going)):
                 clearings[name] = clearing
@@ -157,13 +159,14 @@ class _Search:
         }
         free, firm = partial(self._crowd.uses, evicting=False), self._firm_uses
         is_tentative = _harm(clearings).is_tentative
+        withheld = new_nodes.withheld_from(cache, self._rsvset, spans, now)
         for pods in (free, firm, None) if is_tentative else (free, firm):
-            fit = Fit(cache, self._unspent, self._view, now, pods=pods)
+            fit = Fit(cache, self._unspent, self._view, now, withheld, pods=pods)
             placed = fit.place(spans, fixed, wish, None if pods is free else partial(self._cost, fit))
             if not isinstance(placed, Short):
                 yield placed, ()
             elif pods is firm and may_move_others and is_tentative and not self._entry.times.recurs:
-                made = replan.make_room(cache, self._unspent, spans, now, pods=firm)
+                made = replan.make_room(cache, self._unspent, spans, now, withheld=withheld, pods=firm)
                 yield from [(made.plan[0][1], made.before)] if isinstance(made, replan.Made) else ()
 
     def _firm_uses(self, name: str) -> list[Use]:
@@ -206,7 +209,8 @@ class _Search:
         cache, rsvset, times = self._cache, self._rsvset, self._entry.times
         if times.recurs or self._crowd.rule.highest is None:
             return None
-        fit = Fit(cache, rsvset, self._view, self._now, pods=self._crowd.uses_for_later_starts)
+        withheld = new_nodes.withheld_from(cache, rsvset, [self.span], self._now)
+        fit = Fit(cache, rsvset, self._view, self._now, withheld, pods=self._crowd.uses_for_later_starts)
         limits = Limits(cache, rsvset, confirm.total(cache, rsvset), self._view)
         return first_free.find(cache, times.schedule, limits, fit, self._now) or None
 

@@ -37,6 +37,11 @@ def withheld(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[list[str
     return sorted(settling), min(again, default=LATEST)
 
 
+def withheld_from(cache: Cache, rsvset: ReservationSet, spans: Sequence[Span], now: float) -> list[str]:
+    """The new nodes that the set does not get for these spans."""
+    return withheld(cache, rsvset, now)[0] if can_wait(spans, now) else []
+
+
 def _extra(cache: Cache, now: float) -> list[Node]:
     """The young nodes, without one for each node that has gone since they came."""
     young = [node for node in cache.nodes.values() if node.created > now - DRAIN_SECONDS]

@@ -167,8 +167,7 @@ def _nodes_now(
     if entry and is_suited and placing.has_room(cache, entry, spans, view, now):
         return Made(_where_it_is_held(cache, rsvset, plan, spans, now))
     unspent = placing.unspent(cache, rsvset, now)
-    waits = not is_whole and new_nodes.can_wait(spans, now)
-    withheld = new_nodes.withheld(cache, rsvset, now)[0] if waits else []
+    withheld = [] if is_whole else new_nodes.withheld_from(cache, rsvset, spans, now)
     answer = replan.make_room(cache, unspent, spans, now, _standing_or_older(stored), withheld=withheld)
     if isinstance(answer, NoRoom):
         answer = replan.make_room(cache, unspent, spans, now, _older(stored), withheld=withheld)

@@ -15,7 +15,7 @@ def of(cache: Cache, rsvset: ReservationSet, lost: Confirmation, span: Span, now
     lost = lost.model_copy(update={"partial": True})
     if not (lost.plan and lost.keeps_rest):
         return lost
-    withheld = new_nodes.withheld(cache, rsvset, now)[0] if new_nodes.can_wait([span], now) else []
+    withheld = new_nodes.withheld_from(cache, rsvset, [span], now)
     fit = Fit(cache, placing.unspent(cache, rsvset, now), Room(cache, rsvset.uid), now, withheld)
     if not (fit.simple and fit.tasks):
         return lost  # A part of a gang with rules among its members may not go with the rest.

@@ -22,6 +22,8 @@ OTHERS = "pods of other namespaces"
 # A pod is evicted this long before its grace period requires, to leave time for holding its room.
 MARGIN_SECONDS = 2
 
+Fits = Callable[[Iterable[Tenant]], bool]  # whether a window has its room while these stay
+
 
 def named(pods: Iterable[Pod], namespace: str) -> list[str]:
     """The titles of the first few, with those of this namespace first."""
@@ -89,7 +91,11 @@ class Crowd:
         return max(evicted_at, self._now - 1) + tenant.pod.grace - LATE_SECONDS
 
     def leaves_in_time(self, tenant: Tenant) -> bool:
-        return (time := self.leave_by(tenant)) is not None and self._gone_at(tenant, time) <= self._start
+        time = None if self._was_refused(tenant) else self.leave_by(tenant)
+        return time is not None and self._gone_at(tenant, time) <= self._start
+
+    def _was_refused(self, tenant: Tenant) -> bool:
+        return self._now < self._cache.calendar.unevictable.get(tenant.pod.uid, 0)
 
     def uses(self, node: str, evicting: bool) -> list[Use]:
         """What pods take of the node in the window, less those that are gone in time if it is `evicting`."""
@@ -123,6 +129,12 @@ class Crowd:
                 uses.append(Use(begin, end, amount, pod.uid))
         return uses
 
+    def with_notice(self, but_on: Iterable[str]) -> list[Pod]:
+        """The pods on other nodes whose evictions use up budgets before the window is over."""
+        noticed = self._cache.pods.noticed
+        nodes = set(noticed) - set(but_on) if self._cache.budgets else ()
+        return [pod for node in nodes for pod in noticed[node].values() if pod.leave_by < self.window.end]
+
     def _within_budgets(self, evictable: Iterable[Tenant]) -> set[str]:
         pods = [tenant.pod for tenant in evictable]
         budgets = self._cache.budgets.near(pods)
@@ -150,7 +162,7 @@ class Crowd:
             return Clearing(victims)
         # The window is late anyway, so nobody goes in the place of a pod that is terminating.
         lasting = [tenant for tenant in here if not (tenant.pod.deleting and tenant.end < self.window.end)]
-        late = self._choose(lasting, lambda tenant: self.leave_by(tenant) is not None, fits, going)
+        late = self._choose_late(lasting, fits, going)
         staying = [tenant for tenant in here if not self.leaves_in_time(tenant)]
         if fits(staying):
             budgets = self._cache.budgets.near(tenant.pod for tenant in here)
@@ -162,12 +174,19 @@ class Crowd:
             culprits = [tenant for tenant in culprits if tenant in late or tenant.pod.deleting] or culprits
         return Clearing(late or (), culprits or staying, late is None)
 
+    def _choose_late(self, here: list[Tenant], fits: Fits, going: Sequence[Pod]) -> list[Tenant] | None:
+        """An eviction that was refused is tried again only if no others would do."""
+
+        def may_go(tenant: Tenant) -> bool:
+            return self.leave_by(tenant) is not None
+
+        untried = self._choose(here, lambda t: may_go(t) and not self._was_refused(t), fits, going)
+        if untried is None and any(map(self._was_refused, here)):
+            return self._choose(here, may_go, fits, going)
+        return untried
+
     def _choose(
-        self,
-        here: list[Tenant],
-        may_go: Callable[[Tenant], bool],
-        fits: Callable[[Iterable[Tenant]], bool],
-        going: Sequence[Pod],
+        self, here: list[Tenant], may_go: Callable[[Tenant], bool], fits: Fits, going: Sequence[Pod]
     ) -> list[Tenant] | None:
         evictable = {tenant.pod.uid: tenant for tenant in here if may_go(tenant)}
         staying = [tenant for tenant in here if tenant.pod.uid not in evictable]
@@ -176,12 +195,6 @@ class Crowd:
             self._cache, pods, lambda rest: fits([*staying, *(evictable[pod.uid] for pod in rest)]), going
         )
         return None if chosen is None else [evictable[pod.uid] for pod in chosen]
-
-
-def with_notice(cache: Cache, but_on: Iterable[str]) -> list[Pod]:
-    """The pods on other nodes that dibs is going to evict, if there is any budget for them to use up."""
-    nodes = set(cache.pods.noticed) - set(but_on) if cache.budgets else ()
-    return [pod for node in nodes for pod in cache.pods.noticed[node].values()]
 
 
 def taken(cache: Cache, view: Room, node: str, span: Span) -> list[Use]:

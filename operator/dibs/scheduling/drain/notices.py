@@ -41,22 +41,21 @@ class SetNotices:
 
 
 def next_action(cache: Cache, node: str, now: float) -> SetNotices | RequeueAt:
-    """A pod gets its first notice only after the calendar has found no other nodes for the window."""
-    wanted = {notice.pod.uid: (uid, notice) for uid, notice in _wanted(cache, node, now)}
+    wanted = {notice.pod.uid: notice for notice in _wanted(cache, node, now)}
     changes = [Notice(pod, 0) for pod in cache.pods.noticed[node].values() if pod.uid not in wanted]
-    changes += (
-        notice
-        for uid, notice in wanted.values()
-        if notice.leave_by != notice.pod.leave_by
-        and (notice.pod.leave_by or node in cache.calendar.crowded.get(uid, ()))
-    )
+    changes += (notice for notice in wanted.values() if notice.leave_by != notice.pod.leave_by)
     return SetNotices(changes) if changes else RequeueAt()
 
 
-def _wanted(cache: Cache, node: str, now: float) -> Iterator[tuple[str, Notice]]:
-    """Each window counts those that start before it, and the pods that those do not evict."""
-    going, earlier = blockers.with_notice(cache, [node]), set[int]()
-    for window, rsvset, needs in _windows(cache, node, now):
+def _wanted(cache: Cache, node: str, now: float) -> Iterator[Notice]:
+    """Each window counts those that start before it, and the pods that those do not evict.
+
+    A pod gets its first notice only after the calendar has found no other nodes for the window. Of windows
+    that the pod hinders only together, the calendar looks for the newest, which may start first.
+    """
+    going, earlier, windows = list[Pod](), set[int](), _windows(cache, node, now)
+    unmoved = [window for window, rsvset, _ in windows if node in cache.calendar.crowded.get(rsvset.uid, ())]
+    for window, rsvset, needs in windows:
         entry = cache.calendar.entries[rsvset.uid]
         earlier.add(id(entry))
         if (rsvset.waiting and rsvset.waiting.is_stuck) or blockers.is_held(cache, rsvset.uid, node, needs):
@@ -66,9 +65,11 @@ def _wanted(cache: Cache, node: str, now: float) -> Iterator[tuple[str, Notice]]
         here = [t for t in crowd.in_the_way(node) if t.pod.uid not in gone and t.begin <= start]
         view = Room(cache, rsvset.uid, lambda other: id(other) in earlier)
         taken = blockers.taken(cache, view, node, (start, start + 1))
-        for victim in crowd.clear(node, needs, taken, here, going).victims:
+        must_stay = any(other.start <= window.start < other.end for other in unmoved)
+        for victim in crowd.clear(node, needs, taken, here, crowd.with_notice([node]) + going).victims:
             going.append(victim.pod)
-            yield rsvset.uid, Notice(victim.pod, crowd.leave_by(victim) or 0, window.start)
+            if must_stay or victim.pod.leave_by:
+                yield Notice(victim.pod, crowd.leave_by(victim) or 0, window.start)
 
 
 def _windows(cache: Cache, node: str, now: float) -> list[tuple[Window, ReservationSet, Amounts]]:
