@@ -22,6 +22,9 @@ def test_a_retry_runs_on_the_spare_while_the_pod_on_the_dead_node_is_terminating
 
     kube.patch("Node", dead, {"metadata": {"labels": {"dibs.dev/simulated": None}}})
     set_status(kube, dead, conditions=[{"type": "Ready", "status": "Unknown"}])
+    until(
+        lambda: {hold["spec"]["nodeName"] for hold in expect.own_pods("hold")} - {dead}, "the spare is held"
+    )
     kube.delete("Pod", "first", "vision")
     teams.submit("vision", "retry")
 
