@@ -13,12 +13,12 @@ WHEN = f"--at {DAY}T08:00Z --for 8h"
 
 
 def test_a_booking_and_a_reservation_move_and_one_that_is_pinned_is_told(kube, expect, terminal):
-    kube.add_node("n1", resources={GPU: 8})
+    kube.add_node("n1", resources={GPU: 8, "cpu": 64})
     kube.create(queue("default", namespaces=["default"]))
     terminal.out(f"dibs book --gpus 8 --name train {WHEN}")
     expect.reserve("idle", ttl="0")
     expect.reserve("pinned", ttl="0", template={"nodeName": "n1"})
-    kube.add_node("n2", resources={GPU: 8})
+    kube.add_node("n2", resources={GPU: 8, "cpu": 64})
 
     foretold = json.loads(terminal.out(f"dibs maintain n1 {WHEN} --dry-run -o json"))
     assert [row["name"] for row in foretold["moved"]] == ["train", "idle"]
