@@ -7,6 +7,7 @@ when nothing but pods has changed. Of a recurring schedule it concerns the prese
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import islice
 from typing import NamedTuple
 
 from dibs.api.booking import Confirmation, Nodes, Waiting, nodes_at
@@ -26,6 +27,10 @@ from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.capacity.tenants import Tenant
 from dibs.scheduling.drain import blockers
 from dibs.scheduling.drain.blockers import Clearing, Crowd
+from dibs.scheduling.pod import free_room
+
+# So many waiting pods are tried on the nodes that a window would move to in its lead time.
+MOST_RIVALS = 50
 
 Clearings = dict[str, Clearing]  # by node, for those on which pods are in the way
 
@@ -120,6 +125,8 @@ class _Search:
             _harm(best[1]).is_tentative or not back_to_back.carries_over(self._cache, self._rsvset, self._now)
         ):
             for nodes, moves in self._alternatives(best[1], may_move_others):
+                if self._would_be_outrun(nodes):
+                    continue
                 with self._cache.calendar.trying() as put:
                     for move in moves:
                         put(move.rsvset.uid, replan.entry_after(self._cache, move))
@@ -128,6 +135,23 @@ class _Search:
                 if not best[1]:
                     break
         return best
+
+    def _would_be_outrun(self, nodes: Nodes) -> bool:
+        """Whether the window would open a closed node for one whose free room a waiting pod is about to get.
+
+        The calendar looks again once that pod is bound.
+        """
+        cache = self._cache
+        if self.span[0] > self._now or not any(map(cache.pods.closed, self._own_nodes)):
+            return False
+        new = {name for counts in nodes.values() for name in counts} - self._own_nodes
+        rivals = (pod for pod in cache.pods.waiting.values() if cache.config.is_kube_scheduler(pod.scheduler))
+        return any(
+            free_room.fits(cache, pod, cache.nodes[name])
+            for pod in islice(rivals, MOST_RIVALS)
+            if not pod.pending.resource_claims
+            for name in new
+        )
 
     def _clearings(self, nodes: Nodes, view: Room) -> Clearings:
         on_nodes = calendar.on_nodes(nodes, self._stored.shapes)
