@@ -53,7 +53,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
     parser.add_argument("--reduce", action="store_true", help="leave out what the fault does not need")
     parser.add_argument("--hour", action="store_true", help="play the short stories of hour.py")
-    parser.add_argument("--evict", choices=["Never", "Later", "Any"], help="the queues' spec.evict")
+    parser.add_argument("--evict", choices=["Never", "Later", "Any"], help="by default, the seed picks it")
     parser.add_argument("--plant", help="a fault from planted.py")
     parser.add_argument(
         "--without",

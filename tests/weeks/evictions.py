@@ -91,11 +91,18 @@ class Evictions:
             self._without_event[pod["metadata"]["uid"]] = pod
 
     def _overstays(self, pod):
-        return allocation_of(pod).get("end", math.inf) <= self._server.clock()
+        """Whether the pod is an owner whose window has ended, or was deleted."""
+        if "end" not in (joined := allocation_of(pod)):
+            return False
+        is_deleted = all(
+            raw["metadata"]["uid"] != joined["set"] for raw in self._server.all("reservationsets")
+        )
+        return is_deleted or joined["end"] <= self._server.clock()
 
     def _ends_with_its_window(self, pod):
-        joined = self._sets.get(allocation_of(pod).get("set"))
-        return self._overstays(pod) and joined["spec"].get("schedule", {}).get("atEnd") == "Evict"
+        joined = allocation_of(pod)
+        has_ended = joined.get("end", math.inf) <= self._server.clock()
+        return has_ended and self._sets[joined["set"]]["spec"].get("schedule", {}).get("atEnd") == "Evict"
 
     def _claimants(self, pod):
         """Each Booking that the pod may be in the way of, as it was promised, and the start of its window."""

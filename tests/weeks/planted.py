@@ -5,8 +5,10 @@ from unittest import mock
 from dibs.control.bookings import dry_run, places, triggers
 from dibs.model.devices import cel
 from dibs.model.schedules import DAY
-from dibs.scheduling.calendar import back_to_back, holdable, limits, replan
+from dibs.scheduling.bookings import clearing
+from dibs.scheduling.calendar import back_to_back, firmness, holdable, limits, replan
 from dibs.scheduling.capacity import outages
+from dibs.scheduling.drain import blockers, eviction
 from dibs.scheduling.fit import spread
 
 
@@ -16,6 +18,15 @@ def _nothing(*_):
 
 async def _unvetted(_, yes, now):
     return yes
+
+
+def _all_victims(cache, evictable, fits, going=()):
+    return evictable if fits([]) else None
+
+
+def _victims_without_notice(cache, rsvset, node, ctx, going=()):
+    rule = eviction.for_window(cache, rsvset, ctx.now)
+    return [pod for pod in cache.pods.on_node[node.name].values() if rule.allows(pod) and not pod.deleting]
 
 
 FAULTS = {
@@ -29,4 +40,11 @@ FAULTS = {
     "limits-unchecked": mock.patch.object(limits.Limits, "telling_excesses", lambda *_: iter(())),
     "maintenance-wakes-nobody": mock.patch.object(triggers.Triggers, "_maintenance_changed", _nothing),
     "places-forgotten": mock.patch.object(places, "IN_FORCE", "words that no policy has"),
+    "notice-not-awaited": mock.patch.object(clearing, "_victims", _victims_without_notice),
+    "first-pods-evicted": mock.patch.object(eviction.Rule, "_came_later", lambda *_: True),
+    "bare-pods-evicted": mock.patch.object(eviction, "is_replaced", lambda *_: True),
+    "least-notice-ignored": mock.patch.object(eviction.Rule, "notice", lambda *_: 0),
+    "too-many-victims": mock.patch.object(eviction, "choose", _all_victims),
+    "evicted-early": mock.patch.object(blockers, "MARGIN_SECONDS", 20),
+    "never-tentative": mock.patch.object(firmness._Search, "waiting", _nothing),
 }

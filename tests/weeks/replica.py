@@ -43,7 +43,7 @@ def simulated(loop, random):
         mock.patch("secrets.token_hex", lambda size: random.randbytes(size).hex()),
         mock.patch.object(workqueue, "LONGEST_TIMER", math.inf),
         # The calendar's looks for what no event has told it cost most of the time, so they are rarer.
-        mock.patch.multiple(lookout, LOOKS_UNTIL_START=1, LOOK_SECONDS=(60, math.inf)),
+        mock.patch.multiple(lookout, LOOKS_UNTIL_START=2, LOOK_SECONDS=(60, math.inf)),
         mock.patch.multiple(leader, FreePublisher=Idle, Accountant=Idle),
     ):
         yield

@@ -169,17 +169,6 @@ async def change_limit(week, random, name):
     return f"the queue {title(queue)} gets a limit of {limit} GPUs"
 
 
-async def run_strangers(week, random, name):
-    if week.evict:
-        return await workloads.run_strangers(week, random, name)
-    if not week.values["preemption_enabled"]:
-        return None
-    count, gpus = random.randint(1, 4), random.choice([1, 2, 4])
-    for number in range(count):
-        week.server.apply(builders.pod(f"{name}-{number}", {GPU: gpus}, namespace="batch"))
-    return f"{count} pods of {gpus} GPUs come to the namespace batch"
-
-
 async def maintain(week, random, name):
     schedule = {key: manifests.schedule(random, week.now)[key] for key in ("startsAt", "duration")}
     node = pick(random, week.server.all("nodes"))
@@ -296,7 +285,7 @@ WEIGHTS = {
     reserve: 4,
     extend_reservation: 1,
     change_limit: 2,
-    run_strangers: 4,
+    workloads.run_strangers: 4,
     maintain: 5,
     trouble_node: 8,
     add_node: 1,

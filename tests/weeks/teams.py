@@ -21,10 +21,10 @@ class Teams:
 
     async def submit_early(self):
         """Pods that ask for their window are submitted before it, and wait."""
-        await self._submit(self._week.oracle.due_window, ("label", "affinity"))
+        await self._submit(partial(self._week.oracle.due_window, ahead=EARLY), ("label", "affinity"))
 
     async def submit(self):
-        """Return whether any pods came."""
+        """Other pods come once their window has begun. Return whether any did."""
         return await self._submit(self._week.oracle.open_window, ("affinity, late", "not asking"))
 
     async def withdraw(self):
@@ -50,15 +50,12 @@ class Teams:
     async def _submit(self, window_of, ways):
         week, before = self._week, len(self._jobs)
         for booking in self._bookings():
-            window_at = partial(window_of, ahead=EARLY) if "label" in ways else window_of
-            window, job, task = window_at(booking), self._job(booking), self._task(booking)
+            window, job, task = window_of(booking), self._job(booking), self._task(booking)
             by_class_name = any(name.endswith(OF_CLASS) for name in requests(task["template"]["spec"]))
             if not window or job in self._jobs or (job, window[0]) in self._served or by_class_name:
                 continue
             random = week.random(f"{job} {window[0]}")
             way = random.choice([None, "label", "label", "affinity", "affinity, late", "not asking"])
-            if not week.evict:
-                way = random.choice([None, None, None, "affinity, late", "affinity, late"])
             if way in ways:
                 self._served.add((job, window[0]))
                 await self._start(booking, window, way, random)
@@ -73,8 +70,6 @@ class Teams:
         template = merged(task["template"], {"kind": "Pod", "metadata": metadata})
         part, how = workloads.stopping(random, week.UNIT)
         controller, overstay = random.choice([None, "ReplicaSet"]), random.choice([0, 0, 2, 20]) * week.UNIT
-        if not week.evict:
-            part, controller, overstay = {}, None, 0
         workload = workloads.Workload(week, merged(template, part), task["replicas"], controller)
         self._jobs[team, app] = workload, overstay
         week.tell(

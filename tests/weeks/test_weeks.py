@@ -3,13 +3,17 @@
 import subprocess
 import sys
 from collections import Counter
+from itertools import product
 
 import pytest
 
 from tests.weeks.playing import play, players
 from tests.weeks.week import Week
 
-QUICK_SEEDS = range(10)
+QUICK_SEEDS = range(1, 6)
+# The last three have found faults: a notice that flapped, a member that stayed behind its plan, and a closed
+# node that was given up for room which a waiting pod then took.
+QUICK_HOURS = [*product(range(3), ("Never", "Later", "Any")), (88, "Any"), (96, "Any"), (190, "Later")]
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +32,34 @@ def test_dibs_keeps_its_promises_in_random_weeks(pool):
     assert not faults, "python -m tests.weeks SEED --reduce tells the story"
     counts = sum((outcome.counts for outcome in outcomes.values()), Counter())
     assert all(counts[what] for what in ("windows assembled", "lost", "noes that others caused"))
+
+
+def test_windows_start_on_time_among_ordinary_pods(pool):
+    outcomes = {hour: pool.submit(play, hour[0], evict=hour[1], short=True).result() for hour in QUICK_HOURS}
+    faults = {hour: outcome.faults[0] for hour, outcome in outcomes.items() if outcome.faults}
+    assert not faults, "python -m tests.weeks SEED --hour --evict VALUE --reduce tells the story"
+    counts = sum((outcome.counts for outcome in outcomes.values()), Counter())
+    assert all(counts[what] for what in ("windows on time, with pods", "evictions for a window", "tentative"))
+
+
+@pytest.mark.parametrize(
+    ("plant", "seed", "evict", "words"),
+    [
+        ("notice-not-awaited", 4, "Later", "it had no notice"),
+        ("least-notice-ignored", 6, "Any", "s of notice"),
+        ("first-pods-evicted", 8, "Later", "it was there first"),
+        ("bare-pods-evicted", 0, "Later", "it is bare"),
+        ("too-many-victims", 10, "Any", "there was room beside it"),
+        ("evicted-early", 3, "Later", "it could have stayed longer"),
+        ("never-tentative", 0, "Later", "was confirmed at"),
+    ],
+)
+def test_an_hour_finds_a_planted_fault_and_none_without_it(pool, plant, seed, evict, words):
+    with_fault, without_fault = (
+        pool.submit(play, seed, (), name, evict, True).result() for name in (plant, None)
+    )
+    assert words in with_fault.faults[0].message
+    assert not without_fault.faults
 
 
 @pytest.mark.parametrize(

@@ -27,6 +27,8 @@ MONDAY = moment("2027-01-18T00:00:00Z")
 MIXED_STEPS = 16
 # In one week of so many, nearly all steps are requests for the same day, so that windows must move.
 CROWDED_EVERY = 5
+# The queues' spec.evict, unless one is given. None leaves it to the default.
+EVICT = (None, None, "Never", "Later", "Any")
 MOST_ROUNDS = 25_000
 MOST_WRITES_A_MINUTE = 600
 
@@ -46,7 +48,11 @@ class Week(logging.Handler):
         random = self.random("values")
         self.values = {"hold_host_ports": random.random() < 0.8, "preemption_enabled": random.random() < 0.4}
         self._lag = random.choice([0, 0.01, 0.1])
-        self.evict, self.oracle = evict, Oracle(self.server, self.values["preemption_enabled"])
+        self._policy = {
+            "evict": evict or random.choice(EVICT),
+            "minNotice": self.random("notice").choice([None, "2m"]),
+        }
+        self.oracle = Oracle(self.server, self.values["preemption_enabled"])
         self._agenda, self._order = [], itertools.count()
         self._watched_edges, self._teams = set(), teams.Teams(self)
         self._lead_times = set()  # the start and end of each
@@ -134,18 +140,16 @@ class Week(logging.Handler):
         day = random.choice([0, 0, 0, 1, 1, 1, 2, 2, 3]) * (not is_crowded)
         hour = random.choice([5, 7, 7, 9, 11, 11, 15, 18])
         at = MONDAY + day * DAY + hour * HOUR + random.choice([10, 20, 40, 50, 57]) * MINUTE + number / 2
-        return at, step if number < MIXED_STEPS else self.evict and workloads.run_strangers
+        return at, step if number < MIXED_STEPS else workloads.run_strangers
 
     def _set_up(self):
         self._control_plane = ControlPlane(self.server, self.random("scheduler"))
         for raw in self._cluster(self.random("cluster")):
             self.server.apply(raw)
-        policy = {"evict": self.evict, "minNotice": self.random("notice").choice([None, "2m"])}
-        if not self.evict:
-            self.server.eviction_watchers.clear()
-        else:
-            self.server.patch("reservationqueues", self.server.find("reservationqueues", "all"), spec=policy)
-        self.tell(f"dibs has {self.values}, and the queues have {policy}")
+        self.server.patch(
+            "reservationqueues", self.server.find("reservationqueues", "all"), spec=self._policy
+        )
+        self.tell(f"dibs has {self.values}, and the queues have {self._policy}")
         for node in self.server.all("nodes"):
             gpus, labels = node["status"]["allocatable"].get(manifests.GPU, "4 DRA"), labels_of(node)
             self.tell(
@@ -212,7 +216,7 @@ class Week(logging.Handler):
     async def _check_start(self, name, start, lead_start):
         if self.now < (deadline := self.oracle.punctuality.deadline(start, lead_start)):
             self.plan(deadline, partial(self._check_start, name, start, lead_start))
-        elif self.evict and (booking := self.server.find("bookings", *reversed(name.split("/")))):
+        elif booking := self.server.find("bookings", *reversed(name.split("/"))):
             self.oracle.punctuality.check(booking, start)
 
     async def _look(self):
