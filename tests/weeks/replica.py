@@ -10,11 +10,11 @@ from unittest import mock
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.informers import Informers
 from dibs.control import leader, workqueue
-from dibs.control.bookings import lookout
 from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
 from dibs.control.webhook.router import Router
 from dibs.model import Cache
+from dibs.scheduling.bookings import blocked
 from tests.fake.api_server import Refusal, copied, merged
 
 WALL_CLOCK = time.time
@@ -43,7 +43,7 @@ def simulated(loop, random):
         mock.patch("secrets.token_hex", lambda size: random.randbytes(size).hex()),
         mock.patch.object(workqueue, "LONGEST_TIMER", math.inf),
         # The calendar's looks for what no event has told it cost most of the time, so they are rarer.
-        mock.patch.multiple(lookout, LOOKS_UNTIL_START=2, LOOK_SECONDS=(60, math.inf)),
+        mock.patch.multiple(blocked, LOOKS_UNTIL_START=2, LOOK_SECONDS=(60, math.inf)),
         mock.patch.multiple(leader, FreePublisher=Idle, Accountant=Idle),
     ):
         yield

@@ -289,12 +289,17 @@ def _read_stay(pod: Pod, meta: Json, spec: Json, status: Json) -> None:
         pod.ends_at = timestamp(meta["deletionTimestamp"])
     elif deadline := spec.get("activeDeadlineSeconds"):
         started = timestamp(status.get("startTime")) or pod.bound_at or pod.created
-        pod.ends_at = started + deadline + pod.grace
+        pod.ends_at = _if_on_calendar(started + deadline + pod.grace)
     if annotations := meta.get("annotations"):
-        pod.leave_by = timestamp(annotations.get(names.LEAVE_BY))
+        pod.leave_by = _if_on_calendar(timestamp(annotations.get(names.LEAVE_BY)))
         pod.safe_to_evict = {"true": True, "false": False}.get(annotations.get(names.SAFE_TO_EVICT, ""))
         if annotations.get(names.DO_NOT_DISRUPT, "false") != "false":
             pod.safe_to_evict = False
+
+
+def _if_on_calendar(time: float) -> float:
+    """0 for a time before 1970, or near the last that RFC 3339 can spell."""
+    return time if 0 < time < timestamp("9999-01-01T00:00:00Z") else 0
 
 
 def parse_template(metadata: Json, spec: Json) -> PendingPod:

@@ -41,7 +41,7 @@ class Workload(NamedTuple):
     name: str
     controller: Reference | None
     finished: bool
-    replaces_evicted: bool = True  # False for a Job that one more eviction would fail
+    spare_evictions: int | None = None  # how many evictions a Job survives, if fewer than it runs pods
 
     @classmethod
     def parse(cls, raw: Json) -> "Workload":
@@ -53,17 +53,19 @@ class Workload(NamedTuple):
             meta["name"],
             next(above, None),
             has_finished(raw),
-            _survives_eviction(raw.get("spec") or {}, raw.get("status") or {}),
+            _spare_evictions(raw.get("spec") or {}, raw.get("status") or {}),
         )
 
 
-def _survives_eviction(spec: Json, status: Json) -> bool:
+def _spare_evictions(spec: Json, status: Json) -> int | None:
     for rule in (spec.get("podFailurePolicy") or {}).get("rules") or ():
         on_disruption = any(on["type"] == "DisruptionTarget" for on in rule.get("onPodConditions") or ())
         if on_disruption and rule["action"] != "Count":
-            return bool(rule["action"] == "Ignore")
-    retries_left = spec.get("backoffLimit", math.inf) - status.get("failed", 0)
-    return bool(spec.get("backoffLimitPerIndex", retries_left) > 0)
+            return None if rule["action"] == "Ignore" else 0
+    if "backoffLimitPerIndex" in spec:
+        return None if spec["backoffLimitPerIndex"] else 0
+    retries = spec.get("backoffLimit", math.inf) - status.get("failed", 0)
+    return max(int(retries), 0) if retries < max(spec.get("parallelism", 1), 1) else None
 
 
 def has_finished(job: Json) -> bool:

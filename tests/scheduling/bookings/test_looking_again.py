@@ -4,8 +4,10 @@ import asyncio
 
 import pytest
 
-from tests.fake.bookings import HOUR, TENTATIVE, Teams, book, cron, gpu_node
-from tests.fake.cluster import START, merged
+from dibs.api import names
+from tests.builders import pod
+from tests.fake.bookings import GPU, HOUR, TENTATIVE, Teams, book, cron, gpu_node
+from tests.fake.cluster import START, merged, thing
 from tests.scheduling.bookings.test_pods_in_the_way import GUARDED, YES, booked, guard, notices, run
 from tests.scheduling.bookings.test_search import add_node
 
@@ -128,3 +130,52 @@ def test_a_schedule_that_gets_its_place_back_evicts_no_pod_that_came_while_it_ha
     run(teams, "first")
     teams.reach(20)
     assert teams.answer("daily") == TENTATIVE and not notices(teams)
+
+
+@pytest.mark.parametrize(("retries", "answer"), [(3, TENTATIVE), (4, YES)])
+def test_no_more_pods_of_a_job_are_evicted_than_it_has_retries(retries, answer):
+    teams = booked(2, 16)
+    spec = {"backoffLimit": retries, "parallelism": 4}
+    teams.add(thing("Job", "job", {"namespace": "batch", "uid": "its"}, spec=spec))
+    owner = {"apiVersion": "batch/v1", "kind": "Job", "name": "job", "uid": "its", "controller": True}
+    teams.now += 1
+    for number in range(4):
+        worker = pod(f"worker-{number}", {GPU: 4}, namespace="batch", nodeName=f"n{number % 2 + 1}")
+        teams.add(merged(worker, {"metadata": {"ownerReferences": [owner]}}))
+    assert teams.answer("x") == answer and len(notices(teams)) == (4 if answer == YES else 0)
+
+
+def test_a_request_is_tried_again_once_the_pod_has_gone_that_kept_another_window_from_moving():
+    teams = Teams(2)
+    run(teams, "first", "n2")
+    teams.ask(book("x", 8, 2, 2))
+    assert teams.ask(book("y", 8, 2, 2, "b", template={"nodeName": "n1"})) == ("False", "NoRoom")
+    teams.delete("first")
+    assert (teams.answer("x"), teams.answer("y")) == (YES, YES)
+
+
+def test_a_booking_looks_again_before_its_start_at_whether_earlier_owners_may_overstay():
+    teams = booked()
+    assert teams.bookings.bookings.plan("x").until <= teams.now + 300
+
+
+@pytest.mark.parametrize("leave_by", ["9999-12-31T23:59:59-23:00", "0001-01-01T00:00:00+23:00", "soon"])
+def test_times_of_a_pod_that_no_calendar_has_count_as_unknown(leave_by):
+    teams = booked()
+    fields = {"activeDeadlineSeconds": 60, "terminationGracePeriodSeconds": 10**15}
+    teams.run("odd", "n1", annotations={names.LEAVE_BY: leave_by}, **fields)
+    assert (teams.cache.pods["odd"].ends_at, teams.cache.pods["odd"].leave_by) == (0, 0)
+    assert teams.answer("x") == TENTATIVE
+
+
+def test_a_window_turns_true_at_once_when_its_teams_overstayer_leaves_the_limit():
+    teams = Teams(2, limit={GPU: 8})
+    teams.add(book("early", 8, 0, 1), book("x", 8, 10, 2))
+    teams.settle()
+    teams.join("owner")
+    teams.reach(1)
+    teams.reach(2)
+    assert teams.answer("x") == TENTATIVE and "count in queue a" in teams.says("x")
+    teams.delete("owner")
+    teams.settle(1)
+    assert teams.answer("x") == YES

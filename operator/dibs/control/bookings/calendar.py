@@ -38,7 +38,7 @@ REST_FACTOR = 2
 
 
 class Work(IntEnum):
-    """The calendar's work, in the order in which it is done."""
+    """The calendar's work, the most urgent first."""
 
     CONFIRMED = 1  # what is confirmed or lost, oldest first
     REQUEST = 2  # requests, and what time alone brings up. Namespaces take turns
@@ -160,6 +160,9 @@ class CalendarController:
     def note_pod(self, pod: Pod) -> None:
         """A pod has come to a node or left it."""
         self.note_crowd(pod.node)
+        has_left = pod.leaving or pod.finished or pod.uid not in self._cache.pods
+        if has_left and self._leading and self._retries.note_pod_left():
+            self._wake()
         namespaces = self._cache.namespaces
         self.recheck(
             [
@@ -277,9 +280,11 @@ class CalendarController:
             self._note_crowded(uid, crowded)
 
     def _note_crowded(self, uid: str, crowded: frozenset[str]) -> None:
+        """A window that waits for pods in its queue is noted too, with no nodes."""
         cache = self._cache
         before = cache.calendar.crowded.pop(uid, frozenset())
-        if crowded and uid in cache.calendar.entries:
+        waiting = cache.sets[uid].waiting if uid in cache.sets else None
+        if (crowded or (waiting and waiting.queue)) and uid in cache.calendar.entries:
             cache.calendar.crowded[uid] = crowded
         for node in before | crowded:
             self._crowded(node)
@@ -326,13 +331,13 @@ class CalendarController:
 
     def _retry_refused(self, now: float) -> None:
         """Room that comes up goes first to the tentative windows that it makes firm."""
-        requests, offers = self._retries.due(now)
+        requests, unhurried = self._retries.due(now)
         if requests and not self._lines[Work.REQUEST]:
             for uid, window in self._lookout.soonest_tentative(now):
                 if any(self._retries.wants(request, window.start, window.end) for request in requests):
                     self.recheck([uid])
         self.enqueue(requests)
-        self.enqueue(offers, Work.REFRESH)
+        self.enqueue(unhurried, Work.REFRESH)
 
     def _follow_time(self, now: float) -> None:
         cache = self._cache

@@ -7,9 +7,8 @@ from itertools import chain, islice
 
 from dibs.model import Cache
 from dibs.model.schedules import Window
+from dibs.scheduling.bookings import blocked
 
-# Whatever happens, it looks so many times in the time that is left, but within these bounds.
-LOOKS_UNTIL_START, LOOK_SECONDS = 20, (2, 300)
 # When a pod comes or goes, it looks at once at so many windows of that node.
 SOONEST_ON_NODE = 10
 # It then also looks for other nodes for so many windows that have pods in their way, at most this often.
@@ -38,9 +37,7 @@ class Lookout:
         if not (entry and entry.on_nodes and rsvset and rsvset.live and (window := entry.next_window(now))):
             self._times.pop(uid, None)
             return
-        wait = min(max(abs(window.start - now) / LOOKS_UNTIL_START, LOOK_SECONDS[0]), LOOK_SECONDS[1])
-        time = window.end if rsvset.is_whole_in(window) else min(now + wait, window.end)
-        if time < self._times.get(uid, math.inf):
+        if (time := blocked.next_look(rsvset, window, now)) < self._times.get(uid, math.inf):
             self._times[uid] = time
             heapq.heappush(self._timers, (time, uid))
 
@@ -67,7 +64,7 @@ class Lookout:
         return due
 
     def soonest_tentative(self, now: float) -> list[tuple[str, Window]]:
-        """The next few windows that wait for the pods on their nodes, each with the uid of its set."""
+        """The next few windows that wait for pods, each with the uid of its set."""
         calendar = self._cache.calendar
         soonest = self._soonest(calendar.crowded.keys() & calendar.tentative, now)
         return [(uid, window) for uid in soonest if (window := calendar.entries[uid].next_window(now))]

@@ -8,6 +8,9 @@ from dibs.model.bookings.calendar import Refusal
 from dibs.model.custom_resource import LATEST
 from dibs.model.schedules import Span, Times
 
+# Pods may keep other windows from making room. As they leave, such requests are tried at most this often.
+PODS_SECONDS = 300
+
 
 class Retries:
     """Changes add up here between two decisions, which bounds the passes over all refusals."""
@@ -18,7 +21,18 @@ class Retries:
         self._taken: Span | None = None  # around all room that has gone
         self._changed: dict[str, set[str] | None] = {}  # by namespace, or "": the reasons to retry, or all
         self.round = 0  # counts releases of room, so that refused requests are retried before newer ones
-        self.next_time = math.inf
+        self._retry_at = math.inf
+        self._has_pod_left, self._pods_at = False, 0.0
+
+    @property
+    def next_time(self) -> float:
+        return min(self._retry_at, self._pods_at if self._has_pod_left else math.inf)
+
+    def note_pod_left(self) -> bool:
+        """Return whether that is news which may help a request."""
+        is_news = bool(self._refusals) and not self._has_pod_left
+        self._has_pod_left |= is_news
+        return is_news
 
     def note_freed(self, start: float, end: float) -> None:
         self._begin_round()
@@ -33,7 +47,7 @@ class Retries:
         self._changed[namespace] = None if known is None or reasons is None else {*known, *reasons}
 
     def note_time(self, time: float) -> None:
-        self.next_time = min(self.next_time, time)
+        self._retry_at = min(self._retry_at, time)
 
     def _begin_round(self) -> None:
         self.round += self._freed is None and not self._changed
@@ -44,8 +58,8 @@ class Retries:
         return self._freed is not None or "" in self._changed
 
     def due(self, now: float) -> tuple[list[str], list[str]]:
-        """Return the requests that may get a yes now, and those that may only fit sooner than they say."""
-        refusals, requests, offers = self._refusals, list[str](), list[str]()
+        """Return the requests that may well get a yes now, and those for which a new answer can wait."""
+        refusals, requests, unhurried = self._refusals, list[str](), list[str]()
         freed, changed, self._freed, self._changed = self._freed, self._changed, None, {}
         for namespace, reasons in changed.items():
             askers = self._askers_in(namespace) if namespace else refusals
@@ -54,13 +68,16 @@ class Retries:
         if freed:
             contested = [uid for uid, no in refusals.items() if no.contested]
             requests += (uid for uid in contested if self.wants(uid, *freed))
-            offers += (uid for uid in contested if self._may_fit_sooner(uid, freed[0]))
-        if now >= self.next_time:
+            unhurried += (uid for uid in contested if self._may_fit_sooner(uid, freed[0]))
+        if self._has_pod_left and now >= self._pods_at:
+            self._has_pod_left, self._pods_at = False, now + PODS_SECONDS
+            unhurried += (uid for uid, no in refusals.items() if no.reach)
+        if now >= self._retry_at:
             later = (no.retry_at for no in refusals.values() if no.retry_at > now)
-            self.next_time = min(later, default=math.inf)
+            self._retry_at = min(later, default=math.inf)
             self.round += 1
             requests += (uid for uid, no in refusals.items() if no.retry_at <= now)
-        return requests, offers
+        return requests, unhurried
 
     def stale_offers(self) -> list[str]:
         """Return the refusals whose firstFreeAt counts on room that has gone since the last call."""

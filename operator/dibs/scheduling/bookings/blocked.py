@@ -2,11 +2,20 @@
 
 from dibs.model import Cache, ReservationSet, amounts
 from dibs.model.bookings import calendar
-from dibs.model.schedules import Span
+from dibs.model.schedules import Span, Window
 from dibs.scheduling.calendar import answers
 from dibs.scheduling.capacity import room, until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.drain import eviction
+
+# Whatever happens, dibs looks so many times in the time that is left, but within these bounds.
+LOOKS_UNTIL_START, LOOK_SECONDS = 20, (2, 300)
+
+
+def next_look(rsvset: ReservationSet, window: Window, now: float) -> float:
+    """When to look again at what is in the window's way, although no event has come."""
+    wait = min(max(abs(window.start - now) / LOOKS_UNTIL_START, LOOK_SECONDS[0]), LOOK_SECONDS[1])
+    return window.end if rsvset.is_whole_in(window) else min(now + wait, window.end)
 
 
 def warning(cache: Cache, rsvset: ReservationSet, now: float) -> tuple[Reason, str] | None:

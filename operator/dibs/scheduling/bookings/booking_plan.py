@@ -89,7 +89,7 @@ def _next_look(booking: Booking, rsvset: ReservationSet | None, now: float) -> f
     times = rsvset.times if rsvset else booking.times
     if not (times and (window := times.window(now))):
         return times.deadline if times and times.deadline and times.deadline > now else math.inf
-    return window.end
+    return blocked.next_look(rsvset, window, now) if rsvset and rsvset.live else window.end
 
 
 def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> BookingStatus:

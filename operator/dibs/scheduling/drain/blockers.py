@@ -1,13 +1,14 @@
 """The pods in the way of a confirmed window: which of them dibs may evict and when, and which stay."""
 
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from heapq import nsmallest
 from typing import NamedTuple
 
 from dibs.model import Amounts, Cache, Pod, ReservationSet, amounts
 from dibs.model.bookings import occupancy
 from dibs.model.bookings.occupancy import Use
+from dibs.model.classes import Budget
 from dibs.model.custom_resource import LATEST
 from dibs.model.devices import stock
 from dibs.model.schedules import Span, Window
@@ -16,6 +17,7 @@ from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.capacity.tenants import LATE_SECONDS, Tenant
 from dibs.scheduling.context import SETTLE_SECONDS
 from dibs.scheduling.drain import eviction
+from dibs.scheduling.fit.victims import Allowance, beyond
 
 MOST_NAMED = 10
 OTHERS = "pods of other namespaces"
@@ -129,17 +131,19 @@ class Crowd:
                 uses.append(Use(begin, end, amount, pod.uid))
         return uses
 
-    def with_notice(self, but_on: Iterable[str]) -> list[Pod]:
-        """The pods on other nodes whose evictions use up budgets before the window is over."""
-        noticed = self._cache.pods.noticed
-        nodes = set(noticed) - set(but_on) if self._cache.budgets else ()
+    def with_notice(self, but_on: Collection[str]) -> list[Pod]:
+        """The pods on other nodes whose evictions use up budgets and retries before the window is over."""
+        noticed, on_node = self._cache.pods.noticed, self._cache.pods.on_node
+        here = (pod for node in but_on for pod in on_node[node].values())
+        nodes = set(noticed) - set(but_on) if self._cache.budgets or self.rule.job_retries(here) else ()
         return [pod for node in nodes for pod in noticed[node].values() if pod.leave_by < self.window.end]
 
     def _within_budgets(self, evictable: Iterable[Tenant]) -> set[str]:
         pods = [tenant.pod for tenant in evictable]
-        budgets = self._cache.budgets.near(pods)
-        spared = {pod.uid for budget in budgets for pod in [*filter(budget.covers, pods)][budget.allowed :]}
-        return {pod.uid for pod in pods} - spared
+        return {pod.uid for pod in pods} - beyond(self._budgets(pods), pods)
+
+    def _budgets(self, pods: list[Pod]) -> list[Budget | Allowance]:
+        return [*self._cache.budgets.near(pods), *self.rule.job_retries(pods)]
 
     def clear(
         self, node: str, needs: Amounts, taken: list[Use], here: list[Tenant], going: Sequence[Pod]
@@ -165,7 +169,7 @@ class Crowd:
         late = self._choose_late(lasting, fits, going)
         staying = [tenant for tenant in here if not self.leaves_in_time(tenant)]
         if fits(staying):
-            budgets = self._cache.budgets.near(tenant.pod for tenant in here)
+            budgets = self._budgets([tenant.pod for tenant in here])
             staying = [t for t in here if t in staying or any(budget.covers(t.pod) for budget in budgets)]
         most = peak(staying)
         short = {name for name, value in needs.items() if not room.how_many(whole, most, {name: value})}
@@ -191,9 +195,11 @@ class Crowd:
         evictable = {tenant.pod.uid: tenant for tenant in here if may_go(tenant)}
         staying = [tenant for tenant in here if tenant.pod.uid not in evictable]
         pods = [tenant.pod for tenant in evictable.values()]
-        chosen = eviction.choose(
-            self._cache, pods, lambda rest: fits([*staying, *(evictable[pod.uid] for pod in rest)]), going
-        )
+
+        def fits_beside(rest: list[Pod]) -> bool:
+            return fits([*staying, *(evictable[pod.uid] for pod in rest)])
+
+        chosen = eviction.choose(self._cache, pods, fits_beside, going, self.rule.job_retries(pods))
         return None if chosen is None else [evictable[pod.uid] for pod in chosen]
 
 

@@ -6,6 +6,8 @@ from typing import NamedTuple
 from dibs.api import Role, names
 from dibs.api.reservation_queue import Evict
 from dibs.model import Cache, Pod, Reservation, ReservationSet, queues
+from dibs.model.classes import Budget
+from dibs.model.workloads import Workload
 from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.fit import booked_devices, victims
 from dibs.scheduling.reservation import asks
@@ -47,6 +49,21 @@ class Rule(NamedTuple):
         return (
             pod.priority <= self.highest_latecomer and self._came_later(pod) and is_replaced(self.cache, pod)
         )
+
+    def job_retries(self, pods: Iterable[Pod]) -> list[victims.Allowance]:
+        """How many pods may go of those Jobs that would fail if all went. evict: Any has no such bound."""
+        cache = self.cache
+
+        def spending(pod: Pod) -> Workload | None:
+            return None if pod.safe_to_evict or _asked_for_a_window(pod) else _job_of(cache, pod)
+
+        def of_job(job: Workload) -> Callable[[Pod], bool]:
+            return lambda pod: spending(pod) is job
+
+        jobs = set(map(spending, pods)) if self.highest_latecomer is not None else set()
+        return [
+            victims.Allowance(of_job(job), job.spare_evictions) for job in jobs if job and job.spare_evictions
+        ]
 
     def is_own(self, pod: Pod) -> bool:
         return self.window_of is not None and booked_devices.is_meant_for(self.cache, self.window_of, pod)
@@ -115,9 +132,17 @@ def is_replaced(cache: Cache, pod: Pod) -> bool:
     controller = next((reference for reference in pod.controllers if reference.controller), None)
     if controller is None or pod.safe_to_evict is not None:
         return bool(controller and pod.safe_to_evict)
-    job = cache.jobs.get(f"{pod.namespace}/{controller.name}") if controller.kind == "Job" else None
     is_built_in = controller.kind in REPLACING and controller.api_version in ("v1", "apps/v1", "batch/v1")
-    return is_built_in and (job is None or job.replaces_evicted)
+    return is_built_in and ((job := _job_of(cache, pod)) is None or job.spare_evictions != 0)
+
+
+def _job_of(cache: Cache, pod: Pod) -> Workload | None:
+    controller = next((reference for reference in pod.controllers if reference.controller), None)
+    return (
+        cache.jobs.get(f"{pod.namespace}/{controller.name}")
+        if controller and controller.kind == "Job"
+        else None
+    )
 
 
 def _asked_for_a_window(pod: Pod) -> bool:
@@ -163,11 +188,17 @@ def _in_live_reservation(cache: Cache, pod: Pod) -> bool:
 
 
 def choose(
-    cache: Cache, evictable: list[Pod], fits: Callable[[list[Pod]], bool], going: Sequence[Pod] = ()
+    cache: Cache,
+    evictable: list[Pod],
+    fits: Callable[[list[Pod]], bool],
+    going: Sequence[Pod] = (),
+    allowances: Iterable[victims.Allowance] = (),
 ) -> list[Pod] | None:
     """The fewest victims on one node. `going` are those on other nodes, which share their budgets."""
-    budgets = [
-        budget._replace(allowed=max(budget.allowed - sum(map(budget.covers, going)), 0))
-        for budget in cache.budgets.near(evictable)
-    ]
-    return victims.choose(evictable, victims.ANY_PRIORITY, fits, budgets)
+
+    def left(bound: Budget | victims.Allowance) -> int:
+        return max(bound.allowed - sum(map(bound.covers, going)), 0)
+
+    budgets = [budget._replace(allowed=left(budget)) for budget in cache.budgets.near(evictable)]
+    allowances = [allowance._replace(allowed=left(allowance)) for allowance in allowances]
+    return victims.choose(evictable, victims.ANY_PRIORITY, fits, budgets, allowances)

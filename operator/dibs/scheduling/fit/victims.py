@@ -1,6 +1,7 @@
 """Which pods must go so that something more important fits."""
 
 from collections.abc import Callable, Collection, Iterable
+from typing import NamedTuple
 
 from dibs.api import names
 from dibs.model import Cache, Pod
@@ -9,13 +10,24 @@ from dibs.model.classes import Budget
 ANY_PRIORITY = 2**31
 
 
+class Allowance(NamedTuple):
+    """How many of some pods may go. Unlike with budgets, a pod may be under several."""
+
+    covers: Callable[[Pod], bool]
+    allowed: int
+
+
 def shielded(pod: Pod) -> bool:
     labels = pod.labels
     return labels.get(names.DISABLE_PREEMPTIBLE) == "true" or labels.get(names.QUOTA_PREEMPTIBLE) == "false"
 
 
 def choose(
-    pods: Collection[Pod], priority: int, fits: Callable[[list[Pod]], bool], budgets: Collection[Budget] = ()
+    pods: Collection[Pod],
+    priority: int,
+    fits: Callable[[list[Pod]], bool],
+    budgets: Collection[Budget] = (),
+    allowances: Collection[Allowance] = (),
 ) -> list[Pod] | None:
     """The victims among `pods`, or None if there is no way. `fits` tells whether these may all stay.
 
@@ -38,14 +50,15 @@ def choose(
         return pod.priority, not pod.leave_by, -size, -(pod.bound_at or pod.created), pod.uid
 
     eligible.sort(key=dispensable)
-    needed = _beyond(budgets, eligible)
+    bounds: list[Budget | Allowance] = [*budgets, *allowances]
+    needed = beyond(bounds, eligible)
     victims: list[Pod] = []
     for pod in sorted(eligible, key=lambda pod: (pod.uid in needed, dispensable(pod)), reverse=True):
         (staying if fits([*staying, pod]) else victims).append(pod)
-    return None if _beyond(budgets, victims) else sorted(victims, key=dispensable)
+    return None if beyond(bounds, victims) else sorted(victims, key=dispensable)
 
 
-def _beyond(budgets: Iterable[Budget], pods: list[Pod]) -> set[str]:
+def beyond(budgets: Iterable[Budget | Allowance], pods: list[Pod]) -> set[str]:
     """The pods whose eviction, in this order, would break a budget."""
     return {pod.uid for budget in budgets for pod in [*filter(budget.covers, pods)][budget.allowed :]}
 
