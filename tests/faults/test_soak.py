@@ -129,7 +129,7 @@ def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, r
         expect.priority(value)
     if devices.shared_out in WEIGHTS:
         Gpus(expect)
-    kube.create(queue("everyone", namespaces=["default"]))
+    kube.create(queue("everyone", namespaces=["default"], evict="Later"))
     replicas.leader()
     proxy.always(unlucky, lambda _: fault(409, 429, 500, 503))
     proxy.after(unlucky, lambda _: fault(DROP), times=math.inf)

@@ -52,6 +52,8 @@ class Evictions:
         if victim.past_window:
             return None
         if bridges := [pod for pod in self._on_node[node.name].values() if self._clears(pod)]:
+            if not (victim.has_notice or any(bridge.clears for bridge in bridges)):
+                return f"{victim.name} was evicted for a window without notice"
             return self._for_room(victim, node, staying, bridges)
         if victim.unprotected and (stronger := self._preemptors(victim, node)):
             return self._for_room(victim, node, staying, stronger)

@@ -1,10 +1,9 @@
-"""The soak's stories of bookings. The queue of their namespace has no limit."""
+"""The soak's stories of bookings. The queue of their namespace has no limit, and `evict: Later`."""
 
 import time
 
 from dibs.model.custom_resource import instant
-from tests.builders import booking, task
-from tests.faults.soak.lifetimes import fill, survivors
+from tests.builders import booking, pod, task, workload
 from tests.harness.booking_teams import soon
 from tests.harness.expect import condition
 
@@ -23,20 +22,37 @@ def _answered(team, name, reason):
     team.wait(said, f"{name} has the answer {reason}")
 
 
-def one_after_another(team, name):
-    """The first evicts what it must. When it is cut short, the second is confirmed and takes over."""
-    fillers, start = fill(team), soon(3)
-    _answered(team, _book(team, name, 1, start, lead=3), "Confirmed")
-    team.summon_stranger()
-    first = team.arrive(name, 4)
-    assert len(left := survivors(team, fillers)) == 2, team.report(f"two of {fillers} stay, not {left}")
+def _fill_later(team):
+    """A Deployment that wants all of the home node, and whose pods are bound in a later second than now."""
+    later, name = soon(1), team.name()
+    team.wait(lambda: time.time() >= later, "a new second has begun")
+    filler = pod(name, {"cpu": 2}, labels={"app": name}, terminationGracePeriodSeconds=1, **team.at_home)
+    return team.create(workload("Deployment", name, filler, 4))
 
-    end = soon(3)
+
+def _running(team, deployment):
+    pods = (fact for fact in team.pods() if fact.name.startswith(f"{deployment}-"))
+    return {fact.name for fact in pods if fact.running and not fact.leaving}
+
+
+def one_after_another(team, name):
+    """The first evicts what came later. When it is cut short, the second waits for what was there first."""
+    team.vacate()
+    start = soon(10)
+    _answered(team, _book(team, name, 1, start, lead=3), "Confirmed")
+    fillers = _fill_later(team)
+    first = team.arrive(name, 4)
+    left = team.wait(lambda: len(pods := _running(team, fillers)) == 2 and pods, f"two of {fillers} run")
+
+    end = max(soon(3), start + 1)
     _answered(team, second := _book(team, team.name(), 2, end, lead=0), "NoRoom")
     team.kube.patch("Booking", name, {"spec": {"schedule": {"duration": f"{end - start}s"}}})
-    _answered(team, second, "Confirmed")
+    _answered(team, second, "Tentative")
     team.gone(first)
     assert time.time() >= end, team.report(f"{first} stays until {end}")
+    assert left <= _running(team, fillers), team.report(f"{left} were there first, and stay")
+    team.delete(fillers, "Deployment")
+    _answered(team, second, "Confirmed")
     for _ in range(2):
         team.arrive(second, 4)
 
