@@ -88,9 +88,9 @@ def may_close(
 ) -> bool:
     """Whether the room is confirmed to its set there, or at least to nobody else."""
     member = info.reservation
-    if cache.calendar.keeps_rest(
-        member.set
-    ):  # It has nowhere else to go, so it waits for the node to recover.
+    # A member with nowhere else to go waits for its node to recover, unless it needs DRA devices.
+    by_dra = member.template.pending.resource_claims or node.serves_by_dra(info.amount)
+    if cache.calendar.keeps_rest(member.set) and not by_dra:
         node = node.recovered
         downtimes = (
             downtime.within_life(cache, member, down, now) for down in cache.maintenance.on_node(node)

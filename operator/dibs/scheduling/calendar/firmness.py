@@ -213,10 +213,10 @@ class _Search:
                 nodes=sorted(name for name, clearing in clearings.items() if clearing.blockers),
                 until=end if end < LATEST else None,
                 first_firm=self._first_firm(),
-                is_stuck=self._is_stuck(nodes, clearings),
+                is_stuck=self._is_stuck(nodes, clearings) or any(self._taking_its_limit()),
             )
         for queue, pods in self._taking_its_limit():
-            return Waiting(pods=blockers.named(pods, namespace), count=len(pods), queue=queue)
+            return Waiting(pods=blockers.named(pods, namespace), count=len(pods), queue=queue, is_stuck=True)
         return Waiting() if self._crowd.rule.highest is None else None
 
     def _is_stuck(self, nodes: Nodes, clearings: Clearings) -> bool:
