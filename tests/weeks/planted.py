@@ -20,7 +20,7 @@ async def _unvetted(_, yes, now):
     return yes
 
 
-def _all_victims(cache, evictable, fits, going=()):
+def _all_victims(cache, evictable, fits, *_):
     return evictable if fits([]) else None
 
 

@@ -10,10 +10,15 @@ import pytest
 from tests.weeks.playing import play, players
 from tests.weeks.week import Week
 
-QUICK_SEEDS = range(1, 6)
-# The last three have found faults: a notice that flapped, a member that stayed behind its plan, and a closed
-# node that was given up for room which a waiting pod then took.
-QUICK_HOURS = [*product(range(3), ("Never", "Later", "Any")), (88, "Any"), (96, "Any"), (190, "Later")]
+QUICK_SEEDS = [1, 2, 3, 5, 8]
+# Each of these has found a fault.
+TELLING_HOURS = [
+    (88, "Any"),  # notices that flapped under one budget
+    (96, "Any"),  # a member that stayed on a node after its plan had moved
+    (190, "Later"),  # a closed node that was given up for room which a waiting pod then took
+    (730, "Later"),  # a bridge that came and went without end on a dead node with DRA devices
+]
+QUICK_HOURS = [*product(range(3), ("Never", "Later", "Any")), *TELLING_HOURS]
 
 
 @pytest.fixture(scope="module")
