@@ -7,7 +7,7 @@ when nothing but pods has changed. Of a recurring schedule it concerns the prese
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import islice
+from itertools import accumulate, islice
 from typing import NamedTuple
 
 from dibs.api.booking import Confirmation, Nodes, Waiting, nodes_at
@@ -22,6 +22,7 @@ from dibs.scheduling.calendar import back_to_back, confirm, first_free, new_node
 from dibs.scheduling.calendar.actions import CalendarAction, Confirm
 from dibs.scheduling.calendar.fit import Fit, Short
 from dibs.scheduling.calendar.limits import Limits
+from dibs.scheduling.calendar.sites import Sites
 from dibs.scheduling.capacity import excesses, tenants, until
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.capacity.tenants import Tenant
@@ -186,12 +187,25 @@ class _Search:
         withheld = new_nodes.withheld_from(cache, self._rsvset, spans, now)
         for pods in (free, firm, None) if is_tentative else (free, firm):
             fit = Fit(cache, self._unspent, self._view, now, withheld, pods=pods)
+            if pods and not self._may_fit(fit, evicting=pods is firm):
+                continue
             placed = fit.place(spans, fixed, wish, None if pods is free else partial(self._cost, fit))
             if not isinstance(placed, Short):
                 yield placed, ()
             elif pods is firm and may_move_others and is_tentative and not self._entry.times.recurs:
                 made = replan.make_room(cache, self._unspent, spans, now, withheld=withheld, pods=firm)
                 yield from [(made.plan[0][1], made.before)] if isinstance(made, replan.Made) else ()
+
+    def _may_fit(self, fit: Fit, evicting: bool) -> bool:
+        """Whether pods with no end leave room enough, with nothing booked. That spares most searches."""
+
+        def has_room(sites: Sites) -> bool:
+            slots = (
+                sites.throughout(s, self._crowd.for_ever(s.name, evicting)) for s in sites.by_name.values()
+            )
+            return any(total >= sites.task.replicas for total in accumulate(slots))
+
+        return all(map(has_room, fit.tasks))
 
     def _firm_uses(self, name: str) -> list[Use]:
         """It counts on no evictions beside another window, which may have no right to them."""
@@ -235,6 +249,8 @@ class _Search:
             return None
         withheld = new_nodes.withheld_from(cache, rsvset, [self.span], self._now)
         fit = Fit(cache, rsvset, self._view, self._now, withheld, pods=self._crowd.uses_for_later_starts)
+        if not self._may_fit(fit, evicting=True):
+            return None
         limits = Limits(cache, rsvset, confirm.total(cache, rsvset), self._view)
         return first_free.find(cache, times.schedule, limits, fit, self._now) or None
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST
+from dibs.model.pods import shared
 from dibs.scheduling.capacity import room, successors, until
 
 # A window is on time if the last pod in its way is told to be gone no later than this after its start.
@@ -50,7 +51,7 @@ class Census:
     def lasting(self) -> list[Use]:
         """What the ordinary pods take."""
         total = amounts.total(room.taken_by(self._cache, pod) for pod in self.ordinary)
-        return [Use(0, LATEST, total, "")] if total else []
+        return [Use(0, LATEST, shared(total), "")] if total else []
 
     @cached_property
     def last_bound(self) -> float:

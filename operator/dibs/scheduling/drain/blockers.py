@@ -110,6 +110,11 @@ class Crowd:
         going = self._within_budgets(filter(self.leaves_in_time, here)) if evicting else set()
         return [*lasting, *(tenant.use for tenant in here if tenant.pod.uid not in going)]
 
+    def for_ever(self, node: str, evicting: bool) -> list[Use]:
+        """A part of `uses` that is quick to tell, and that is the same for any later start."""
+        census = self._censuses[node]
+        return census.lasting if not evicting or self.rule.spares_all_bound_by(census.last_bound) else []
+
     def uses_for_later_starts(self, node: str) -> list[Use]:
         """The same for any later start: a use overlaps the lead time of each window that its pod blocks."""
         if (census := self._censuses.get(node)) is None or not census.pods:
