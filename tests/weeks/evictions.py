@@ -21,6 +21,7 @@ KEEP_OFF = {"cluster-autoscaler.kubernetes.io/safe-to-evict": "false", "karpente
 MARGIN, ROUNDING = 2, 1
 # Notice comes within so long of its cause.
 PROMPT = 10
+SHORTEST_WINDOW = 300
 
 
 class Evictions:
@@ -198,9 +199,7 @@ class Evictions:
             other
             for other in self._on(node)
             if not (_is_bridge(other) or holder_of(other) in uids)
-            and (
-                other is pod or not (_is_leaving(other) or min(_leave_by(other), _known_end(other)) <= start)
-            )
+            and (other is pod or not _makes_way(other, start))
         ]
         wanted = sum(map(self._needs, members), Counter())
         return (sum(map(self._takes, staying), wanted) - self._capacity(node)) & wanted & self._takes(pod)
@@ -256,6 +255,13 @@ def _with_devices_summed(needs):
 
 def _is_bridge(pod):
     return labels_of(pod).get("dibs.dev/role") == "bridge"
+
+
+def _makes_way(pod, start):
+    """Whether the pod is gone by the start, or terminates and is gone soon after."""
+    if _is_leaving(pod):
+        return moment(pod["metadata"]["deletionTimestamp"]) <= start + SHORTEST_WINDOW
+    return min(_leave_by(pod), _known_end(pod)) <= start
 
 
 def _is_leaving(pod):

@@ -16,7 +16,9 @@ TELLING_HOURS = [
     (88, "Any"),  # notices that flapped under one budget
     (96, "Any"),  # a member that stayed on a node after its plan had moved
     (190, "Later"),  # a closed node that was given up for room which a waiting pod then took
+    (440, "Later"),  # a tentative window that closed a node ahead of a firm one
     (730, "Later"),  # a bridge that came and went without end on a dead node with DRA devices
+    (1068, "Later"),  # a notice that led to nothing, beside pods that terminated for the whole window
 ]
 QUICK_HOURS = [*product(range(3), ("Never", "Later", "Any")), *TELLING_HOURS]
 

@@ -180,7 +180,8 @@ def _victims(
     # A pod with notice may have to go in the place of one that terminates too late.
     slow = [pod for pod in here if pod.deleting and pod.uid in ends]
     in_time = choose(staying + slow) if slow and window and ctx.now < window.start else None
-    return choose(staying) if in_time is None else in_time
+    outlasting = [pod for pod in slow if window and ends[pod.uid] >= window.end]
+    return choose(staying + outlasting) if in_time is None else in_time
 
 
 def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:

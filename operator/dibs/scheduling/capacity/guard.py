@@ -34,21 +34,32 @@ def unfit_reason(
     if clash := _first_clash(cache, reservation, node, span, held, {}):
         return _reason(BOOKED, clash)
     return _reason(
-        "booked as far as its pods leave room", _clash_beside_pods(cache, reservation, node, span, held)
+        "booked as far as its pods leave room", _clash_beside_pods(cache, reservation, node, span, own)
     )
 
 
 def _clash_beside_pods(
-    cache: Cache, reservation: Reservation, node: Node, span: Span, held: list[Use]
+    cache: Cache, reservation: Reservation, node: Node, span: Span, own: Container[str]
 ) -> tuple[float, str] | None:
     """From when a firm window that holds nothing here yet needs the room that the node's pods leave."""
     key, rsvset = reservation.set or reservation.uid, cache.sets.get(reservation.set)
     waits_here = rsvset and rsvset.waiting and node.name in rsvset.waiting.nodes
-    is_planned = cache.calendar.stands(key) and node.name in cache.calendar.entries[key].on_nodes
-    if reservation.node == node.name or (is_planned and not waits_here):
+    entries = cache.calendar.entries
+    is_planned = cache.calendar.stands(key) and node.name in entries[key].on_nodes
+    has_room = reservation.node == node.name and cache.info(reservation.uid).has_room
+    if has_room or (is_planned and not waits_here):
         return None
+    held = [use for holder, use in room.kept(cache, node) if holder is None or holder.uid not in own]
     view, holding = room.Room(cache, key, lambda e: not (e.lost or e.tentative)), {use.key for use in held}
-    if not (firm := [use for use in view.booked(node.name, *span) if use.key not in holding]):
+    # Such a window can do without its room in its lead time.
+    booked = (use for use in view.booked(node.name, *span) if use.key not in holding)
+    windows = ((use, entries[use.key].times.window(use.start)) for use in booked)
+    firm = [
+        use._replace(start=max(use.start, window.start))
+        for use, window in windows
+        if window and window.start < min(use.end, span[1])
+    ]
+    if not firm:
         return None
     pods = tenants.among(cache, node.name, tenants.censuses(cache)[node.name].pods, span[0])
     others = [*held, *(tenant.use for tenant in pods)]

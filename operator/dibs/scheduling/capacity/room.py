@@ -76,6 +76,11 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
             yield None, Use(0, until.of_owner(cache, pod), amounts.load([pod]), pod.membership.set)
 
 
+def kept(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
+    """As `held`, but without the reservations that only ask for room or close the node."""
+    return (pair for pair in held(cache, node) if pair[0] is None or cache.info(pair[0].uid).has_room)
+
+
 class Room:
     """The calendar as the set `own` sees it, while the cache stays as it is. Only entries that `count` do."""
 

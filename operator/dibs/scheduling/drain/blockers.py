@@ -210,11 +210,9 @@ class Crowd:
 
 def taken(cache: Cache, view: Room, node: str, span: Span) -> list[Use]:
     """What `view` counts as booked on the node, and what else has room there and does not only ask for it."""
-    held = room.held(cache, cache.nodes[node])
     kept = [
         use._replace(end=tenants.gives_way_at(cache, holder, node)) if holder else use
-        for holder, use in held
-        if holder is None or cache.info(holder.uid).has_room
+        for holder, use in room.kept(cache, cache.nodes[node])
     ]
     return view.booked(node, *span) + view.beyond_booked(node, kept, span[0])
 

@@ -55,7 +55,11 @@ def _wanted(cache: Cache, node: str, now: float) -> Iterator[Notice]:
     """
     going, earlier, windows = list[Pod](), set[int](), _windows(cache, node, now)
     unmoved = [window for window, rsvset, _ in windows if node in cache.calendar.crowded.get(rsvset.uid, ())]
+    firm = [window for window, rsvset, _ in windows if not rsvset.waiting and not rsvset.keeps_rest]
     for window, rsvset, needs in windows:
+        waits_here = rsvset.waiting and node in rsvset.waiting.nodes
+        if waits_here and any(other.start < window.end and window.start < other.end for other in firm):
+            continue  # `guard` keeps it off the node until the firm one has its room.
         entry = cache.calendar.entries[rsvset.uid]
         earlier.add(id(entry))
         if (rsvset.waiting and rsvset.waiting.is_stuck) or blockers.is_held(cache, rsvset.uid, node, needs):
