@@ -150,7 +150,9 @@ class Evictions:
         if SHIELDS.items() & labels_of(pod).items():
             return "it is shielded"
         if is_beside and rules.selects(booking["spec"]["owners"][0]["labelSelector"], labels_of(pod)):
-            return "it is among the owners"
+            is_replaced = pod["metadata"].get("ownerReferences") and not allocation_of(pod)
+            if not is_replaced or self._was_there_first(pod, booking):
+                return "it is among the owners"
         if "end" in allocation_of(pod) and not self._overstays(pod):
             return "its own window lasts"
         if evict == "Any" or self._overstays_what_it_asked_for(pod):

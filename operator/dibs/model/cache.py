@@ -261,8 +261,15 @@ class Cache:
     def _note_restore(self, _: object, new: Booking | ReservationSet | None) -> None:
         self.calendar.restored_at = max(self.calendar.restored_at, new.place.restored_at if new else 0)
 
+    def nodes_of_job(self, job: workloads.Workload) -> set[str]:
+        here = self.placed.in_namespace[job.namespace].values()
+        return {pod.node for pod in here if workloads.job_of(self.jobs, pod) is job}
+
     def _workload_changed(self, old: workloads.Workload | None, new: workloads.Workload | None) -> None:
         """A pod can be seen before the Job or StatefulSet that made it."""
+        if new and new.deadline != (old.deadline if old else 0):
+            for node in self.nodes_of_job(new):
+                self.scans.touch(node)
         if new and new.controller and not old:
             its_pods = Rule((new.namespace,), "", "", "", Reference("", "", new.name, "", None), None)
             for pod in list(self.matcher.waiting_for(its_pods)):

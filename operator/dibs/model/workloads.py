@@ -42,10 +42,12 @@ class Workload(NamedTuple):
     controller: Reference | None
     finished: bool
     spare_evictions: int | None = None  # how many evictions a Job survives, if fewer than it runs pods
+    deadline: float = 0  # when a Job's activeDeadlineSeconds are over
 
     @classmethod
     def parse(cls, raw: Json) -> "Workload":
-        meta = raw["metadata"]
+        meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
+        started = 0 if spec.get("suspend") else pods.timestamp(status.get("startTime"))
         above = (pods.reference(each) for each in meta.get("ownerReferences") or () if each.get("controller"))
         return cls(
             int(meta["resourceVersion"]),
@@ -53,8 +55,14 @@ class Workload(NamedTuple):
             meta["name"],
             next(above, None),
             has_finished(raw),
-            _spare_evictions(raw.get("spec") or {}, raw.get("status") or {}),
+            _spare_evictions(spec, status),
+            started + seconds if started and (seconds := spec.get("activeDeadlineSeconds")) else 0,
         )
+
+
+def job_of(jobs: Mapping[str, Workload], pod: Pod) -> Workload | None:
+    controller = next((reference for reference in pod.controllers if reference.controller), None)
+    return jobs.get(f"{pod.namespace}/{controller.name}") if controller and controller.kind == "Job" else None
 
 
 def _spare_evictions(spec: Json, status: Json) -> int | None:

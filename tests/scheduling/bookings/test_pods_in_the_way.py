@@ -181,7 +181,7 @@ def test_a_pod_that_ends_before_the_window_runs_to_its_end():
         {"labels": {names.DISABLE_PREEMPTIBLE: "true"}},
         {"labels": GUARDED},
         {"controller": "Job"},
-        {"namespace": "a"},
+        {"namespace": "a", "controller": None},
     ],
     ids=str,
 )
@@ -194,6 +194,24 @@ def test_a_later_pod_that_may_not_be_evicted_makes_it_tentative_at_once(fields):
     assert ("later" in teams.says("x", "Blocked")) == ("namespace" in fields)
     teams.reach(2)
     assert not teams.leaving()
+
+
+def test_a_later_pod_of_its_own_team_makes_way_for_a_replacement_that_joins():
+    teams = booked()
+    run(teams, "early", namespace="a")
+    assert teams.answer("x") == YES and notices(teams) == {"early": 32}
+
+
+def test_the_deadline_of_a_job_is_that_of_its_pods():
+    teams = booked()
+    spec = {"backoffLimit": 0, "activeDeadlineSeconds": HOUR}
+    teams.add(thing("Job", "short", {"namespace": "batch", "uid": "its"}, spec=spec))
+    run(teams, "short", controller="Job")
+    assert teams.answer("x") == TENTATIVE
+    teams.patch("its", status={"startTime": at(0)})
+    assert teams.answer("x") == YES
+    teams.patch("its", spec={"activeDeadlineSeconds": 3 * HOUR - 30})
+    assert teams.answer("x") == TENTATIVE and teams.first_free("x") == 3
 
 
 def test_max_priority_lets_it_evict_above_priority_0():

@@ -8,6 +8,7 @@ from dibs.model import Cache, Pod, Reservation
 from dibs.model.bookings.calendar import Entry
 from dibs.model.classes import Budget
 from dibs.model.store import latest
+from dibs.model.workloads import Workload
 
 
 @dataclass
@@ -21,6 +22,7 @@ class NoticeTriggers:
     def listen(self) -> None:
         self.cache.pods.listeners.append(self._pod_changed)
         self.cache.budgets.listeners.append(self._budget_changed)
+        self.cache.jobs.listeners.append(self._job_changed)
         self.cache.reservations.listeners.append(self._reservation_changed)
         self.cache.calendar.listeners.append(self._entry_changed)
 
@@ -40,6 +42,12 @@ class NoticeTriggers:
     def _budget_changed(self, old: Budget | None, new: Budget | None) -> None:
         if (old and (old.selector, old.allowed)) != (new and (new.selector, new.allowed)):
             self.calendar.note_crowd()
+
+    def _job_changed(self, old: Workload | None, new: Workload | None) -> None:
+        before = (old.deadline, old.spare_evictions) if old else (0, None)
+        if new and (new.deadline, new.spare_evictions) != before:
+            for node in self.cache.nodes_of_job(new):
+                self.calendar.note_crowd(node)
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         if old and old.node and (old.live, old.deadline) != (new and (new.live, new.deadline)):

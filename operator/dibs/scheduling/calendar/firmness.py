@@ -241,7 +241,8 @@ class _Search:
     def _known_end(self, tenant: Tenant) -> float:
         pod = tenant.pod
         evicted = pod.leave_by + pod.grace if pod.leave_by > self._now else LATEST
-        return min(pod.ends_at if pod.ends_at > self._now else LATEST, evicted)
+        end = tenants.known_end(self._cache, pod)
+        return min(end if end > self._now else LATEST, evicted)
 
     def _first_firm(self) -> float | None:
         cache, rsvset, times = self._cache, self._rsvset, self._entry.times

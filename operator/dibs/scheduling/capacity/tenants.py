@@ -8,6 +8,7 @@ from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.bookings.occupancy import Use
 from dibs.model.custom_resource import LATEST
 from dibs.model.pods import shared
+from dibs.model.workloads import job_of
 from dibs.scheduling.capacity import room, successors, until
 
 # A window is on time if the last pod in its way is told to be gone no later than this after its start.
@@ -41,11 +42,11 @@ class Census:
 
     @cached_property
     def ordinary(self) -> list[Pod]:
-        return [pod for pod in self.pods if not (pod.holder or pod.ends_at)]
+        return [pod for pod in self.pods if not (pod.holder or known_end(self._cache, pod))]
 
     @cached_property
     def special(self) -> list[Pod]:
-        return [pod for pod in self.pods if pod.holder or pod.ends_at]
+        return [pod for pod in self.pods if pod.holder or known_end(self._cache, pod)]
 
     @cached_property
     def lasting(self) -> list[Use]:
@@ -70,7 +71,7 @@ def among(cache: Cache, node: str, pods: Iterable[Pod], now: float) -> list[Tena
         coming = {pod.uid: seat.rsvset for seat in successors.seats(cache, node, now) for pod in seat.coming}
     tenants = []
     for pod in pods:
-        (begin, reserved_until), end = _reserved(cache, pod), _own_end(pod, now)
+        (begin, reserved_until), end = _reserved(cache, pod), _own_end(cache, pod, now)
         if successor := coming.get(pod.uid):
             begin = reserved_until = until.of_set(successor, begin)
         elif _is_evicted_at_its_end(cache, pod):
@@ -96,10 +97,17 @@ def _reserved(cache: Cache, pod: Pod) -> tuple[float, float]:
     return end, end
 
 
-def _own_end(pod: Pod, now: float) -> float:
-    if not pod.ends_at or now > pod.ends_at + STUCK_SECONDS:
+def known_end(cache: Cache, pod: Pod) -> float:
+    """When the pod will have gone by its deletion, its own deadline or its Job's. 0 if that is unknown."""
+    job = None if pod.deleting else job_of(cache.jobs, pod)
+    end = min(pod.ends_at or LATEST, job.deadline + pod.grace if job and job.deadline else LATEST)
+    return end if end < LATEST else 0
+
+
+def _own_end(cache: Cache, pod: Pod, now: float) -> float:
+    if not (end := known_end(cache, pod)) or now > end + STUCK_SECONDS:
         return LATEST
-    return max(pod.ends_at, now) - LATE_SECONDS * pod.deleting
+    return max(end, now) - LATE_SECONDS * pod.deleting
 
 
 def _is_evicted_at_its_end(cache: Cache, pod: Pod) -> bool:

@@ -7,7 +7,7 @@ from dibs.api import Role, names
 from dibs.api.reservation_queue import Evict
 from dibs.model import Cache, Pod, Reservation, ReservationSet, queues
 from dibs.model.classes import Budget
-from dibs.model.workloads import Workload
+from dibs.model.workloads import Workload, job_of
 from dibs.scheduling.capacity import successors, until
 from dibs.scheduling.fit import booked_devices, victims
 from dibs.scheduling.reservation import asks
@@ -37,8 +37,10 @@ class Rule(NamedTuple):
         """The same, for the time after its reservation or window."""
         if self.highest is None or pod.priority > self.highest or pod.permanent or is_protected(pod):
             return False
-        # The calendar has counted every hold, and a pod that could be an owner is not in its own team's way.
-        if self.window_of and (pod.role or self.is_own(pod)):
+        if self.window_of and pod.role:  # The calendar has counted every hold.
+            return False
+        # A pod that could be an owner goes only if it has come too early to join, and its replacement will.
+        if self.is_own(pod) and (pod.holder or not (self._came_later(pod) and is_replaced(self.cache, pod))):
             return False
         return self.covers_kind(pod)
 
@@ -55,7 +57,7 @@ class Rule(NamedTuple):
         cache = self.cache
 
         def spending(pod: Pod) -> Workload | None:
-            return None if pod.safe_to_evict or _asked_for_a_window(pod) else _job_of(cache, pod)
+            return None if pod.safe_to_evict or _asked_for_a_window(pod) else job_of(cache.jobs, pod)
 
         def of_job(job: Workload) -> Callable[[Pod], bool]:
             return lambda pod: spending(pod) is job
@@ -133,16 +135,7 @@ def is_replaced(cache: Cache, pod: Pod) -> bool:
     if controller is None or pod.safe_to_evict is not None:
         return bool(controller and pod.safe_to_evict)
     is_built_in = controller.kind in REPLACING and controller.api_version in ("v1", "apps/v1", "batch/v1")
-    return is_built_in and ((job := _job_of(cache, pod)) is None or job.spare_evictions != 0)
-
-
-def _job_of(cache: Cache, pod: Pod) -> Workload | None:
-    controller = next((reference for reference in pod.controllers if reference.controller), None)
-    return (
-        cache.jobs.get(f"{pod.namespace}/{controller.name}")
-        if controller and controller.kind == "Job"
-        else None
-    )
+    return is_built_in and ((job := job_of(cache.jobs, pod)) is None or job.spare_evictions != 0)
 
 
 def _asked_for_a_window(pod: Pod) -> bool:
