@@ -14,6 +14,7 @@ from dibs.control.bookings.dry_run import DryRuns
 from dibs.control.bookings.line import Line
 from dibs.control.bookings.lookout import Lookout
 from dibs.control.bookings.retries import Retries
+from dibs.control.bookings.withdrawals import Withdrawals
 from dibs.control.bookings.writer import ConfirmationWriter
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.workqueue import WorkQueue
@@ -54,6 +55,7 @@ class CalendarController:
         synced: asyncio.Event,
         queues: QueueController,
         dry_runs: DryRuns,
+        withdrawals: Withdrawals,
         answered: Callable[[str], None],
         crowded: Callable[[str], None],
         clock: Callable[[], float] = time.time,
@@ -64,7 +66,7 @@ class CalendarController:
         self._cache, self._synced, self._queues = cache, synced, queues
         self._dry_runs, self._answered, self.clock = dry_runs, answered, clock
         self._lookout, self._retries, self._crowded = Lookout(cache), Retries(cache), crowded
-        self._leading = False
+        self._withdrawals, self._leading = withdrawals, False
         self._lines = {work: Line() for work in Work}
         self._repeat: tuple[Work, str] | None = None  # the turn whose write has failed
         self._came: dict[str, tuple[float, int]] = {}  # by request: its place in the line
@@ -199,6 +201,8 @@ class CalendarController:
 
     async def step(self) -> Work | None:
         """Decide on the first in line. If a write fails, that one stays first, as the write may yet land."""
+        if self._lines[Work.REQUEST]:
+            await self._withdrawals.finish()
         cache, now = self._cache, self.clock()
         self._look_again(now)
         turn, self._repeat = self._repeat or self._next_turn(), None

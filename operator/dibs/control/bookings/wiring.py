@@ -12,6 +12,7 @@ from dibs.control.bookings.notice_triggers import NoticeTriggers
 from dibs.control.bookings.notices import NoticeController
 from dibs.control.bookings.places import PlaceController
 from dibs.control.bookings.triggers import Triggers
+from dibs.control.bookings.withdrawals import Withdrawals
 from dibs.control.controllers.reservation_set import SetController
 from dibs.control.workqueue import URGENT, WorkQueue
 from dibs.control.writers.binder import Binder
@@ -39,13 +40,14 @@ class Bookings:
 
         dry_runs = DryRuns(cache, placeholders)
         binder, notices = Binder(client, cache, events), work_queue("notices", 4)
-        self.calendar = CalendarController(
-            client, cache, synced, sets.queues, dry_runs, answered, notices.enqueue, clock
-        )
-        self.notices = NoticeController(cache, binder, events, synced, notices, clock)
         self.bookings = BookingController(
             client, cache, sets.statuses, events, synced, sets.retention, bookings, clock
         )
+        withdrawals = Withdrawals(self.bookings)
+        self.calendar = CalendarController(
+            client, cache, synced, sets.queues, dry_runs, withdrawals, answered, notices.enqueue, clock
+        )
+        self.notices = NoticeController(cache, binder, events, synced, notices, clock)
         self.endings = EndingController(
             cache,
             evictor,

@@ -34,7 +34,8 @@ def of_set(rsvset: ReservationSet, moment: float) -> float:
 def of_reservation(cache: Cache, reservation: Reservation) -> float:
     """When the reservation expires, or its set's window ends."""
     if (rsvset := cache.sets.get(reservation.set)) is None:
-        return reservation.deadline or LATEST
+        # A member of a deleted set only awaits the garbage collector, so its time is over.
+        return reservation.created if reservation.set else reservation.deadline or LATEST
     start = pods.timestamp(reservation.slot.window_start if reservation.slot else rsvset.window_start)
     return of_set(rsvset, start)
 
