@@ -201,12 +201,14 @@ def test_a_pod_that_waits_beside_an_open_booking_is_told_the_cause():
     cluster, seen = team(said(Confirmed="Confirmed", Assembled="Assembled"))
     refusal = {"type": "PodScheduled", "status": "False", "reason": "Unschedulable", "message": "No memory"}
     stuck = pod("p", {"cpu": 3}) | {"status": {"conditions": [refusal]}}
-    assert "Verdict:        It waits. It is an owner of booking b, but cannot be placed: No memory" in why(
-        cluster, seen, stuck
+    assert (
+        "Verdict:        It waits. It matches the owners of booking b, but cannot be placed: No memory"
+        in why(cluster, seen, stuck)
     )
     cluster.add(*(joined(name, f"{cluster.cache.bookings['b'].set_name}-t-0") for name in ("one", "two")))
     shown = why(cluster, seen, pod("third", {"cpu": 3}))
-    assert "is cpu 1 too little for the pod. Among the pods that use it: one, two" in shown
+    assert "too little of it is left: the pod needs cpu 1 more. Among the pods that use it: one, two" in shown
+    assert "--private" in shown
     assert "open to it" not in shown
 
 

@@ -42,7 +42,7 @@ FAULTS = {
     "places-forgotten": mock.patch.object(places, "IN_FORCE", "words that no policy has"),
     "notice-not-awaited": mock.patch.object(clearing, "_victims", _victims_without_notice),
     "first-pods-evicted": mock.patch.object(eviction.Rule, "_came_later", lambda *_: True),
-    "bare-pods-evicted": mock.patch.object(eviction, "is_replaced", lambda *_: True),
+    "bare-pods-evicted": mock.patch.object(eviction, "_unreplaced", lambda *_: ""),
     "least-notice-ignored": mock.patch.object(eviction.Rule, "notice", lambda *_: 0),
     "too-many-victims": mock.patch.object(eviction, "choose", _all_victims),
     "evicted-early": mock.patch.object(blockers, "MARGIN_SECONDS", 20),

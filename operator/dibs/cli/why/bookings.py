@@ -18,6 +18,7 @@ from dibs.scheduling.sets.member_summary import COUNTS
 
 EVENTS = 5
 NAMED_OWNERS = 3
+BOOK_PRIVATELY = "Any pod of the namespace may join it: `dibs book --private` admits only those with a label"
 OVERSTAYS = "It overstays its window, and counts against its queue until it leaves"
 
 
@@ -57,7 +58,7 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
         ),
         **pods,
         "risk": (blocked.status == "False" and blocked.message) or "",
-        **{key: status.get(key) for key in ("queue", "window", "firstFreeAt")},
+        **{key: status.get(key) for key in ("queue", "share", "window", "firstFreeAt")},
         "tasks": [_task(cache, task, counts.get(task.name, {})) for task in tasks],
         "owners": [
             {
@@ -130,8 +131,15 @@ def _taken(seen: Snapshot, booking: Booking, own: list[Task], pod: Pod) -> str:
     if all(short := [amounts.subtract(need, left) for need in needs]):
         users = ", ".join(sorted(owner.name for owner in owners)[:NAMED_OWNERS])
         rest = f". Among the pods that use it: {users}" if users else ""
-        return f"what is left of it is {amounts.describe(short[0])} too little for the pod{rest}"
+        advice = f". {BOOK_PRIVATELY}" if _has_let_in_others(own, owners, pod) else ""
+        return f"too little of it is left: the pod needs {amounts.describe(short[0])} more{rest}{advice}"
     return ""
+
+
+def _has_let_in_others(own: list[Task], owners: list[Pod], pod: Pod) -> bool:
+    """Whether the booking is open to its whole namespace, and a pod of another workload has joined it."""
+    is_open = not all(rule.narrows_namespace for task in own for rule in task.member.rules)
+    return is_open and any(not pod.controllers or owner.controllers != pod.controllers for owner in owners)
 
 
 def prospects(seen: Snapshot, pod: Pod, now: float) -> list[Json]:
@@ -179,7 +187,7 @@ def _if_created(rows: list[Json]) -> str:
     if (best := _best(rows)) is None:
         return "No booking of this namespace has it among its owners"
     if best["objection"]:
-        return "It is an owner of booking {booking}, but {objection}".format_map(best)
+        return "It matches the owners of booking {booking}, but {objection}".format_map(best)
     return f"Booking {best['booking']} is open to it"
 
 
@@ -188,7 +196,7 @@ def _waits(pod: Pod, rows: list[Json]) -> str:
         return "It waits, and no booking of this namespace has it among its owners"
     if best["objection"]:
         return f"It waits. {_if_created(rows)}"
-    owner = f"It is an owner of booking {best['booking']}"
+    owner = f"It matches the owners of booking {best['booking']}"
     if not (pod.pending and pod.pending.message):
         return f"It waits. {owner}, and its scheduler, {pod.scheduler}, has not answered yet"
     return f"It waits. {owner}, but cannot be placed: {pod.pending.message}"

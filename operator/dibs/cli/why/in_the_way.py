@@ -3,30 +3,38 @@
 from dibs.api import Json
 from dibs.model import Booking, Cache, Pod, ReservationSet, amounts, queues
 from dibs.model.bookings import calendar
-from dibs.model.custom_resource import instant
+from dibs.model.custom_resource import LATEST, instant
 from dibs.scheduling.admission import admit, overstayers
+from dibs.scheduling.capacity import tenants
 from dibs.scheduling.drain import blockers
 
 
-def of_set(cache: Cache, rsvset: ReservationSet) -> Json:
+def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
     """The first few pods that a tentative window waits for, and the number of all."""
     waiting = rsvset.confirmation.waiting if rsvset.confirmation and rsvset.live else None
     titles = set(waiting.pods if waiting else ())
     pods = [pod for pod in cache.pods.values() if pod.title in titles] if titles else []
-    return _listed(cache, pods, waiting.count if waiting else 0)
+    crowd = _crowd(cache, rsvset, now) if pods and waiting and not waiting.queue else None
+    return _listed(cache, pods, waiting.count if waiting else 0, now, crowd)
+
+
+def _crowd(cache: Cache, rsvset: ReservationSet, now: float) -> blockers.Crowd | None:
+    if (entry := cache.calendar.entries.get(rsvset.uid)) and (window := entry.next_window(now)):
+        return blockers.Crowd(cache, rsvset, window, entry.times.schedule.lead, now)
+    return None
 
 
 def of_booking(cache: Cache, booking: Booking, now: float) -> Json:
     """Those of its set, or else the pods that its status blames for taking a queue's limit."""
     rsvset = cache.sets.of_booking.get(booking.uid)
-    if rsvset and (listed := of_set(cache, rsvset))["podsInTheWay"]:
+    if rsvset and (listed := of_set(cache, rsvset, now))["podsInTheWay"]:
         return listed
     if not any(blockers.OTHERS in (said.message or "") for said in booking.status.conditions or ()):
-        return _listed(cache, [], 0)
+        return _listed(cache, [], 0, now)
     unplanned = queues.unplanned(admit.from_scratch(cache, now).admissions)
     line = queues.ancestors(cache.queues, booking.status.queue or "").queues
     uids = {uid for queue in line for uid in overstayers.in_queue(cache, queue.name, unplanned)}
-    return _listed(cache, [cache.pods[uid] for uid in uids], len(uids))
+    return _listed(cache, [cache.pods[uid] for uid in uids], len(uids), now)
 
 
 def named(message: str, listed: Json, namespace: str) -> str:
@@ -42,8 +50,9 @@ def windows_served(cache: Cache, pod: Pod) -> list[str]:
     timeline = cache.calendar.nodes.get(pod.node) if pod.leave_by else None
     uses = timeline.between(pod.leave_by, pod.leave_by + 1) if timeline else []
     wanted = cache.devices.with_claims([pod]).keys() - {"pods"}
-    keys = {use.key for use in uses if cache.calendar.stands(use.key) and not wanted.isdisjoint(use.amount)}
-    return sorted(_title(cache.sets[key]) for key in keys)
+    keys = {use.key for use in uses if not wanted.isdisjoint(use.amount)}
+    served = (key for key in keys if cache.calendar.stands(key) or cache.calendar.keeps_rest(key))
+    return sorted(_title(cache.sets[key]) for key in served)
 
 
 def _title(rsvset: ReservationSet) -> str:
@@ -51,13 +60,16 @@ def _title(rsvset: ReservationSet) -> str:
     return f"{rsvset.title} of {namespace}" if namespace else rsvset.title
 
 
-def _listed(cache: Cache, pods: list[Pod], count: int) -> Json:
+def _listed(
+    cache: Cache, pods: list[Pod], count: int, now: float, crowd: blockers.Crowd | None = None
+) -> Json:
     rows = [
         {
             "pod": pod.title,
             "node": pod.node,
             "requests": amounts.render(cache.devices.with_claims([pod])),
-            "endsBy": instant(pod.ends_at) if pod.ends_at else None,
+            "endsBy": instant(end) if (end := tenants.gone_by(cache, pod, now)) < LATEST else None,
+            "staysBecause": next(map(crowd.obstacle, crowd.in_the_way(pod.node, [pod])), "") if crowd else "",
         }
         for pod in sorted(pods, key=lambda pod: pod.title)
     ]

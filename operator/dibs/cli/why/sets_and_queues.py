@@ -27,7 +27,7 @@ def of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Json:
         **{key: rsvset.status.as_json().get(key) for key in ("currentWindow", "nextWindow", "firstFreeAt")},
         "expiresAt": instant(rsvset.deadline) if rsvset.deadline else None,
         "tasks": [_task(cache, each, seeking, now) for each in summary.tasks],
-        **in_the_way.of_set(cache, rsvset),
+        **in_the_way.of_set(cache, rsvset, now),
         "daemonSets": daemon_sets.in_the_way(cache, rsvset.tasks) if seeking and not rsvset.ready else [],
     }
 

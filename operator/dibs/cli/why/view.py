@@ -147,12 +147,18 @@ def _confirmed(report: Json) -> list[tuple[str, str | None]]:
 
 def _in_the_way(report: Json) -> list[Text]:
     rows = [
-        [row["pod"], row["node"], _amounts(row["requests"]), _local(row["endsBy"]) or "unknown"]
+        [
+            row["pod"],
+            row["node"],
+            _amounts(row["requests"]),
+            _local(row["endsBy"]) or "unknown",
+            row["staysBecause"] or "-",
+        ]
         for row in report["podsInTheWay"]
     ]
     unlisted = report["podsInTheWayCount"] - len(rows)
     more = [text(f"... and {unlisted} more", "dim")] if rows and unlisted else []
-    return [*capped(["POD IN THE WAY", "NODE", "REQUESTS", "ENDS BY"], rows), *more]
+    return [*capped(["POD IN THE WAY", "NODE", "REQUESTS", "ENDS BY", "STAYS BECAUSE"], rows), *more]
 
 
 def _task(task: Json) -> list[Text]:
@@ -215,6 +221,7 @@ def of_booking(report: Json) -> Text:
                 f"{late} of its owners run past its end, and count against its queue" if late else "",
             ),
             ("Queue", report["queue"]),
+            ("Node share", report["share"] and f"{_amounts(report['share'])}, for all members together"),
             ("Set", rsvset and rsvset["set"]),
         ),
         _in_the_way(report),

@@ -29,7 +29,7 @@ class Withdrawals:
         (self._uids.add if is_left_behind else self._uids.discard)(uid)
 
     async def finish(self) -> None:
-        """Delete those sets now. One that resists holds up no answer, and its Booking's worker tries again."""
+        """Delete those sets now. One that resists holds up no answer, and its own worker tries again."""
         while self._uids:
             with suppress(ApiError, Stale):
                 await self._bookings.reconcile(self._uids.pop())

@@ -39,7 +39,8 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
     if stored.lapsed:
         return Answer(False, stored.lapsed, f"None of its coming windows is booked yet. {stored.lost}")
     if stored.lost:
-        return Answer(False, Reason.CAPACITY_LOST, f"It was confirmed, but no longer fits. {stored.lost}")
+        said = f"It was confirmed, but no longer fits. {_what_it_keeps(rsvset)}{stored.lost}"
+        return Answer(False, Reason.CAPACITY_LOST, said)
     if waiting := rsvset.waiting:
         return _tentative(rsvset, stored, waiting)
     if rsvset.ended and rsvset.uid not in cache.calendar.entries:
@@ -63,6 +64,13 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
         )
         return Answer(True, Reason.AUTOSCALED, said + evicts)
     return Answer(True, Reason.CONFIRMED, f"Room is booked for {what}{evicts}")
+
+
+def _what_it_keeps(rsvset: ReservationSet) -> str:
+    if not (rsvset.live and rsvset.keeps_rest):
+        return ""
+    once = f" once {rsvset.min_available} members are held" if rsvset.min_available > 1 else ""
+    return f"It keeps whatever is left of its room, and its pods can use that{once}. "
 
 
 def _tentative(rsvset: ReservationSet, stored: Confirmation, waiting: Waiting) -> Answer:

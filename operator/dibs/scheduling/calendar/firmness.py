@@ -25,7 +25,6 @@ from dibs.scheduling.calendar.limits import Limits
 from dibs.scheduling.calendar.sites import Sites
 from dibs.scheduling.capacity import excesses, tenants, until
 from dibs.scheduling.capacity.room import Room
-from dibs.scheduling.capacity.tenants import Tenant
 from dibs.scheduling.drain import blockers
 from dibs.scheduling.drain.blockers import Clearing, Crowd
 from dibs.scheduling.pod import free_room
@@ -220,7 +219,7 @@ class _Search:
         """What the window waits for on these nodes, or else in its queue."""
         namespace = calendar.namespace_of(self._rsvset)
         if staying := [tenant for clearing in clearings.values() for tenant in clearing.blockers]:
-            end = max(map(self._known_end, staying))
+            end = max(tenants.gone_by(self._cache, tenant.pod, self._now) for tenant in staying)
             return Waiting(
                 pods=blockers.named((tenant.pod for tenant in staying), namespace),
                 count=len(staying),
@@ -237,12 +236,6 @@ class _Search:
         stuck = {name for name, clearing in clearings.items() if clearing.is_stuck}
         kept_out = sum(count for on in nodes.values() for name, count in on.items() if name in stuck)
         return not self._rsvset.assembled and self._rsvset.replicas - kept_out < self._rsvset.min_available
-
-    def _known_end(self, tenant: Tenant) -> float:
-        pod = tenant.pod
-        evicted = pod.leave_by + pod.grace if pod.leave_by > self._now else LATEST
-        end = tenants.known_end(self._cache, pod)
-        return min(end if end > self._now else LATEST, evicted)
 
     def _first_firm(self) -> float | None:
         cache, rsvset, times = self._cache, self._rsvset, self._entry.times

@@ -104,6 +104,13 @@ def known_end(cache: Cache, pod: Pod) -> float:
     return end if end < LATEST else 0
 
 
+def gone_by(cache: Cache, pod: Pod, now: float) -> float:
+    """When the pod will have gone, by its known end or by the eviction of which it has notice. Or LATEST."""
+    evicted = pod.leave_by + pod.grace if pod.leave_by > now else LATEST
+    end = known_end(cache, pod)
+    return min(end if end > now else LATEST, evicted)
+
+
 def _own_end(cache: Cache, pod: Pod, now: float) -> float:
     if not (end := known_end(cache, pod)) or now > end + STUCK_SECONDS:
         return LATEST

@@ -96,6 +96,35 @@ class Crowd:
         time = None if self._was_refused(tenant) else self.leave_by(tenant)
         return time is not None and self._gone_at(tenant, time) <= self._start
 
+    def obstacle(self, tenant: Tenant) -> str:
+        """Why a tenant that the window waits for is not evicted in time, as far as that can be told."""
+        pod = tenant.pod
+        if pod.deleting:
+            return "it is terminating"
+        if objection := self.rule.objection(pod):
+            return objection
+        if not self.leaves_in_time(tenant):
+            return self._delay(tenant)
+        for bound in self._budgets([pod]):
+            if isinstance(bound, Budget) and bound.covers(pod):
+                return f"PodDisruptionBudget {bound.name} lets {bound.allowed} of its pods go"
+            if bound.covers(pod):
+                return f"its Job has retries for only {bound.allowed} of its pods"
+        return ""
+
+    def _delay(self, tenant: Tenant) -> str:
+        grace = tenant.pod.grace
+        if tenant.reserved_until > self._now and self._gone_at(tenant, tenant.reserved_until) > self._start:
+            return "its own reservation or window ends too late"
+        if self._outlasts_lead_time(tenant):
+            return f"its grace period of {grace:.0f}s does not fit in the lead time"
+        if notice := self.rule.notice(tenant.pod):
+            return f"it was there first, and gets {notice:.0f}s of notice (minNotice)"
+        return f"too little time is left for its grace period of {grace:.0f}s"
+
+    def _outlasts_lead_time(self, tenant: Tenant) -> bool:
+        return tenant.pod.grace + SETTLE_SECONDS > self._lead + LATE_SECONDS
+
     def _was_refused(self, tenant: Tenant) -> bool:
         return self._now < self._cache.calendar.unevictable.get(tenant.pod.uid, 0)
 
@@ -124,8 +153,7 @@ class Crowd:
         going = self._within_budgets(
             tenant
             for tenant in here
-            if tenant.pod.grace + SETTLE_SECONDS <= self._lead + LATE_SECONDS
-            and self.rule.allows_once_unreserved(tenant.pod)
+            if not self._outlasts_lead_time(tenant) and self.rule.allows_once_unreserved(tenant.pod)
         )
         minute = math.ceil(self._now / 60) * 60  # The offer would otherwise change with each second.
         uses = list(census.lasting if spares_all else ())

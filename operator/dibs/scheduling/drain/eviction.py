@@ -16,6 +16,7 @@ from dibs.scheduling.reservation import asks
 MIN_NOTICE_SECONDS = 600
 # The controllers whose pods cluster-autoscaler evicts by default.
 REPLACING = ("ReplicaSet", "ReplicationController", "StatefulSet", "Job")
+TOO_IMPORTANT = "its priority is too high"
 
 
 class Rule(NamedTuple):
@@ -35,22 +36,36 @@ class Rule(NamedTuple):
 
     def allows_once_unreserved(self, pod: Pod) -> bool:
         """The same, for the time after its reservation or window."""
-        if self.highest is None or pod.priority > self.highest or pod.permanent or is_protected(pod):
-            return False
+        return not self.objection(pod)
+
+    def objection(self, pod: Pod) -> str:
+        """Why the pod may be no victim even after its reservation or window. Empty if it may be one."""
+        if self.highest is None:
+            return "nobody is evicted for this window"
+        if pod.permanent:
+            return "it is a permanent part of its node"
+        if is_protected(pod):
+            return "a label shields it" if victims.shielded(pod) else "it is protected"
+        if pod.priority > self.highest:
+            return TOO_IMPORTANT
         if self.window_of and pod.role:  # The calendar has counted every hold.
-            return False
+            return "it is one of dibs's own"
         # A pod that could be an owner goes only if it has come too early to join, and its replacement will.
-        if self.is_own(pod) and (pod.holder or not (self._came_later(pod) and is_replaced(self.cache, pod))):
-            return False
-        return self.covers_kind(pod)
+        if self.is_own(pod) and (pod.holder or not self._came_later(pod) or _unreplaced(self.cache, pod)):
+            return "it could join the window itself: delete it, and a replacement joins"
+        return self._uncovered(pod)
 
     def covers_kind(self, pod: Pod) -> bool:
         """Whether the queue's spec.evict covers the pod, whatever else protects it."""
-        if self.highest is None or self.highest_latecomer is None or _asked_for_a_window(pod):
-            return self.highest is not None
-        return (
-            pod.priority <= self.highest_latecomer and self._came_later(pod) and is_replaced(self.cache, pod)
-        )
+        return self.highest is not None and not self._uncovered(pod)
+
+    def _uncovered(self, pod: Pod) -> str:
+        """Why evict: Later spares the pod, if that is the mode and it does."""
+        if self.highest_latecomer is None or _asked_for_a_window(pod):
+            return ""
+        if not self._came_later(pod):
+            return "it was there first"
+        return TOO_IMPORTANT if pod.priority > self.highest_latecomer else _unreplaced(self.cache, pod)
 
     def job_retries(self, pods: Iterable[Pod]) -> list[victims.Allowance]:
         """How many pods may go of those Jobs that would fail if all went. evict: Any has no such bound."""
@@ -129,13 +144,19 @@ def min_notice(cache: Cache, queue: str) -> float:
     return stated if stated is not None else MIN_NOTICE_SECONDS if queue else 0
 
 
-def is_replaced(cache: Cache, pod: Pod) -> bool:
-    """Whether a controller would replace the pod, and the pod does not ask to be left alone."""
+def _unreplaced(cache: Cache, pod: Pod) -> str:
+    """Why no controller would replace the pod, or that it asks to be left alone. Empty if neither."""
+    if pod.safe_to_evict is False:
+        return "it is marked as not safe-to-evict"
     controller = next((reference for reference in pod.controllers if reference.controller), None)
-    if controller is None or pod.safe_to_evict is not None:
-        return bool(controller and pod.safe_to_evict)
-    is_built_in = controller.kind in REPLACING and controller.api_version in ("v1", "apps/v1", "batch/v1")
-    return is_built_in and ((job := job_of(cache.jobs, pod)) is None or job.spare_evictions != 0)
+    if controller is None:
+        return "nothing would replace it"
+    if pod.safe_to_evict:
+        return ""
+    if not (controller.kind in REPLACING and controller.api_version in ("v1", "apps/v1", "batch/v1")):
+        return f"its {controller.kind} may not replace it, and it is not marked safe-to-evict"
+    job = job_of(cache.jobs, pod)
+    return "its Job has no retry left" if job and job.spare_evictions == 0 else ""
 
 
 def _asked_for_a_window(pod: Pod) -> bool:
