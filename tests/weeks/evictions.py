@@ -242,10 +242,13 @@ class Evictions:
         return _with_devices_summed(room.member_needs(self._server, member["spec"]["template"], team))
 
     def _takes(self, pod):
+        """The devices that a reservation holds count for its hold."""
+        holder = labels_of(pod).get("dibs.dev/role") == "hold" and holder_of(pod)
         claims = (
             claim
             for claim in self._server.all("resourceclaims")
             if any(user["uid"] == pod["metadata"]["uid"] for user in claim["status"].get("reservedFor", ()))
+            or labels_of(claim).get("dibs.dev/holder-uid") == holder
         )
         devices = sum(len(rules.allocated_devices(claim)) for claim in claims)
         return rules.requests(pod["spec"]) + Counter(devices=1000 * devices)

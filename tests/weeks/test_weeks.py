@@ -13,6 +13,7 @@ from tests.weeks.week import Week
 QUICK_SEEDS = [1, 2, 3, 5, 8]
 # Each of these has found a fault.
 TELLING_HOURS = [
+    (100, "Any"),  # a notice that began anew during the handover of another window on its node
     (88, "Any"),  # notices that flapped under one budget
     (96, "Any"),  # a member that stayed on a node after its plan had moved
     (190, "Later"),  # a closed node that was given up for room which a waiting pod then took

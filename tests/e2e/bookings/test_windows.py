@@ -29,19 +29,20 @@ def gpu_seconds(kube, team):
 
 
 def test_owners_are_warned_of_the_end_and_the_report_has_their_hours(kube, expect, teams, terminal):
-    teams.set_up(2, "vision")
-    teams.book("vision", "train", 16, start := soon(4), SECONDS, lead=2, at_end="Evict", allocateOnce=False)
+    """No other test has a queue of this name, as the accounts outlast a test."""
+    teams.set_up(2, "counted")
+    teams.book("counted", "train", 16, start := soon(4), SECONDS, lead=2, at_end="Evict", allocateOnce=False)
     for number in (1, 2):
-        teams.submit("vision", f"vision-{number}", terminationGracePeriodSeconds=1)
-    until(lambda: time.time() > start and not kube.list("Pod", "vision"), "the team has left", 50)
+        teams.submit("counted", f"counted-{number}", terminationGracePeriodSeconds=1)
+    until(lambda: time.time() > start and not kube.list("Pod", "counted"), "the team has left", 50)
     for number in (1, 2):
-        expect.event(f"vision-{number}", "WindowEnding")
+        expect.event(f"counted-{number}", "WindowEnding")
 
-    await_rates(kube, "vision")
-    totals = json.loads(terminal.out("kubectl dibs report --queue vision -o json"))["totals"]
+    await_rates(kube, "counted")
+    totals = json.loads(terminal.out("kubectl dibs report --queue counted -o json"))["totals"]
     (total,) = (row for row in totals if row["resource"] == GPU)
     reported = total["reservedHours"] * 3600, total["usedHours"] * 3600
-    assert reported == pytest.approx(gpu_seconds(kube, "vision"), rel=0.01)
+    assert reported == pytest.approx(gpu_seconds(kube, "counted"), rel=0.01)
 
 
 def test_an_extension_is_recorded_on_the_owners(kube, teams):

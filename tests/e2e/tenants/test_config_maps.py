@@ -36,7 +36,8 @@ def test_the_accounts_come_back_and_outlast_a_restart(kube, teams, terminal):
     assert stored(kube)["data"] == before
 
     def reserved_hours():
-        (total,) = json.loads(terminal.out("dibs report --queue restored -o json"))["totals"]
+        totals = json.loads(terminal.out("dibs report --queue restored -o json"))["totals"]
+        (total,) = (row for row in totals if row["resource"] == GPU)
         return total["reservedHours"]
 
     until(lambda: reserved_hours() > 1, "the booking adds more to the restored hour than is rounded away")

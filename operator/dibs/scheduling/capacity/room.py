@@ -78,7 +78,11 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
 
 def kept(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
     """As `held`, but without the reservations that only ask for room or close the node."""
-    return (pair for pair in held(cache, node) if pair[0] is None or cache.info(pair[0].uid).has_room)
+    for holder, use in held(cache, node):
+        info = cache.info(holder.uid) if holder else None
+        # In a handover, only a bridge has the room for a moment.
+        if info is None or info.has_room or not all(bridge.closes_node for bridge in info.bridges):
+            yield holder, use
 
 
 class Room:
