@@ -33,7 +33,10 @@ class PodStore(Store[Pod]):
         # The unschedulable pods that may not preempt, by their priority and requests.
         self.unschedulable: Index[tuple[int, Hashable], Pod] = Index()
         self.departed: Index[str, int] = Index()  # by holder: the resourceVersion at which each pod went
-        self.listeners.append(self._reindex)
+        # The resourceVersion at which dibs last had to list the pods again, until kube-scheduler has answered
+        # a later ask. It has probably lost its watch too, and takes in a new list's deletions before the rest.
+        self.relisted_at = 0
+        self.listeners += self._reindex, self._note_answer
         self._config = config
         self._used: dict[str, Amounts] = {}
 
@@ -56,6 +59,15 @@ class PodStore(Store[Pod]):
             if old.surplus and (left or (new and amounts.subtract(old.requests, new.requests))):
                 self.departed.add(old.holder, pods.surplus_of(old.uid), version)
         super().put(key, new, version)
+
+    def keep_only(self, listed: set[str], version: int) -> None:
+        self.relisted_at = version if self.listed else 0
+        super().keep_only(listed, version)
+
+    def _note_answer(self, old: Pod | None, new: Pod | None) -> None:
+        is_later = isinstance(old, Placeholder) and not old.node and old.first_seen > self.relisted_at
+        if is_later and new and (new.node or new.unschedulable):
+            self.relisted_at = 0
 
     def _merge(self, old: Pod, new: Pod) -> Pod:
         if old.node and not new.node:

@@ -54,7 +54,7 @@ def test_three_teams_start_on_time_though_the_leader_and_the_api_server_fail_at_
     await_time(ends["vision"] - 0.5, "the first window ends")
     kube.operator.restart()
     recovered = {"speech": await_recovery(kube, "after-the-leader")}
-    await_time(ends["speech"] - 0.5, "the second window ends")
+    await_time(ends["speech"] - 1, "the second window ends")
     kube.control_plane.api_server.restart()
     recovered["search"] = await_recovery(kube, "after-the-api-server")
     until(

@@ -41,6 +41,21 @@ class Edge(Teams):
         return self.record("second").ready and not self.cache.pods["waits"].node
 
 
+def test_after_an_outage_nothing_changes_hands_until_kube_scheduler_follows_the_pods_again():
+    teams = Edge()
+    teams.join("owner")
+    teams.crowd()
+    for _ in range(2):
+        teams.cache.pods.keep_only(set(teams.cache.pods), teams.version)
+    teams.has_scheduler = False
+    teams.reach(1)
+    teams.settle(60)
+    assert not teams.leaving()
+    teams.has_scheduler = True
+    teams.settle()
+    assert teams.is_handed_over() and not teams.cache.pods.relisted_at
+
+
 @pytest.mark.parametrize(("once", "used"), [(True, 8), (False, 4), (False, 0)])
 def test_nobody_gets_in_between_however_late_dibs_comes_to_the_edge(once, used):
     teams = Edge(allocateOnce=once)

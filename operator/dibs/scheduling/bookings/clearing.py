@@ -52,10 +52,14 @@ def choose_node(cache: Cache, info: ReservationInfo, ctx: Context) -> str:
 
 
 def _finds_no_room(cache: Cache, info: ReservationInfo) -> bool:
-    """A full node is closed without kube-scheduler's answer. The ask stays, in case another has room."""
+    """A full node is closed without kube-scheduler's answer. The ask stays, in case another has room.
+
+    But after an outage that answer has to show that kube-scheduler follows the pods again. If the room
+    changed hands before that, it would see the earlier pods go before it sees the later ones come.
+    """
     own = cache.nodes.get(membership.own_node(cache, info.reservation))
     is_full = own and resources.shortage(own, resources.occupants(cache, own), info.amount)
-    return info.unschedulable is not None or bool(info.asks and is_full)
+    return info.unschedulable is not None or bool(info.asks and is_full and not cache.pods.relisted_at)
 
 
 def can_close(cache: Cache, info: ReservationInfo, now: float) -> bool:
