@@ -248,7 +248,7 @@ class Evictions:
             claim
             for claim in self._server.all("resourceclaims")
             if any(user["uid"] == pod["metadata"]["uid"] for user in claim["status"].get("reservedFor", ()))
-            or any(owner["uid"] == holder for owner in claim["metadata"].get("ownerReferences", ()))
+            or annotations_of(claim).get("dibs.dev/holder-uid") == holder
         )
         devices = sum(len(rules.allocated_devices(claim)) for claim in claims)
         return rules.requests(pod["spec"]) + Counter(devices=1000 * devices)

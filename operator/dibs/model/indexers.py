@@ -33,8 +33,8 @@ class PodStore(Store[Pod]):
         # The unschedulable pods that may not preempt, by their priority and requests.
         self.unschedulable: Index[tuple[int, Hashable], Pod] = Index()
         self.departed: Index[str, int] = Index()  # by holder: the resourceVersion at which each pod went
-        # The resourceVersion at which dibs last had to list the pods again, until kube-scheduler has answered
-        # a later ask. It has probably lost its watch too, and takes in a new list's deletions before the rest.
+        # The resourceVersion at which dibs last had to list the pods again, until kube-scheduler answers
+        # a later ask. It has probably lost its watch too, and takes in the deletions of a new list first.
         self.relisted_at = 0
         self.listeners += self._reindex, self._note_answer
         self._config = config
