@@ -64,7 +64,15 @@ taints: [{key: a, value: a, effect: NoSchedule, timeAdded: '2030-01-01T00:00:00Z
 preAllocation: true
 preAllocationPolicy: {mode: Default, enableMultiple: true}
 """
-QUEUE = "{namespaces: [a], maxDuration: 8h, maxAdvance: 720h, atEnd: Evict, autoscaled: true}"
+QUEUE = """
+namespaces: [a]
+maxDuration: 8h
+maxAdvance: 720h
+atEnd: Evict
+evict: Any
+minNotice: 5m
+autoscaled: true
+"""
 SET = """
 replicas: 2
 minAvailable: 1
