@@ -11,9 +11,10 @@ from dibs.cli.connection import NO_BOOKINGS, NO_CRD, Connection
 from dibs.cli.errors import Failure
 from dibs.cluster import installation, kinds
 from dibs.cluster.client import ApiError, Client, ignoring
-from dibs.cluster.informers import Informer, Informers
+from dibs.cluster.informers import Informer, Informers, OptionalInformer
 from dibs.cluster.kinds import Kind
 from dibs.model import Booking, Cache, Pod, Store
+from dibs.model.store import Unread
 
 ESSENTIAL = (kinds.RESERVATIONS, kinds.PODS, kinds.NODES)
 STORAGE = (kinds.VOLUME_CLAIMS, kinds.VOLUMES, kinds.STORAGE_CLASSES)
@@ -59,18 +60,27 @@ async def installed(client: Client) -> installation.Installation | None:
 
 async def take(client: Client, *only: Kind) -> Snapshot:
     found = await installed(client)
-    informers, forbidden = [], [] if found else [kinds.DEPLOYMENTS]
+    informers: list[Informer] = []
+    forbidden = [] if found else [kinds.DEPLOYMENTS]
     cache = (found or installation.Installation()).blank_cache()
     for each in Informers(client, cache).informers:
         if only and each.kind not in only:
             continue
-        # Plain informers all round: in the operator, it is Kopf that watches reservations.
+        if isinstance(each, OptionalInformer):
+            if only or each.kind.built_in:  # Another project's kind is listed only if it is asked for.
+                await each.list()
+            informers += [each] if each.store.listed else []
+            forbidden += (
+                [each.kind] if each.kind in kinds.DRA and each.store.unread is Unread.FORBIDDEN else []
+            )
+            continue
+        # A plain informer: in the operator, it is Kopf that watches reservations.
         informer = Informer(client, each.kind, each.store, lambda: None)
         try:
             await informer.list()
             informers.append(informer)
         except ApiError as error:
-            if error.code == 404 and each.kind in (*kinds.DRA, kinds.BOOKINGS, kinds.MAINTENANCE):
+            if error.code == 404 and each.kind in (kinds.BOOKINGS, kinds.MAINTENANCE):
                 continue
             if error.code == 404 and each.kind in kinds.OWN:
                 raise Failure(NO_CRD) from error

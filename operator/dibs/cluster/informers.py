@@ -12,6 +12,7 @@ from dibs.cluster.client import ApiError, Client
 from dibs.cluster.kinds import Kind
 from dibs.cluster.pacing import paced
 from dibs.model import Cache, Store
+from dibs.model.store import Unread
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +23,8 @@ STALE_SECONDS = 45
 STUCK_SECONDS = 180
 CHECK_SECONDS = 1
 CATCH_UP_SECONDS = 10
+# The longest that a start waits for the first list of another project's kind.
+FIRST_LIST_SECONDS = 10
 
 
 class Informer:
@@ -43,6 +46,14 @@ class Informer:
         """Whether the watch has failed even after a new list. Lists alone are no ground for decisions."""
         return self._lapses > 1
 
+    @property
+    def in_step(self) -> bool:
+        return self.synced and not self.dead
+
+    @property
+    def stuck(self) -> bool:
+        return self.dead or self.heard_at < time.monotonic() - STUCK_SECONDS
+
     def hear(self) -> None:
         """Note a sign of life from the watch."""
         self.heard_at = self._followed_at = time.monotonic()
@@ -63,13 +74,16 @@ class Informer:
             self._attempt.reschedule(0)
 
     async def list(self) -> None:
+        await self._list(self.kind)
+
+    async def _list(self, served: Kind) -> None:
         listed: set[str] = set()
-        async for page in self.client.pages(self.kind.path()):
+        async for page in self.client.pages(served.path()):
             self.heard_at = time.monotonic()
             async for item in paced(page.pop("items", None) or ()):
                 listed.add(self.store.key(item["metadata"]))
                 self.store.take(item)
-        self._version = page["metadata"]["resourceVersion"]
+        self._version, self.store.prefix = page["metadata"]["resourceVersion"], served.prefix
         self.store.keep_only(listed, int(self._version))
         if not self.synced:
             self._followed_at = time.monotonic()
@@ -116,7 +130,8 @@ class Informer:
         self._on_sync()
 
     async def _follow(self) -> None:
-        async for event in self.client.watch(self.kind.path(), self._version, WATCH_SECONDS):
+        served = self.kind._replace(prefix=self.store.prefix)
+        async for event in self.client.watch(served.path(), self._version, WATCH_SECONDS):
             self._version = event["object"]["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
                 self.store.observe(event["object"], gone=event["type"] == "DELETED")
@@ -144,23 +159,57 @@ class Lister(Informer):
 
 
 class OptionalInformer(Informer):
-    """For a kind that the cluster may not serve, or only after an upgrade."""
+    """For a kind that may be absent or forbidden, and may come and go. Its store says how things stand.
+
+    Nor does dibs stop when another project's kind fails, as it does while its conversion webhook is down.
+    """
+
+    def __init__(self, client: Client, kind: Kind, store: Store[Any], on_sync: Callable[[], None]) -> None:
+        super().__init__(client, kind, store, on_sync)
+        self._awaited_until = time.monotonic() + FIRST_LIST_SECONDS
+
+    @property
+    def in_step(self) -> bool:
+        if self.kind.built_in:
+            return super().in_step
+        return self.store.listed or bool(self.store.unread) or time.monotonic() > self._awaited_until
+
+    @property
+    def stuck(self) -> bool:
+        return self.kind.built_in and super().stuck
 
     async def list(self) -> None:
-        try:
-            await super().list()
-        except ApiError as error:
-            if error.code != 404:
-                raise
-            self.hear()
-            self._set_synced(True)
+        for version in self.kind.versions():
+            try:
+                return await self._list(version)
+            except ApiError as error:
+                if error.code == 403:
+                    return self._do_without(Unread.FORBIDDEN, error)
+                if error.code == 410 or (error.code != 404 and self.kind.built_in):
+                    raise
+                if error.code != 404:
+                    return self._do_without(Unread.FAILING, error)
+        return self._do_without(Unread.ABSENT)
 
     async def _follow(self) -> None:
-        if self.store.listed:
+        if not self.store.listed:
+            await asyncio.sleep(WATCH_SECONDS / (10 if self.store.unread is Unread.FAILING else 1))
+            return await self.list()
+        try:
             await super()._follow()
-        else:
-            await asyncio.sleep(WATCH_SECONDS)
-            await self.list()
+        except ApiError as error:
+            if error.code == 403:
+                return self._do_without(Unread.FORBIDDEN, error)
+            if error.code == 404:  # It has gone, or another version has taken this one's place.
+                await self.list()
+            raise
+
+    def _do_without(self, why: Unread, error: ApiError | None = None) -> None:
+        if error and why is not self.store.unread:
+            log.info("Doing without %s.%s: %s", self.kind.plural, self.kind.group, error)
+        self.store.unlist(why)
+        self.hear()
+        self._set_synced(True)
 
 
 class Informers:
@@ -193,7 +242,9 @@ class Informers:
             kinds.QUEUES: cache.queues,
             kinds.MAINTENANCE: cache.maintenance,
         }
-        optional: dict[Kind, Store[Any]] = dict(zip(kinds.DRA, cache.devices.stores, strict=True))
+        optional: dict[Kind, Store[Any]] = {
+            **dict(zip(kinds.DRA, cache.devices.stores, strict=True)),
+        }
         self.informers = [
             *(Lister(client, kind, store, self._check) for kind, store in own.items()),
             *(Informer(client, kind, store, self._check) for kind, store in stores.items()),
@@ -211,7 +262,7 @@ class Informers:
             informer.behind.set()
 
     def _check(self) -> None:
-        if all(informer.synced and not informer.dead for informer in self.informers):
+        if all(informer.in_step for informer in self.informers):
             self.synced.set()
         else:
             self.synced.clear()
@@ -225,6 +276,7 @@ class Informers:
                     await asyncio.sleep(CHECK_SECONDS)
                     for informer in self.informers:
                         informer.check()
+                    self._check()
         finally:
             self.synced.clear()
 
@@ -274,6 +326,5 @@ class Informers:
         return sorted(name for name, _ in listed ^ known)
 
     def stuck(self) -> str:
-        since = time.monotonic() - STUCK_SECONDS
-        silent = [each.kind.plural for each in self.informers if each.dead or each.heard_at < since]
+        silent = [each.kind.plural for each in self.informers if each.stuck]
         return f"the watch of {', '.join(silent)} is stuck" if silent else ""

@@ -6,6 +6,7 @@ older versions of the same object, which are ignored.
 
 import logging
 from collections.abc import Callable
+from enum import StrEnum
 from typing import Protocol, TypeVar, cast
 
 from dibs.api import Json
@@ -19,6 +20,14 @@ class Record(Protocol):
 
 
 R = TypeVar("R", bound=Record)
+
+
+class Unread(StrEnum):
+    """Why an optional kind is not listed."""
+
+    ABSENT = "the cluster does not serve it"
+    FORBIDDEN = "dibs may not read it"
+    FAILING = "the API server fails to list it"
 
 
 def by_uid(meta: Json) -> str:
@@ -53,7 +62,10 @@ class Store(dict[str, R]):
         self.listeners: list[Callable[[R | None, R | None], None]] = []
         # Called with the key and what a listener has raised. If it returns, the other listeners go on.
         self.on_error: Callable[[str, Exception], None] = _raise
-        self.listed = False  # whether the API server has ever listed the kind
+        self.listed = False  # whether the API server has listed the kind. If not, a miss proves nothing.
+        self.unread: Unread | None = None
+        self.prefix = ""  # of the path at which the kind was listed, which has its version
+        self.list_listeners: list[Callable[[], None]] = []  # called when `listed` or `unread` has changed
         self._deleted: dict[str, int] = {}
         self._watched = 0
 
@@ -95,10 +107,29 @@ class Store(dict[str, R]):
 
     def keep_only(self, listed: set[str], version: int) -> None:
         """End a list that was made at this version: what it lacks was deleted, unless it is newer."""
-        self._watched, self.listed = max(self._watched, version), True
+        news = not self.listed
+        self._watched, self.listed, self.unread = max(self._watched, version), True, None
         self._deleted = {key: at for key, at in self._deleted.items() if key in listed or at > version}
         for key in [key for key, row in self.items() if key not in listed and row.version <= version]:
             self.put(key, None)
+        if news:
+            self._tell_of_list()
+
+    def unlist(self, why: Unread) -> None:
+        """The objects of a kind that has gone have gone too. Any others are kept as they were last seen."""
+        news = why is not self.unread
+        self.listed, self.unread = False, why
+        for key in list(self) if why is Unread.ABSENT else ():
+            self.put(key, None)
+        if news:
+            self._tell_of_list()
+
+    def _tell_of_list(self) -> None:
+        for listener in self.list_listeners:
+            try:
+                listener()
+            except Exception as error:
+                self.on_error("as a whole", error)
 
     def _merge(self, old: R, new: R) -> R:
         return new
