@@ -2,12 +2,12 @@
 
 import asyncio
 import random
-import time
 from contextlib import suppress
 
 import pytest
 
 from dibs.cluster.client import ApiError, Client
+from dibs.cluster.pacing import Pace
 from dibs.control.bookings import free as publisher
 from dibs.model import schedules
 from dibs.model.bookings.calendar import Entry, Stretch
@@ -181,17 +181,16 @@ def test_10000_bookings_on_5000_nodes_neither_stall_the_loop_nor_make_it_large_o
         schedule = once(chance.randrange(60 * DAY), chance.randrange(1, DAY))
         confirm(cluster, str(number), schedule, f"n{number % 5000}", gpus=4)
 
-    async def longest_turn():
-        task, longest = asyncio.create_task(publisher.add_up(cluster.cache, START)), 0
-        while not task.done():
-            began = time.thread_time()
-            await asyncio.sleep(0)
-            longest = max(longest, time.thread_time() - began)
-        return task.result(), longest
+    class CountedPace(Pace):
+        chances = 0
 
-    whole, longest = asyncio.run(longest_turn())
+        async def keep(self):
+            self.chances += 1
+
+    whole = asyncio.run(publisher.add_up(cluster.cache, START, pace := CountedPace()))
     published = free.to_publish(None, whole)
-    assert longest < 0.25  # A turn takes 5 ms, but the garbage collector may come in between.
+    # Other tasks have a chance after each node, each node's part of the time, each booking and each step.
+    assert pace.chances >= 5000 + 5000 + 10_000 + len(whole.steps)
     assert len(whole.steps) > 19_000 and len(published.steps) <= free.EXACT_STEPS + free.AHEAD // HOUR + 1
     assert all(published.between(at, at + 1)[0][1][-1] <= left[-1] for at, left in whole.steps[::20])
     assert free.to_publish(published, whole) is None
