@@ -8,6 +8,8 @@ from tests.harness.booking_teams import BookingTeams
 from tests.harness.expect import Expect
 from tests.harness.gpus import Gpus
 from tests.harness.kube import Kube
+from tests.harness.kueue import stand_in
+from tests.harness.kueue.steps import Kueue
 from tests.harness.real_node import node
 from tests.harness.shared import KUBERNETES, SharedCluster
 from tests.harness.terminal import Terminal
@@ -107,6 +109,13 @@ def gpus(kube, expect):
 def teams(expect):
     """Two teams that may book, as users who have only a Role. The auditor is strict."""
     return BookingTeams(expect)
+
+
+@pytest.fixture
+def kueue(kube):
+    """A stand-in for Kueue, installed while dibs runs."""
+    with stand_in.installed(kube):
+        yield Kueue(kube)
 
 
 @pytest.fixture
