@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable
 from contextlib import aclosing
 
-from dibs.cli.check import release, surroundings
+from dibs.cli.check import kueue, release, surroundings
 from dibs.cli.check.findings import Finding, NotChecked, Result
 from dibs.cli.check.trials import Trials
 from dibs.cli.connection import Connection
@@ -29,6 +29,7 @@ async def take(cluster: Connection) -> dict[str, list[Finding]]:
             "nodes": surroundings.gpus_and_nodes(client, trials, groups),
             "autoscalers": surroundings.autoscalers(client, found, groups),
             "other-schedulers": surroundings.schedulers(client, found),
+            "kueue": kueue.set_up(client, found, groups),
         }
         return dict(zip(checks, await asyncio.gather(*map(_outcome, checks.values())), strict=True))
 

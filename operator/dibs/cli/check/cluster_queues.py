@@ -1,0 +1,109 @@
+"""Whether Kueue's ClusterQueues ask dibs, and can send a Job to booked room. No I/O."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from dibs.api import Json
+from dibs.cli.check.findings import Finding, Result, counted
+from dibs.model import amounts
+
+CONTROLLER = "dibs.dev/reservation"
+
+
+def inactive(checks: list[Json]) -> list[Finding]:
+    return [
+        Finding(
+            Result.FAILED,
+            f"the AdmissionCheck {_name(check)} is not Active, so its ClusterQueues admit nothing",
+            "See that a replica of dibs leads, and what its log says of Kueue",
+        )
+        for check in _ours(checks)
+        if not any(
+            (each["type"], each["status"]) == ("Active", "True")
+            for each in check.get("status", {}).get("conditions", ())
+        )
+    ]
+
+
+def judge(
+    queues: list[Json], local_queues: list[Json], flavors: list[Json], checks: list[Json]
+) -> list[Finding]:
+    ours = set(map(_name, _ours(checks)))
+    specs = {_name(each): each.get("spec", {}) for each in flavors}
+    reached = defaultdict(set)
+    for each in local_queues:
+        reached[each["metadata"]["namespace"]].add(each["spec"].get("clusterQueue"))
+    findings = []
+    for queue in queues:
+        name, offered = _name(queue), {each["name"] for each in _offers(queue)}
+        unchecked = offered - _checked(queue, offered, ours)
+        if unchecked:
+            where = "" if unchecked == offered else f" on the flavor {', '.join(sorted(unchecked))}"
+            message = (
+                f"ClusterQueue {name} has no check of dibs{where}, so it gives quota to work that has no room"
+            )
+            remedy = f"List an AdmissionCheck with controllerName {CONTROLLER} in its admissionChecksStrategy"
+            findings.append(Finding(Result.WARNING, message, remedy))
+        # A team can also book through another ClusterQueue in which it has a LocalQueue.
+        ways = [ways for ways in reached.values() if name in ways] or [{name}]
+        for flavor in sorted(each for each in offered if specs.get(each, {}).get("topologyName")):
+            if all(
+                any(_has_twin(each, flavor, queue, specs) for each in queues if _name(each) in way)
+                for way in ways
+            ):
+                continue
+            findings.append(
+                Finding(
+                    Result.WARNING if unchecked == offered else Result.FAILED,
+                    f"no Job of ClusterQueue {name} can use a booking on the nodes of the flavor {flavor}: "
+                    "topology-aware scheduling counts booked room as taken",
+                    "Add a flavor for the same nodes with no topologyName, and give it quota",
+                )
+            )
+    sound = f"{counted(len(queues), 'ClusterQueue')}, and none admits work without asking dibs"
+    return findings or [Finding(Result.PASSED, sound)]
+
+
+def _checked(queue: Json, offered: set[str], checks: set[str]) -> set[str]:
+    rules = queue["spec"].get("admissionChecksStrategy", {}).get("admissionChecks", ())
+    return {flavor for rule in rules if rule["name"] in checks for flavor in rule.get("onFlavors") or offered}
+
+
+def _has_twin(queue: Json, flavor: str, its_queue: Json, specs: dict[str, Json]) -> bool:
+    """Whether the queue can give what the flavor gives in its own queue, on its nodes, with no topology."""
+    (original,) = (each for each in _offers(its_queue) if each["name"] == flavor)
+    labels = specs[flavor].get("nodeLabels", {})
+    return any(
+        (spec := specs.get(offer["name"])) is not None
+        and not spec.get("topologyName")
+        and all(labels.get(key, value) == value for key, value in spec.get("nodeLabels", {}).items())
+        and _obtainable(original, its_queue) <= _obtainable(offer, queue)
+        for offer in _offers(queue)
+    )
+
+
+def _obtainable(offer: Json, queue: Json) -> set[str]:
+    """The resources of which the queue has quota in this flavor, or may borrow some."""
+
+    def some(quantity: str | int) -> bool:
+        return any(amounts.parse({"quota": str(quantity)}).values())
+
+    borrows = queue["spec"].get("cohortName")
+    return {
+        each["name"]
+        for each in offer["resources"]
+        if some(each["nominalQuota"]) or (borrows and some(each.get("borrowingLimit", 1)))
+    }
+
+
+def _offers(queue: Json) -> Iterator[Json]:
+    for group in queue["spec"].get("resourceGroups", ()):
+        yield from group["flavors"]
+
+
+def _ours(checks: list[Json]) -> list[Json]:
+    return [each for each in checks if each["spec"]["controllerName"] == CONTROLLER]
+
+
+def _name(obj: Json) -> str:
+    return str(obj["metadata"]["name"])
