@@ -112,9 +112,12 @@ def teams(expect):
 
 
 @pytest.fixture
-def kueue(kube):
-    """A stand-in for Kueue, installed while dibs runs."""
+def kueue(kube, shared_cluster, request):
+    """A stand-in for Kueue. The operator starts anew, as it would take up to 20 s to notice the new kinds."""
+    runs = kube.operator.running
+    kube.operator.kill()
     with stand_in.installed(kube):
+        shared_cluster.prepare(chart_values(request.node), with_operator=runs)
         yield Kueue(kube)
 
 

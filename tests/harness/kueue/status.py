@@ -91,9 +91,10 @@ def follow_checks(workload):
         status.pop("requeueState", None)
         if not holds(workload, "Evicted"):
             evict(workload, "Deactivated")
+    elif status.get("requeueState", {}).get("requeueAt", "") > stamp():
+        return  # Even before it has evicted the Workload, which so keeps its quota.
     elif not holds(workload, "QuotaReserved"):
-        rested = status.get("requeueState", {}).get("requeueAt", "") <= stamp()
-        if rested and condition(workload, "Requeued").get("status") == "False":
+        if condition(workload, "Requeued").get("status") == "False":
             status.pop("requeueState", None)
             say(workload, "Requeued", True, "BackoffFinished")
     elif not holds(workload, "Evicted"):
