@@ -76,6 +76,8 @@ def test_guide(guide, kube, terminal, tmp_path, request):
         request.getfixturevalue("gpus")
         for number in range(int(nodes)):
             kube.create(devices.resource_slice(f"node-{number + 1}"))
+    if "apiVersion: kueue.x-k8s.io" in text:
+        request.getfixturevalue("kueue")
     # A table can be right for a moment only. The auditor sees a stranger in reserved room at any time.
     kube.audit.strict()
 
