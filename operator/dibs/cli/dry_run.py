@@ -5,6 +5,7 @@ from dibs.cli import targets
 from dibs.cli.connection import Connection
 from dibs.cli.errors import warn
 from dibs.cli.templates import Template
+from dibs.cli.templates.template import scheduler_of
 from dibs.cluster.client import ApiError
 
 ADMITTED = ("containers", "initContainers", "resources", "nodeSelector", "affinity", "tolerations")
@@ -12,7 +13,7 @@ ADMITTED = ("containers", "initContainers", "resources", "nodeSelector", "affini
 
 async def admitted(cluster: Connection, workload: Json, template: Template) -> Template:
     """The template as admission leaves its pods, or as it is if the dry run is refused."""
-    if workload["kind"] == "Pod":
+    if template.is_admitted:
         return template
     meta, claims = workload["metadata"], [each["metadata"]["name"] for each in template.claims]
     volumes = [
@@ -30,4 +31,4 @@ async def admitted(cluster: Connection, workload: Json, template: Template) -> T
         warn(f"this leaves out what admission adds to its pods, as a dry run of one was refused: {error}")
         return template
     changed = {key: made["spec"][key] for key in ADMITTED if key in made["spec"]}
-    return template._replace(spec={**template.spec, **changed})
+    return template.stating(**changed, schedulerName=scheduler_of(made))

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from dibs.cli.templates import REPLICATED_JOB
+from dibs.cli.templates.job_set import REPLICATED_JOB
 from tests.builders import owner, pod, workload
 from tests.harness.waiting import until
 

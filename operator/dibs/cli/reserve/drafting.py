@@ -23,6 +23,7 @@ MATCHING = ("accessModes", "resources", "selector", "volumeAttributesClassName",
 # Controllers set these for one pod, revision or run, so the next pod will not have them.
 PASSING_LABELS = (
     "pod-template-hash",
+    "rollouts-pod-template-hash",
     "controller-revision-hash",
     "controller-uid",
     "batch.kubernetes.io/controller-uid",
@@ -53,7 +54,7 @@ def draft(
     meta, found = workload["metadata"], admitted or templates.of(workload)
     for each in found:
         _refuse_the_impossible(workload, each.spec)
-    if not (wanted := [each for each in found if amounts.render(_needs(each.spec)) or _claims(each.spec)]):
+    if not (wanted := [each for each in found if amounts.render(each.requests) or _claims(each.spec)]):
         raise Failure("it requests nothing, so there is nothing to reserve")
     name = targets.checked(name or _shortened(f"{meta['namespace']}-{meta['name']}"))
     metadata: Json = {"name": name, **({"labels": {names.QUEUE: queue}} if queue else {})}
@@ -63,7 +64,8 @@ def draft(
     if annotations := _annotations(workload, total, adopts=not devices):
         metadata["annotations"] = annotations
     body: Json = {"ttl": ttl, "allocateOnce": workload["kind"] == "Pod", "owners": [_owner(workload)]}
-    notes = [note for each in wanted for note in _notes(each)]
+    notes = [note for each in found for note in each.notes]
+    notes += [note for each in wanted for note in _notes(each)]
     if _is_job(workload) and workloads.has_finished(workload):
         notes.append(
             "the Job has finished, so this is for the next Job of that name, and does not end with it"
@@ -73,8 +75,6 @@ def draft(
             raise Failure(f"it has several pod templates, so reserve for all {count} pods and edit the tasks")
         body["tasks"] = [_task(workload, each, node) for each in wanted]
         notes += [f"{each.name} requests nothing, so it gets no task" for each in found if each not in wanted]
-        if alike := ", ".join(each.name for each in wanted if not each.selector):
-            notes.append(f"no label sets the pods of {alike} apart, so its other pods can take their room")
     elif (replicas or 1) > 1:
         body["tasks"] = [{"name": "pods", "replicas": replicas, "template": _shape(workload, found[0], node)}]
     else:
@@ -90,11 +90,10 @@ def draft(
 
 def _task(workload: Json, template: Template, node: str) -> Json:
     """Without owners of its own, a small pod could take the member that a large one needs."""
-    owners = [{**_owner(workload), "labelSelector": template.selector}]
     return {
         "name": template.name,
         "replicas": template.pods,
-        **({"owners": owners} if template.selector else {}),
+        "owners": [{**_owner(workload), "labelSelector": template.selector}],
         "template": _shape(workload, template, node),
     }
 
@@ -108,7 +107,7 @@ def _shape(workload: Json, template: Template, node: str) -> Json:
             **({"labels": lasting} if lasting else {}),
         },
         "spec": {
-            "containers": [_container(template.spec, once=workload["kind"] == "Pod")],
+            "containers": [_container(template.requests, once=workload["kind"] == "Pod")],
             **_placement(template.spec),
             **({"volumes": volumes} if volumes else {}),
             **({"resourceClaims": claims} if claims else {}),
@@ -151,13 +150,7 @@ def _refuse_the_impossible(workload: Json, spec: Json) -> None:
         raise Failure("its pods come with their node chosen, so they cannot join a reservation")
 
 
-def _needs(spec: Json) -> amounts.Amounts:
-    """The operator adds a RuntimeClass's overhead itself."""
-    return amounts.requested({**spec, "overhead": None})
-
-
-def _container(spec: Json, once: bool) -> Json:
-    needs = _needs(spec)
+def _container(needs: amounts.Amounts, once: bool) -> Json:
     requests = amounts.render(needs)
     # One owner at a time, or all replicas would crowd onto this node. Restricted would do that too, but
     # would turn away a pod that a webhook has given a sidecar.
@@ -228,7 +221,4 @@ def _notes(template: Template) -> list[str]:
         )
     if _system_class(spec):
         notes.append(f"a reservation may not have the class {spec['priorityClassName']}, so it is left out")
-    scheduler = spec.get("schedulerName") or names.DEFAULT_SCHEDULER
-    if scheduler not in (names.DEFAULT_SCHEDULER, *names.KUBE_SCHEDULERS, *names.SCHEDULERS):
-        notes.append(f"its pods join only if dibs is set up to answer to the scheduler name {scheduler}")
     return notes

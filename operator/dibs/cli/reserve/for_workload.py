@@ -1,9 +1,9 @@
 """Reads a workload, and drafts the room for its pods as admission leaves them."""
 
 from dibs.api import Json
-from dibs.cli import dry_run, errors, templates
+from dibs.cli import dry_run, errors, snapshot, templates
 from dibs.cli.connection import Connection
-from dibs.cli.reserve import drafting
+from dibs.cli.reserve import drafting, refusals
 from dibs.cli.targets import Resource
 
 
@@ -22,7 +22,10 @@ async def draft(
 ) -> Json:
     """With `every`, it is for all the pods unless `replicas` says otherwise."""
     workload = await cluster.get(resource, wanted)
-    admitted = [await dry_run.admitted(cluster, workload, each) for each in templates.of(workload)]
+    stated = await templates.read(cluster.client, workload)
+    admitted = [await dry_run.admitted(cluster, workload, each) for each in stated]
+    installed = await snapshot.installed(cluster.client)
+    refusals.check(workload, admitted, installed.blank_cache().config if installed else None)
     if every and len(admitted) == 1:
         replicas = replicas or admitted[0].pods
     found = drafting.draft(

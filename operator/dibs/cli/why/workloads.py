@@ -24,7 +24,7 @@ async def of_workload(cluster: Connection, seen: Snapshot, workload: Json) -> Js
         if raw := await cluster.client.find(targets.POD.path(pod.namespace, pod.name)):
             return report | {"pods": [bookings.of_pod(seen, raw, time.time())]}
     imagined = []
-    for template in templates.of(workload):
+    for template in await templates.read(cluster.client, workload):
         raw = _next_pod(cache, workload, await dry_run.admitted(cluster, workload, template))
         imagined.append(
             bookings.of_pod(seen, raw, time.time(), exists=False) | {"message": why_no_pod(workload)}

@@ -1,0 +1,26 @@
+"""Why held room would be of no use to a workload of any kind, and would only keep it out."""
+
+from dibs.api import Json, names
+from dibs.api.reservation_set import MAX_REPLICAS, MAX_TASKS
+from dibs.cli.templates.template import OtherScheduler, Template, Unknown
+from dibs.model import Config
+
+MULTI_KUEUE = "kueue.x-k8s.io/multikueue"
+
+
+def check(workload: Json, found: list[Template], config: Config | None) -> None:
+    """`config` is None for a user who may not read dibs's settings."""
+    spec = workload["spec"]
+    if MULTI_KUEUE in (spec.get("managedBy"), (spec.get("runPolicy") or {}).get("managedBy")):
+        raise Unknown("MultiKueue runs its pods in another cluster", found, "Book it in that cluster")
+    known = config or Config()
+    for each in found:
+        name = each.spec.get("schedulerName") or names.DEFAULT_SCHEDULER
+        if not (known.is_kube_scheduler(name) or name in known.scheduler_names):
+            doubt = "" if config else " by default (you may not read its settings)"
+            cause = f"its pods go to the scheduler {name}, which dibs does not answer to{doubt}"
+            raise OtherScheduler(cause, found)
+    if len(found) > MAX_TASKS:
+        raise Unknown(f"its pods need {len(found)} tasks, and a set has {MAX_TASKS} at most", found)
+    if len(found) > 1 and (most := max(each.pods for each in found)) > MAX_REPLICAS:
+        raise Unknown(f"it has {most} pods of one role, and a task has {MAX_REPLICAS} at most")
