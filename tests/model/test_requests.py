@@ -70,6 +70,29 @@ def test_during_a_resize_the_larger_figure_counts_unless_it_can_never_be_had(wan
 
 
 @pytest.mark.parametrize(
+    ("wanted", "running", "allocated", "status", "counted"),
+    [
+        (2, 1, 4, {}, 4),  # resized up and down again, before the first was enacted
+        (2, 2, 4, {}, 4),
+        (2, 4, 2, {}, 4),
+        (2, None, 4, {}, 4),  # while the container restarts
+        (900, 2, 4, resize_pending("Infeasible"), 4),
+    ],
+)
+@pytest.mark.parametrize("pod_level", [False, True])
+def test_what_the_kubelet_has_allocated_counts_too(wanted, running, allocated, status, counted, pod_level):
+    granted = box(running) | {"allocatedResources": {"cpu": allocated}}
+    spec = box(wanted) if pod_level else {"containers": [box(wanted)]}
+    status = status | (granted if pod_level else {"containerStatuses": [granted]})
+    assert amounts.requested(spec, status) == {"cpu": counted * 1000}
+
+
+def test_the_overhead_in_a_pods_status_counts_once():
+    spec, status = box(2) | {"overhead": {"cpu": 1}}, {"allocatedResources": {"cpu": 3}}
+    assert amounts.requested(spec, status) == {"cpu": 3000}
+
+
+@pytest.mark.parametrize(
     ("one", "other", "clash"),
     [
         ("0.0.0.0:80/TCP", "0.0.0.0:80/TCP", True),

@@ -97,25 +97,30 @@ def _infeasible(status: Json) -> bool:
     )
 
 
-def _enacted(status: Json, asked: Amounts) -> Amounts:
-    """What the kubelet has given the whole pod of its pod-level requests, which lags behind a resize."""
-    stated = parse((status.get("resources") or {}).get("requests"))
-    return {name: value for name, value in stated.items() if name in asked}
+def _granted(status: Json, requests: Json | None) -> Amounts:
+    """The larger of what a container or a whole pod runs with, and what the kubelet has set aside for it.
+
+    Both lag behind a resize. Empty if they only repeat the `requests`.
+    """
+    figures = (status.get("resources") or {}).get("requests"), status.get("allocatedResources")
+    if all(not figure or figure == requests for figure in figures):
+        return {}
+    return max_each(*map(parse, figures))
 
 
 def requested(spec: Json, status: Json | None = None) -> Amounts:
     """What a pod counts for on a node, by the formula of Kubernetes."""
-    statuses = [each for key in STATUSES for each in status.get(key) or ()] if status else []
-    enacted = {each["name"]: each["resources"].get("requests") for each in statuses if each.get("resources")}
+    statuses = {each["name"]: each for key in STATUSES for each in status.get(key) or ()} if status else {}
 
     def of(container: Json) -> Amounts:
         stated = container.get("resources") or {}
         # Limits stand in for missing requests. While a resize is under way, the larger figure counts.
         asked = parse({**(stated.get("limits") or {}), **(stated.get("requests") or {})})
-        running = enacted.get(container.get("name"))
-        if not running or running == stated.get("requests"):
+        if not (
+            status and (granted := _granted(statuses.get(container.get("name"), {}), stated.get("requests")))
+        ):
             return asked
-        return parse(running) if status and _infeasible(status) else max_each(asked, parse(running))
+        return granted if _infeasible(status) else max_each(asked, granted)
 
     sidecars: Amounts = {}
     peak: Amounts = {}
@@ -131,8 +136,10 @@ def requested(spec: Json, status: Json | None = None) -> Amounts:
         amounts = max_each(amounts, peak)
     if whole := spec.get("resources"):
         asked = parse(whole.get("requests"))
-        if status and (running := _enacted(status, asked)):
-            asked = {**asked, **running} if _infeasible(status) else {**max_each(asked, running)}
+        if status and (granted := _granted(status, whole.get("requests"))):
+            # The status of the whole pod includes its overhead.
+            granted = subtract({k: v for k, v in granted.items() if k in asked}, parse(spec.get("overhead")))
+            asked = {**asked, **granted} if _infeasible(status) else {**max_each(asked, granted)}
         amounts = {**parse(whole.get("limits")), **amounts, **asked}
     if overhead := spec.get("overhead"):
         amounts = total([amounts, parse(overhead)])
