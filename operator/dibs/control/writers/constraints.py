@@ -3,7 +3,7 @@
 from dibs.api import Json, Role, names, selectors
 from dibs.api.selectors import Requirement
 from dibs.control.writers import hold_labels
-from dibs.model import Cache, Pod, terms
+from dibs.model import Cache, Node, Pod, Reservation, terms
 from dibs.model.terms import PREFERRED, REQUIRED, Term
 from dibs.scheduling.actions import Create
 from dibs.scheduling.fit import pod_affinity
@@ -15,6 +15,8 @@ NOT_A_HOLD = Requirement(names.HOLDER, "DoesNotExist")
 def of(action: Create, cache: Cache) -> Json:
     like = action.like
     repels = [part for term in like.repels for part in _split(term, cache, action.holder.uid)]
+    if node := _movable_from(action, cache):
+        return _for_autoscalers(action, node, cache, repels)
     if action.node:
         # A bound pod faces only the kubelet, which would reject it for a label that the node has lost.
         anywhere = action.role is Role.BRIDGE
@@ -35,6 +37,42 @@ def of(action: Create, cache: Cache) -> Json:
             "affinity": _stated(affinity),
             "topologySpreadConstraints": _spread(like, hard=action.role is not Role.STAND_IN),
         }
+    return _stated(found)
+
+
+def _movable_from(action: Create, cache: Cache) -> Node | None:
+    """The node of a hold that autoscalers may evict, unless its kubelet would reject the constraints."""
+    holder, node = action.holder, cache.nodes.get(action.node)
+    if not (
+        node and action.role is Role.HOLD and isinstance(holder, Reservation) and cache.config.movable(holder)
+    ):
+        return None
+    return node if terms.selects_node(action.like.spec, node.name, node.labels) else None
+
+
+def _for_autoscalers(action: Create, node: Node, cache: Cache, repels: list[Json]) -> Json:
+    """An autoscaler removes a node if its pods, as they are, would fit elsewhere.
+
+    So the hold has its ask's hard constraints. It is tied to its node for those that would go unseen: a
+    hold names none of its devices' claims, and Karpenter skips a term's matchFields.
+    """
+    like, selector = action.like, action.like.spec.get("nodeSelector") or {}
+    by_name = (field for term in terms.node_terms(like.spec) or () for field in term.get("matchFields") or ())
+    has_devices = like.spec.get("resourceClaims") or node.serves_by_dra(like.requests)
+    if (has_devices or any(field["operator"] == "In" for field in by_name)) and names.HOSTNAME in node.labels:
+        selector = {**selector, names.HOSTNAME: node.labels[names.HOSTNAME]}
+    affinity = {
+        "nodeAffinity": _section(terms.section(like.spec, "nodeAffinity").get(REQUIRED, []), []),
+        "podAffinity": _section(_attracts(like, cache), []),
+        "podAntiAffinity": _section(repels, []),
+    }
+    found = {
+        "nodeName": node.name,
+        "nodeSelector": selector,
+        "tolerations": like.spec.get("tolerations"),
+        "affinity": _stated(affinity),
+        "topologySpreadConstraints": _spread(like, hard=True),
+    }
     return _stated(found)
 
 

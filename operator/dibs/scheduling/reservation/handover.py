@@ -26,7 +26,7 @@ from dibs.model import Amounts, Cache, Node, Placeholder, Pod, Reservation, amou
 from dibs.scheduling import actions, membership
 from dibs.scheduling.actions import Action, Bind, Create, Delete, ForgetPod, MarkBridgeDone, ReleaseBridge
 from dibs.scheduling.context import Context
-from dibs.scheduling.fit import filters, resources
+from dibs.scheduling.fit import filters, resources, volumes
 from dibs.scheduling.reservation import asks
 
 Holder = Reservation | Pod  # a pod is the holder of its stand-in
@@ -103,6 +103,8 @@ def hold_remainder(
         return None
     priority = asks.priority(cache, holder) if membership.is_preemptible(cache, holder) else None
     like = asks.as_admitted(cache, holder)
+    if cache.config.movable(holder):  # An autoscaler must see where its volumes are.
+        like = volumes.steer(cache, like)
     return Create(Role.HOLD, holder, bridge.uid, share, like, node.name, priority, replaces=bridge.replaces)
 
 
