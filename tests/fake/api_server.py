@@ -52,15 +52,37 @@ def grace_of(pod):
     return pod["spec"].get("terminationGracePeriodSeconds", 30)
 
 
-def counts_for(budget, pod):
-    """Whether the pod is one of the budget's healthy pods. Any other is evicted whatever the budget says."""
+def is_under(budget, pod):
+    """Whether the budget has a say: it has none on a pod that has yet to start, or is on its way out."""
     metadata = pod["metadata"]
     return (
         metadata["namespace"] == budget["metadata"]["namespace"]
         and budget["spec"]["selector"]["matchLabels"].items() <= metadata.get("labels", {}).items()
-        and pod["status"]["phase"] == "Running"
+        and pod.get("status", {}).get("phase", "Running") == "Running"
         and "deletionTimestamp" not in metadata
     )
+
+
+def is_ready(pod):
+    """A pod that a test has given no phase counts as running and ready."""
+    status = pod.get("status", {})
+    conditions = {each["type"]: each["status"] for each in status.get("conditions", ())}
+    return "phase" not in status or conditions.get("Ready") == "True"
+
+
+def charged_budget(budgets, pod):
+    """The budget that the pod's eviction takes from, if any. Raises the Eviction API's refusal."""
+    own = [budget for budget in budgets if is_under(budget, pod)]
+    if len(own) > 1:
+        raise Refusal(500, "", "This pod has more than one PodDisruptionBudget")
+    for budget in own:
+        status, policy = budget["status"], budget["spec"].get("unhealthyPodEvictionPolicy")
+        is_met = 0 < status.get("desiredHealthy", 0) <= status.get("currentHealthy", 0)
+        if is_ready(pod) or not (policy == "AlwaysAllow" or is_met):
+            if not status["disruptionsAllowed"]:
+                raise Refusal(429, "TooManyRequests", "it would violate the pod's disruption budget")
+            return budget
+    return None
 
 
 def invalid_field(pod):
@@ -158,10 +180,7 @@ class ApiServer:
             return self.create(plural, body, dry_run)
         if (old := self.find(plural, name, namespace)) is None:
             raise Refusal(404, "NotFound", f"{plural} {name} not found")
-        if part == "eviction" and any(
-            not budget["status"]["disruptionsAllowed"] for budget in self._budgets(old)
-        ):
-            raise Refusal(429, "TooManyRequests", "it would violate the pod's disruption budget")
+        budget = charged_budget(self.all("poddisruptionbudgets"), old) if part == "eviction" else None
         if method == "GET" or (dry_run and method != "PATCH"):
             return old
         if part == "binding":
@@ -171,7 +190,7 @@ class ApiServer:
             if options["preconditions"].get("uid", old["metadata"]["uid"]) != old["metadata"]["uid"]:
                 raise Refusal(409, "Conflict", "the uid differs")
             if part == "eviction" and "deletionTimestamp" not in old["metadata"]:
-                self._note_eviction(old)
+                self._note_eviction(old, budget)
             return self.delete(plural, old, options.get("gracePeriodSeconds"))
         new = _patched(old, body, content_type)
         for policy in self.policies:
@@ -189,13 +208,10 @@ class ApiServer:
         spec = {"nodeName": binding["target"]["name"]}
         return self.patch("pods", pod, metadata=binding["metadata"], spec=spec, status=self.scheduled())
 
-    def _budgets(self, pod):
-        return [budget for budget in self.all("poddisruptionbudgets") if counts_for(budget, pod)]
-
-    def _note_eviction(self, pod):
+    def _note_eviction(self, pod, budget):
         for watcher in self.eviction_watchers:
             watcher(pod)
-        for budget in self._budgets(pod):
+        if budget:
             left = budget["status"]["disruptionsAllowed"] - 1
             self.patch("poddisruptionbudgets", budget, status={"disruptionsAllowed": left})
 

@@ -6,6 +6,7 @@ import re
 from dibs.api import names
 from dibs.cluster.client import JSON_PATCH, ApiError, Client
 from dibs.model.custom_resource import instant
+from tests.fake.api_server import Refusal, charged_budget
 from tests.fake.cluster import merged
 
 PATH = re.compile(r"/(?:api/v1|apis/[^/]+/[^/]+)(?:/namespaces/([^/]+))?/([^/]+)(?:/([^/]+))?(?:/([^/]+))?")
@@ -109,8 +110,11 @@ class FakeClient(Client):
         victim = cache.pods[stored["metadata"]["uid"]]
         if victim.uid in self.denied_evictions:
             raise ApiError(403, "a webhook denied it", reason="Forbidden")
-        if any(budget.covers(victim) and not budget.allowed for budget in cache.budgets.values()):
-            raise ApiError(429, "it would violate a disruption budget", reason="TooManyRequests")
+        budgets = [raw for raw in self._cluster.objects.values() if raw["kind"] == "PodDisruptionBudget"]
+        try:
+            charged_budget(budgets, stored)
+        except Refusal as refusal:
+            raise ApiError(refusal.code, str(refusal), reason=refusal.reason) from refusal
         if not dry_run:
             self._delete(stored, graceful=not victim.role)
         if not (dry_run or victim.role or victim.deleting):

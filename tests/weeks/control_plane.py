@@ -2,7 +2,7 @@
 
 import asyncio
 
-from tests.fake.api_server import Refusal, counts_for
+from tests.fake.api_server import Refusal, is_ready, is_under
 from tests.weeks.kube_scheduler import CLAIM_FINALIZER, KubeScheduler
 from tests.weeks.kubelet import Kubelet
 from tests.weeks.rules import name_of
@@ -48,9 +48,13 @@ class ControlPlane:
 
     def _count_for_budgets(self):
         for budget in self._server.all("poddisruptionbudgets"):
-            healthy = sum(counts_for(budget, pod) for pod in self._server.all("pods"))
-            spare = max(healthy - budget["spec"]["minAvailable"], 0)
-            status = {"disruptionsAllowed": spare, "observedGeneration": budget["metadata"]["generation"]}
+            healthy = sum(is_under(budget, pod) and is_ready(pod) for pod in self._server.all("pods"))
+            status = {
+                "currentHealthy": healthy,
+                "desiredHealthy": budget["spec"]["minAvailable"],
+                "disruptionsAllowed": max(healthy - budget["spec"]["minAvailable"], 0),
+                "observedGeneration": budget["metadata"]["generation"],
+            }
             self._server.patch("poddisruptionbudgets", budget, status=status)
 
     def _collect_garbage(self):

@@ -8,6 +8,8 @@ from tests.weeks.rules import is_placeholder
 # As in the sandbox: how long a pod works, and how long it takes to stop when it is told to.
 RUN_SECONDS, STOP_SECONDS = "sandbox.dibs.dev/run-seconds", "sandbox.dibs.dev/stop-seconds"
 START_SECONDS = 0.5
+# Every other pod with this annotation never gets further than its value: Pending, or Running but not Ready.
+STUCK = "weeks.dibs.dev/stuck"
 
 
 class Kubelet:
@@ -32,7 +34,14 @@ class Kubelet:
         self._loop.call_at(self._loop.time() + seconds, if_still_there)
 
     def _start(self, pod):
-        self._server.patch("pods", pod, status={"phase": "Running", "startTime": stamp(self._loop.time())})
+        stuck = pod["metadata"]["name"][-1] in "02468" and pod["metadata"].get("annotations", {}).get(STUCK)
+        conditions = [*pod["status"].get("conditions", ()), {"type": "Ready", "status": str(not stuck)}]
+        status = {
+            "phase": stuck or "Running",
+            "startTime": stamp(self._loop.time()),
+            "conditions": conditions,
+        }
+        self._server.patch("pods", pod, status=status)
         if work := pod["metadata"].get("annotations", {}).get(RUN_SECONDS):
             self._after(float(work), lambda pod: self._end(pod, "Succeeded"), pod)
         if deadline := pod["spec"].get("activeDeadlineSeconds"):

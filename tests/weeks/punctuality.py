@@ -3,11 +3,12 @@
 import math
 from collections import defaultdict
 
-from tests.fake.api_server import stamp
+from tests.fake.api_server import is_ready, is_under, stamp
 from tests.weeks import room, windows
 from tests.weeks.conditions import condition, has_place, is_confirmed
+from tests.weeks.evictions import LEAVE_BY
 from tests.weeks.room import title
-from tests.weeks.rules import name_of
+from tests.weeks.rules import annotations_of, name_of
 
 ON_TIME = 5
 # dibs has so long to change its answer after a change from outside.
@@ -53,7 +54,7 @@ class Punctuality:
         if promised_at is None:
             oracle.counts["windows that were not confirmed in their lead time"] += 1
         elif self._excused_at > promised_at - REACTION:
-            oracle.counts["windows after a node failed"] += 1
+            oracle.counts["windows after a node failed, or a victim recovered"] += 1
         elif lack := oracle.shortfall(booking) or self._not_running(booking, start):
             said = "; ".join(condition(booking, kind).get("message", "") for kind in ("Confirmed", "Ready"))
             oracle.fail("late", f"{title(booking)} was confirmed at {stamp(promised_at)}, and {lack}: {said}")
@@ -76,7 +77,9 @@ class Punctuality:
 
     def _watch(self, plural, old, new):
         now = self._server.clock()
-        if plural == "nodes" and old and (not new or room.is_troubled(new)):
+        if (plural == "nodes" and old and (not new or room.is_troubled(new))) or (
+            plural == "pods" and old and new and self._comes_under_a_budget(old, new)
+        ):
             self._excused_at = now
         elif plural == "bookings":
             was, stays = (raw and is_confirmed(raw) and _version(raw) for raw in (old, new))
@@ -84,6 +87,13 @@ class Punctuality:
                 self._confirmed[was][-1][1] = now
             if stays and was != stays:
                 self._confirmed[stays].append([now, math.inf])
+
+    def _comes_under_a_budget(self, old, new):
+        """Whether a pod that has notice has started or become ready, so that its budget may now keep it."""
+        before, after = ((raw["status"]["phase"], is_ready(raw)) for raw in (old, new))
+        if before == after or LEAVE_BY not in annotations_of(new):
+            return False
+        return any(is_under(budget, new) for budget in self._server.all("poddisruptionbudgets"))
 
 
 def _version(booking):

@@ -5,7 +5,7 @@ import itertools
 
 from tests import builders
 from tests.fake.api_server import merged
-from tests.weeks.kubelet import RUN_SECONDS, STOP_SECONDS
+from tests.weeks.kubelet import RUN_SECONDS, STOP_SECONDS, STUCK
 from tests.weeks.manifests import DRIVER, GPU, thing
 from tests.weeks.rules import labels_of
 
@@ -105,9 +105,14 @@ async def run_strangers(week, random, name):
         work = random.choice([2.1, 4.3, 9.7]) * week.UNIT
         template = merged(template, _noted("annotations", RUN_SECONDS, str(work)))
         words.append(f"works for {work:.0f} s")
-    if controller == "ReplicaSet" and random.random() < 0.3:
-        spared = random.choice([0, 1, 2])
+    spared = random.choice([0, 1, 2]) if controller == "ReplicaSet" and random.random() < 0.3 else None
+    life = random.choice([3, 8, 30, 30]) * week.UNIT
+    if spared is not None:
         spec = {"selector": {"matchLabels": {WORKLOAD: name}}, "minAvailable": max(replicas - spared, 0)}
+        if stuck := random.choice([None, None, "Pending", "Running", "Running"]):
+            spec["unhealthyPodEvictionPolicy"] = policy = random.choice(["AlwaysAllow", "IfHealthyBudget"])
+            template = merged(template, _noted("annotations", STUCK, stuck))
+            words.append(f"every other one stays {stuck} and unready, under {policy}")
         week.server.apply(thing("PodDisruptionBudget", name, "batch", spec=spec))
         words.append(f"a budget that keeps {spec['minAvailable']}")
     workload = Workload(week, template, replicas, controller)
@@ -117,6 +122,6 @@ async def run_strangers(week, random, name):
         await workload.stop()
         return f"the pods of {name} are deleted"
 
-    week.plan(week.now + random.choice([3, 8, 30, 30]) * week.UNIT, remove)
+    week.plan(week.now + life, remove)
     kind = {None: f"{replicas} bare pods", "Job": "a queue of Jobs"}.get(controller, f"{replicas} replicas")
     return f"batch/{name} comes, {kind}: {', '.join(words)}"

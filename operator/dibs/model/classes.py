@@ -9,7 +9,7 @@ from dibs.api.selectors import Labels, Selector
 from dibs.model import amounts
 from dibs.model.amounts import Amounts
 from dibs.model.index import Index
-from dibs.model.pods import Pod
+from dibs.model.pods import Health, Pod
 from dibs.model.store import Store, changes
 
 
@@ -64,6 +64,7 @@ class Budget(NamedTuple):
     name: str
     selector: Selector | None
     allowed: int
+    lets_unready_go: bool = False  # whatever is allowed, and without taking from that
 
     @classmethod
     def parse(cls, raw: Json) -> "Budget":
@@ -71,9 +72,16 @@ class Budget(NamedTuple):
         current = status.get("observedGeneration", 0) >= meta.get("generation", 0)
         selector = None if stated is None else selectors.parse(stated)
         allowed = status.get("disruptionsAllowed", 0) if current else 0
-        return cls(version_of(raw), meta["namespace"], meta["name"], selector, allowed)
+        is_met = status.get("currentHealthy", 0) >= status.get("desiredHealthy", 0) > 0
+        lets_unready_go = is_met or raw["spec"].get("unhealthyPodEvictionPolicy") == "AlwaysAllow"
+        return cls(version_of(raw), meta["namespace"], meta["name"], selector, allowed, lets_unready_go)
 
     def covers(self, pod: Pod) -> bool:
+        """Whether the Eviction API would count the pod against what is allowed."""
+        is_free = pod.health is Health.STARTING or (pod.health is Health.UNREADY and self.lets_unready_go)
+        return not is_free and self.selects(pod)
+
+    def selects(self, pod: Pod) -> bool:
         here = pod.namespace == self.namespace
         return here and self.selector is not None and selectors.matches(self.selector, pod.labels)
 

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import datetime
+from enum import Enum, auto
 from functools import lru_cache
 from typing import Any, NamedTuple, cast
 
@@ -30,6 +31,14 @@ class Reference(NamedTuple):
     name: str
     uid: str | None  # None when it was inferred from a name
     controller: bool | None
+
+
+class Health(Enum):
+    """What the Eviction API reads of a pod's status."""
+
+    STARTING = auto()  # its phase is still Pending
+    UNREADY = auto()
+    READY = auto()
 
 
 @dataclass(slots=True, frozen=True)
@@ -85,6 +94,7 @@ class Pod:
     ends_at: float = 0  # by its deletion or its activeDeadlineSeconds, with its grace period. 0 if unknown
     safe_to_evict: bool | None = None  # what its annotations for node autoscalers say
     leave_by: float = 0  # the notice that dibs has given it
+    health: Health = Health.READY
     # Of owners only.
     membership: Membership | None = None  # if it joined a member of a set
     stopped: bool = False
@@ -285,6 +295,8 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
 def _read_stay(pod: Pod, meta: Json, spec: Json, status: Json) -> None:
     """Since when a bound pod is on its node, until when, and what it says of being evicted."""
     pod.bound_at = timestamp(condition(status, "PodScheduled", "True").get("lastTransitionTime"))
+    if (phase := status.get("phase")) and (phase == "Pending" or not condition(status, "Ready", "True")):
+        pod.health = Health.STARTING if phase == "Pending" else Health.UNREADY
     if pod.deleting:
         pod.ends_at = timestamp(meta["deletionTimestamp"])
     elif deadline := spec.get("activeDeadlineSeconds"):

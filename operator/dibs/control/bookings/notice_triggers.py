@@ -28,7 +28,8 @@ class NoticeTriggers:
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         cache, pod = self.cache, latest(old, new)
-        if not pod.node or _for_windows(old) == _for_windows(new):
+        matters_to_budget = old and new and old.health is not new.health and cache.budgets.near([pod])
+        if not pod.node or (_for_windows(old) == _for_windows(new) and not matters_to_budget):
             return
         self.calendar.note_crowd(pod.node)
         if cache.pods.noticed[pod.node]:
@@ -40,7 +41,7 @@ class NoticeTriggers:
                     self.sets.enqueue(member.set)
 
     def _budget_changed(self, old: Budget | None, new: Budget | None) -> None:
-        if (old and (old.selector, old.allowed)) != (new and (new.selector, new.allowed)):
+        if (old and old._replace(version=0)) != (new and new._replace(version=0)):
             self.calendar.note_crowd()
 
     def _job_changed(self, old: Workload | None, new: Workload | None) -> None:

@@ -10,6 +10,7 @@ from dibs.model.custom_resource import LATEST
 from dibs.model.pods import shared
 from dibs.model.workloads import job_of
 from dibs.scheduling.capacity import room, successors, until
+from dibs.scheduling.fit import victims
 
 # A window is on time if the last pod in its way is told to be gone no later than this after its start.
 LATE_SECONDS = 3
@@ -122,6 +123,8 @@ def _is_evicted_at_its_end(cache: Cache, pod: Pod) -> bool:
     joined = pod.membership
     if pod.deleting or not (joined and joined.end and until.evicts(cache, joined.set, joined.queue)):
         return False
-    budgets = [budget for budget in cache.budgets.near([pod]) if budget.covers(pod)]
-    owners = (other for other in cache.pods.of_set[joined.set].values() if not other.deleting)
-    return not budgets or (len(budgets) == 1 and sum(map(budgets[0].covers, owners)) <= budgets[0].allowed)
+    if not (budgets := [budget for budget in cache.budgets.near([pod]) if budget.selects(pod)]):
+        return True
+    owners = cache.pods.of_set[joined.set].values()
+    others = [other for other in owners if other.uid != pod.uid and not other.deleting]
+    return pod.uid not in victims.beyond(budgets, [*others, pod])

@@ -126,4 +126,4 @@ def is_as_good_as_gone(cache: Cache, pod: Pod, now: float) -> bool:
 
 def may_stay(cache: Cache, pod: Pod) -> bool:
     """Whether a budget or a long grace period may keep a pod running after dibs has asked to evict it."""
-    return pod.grace > BRIEF_GRACE_SECONDS or any(budget.covers(pod) for budget in cache.budgets.near([pod]))
+    return pod.grace > BRIEF_GRACE_SECONDS or any(budget.selects(pod) for budget in cache.budgets.near([pod]))

@@ -17,7 +17,7 @@ from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.capacity.tenants import LATE_SECONDS, Tenant
 from dibs.scheduling.context import SETTLE_SECONDS
 from dibs.scheduling.drain import eviction
-from dibs.scheduling.fit.victims import Allowance, beyond
+from dibs.scheduling.fit.victims import Allowance, beyond, has_two_budgets
 
 MOST_NAMED = 10
 OTHERS = "pods of other namespaces"
@@ -105,7 +105,9 @@ class Crowd:
             return objection
         if not self.leaves_in_time(tenant):
             return self._delay(tenant)
-        for bound in self._budgets([pod]):
+        if has_two_budgets(bounds := self._budgets([pod]), pod):
+            return "it has two PodDisruptionBudgets, so Kubernetes refuses its eviction"
+        for bound in bounds:
             if isinstance(bound, Budget) and bound.covers(pod):
                 return f"PodDisruptionBudget {bound.name} lets {bound.allowed} of its pods go"
             if bound.covers(pod):
@@ -202,8 +204,9 @@ class Crowd:
         late = self._choose_late(lasting, fits, going)
         staying = [tenant for tenant in here if not self.leaves_in_time(tenant)]
         if fits(staying):
-            budgets = self._budgets([tenant.pod for tenant in here])
-            staying = [t for t in here if t in staying or any(budget.covers(t.pod) for budget in budgets)]
+            pods = [tenant.pod for tenant in here]
+            guarded = beyond([bound._replace(allowed=0) for bound in self._budgets(pods)], pods)
+            staying = [tenant for tenant in here if tenant in staying or tenant.pod.uid in guarded]
         most = peak(staying)
         short = {name for name, value in needs.items() if not room.how_many(whole, most, {name: value})}
         culprits = [tenant for tenant in staying if stock.competes(whole, tenant.amount, short)]

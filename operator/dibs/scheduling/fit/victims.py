@@ -1,11 +1,12 @@
 """Which pods must go so that something more important fits."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection
 from typing import NamedTuple
 
 from dibs.api import names
 from dibs.model import Cache, Pod
 from dibs.model.classes import Budget
+from dibs.model.pods import Health
 
 ANY_PRIORITY = 2**31
 
@@ -35,8 +36,7 @@ def choose(
     those that a budget cannot spare, then the more important, those without notice, the smaller and the
     older. Unlike there, no budget is ever broken.
     """
-    # The Eviction API refuses a pod that has two budgets.
-    eligible = [pod for pod in pods if pod.priority < priority and sum(b.covers(pod) for b in budgets) < 2]
+    eligible = [pod for pod in pods if pod.priority < priority and not has_two_budgets(budgets, pod)]
     out = {pod.uid for pod in eligible}
     staying = [pod for pod in pods if pod.uid not in out]
     if not fits(staying):
@@ -58,9 +58,18 @@ def choose(
     return None if beyond(bounds, victims) else sorted(victims, key=dispensable)
 
 
-def beyond(budgets: Iterable[Budget | Allowance], pods: list[Pod]) -> set[str]:
-    """The pods whose eviction, in this order, would break a budget."""
-    return {pod.uid for budget in budgets for pod in [*filter(budget.covers, pods)][budget.allowed :]}
+def beyond(bounds: Collection[Budget | Allowance], pods: list[Pod]) -> set[str]:
+    """The pods whose eviction, in this order, the Eviction API would refuse or an allowance forbids."""
+    refused = {pod.uid for pod in pods if has_two_budgets(bounds, pod)}
+    rest = [pod for pod in pods if pod.uid not in refused]
+    return refused | {pod.uid for bound in bounds for pod in [*filter(bound.covers, rest)][bound.allowed :]}
+
+
+def has_two_budgets(bounds: Collection[Budget | Allowance], pod: Pod) -> bool:
+    """The Eviction API refuses such a pod once it has started, whatever the budgets allow."""
+    if len(bounds) < 2 or pod.health is Health.STARTING:
+        return False
+    return sum(isinstance(bound, Budget) and bound.selects(pod) for bound in bounds) > 1
 
 
 def may_preempt(cache: Cache, pod: Pod) -> bool:

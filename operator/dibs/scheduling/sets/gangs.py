@@ -6,6 +6,7 @@ from dibs.scheduling import membership
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.drain import eviction
+from dibs.scheduling.fit import victims
 from dibs.scheduling.reservation import asks
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets.fit_estimate import Estimate, Removable
@@ -99,13 +100,14 @@ def evictable(cache: Cache, rsvset: ReservationSet, now: float) -> Removable:
         if pod.holder in cache.reservations.members[rsvset.uid]:
             return False
         rule = eviction.for_reservation(cache, member, now)
-        guarded = (budget.covers(pod) and not budget.allowed for budget in cache.budgets.near([pod]))
-        return rule.frees_its_room(pod) or (rule.allows(pod) and not any(guarded))
+        if rule.frees_its_room(pod):
+            return True
+        return rule.allows(pod) and not victims.beyond(cache.budgets.near([pod]), [pod])
 
-    exhausted = frozenset((b.namespace, b.selector) for b in cache.budgets.values() if not b.allowed)
+    budgets = frozenset(b._replace(version=0, allowed=min(b.allowed, 1)) for b in cache.budgets.values())
     owners = (pod for uid in cache.pods.of_set for pod in cache.pods.of_set[uid].values())
     overstaying = frozenset(pod.uid for pod in owners if until.of_owner(cache, pod) <= now)
-    return Removable(("evictable", rsvset.uid, exhausted, overstaying), removable)
+    return Removable(("evictable", rsvset.uid, budgets, overstaying), removable)
 
 
 def goes_first(cache: Cache, rsvset: ReservationSet, now: float) -> ReservationSet | None:
