@@ -1,11 +1,15 @@
 """Why held room would be of no use to a workload of any kind, and would only keep it out."""
 
+import re
+
 from dibs.api import Json, names
 from dibs.api.reservation_set import MAX_REPLICAS, MAX_TASKS
 from dibs.cli.templates.template import OtherScheduler, Template, Unknown
 from dibs.model import Config
 
 MULTI_KUEUE = "kueue.x-k8s.io/multikueue"
+KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
+KUEUE_TOPOLOGY = re.compile(r"kueue\.x-k8s\.io/podset-[a-z-]+-topology(-constraints)?")
 
 
 def check(workload: Json, found: list[Template], config: Config | None) -> None:
@@ -13,6 +17,8 @@ def check(workload: Json, found: list[Template], config: Config | None) -> None:
     spec = workload["spec"]
     if MULTI_KUEUE in (spec.get("managedBy"), (spec.get("runPolicy") or {}).get("managedBy")):
         raise Unknown("MultiKueue runs its pods in another cluster", found, "Book it in that cluster")
+    if KUEUE_QUEUE in (workload["metadata"].get("labels") or ()):
+        _check_topology(found)
     known = config or Config()
     for each in found:
         name = each.spec.get("schedulerName") or names.DEFAULT_SCHEDULER
@@ -24,3 +30,11 @@ def check(workload: Json, found: list[Template], config: Config | None) -> None:
         raise Unknown(f"its pods need {len(found)} tasks, and a set has {MAX_TASKS} at most", found)
     if len(found) > 1 and (most := max(each.pods for each in found)) > MAX_REPLICAS:
         raise Unknown(f"it has {most} pods of one role, and a task has {MAX_REPLICAS} at most")
+
+
+def _check_topology(found: list[Template]) -> None:
+    for each in found:
+        for key in filter(KUEUE_TOPOLOGY.fullmatch, each.metadata.get("annotations") or ()):
+            cause = f"with the annotation {key}, Kueue picks its nodes and counts held room as taken"
+            remedy = "Take that out, and keep its pods together by required pod affinity. Then try again"
+            raise Unknown(cause, found, remedy)

@@ -1,10 +1,12 @@
-"""What `dibs check` concludes of Kueue's set-up."""
+"""What `dibs check` concludes of Kueue's set-up, and which of its workloads cannot be booked."""
 
 import pytest
 import yaml
 
+from dibs.cli import templates
 from dibs.cli.check import cluster_queues, kueue
-from tests.harness.kueue.manifests import admission_check, cluster_queue, flavor, local_queue
+from dibs.cli.reserve import refusals
+from tests.harness.kueue.manifests import admission_check, cluster_queue, flavor, job, local_queue
 
 POOL = {"pool": "a100"}
 FLAVORS = [
@@ -113,3 +115,13 @@ def test_a_webhook_that_fails_closed_should_leave_dibs_out():
     assert finding.result == "warning" and finding.message.endswith("own pods in dibs-holds")
     assert not kueue.judge_webhook({**hook, "failurePolicy": "Ignore"}, NAMESPACES)
     assert not kueue.judge_webhook({**hook, "namespaceSelector": without(*NAMESPACES)}, NAMESPACES)
+
+
+@pytest.mark.parametrize("way", ["required", "preferred", "unconstrained", "slice-required"])
+def test_a_job_whose_nodes_kueue_picks_cannot_be_booked(way):
+    key = f"kueue.x-k8s.io/podset-{way}-topology"
+    manifest = job("train", {"nvidia.com/gpu": 8}, annotations={key: "rack"})
+    with pytest.raises(templates.Unknown, match=f"with the annotation {key}, Kueue picks"):
+        refusals.check(manifest, templates.of(manifest), None)
+    del manifest["metadata"]["labels"]
+    refusals.check(manifest, templates.of(manifest), None)
