@@ -590,14 +590,15 @@ spec:
                             resourceClaimName:
                               maxLength: 253
                               type: string
-                              description: 'Not supported: a claim that exists already keeps its own devices.'
+                              description: The ResourceClaim that the owners share, in the template's
+                                namespace. It must have no devices yet.
                               nullable: true
                           type: object
                           x-kubernetes-validations:
-                          - message: 'a reservation needs resourceClaimTemplateName: leave out a claim
-                              that its owners share by name'
-                            rule: self.?resourceClaimTemplateName.orValue('') != '' && self.?resourceClaimName.orValue('')
-                              == ''
+                          - message: a claim needs resourceClaimTemplateName or resourceClaimName, but
+                              not both
+                            rule: (self.?resourceClaimTemplateName.orValue('') == '') != (self.?resourceClaimName.orValue('')
+                              == '')
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 32
                         type: array
@@ -1191,8 +1192,9 @@ spec:
           reason: FieldValueForbidden
           rule: 'oldSelf.?status.?nodeName.orValue('''') == '''' || [self.?status] != [oldSelf.?status]
             || ([(self.spec.template.?spec.?resourceClaims.hasValue() ? self.spec.template.spec.resourceClaims.map(x,
-            true, [dyn(x).?resourceClaimTemplateName.orValue(null)]) : [])] == [(oldSelf.spec.template.?spec.?resourceClaims.hasValue()
-            ? oldSelf.spec.template.spec.resourceClaims.map(x, true, [dyn(x).?resourceClaimTemplateName.orValue(null)])
+            true, [dyn(x).?resourceClaimTemplateName.orValue(null), dyn(x).?resourceClaimName.orValue(null)])
+            : [])] == [(oldSelf.spec.template.?spec.?resourceClaims.hasValue() ? oldSelf.spec.template.spec.resourceClaims.map(x,
+            true, [dyn(x).?resourceClaimTemplateName.orValue(null), dyn(x).?resourceClaimName.orValue(null)])
             : [])])'
         - fieldPath: .spec.template
           message: 'the volume claims cannot be changed once the reservation has a node: create a new

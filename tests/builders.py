@@ -130,6 +130,21 @@ def device_request(count=1, *selectors, name="gpu", device_class=GPU_CLASS, **ex
     return {"name": name, "exactly": {"deviceClassName": device_class, "count": count, **stated, **exactly}}
 
 
+def first_available(*alternatives, name="gpu") -> Manifest:
+    """A request for one of these, each as `device_request` makes it."""
+    return {"name": name, "firstAvailable": [{"name": a["name"], **a["exactly"]} for a in alternatives]}
+
+
+def taint_rule(name, effect="NoSchedule", **selector) -> Manifest:
+    """Its taint has the key example.com/NAME."""
+    return {
+        "apiVersion": "resource.k8s.io/v1alpha3",
+        "kind": "DeviceTaintRule",
+        "metadata": {"name": name},
+        "spec": {"deviceSelector": selector, "taint": {"key": f"example.com/{name}", "effect": effect}},
+    }
+
+
 def resource_claim(name, *requests, namespace="default", **devices) -> Manifest:
     """For one GPU, unless told otherwise."""
     return {

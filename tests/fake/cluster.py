@@ -45,6 +45,7 @@ TABLES = {
     "ResourceClaimTemplate": "devices.templates",
     "ResourceSlice": "devices.slices",
     "DeviceClass": "devices.classes",
+    "DeviceTaintRule": "devices.taint_rules",
 }
 
 

@@ -20,6 +20,8 @@ NO_DEVICES = "0/1 nodes are available: 1 cannot allocate all claims."
 class DraSimulation(Simulation):
     """One node, n1, and a claim template, `all`, for all its GPUs."""
 
+    scheduler_knows_rules = True
+
     def __init__(self, gpus, **config):
         self.gpus, self.scheduler_stalled = [f"gpu-{number}" for number in range(gpus)], False
         template = claim_template("all", device_request(gpus))
@@ -72,10 +74,18 @@ class DraSimulation(Simulation):
             if all(claims) and not self._place(each, claims) and not each.unschedulable:
                 self._explain(each, "Unschedulable", NO_DEVICES)
 
+    def _tainted(self):
+        """The GPUs that a DeviceTaintRule names. No claim tolerates them here."""
+        rules = [raw["spec"] for raw in self.objects.values() if raw["kind"] == "DeviceTaintRule"]
+        blocking = (
+            rule for rule in rules if rule["taint"]["effect"] != "None" and self.scheduler_knows_rules
+        )
+        return {rule["deviceSelector"].get("device") for rule in blocking}
+
     def _place(self, waiting, claims):
         closed = any(each.role and each.guards_devices for each in self.pods_on("n1"))
         taken = {result["device"] for each in self.cache.devices.claims.values() for result in each.results}
-        free = [each for each in self.gpus if each not in taken]
+        free = [each for each in self.gpus if each not in taken | self._tainted()]
         asked = [
             (claim["metadata"]["uid"], request["name"])
             for claim in claims

@@ -234,6 +234,10 @@ class Claim:
         record = json.loads(notes.get("dibs.dev/devices", "{}"))
         requests = raw["spec"].get("devices", {}).get("requests", [])
         classes = {each["name"]: each.get("exactly", {}).get("deviceClassName") for each in requests}
+        for each in requests:
+            classes |= {
+                f"{each['name']}/{a['name']}": a["deviceClassName"] for a in each.get("firstAvailable", [])
+            }
         results = status.get("allocation", {}).get("devices", {}).get("results", [])
         exclusive = (each for each in results if not (each.get("adminAccess") or each.get("shareID")))
         return cls(

@@ -1,11 +1,14 @@
 """Simulated nodes whose GPUs DRA serves, and the steps that tests of them are written in."""
 
+import orjson
+
 from dibs.sandbox.nodes import devices
 from tests.builders import GPU_CLASS, claim_template, claiming, device_request, owner, pod
-from tests.harness.expect import HOLDS
+from tests.harness.expect import HOLDS, S
 from tests.harness.waiting import until
 
 GPUS = f"{GPU_CLASS}.deviceclass.resource.k8s.io/devices"
+INSISTS = {S + "reservation-affinity": "{}"}
 
 
 def allocated(claim):
@@ -13,8 +16,13 @@ def allocated(claim):
     return sorted(f"{each['pool']}/{each['device']}" for each in results)
 
 
+def config_as_sent(text):
+    """A driver's configuration that goes to the API server in these very bytes."""
+    return [{"opaque": {"driver": GPU_CLASS, "parameters": orjson.Fragment(text)}}]
+
+
 class Gpus:
-    """The claim templates `one`, `two` and `four` ask for so many."""
+    """The claim templates `one`, `two` and `four` ask for so many, and `tuned` for one, as Python would."""
 
     def __init__(self, expect, **class_spec):
         self.expect, self.kube = expect, expect.kube
@@ -22,6 +30,7 @@ class Gpus:
         self.kube.create(device_class | {"spec": device_class["spec"] | class_spec})
         for name, count in (("one", 1), ("two", 2), ("four", 4)):
             self.kube.create(claim_template(name, device_request(count)))
+        self.kube.create(claim_template("tuned", config=config_as_sent('{"mode": "fast"}')))
 
     def add_node(self, name, count, **fields):
         self.kube.add_node(name, **fields)

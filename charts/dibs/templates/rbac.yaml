@@ -54,14 +54,15 @@ rules:
     verbs: [patch]
   # To hold devices that DRA serves, and to move them between its own claims and those of owners.
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceslices, resourceclaimtemplates]
+    resources: [deviceclasses, devicetaintrules, resourceslices, resourceclaimtemplates]
     verbs: [get, list, watch]
+  # A patch can spoil the bytes of a driver's configuration, so a claim that has one is updated.
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, watch, create, patch, delete]
+    verbs: [get, list, watch, create, patch, update, delete]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
-    verbs: [patch]
+    verbs: [patch, update]
   # It makes the sets of bookings and the members of sets, and deletes what has ended after the retention time.
   - apiGroups: [scheduling.koordinator.sh]
     resources: [reservations]

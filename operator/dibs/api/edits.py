@@ -122,7 +122,9 @@ _UNCHANGED = {
     "the priority and preemptionPolicy": _same(
         _fields("spec.priority", "spec.priorityClassName", "spec.preemptionPolicy", absent="''")
     ),
-    "resourceClaims": _same(_items("spec.resourceClaims", ["resourceClaimTemplateName"])),
+    "resourceClaims": _same(
+        _items("spec.resourceClaims", ["resourceClaimTemplateName", "resourceClaimName"])
+    ),
     "the volume claims": _same(
         _items(
             "spec.volumes",

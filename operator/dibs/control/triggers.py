@@ -216,9 +216,13 @@ class Triggers:
             if pod := self.cache.pods.get(claim.pod):
                 self._holders([pod.holder])
             self.scheduler.enqueue_anew({claim.pod} & self.cache.pods.waiting.keys())
+        self._claim_source_changed(latest(old, new).key)
 
     def _claim_template_changed(self, old: ClaimTemplate | None, new: ClaimTemplate | None) -> None:
-        named_by = self.cache.devices.named_by[latest(old, new).key]
+        self._claim_source_changed(latest(old, new).key)
+
+    def _claim_source_changed(self, key: str) -> None:
+        named_by = self.cache.devices.named_by[key]
         for each in filter(None, map(self.cache.reservations.get, named_by)):
             self._holders([each.uid])
             self.queues.enqueue(each.uid)

@@ -188,6 +188,9 @@ def _read_template(reservation: Reservation, meta: Json, spec: Json) -> None:
     ]
     metadata = {"uid": reservation.uid, "namespace": meta.get("namespace"), "labels": labels}
     template = pods.parse_template(metadata, {**spec, "volumes": volumes})
+    # Of a shared claim, only its requests count: where it is allocated now says nothing about later.
+    unmade = tuple(replace(claim, key="") for claim in template.pending.resource_claims)
+    template = replace(template, pending=replace(template.pending, resource_claims=unmade))
     requests = dict(template.requests)
     if "pods" in requests:
         reservation.max_owners = requests.pop("pods") // amounts.ONE
@@ -241,7 +244,10 @@ def _used(template: Pod, meta: Json, spec: Json) -> Json:
             volume.get("ephemeral") or volume["persistentVolumeClaim"]["claimName"]
             for volume in template.spec["volumes"]
         ],
-        "devices": [each.get("resourceClaimTemplateName") for each in spec.get("resourceClaims") or ()],
+        "devices": [
+            each.get("resourceClaimTemplateName") or {"shared": each.get("resourceClaimName")}
+            for each in spec.get("resourceClaims") or ()
+        ],
         **{key: spec.get(key) for key in PLACEMENT},
     }
     return {key: value for key, value in parts.items() if value or value == 0}

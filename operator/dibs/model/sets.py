@@ -247,7 +247,9 @@ def _read(found: ReservationSet, stored: Json, annotations: Json) -> None:
     in_tasks = (
         f"task {name}: {text.replace('spec.template', 'its template')}" for name, text in causes if text
     )
-    found.spec_error = error or next(in_tasks, "") or _too_many(found) or found.job_error
+    found.spec_error = (
+        error or next(in_tasks, "") or _too_many(found) or _shared_twice(found) or found.job_error
+    )
     if schedule := found.schedule:
         when = schedule.starts_at, schedule.duration, schedule.lead, found.deadline
         cron = [raw["schedule"].get(key) for key in ("cron", "timeZone")]
@@ -263,6 +265,19 @@ def _too_many(rsvset: ReservationSet) -> str:
         return f"its tasks have {rsvset.replicas} members in all, and the limit is {limits.MEMBERS}"
     together = sum(task.replicas * bounds.size(task.manifest) for task in rsvset.tasks)
     return bounds.too_large("its members", together, limits.MEMBERS_BYTES)
+
+
+def _shared_twice(rsvset: ReservationSet) -> str:
+    members: dict[str, int] = {}
+    for task in rsvset.tasks:
+        for claim in {named.source for named in task.member.template.pending.resource_claims if named.shared}:
+            members[claim] = members.get(claim, 0) + task.replicas
+            if members[claim] > 1:
+                return (
+                    f"several members name ResourceClaim {claim}, which can take the devices of only one. "
+                    "Give one member room for all the pods that share it"
+                )
+    return ""
 
 
 def _task(rsvset: ReservationSet, spec: Json, annotations: Json, task: Json) -> Task:

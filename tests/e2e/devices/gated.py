@@ -1,8 +1,8 @@
 """What DRA can do behind feature gates. `test_with_the_gates_of_newer_versions` runs these."""
 
 from dibs.sandbox.nodes import devices
-from tests.builders import claiming, owner, reservation
-from tests.harness.gpus import Gpus
+from tests.builders import claim_template, claiming, device_request, owner, reservation, taint_rule
+from tests.harness.gpus import INSISTS, Gpus
 from tests.harness.real_node import node
 from tests.harness.real_node.dra_driver import Driver
 from tests.harness.waiting import until
@@ -24,6 +24,8 @@ def run(kube, expect):
     a_partition_keeps_the_rest_of_its_device_from_strangers(kube, expect, gpus)
     a_device_that_dibs_cannot_hold_is_refused(kube, expect, gpus)
     a_device_that_gets_a_taint_is_replaced(kube, expect, gpus)
+    a_tolerated_taint_keeps_no_owner_out(kube, expect, gpus)
+    a_taint_rule_counts_as_a_taint(kube, expect, gpus)
     if not node.obstacle():
         a_real_kubelet_prepares_an_extended_resource(kube, expect, gpus)
 
@@ -98,6 +100,31 @@ def a_device_that_gets_a_taint_is_replaced(kube, expect, gpus):
     kube.patch("ResourceSlice", "ailing", {"spec": {"devices": [broken, {"name": "b"}]}})
     gpus.holds("ailing/b")
     expect.reaches("ailing", "Available")
+
+
+def a_tolerated_taint_keeps_no_owner_out(kube, expect, gpus):
+    publish(kube, "tolerated", {"name": "a", "taints": [{"key": "example.com/ecc", "effect": "NoSchedule"}]})
+    kube.create(claim_template("tolerant", device_request(tolerations=[{"operator": "Exists"}])))
+    expect.reserve("tolerant", app="tolerant", template=on("tolerated") | claiming("tolerant"))
+    assert gpus.join("tolerant", "tolerant", app="tolerant") == "tolerant"
+
+
+def a_taint_rule_counts_as_a_taint(kube, expect, gpus):
+    publish(kube, "ruled", {"name": "a"})
+    expect.reserve("ruled", app="ruled", template=on("ruled") | claiming("one"))
+    rules = "/apis/resource.k8s.io/v1alpha3/devicetaintrules"
+    kube.api.call("POST", rules, taint_rule("drained", pool="ruled", device="a"))
+    assert "example.com/drained" in expect.reaches("ruled", "Available", "NodeUnavailable")["message"]
+    kube.create(owner("ruled", app="ruled", annotations=INSISTS, **claiming("one")))
+    expect.waits("ruled", "WaitingForReservation")
+    kube.patch("ResourceSlice", "ruled", {"spec": {"devices": [{"name": "a"}, {"name": "b"}]}})
+    assert expect.joined("ruled") == "ruled" and gpus.of("ruled") == ["ruled/b"]
+
+    kube.create(reservation("left", app="nobody", template=on("ruled") | claiming("one")))
+    expect.reaches("left", "Pending", "Unschedulable")
+    assert "example.com/drained" in expect.dibs("why", "reservation/left")
+    kube.api.call("DELETE", f"{rules}/drained")
+    kube.delete("Reservation", "left")
 
 
 def a_real_kubelet_prepares_an_extended_resource(kube, expect, gpus):

@@ -12,11 +12,10 @@ from tests.builders import (
     reservation,
     resource_claim,
 )
-from tests.harness.expect import HOLDS, S
-from tests.harness.gpus import GPUS
+from tests.harness.expect import HOLDS
+from tests.harness.gpus import GPUS, INSISTS
 from tests.harness.waiting import until
 
-INSISTS = {S + "reservation-affinity": "{}"}
 SAME_NUMA = [{"matchAttribute": f"{GPU_CLASS}/numa"}]
 HIGH = f"device.attributes['{GPU_CLASS}'].index >= 2"
 
@@ -188,11 +187,9 @@ def test_what_cannot_be_reserved_is_refused_with_the_cause(kube, expect, gpus):
     gpus.add_node("n1", 2)
     expect.namespace("admins", {"resource.kubernetes.io/admin-access": "true"})
     everything = {"name": "gpu", "exactly": {"deviceClassName": GPU_CLASS, "allocationMode": "All"}}
-    either = {"name": "gpu", "firstAvailable": [{"name": "a", "deviceClassName": GPU_CLASS}]}
     for name, request, saying in (
         ("admin", device_request(adminAccess=True), "uses admin access"),
         ("all", everything, "uses allocationMode: All"),
-        ("either", either, "uses firstAvailable"),
         ("many", device_request(33), "33 devices"),
         ("absent", None, "admins/absent does not exist"),
     ):
@@ -203,9 +200,8 @@ def test_what_cannot_be_reserved_is_refused_with_the_cause(kube, expect, gpus):
         expect.reaches(name, "Pending", "UnusableClaimTemplate")
     kube.create(owner("o", namespace="admins", **claiming("admin")))
     expect.waits("o", "Declined", "admin access", namespace="admins")
-    assert "resourceClaimTemplateName" in expect.refusal(
-        reservation("named", template=claiming(shared="job"))
-    )
+    both = {"resourceClaims": [{"resourceClaimTemplateName": "one", "resourceClaimName": "job"}]}
+    assert "but not both" in expect.refusal(reservation("named", template=both))
     assert "pods of dibs itself" in expect.refusal(pod("sly", labels={"dibs.dev/role": "top-up"}))
     assert kube.list("ResourceClaim", HOLDS) == []
 

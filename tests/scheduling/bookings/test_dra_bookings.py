@@ -6,6 +6,7 @@ import pytest
 
 from dibs.cli.top import usage
 from dibs.control.bookings import free
+from dibs.model import steering
 from dibs.model.devices.requests import OF_CLASS
 from dibs.scheduling.capacity import guard
 from tests.builders import (
@@ -13,9 +14,11 @@ from tests.builders import (
     claim_template,
     claiming,
     device_request,
+    first_available,
     pod,
     reservation,
     resource_claim,
+    taint_rule,
     task,
 )
 from tests.fake import nvidia
@@ -62,6 +65,12 @@ def test_the_devices_of_a_second_driver_are_not_sold_as_gpus():
     assert (lab.book("eight", 8), lab.book("two", 2)) == (YES, NO_ROOM)
     assert f"short of {GPUS} 2" in lab.says("two")
     assert lab.book("channel", 1, of="compute-domain-default-channel.nvidia.com") == YES
+
+
+def test_the_devices_of_compute_domains_are_not_sold_under_the_extended_resource():
+    lab = Lab()
+    assert lab.book_amount("nine", {"nvidia.com/gpu": 9}) == NO_ROOM
+    assert [lab.book_amount(f"b{count}", {"nvidia.com/gpu": count}) for count in (8, 2)] == [YES, NO_ROOM]
 
 
 def test_every_name_for_the_same_gpus_draws_on_them():
@@ -116,6 +125,95 @@ def test_a_tainted_device_counts_only_for_a_claim_that_tolerates_it():
     assert lab.answer("picky") == YES
     lab.delete("picky")
     assert lab.book("tolerant", 2, tolerations=[{"operator": "Exists"}]) == YES
+
+
+@pytest.mark.parametrize("effect", ["None", "PreferNoSchedule", "FromALaterVersion"])
+def test_a_taint_that_only_informs_takes_no_device(effect):
+    lab = Lab()
+    lab.add(nvidia.resource_slice("n1", [nvidia.gpu("n1", 0, taints=[{"key": "xid", "effect": effect}])]))
+    lab.add(taint_rule("noted", effect))
+    assert lab.book("x", 1) == YES
+
+
+@pytest.mark.parametrize(
+    ("selector", "left"),
+    [
+        ({}, 0),
+        (None, 8),
+        ({"driver": GPU}, 0),
+        ({"driver": nvidia.DOMAIN}, 8),
+        ({"pool": "n2"}, 8),
+        ({"driver": GPU, "pool": "n1", "device": "gpu-3"}, 7),
+        ({"deviceClassName": GPU, "device": "gpu-3"}, 7),
+        ({"deviceClassName": "mig.nvidia.com"}, 8),
+        ({"deviceClassName": "missing"}, 8),
+        ({"selectors": [{"cel": {"expression": has("productName", H100)}}]}, 6),
+        ({"selectors": [{"cel": {"expression": has("missing", 1)}}]}, 8),
+        ({"selectors": [{"cel": {"expression": "isURL(device.driver)"}}], "device": "gpu-3"}, 7),
+    ],
+)
+def test_a_taint_rule_takes_the_devices_that_it_selects(selector, left):
+    lab, rule = Lab(MIXED), taint_rule("ecc", "NoExecute")
+    lab.add(rule | {"spec": rule["spec"] | {"deviceSelector": selector}})
+    assert lab.book("more", left + 1) == NO_ROOM
+    assert not left or lab.book("rest", left) == YES
+
+
+def test_a_booking_follows_a_taint_rule_that_comes_and_goes():
+    lab = Lab()
+    assert lab.book("x", 8) == YES
+    lab.add(taint_rule("ecc", device="gpu-3"))
+    assert lab.answer("x") == ("False", "CapacityLost")
+    lab.restart()
+    lab.delete("ecc")
+    assert lab.answer("x") == YES
+    lab.delete("x")
+    lab.add(taint_rule("ecc"))
+    assert lab.book("tolerant", 8, tolerations=[{"key": "example.com/ecc", "operator": "Exists"}]) == YES
+
+
+def test_the_first_alternative_is_booked():
+    lab = Lab(MIXED)
+    best, other = (
+        device_request(2, has("productName", H100), name="a", device_class=GPU),
+        device_request(name="b"),
+    )
+    lab.add(claim_template("either", first_available(best, other), namespace="a"))
+    assert [lab.book_amount(name, {}, claiming("either")) for name in ("first", "second")] == [YES, NO_ROOM]
+    assert lab.book("a100", 6, has("productName", A100)) == YES
+
+
+def test_a_shared_claim_is_booked_once_it_exists_and_whoever_uses_it_meanwhile():
+    lab = Lab(MIXED)
+    assert lab.book_amount("x", {}, claiming(shared="ours")) == ("False", "InvalidSpec")
+    assert "ResourceClaim a/ours does not exist" in lab.says("x")
+    lab.add(
+        resource_claim("ours", device_request(2, has("productName", H100), device_class=GPU), namespace="a")
+    )
+    assert lab.answer("x") == YES
+    assert lab.book("h100", 1, has("productName", H100)) == NO_ROOM
+    assert lab.book("a100", 6, has("productName", A100)) == YES
+
+    elsewhere = {"nodeSelectorTerms": [steering.by_name("In", "n2")]}
+    lab.patch("ours", status={"allocation": {"nodeSelector": elsewhere}})
+    lab.restart()
+    assert lab.answer("x") == YES
+
+
+@pytest.mark.parametrize("replicas", [[2], [1, 1]])
+def test_a_shared_claim_is_not_booked_for_two_members(replicas):
+    lab = Lab()
+    lab.add(resource_claim("ours", device_request(device_class=GPU), namespace="a"))
+    tasks = [task(f"t{n}", count, template=claiming(shared="ours")) for n, count in enumerate(replicas)]
+    assert lab.ask(booking("x", *tasks, namespace="a", schedule=window(5, 1))) == ("False", "InvalidSpec")
+    assert "several members name ResourceClaim a/ours" in lab.says("x")
+
+
+def test_an_autoscaled_queue_promises_no_node_from_karpenter_for_claims():
+    lab = Lab()
+    lab.patch("a", spec={"autoscaled": True})
+    assert lab.book("claims", 1) == lab.book_amount("amount", {"nvidia.com/gpu": 1}) == ("True", "Autoscaled")
+    assert "Karpenter adds no node" in lab.says("claims") and "Karpenter" not in lab.says("amount")
 
 
 @pytest.mark.parametrize(

@@ -41,11 +41,14 @@ async def gpus_and_nodes(client: Client, trials: Trials, groups: dict[str, str])
 
 
 async def autoscalers(client: Client, release: Release, groups: dict[str, str]) -> list[Finding]:
-    def seen(name: str) -> Finding:
+    def seen(name: str, but: str = "") -> Finding:
         holds = "may evict holds" if release.settings.holds_movable else "keeps a node that has a hold"
-        return Finding(Result.PASSED, f"{name} may add a node for a reservation, and {holds} (holds.movable)")
+        return Finding(
+            Result.PASSED, f"{name} may add a node for a reservation{but}, and {holds} (holds.movable)"
+        )
 
-    findings = [seen("Karpenter")] if "karpenter.sh" in groups else []
+    not_for_claims = " (with resourceClaims only if its ignoreDRARequests is off)" if DRA in groups else ""
+    findings = [seen("Karpenter", not_for_claims)] if "karpenter.sh" in groups else []
     try:
         with needing("list configmaps, for cluster-autoscaler's status"):
             selector = "metadata.name=cluster-autoscaler-status"

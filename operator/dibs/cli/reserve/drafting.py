@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 from dibs.api import Json, names
 from dibs.cli import targets, templates
 from dibs.cli.errors import Failure
+from dibs.cli.reserve import resource_claims
 from dibs.cli.templates import Template
 from dibs.model import amounts, pods, storage, workloads
 
@@ -75,10 +76,10 @@ def draft(
             raise Failure(f"it has several pod templates, so reserve for all {count} pods and edit the tasks")
         body["tasks"] = [_task(workload, each, node) for each in wanted]
         notes += [f"{each.name} requests nothing, so it gets no task" for each in found if each not in wanted]
-    elif (replicas or 1) > 1:
+    elif (replicas or 1) > 1 and not resource_claims.shared_by(found[0]):
         body["tasks"] = [{"name": "pods", "replicas": replicas, "template": _shape(workload, found[0], node)}]
     else:
-        body["template"] = _shape(workload, found[0], node)
+        body["template"] = _shape(workload, found[0], node, replicas or 1)
         if replicas is None and (count := found[0].pods) > 1:
             notes.insert(0, f"this reserves for 1 of its {count} pods; --replicas {count} reserves for all")
     if "tasks" in body:
@@ -90,15 +91,17 @@ def draft(
 
 def _task(workload: Json, template: Template, node: str) -> Json:
     """Without owners of its own, a small pod could take the member that a large one needs."""
+    together = max(template.pods, 1) if resource_claims.shared_by(template) else 1
     return {
         "name": template.name,
-        "replicas": template.pods,
+        "replicas": template.pods // together,
         "owners": [{**_owner(workload), "labelSelector": template.selector}],
-        "template": _shape(workload, template, node),
+        "template": _shape(workload, template, node, together),
     }
 
 
-def _shape(workload: Json, template: Template, node: str) -> Json:
+def _shape(workload: Json, template: Template, node: str, together: int = 1) -> Json:
+    """Room for so many pods on one node, which is where those that share a claim must be."""
     lasting = {key: value for key, value in template.labels.items() if key not in PASSING_LABELS}
     volumes, claims = _volumes(template), _claims(template.spec)
     return {
@@ -107,7 +110,7 @@ def _shape(workload: Json, template: Template, node: str) -> Json:
             **({"labels": lasting} if lasting else {}),
         },
         "spec": {
-            "containers": [_container(template.requests, once=workload["kind"] == "Pod")],
+            "containers": [_container(template.requests, workload["kind"] == "Pod", together)],
             **_placement(template.spec),
             **({"volumes": volumes} if volumes else {}),
             **({"resourceClaims": claims} if claims else {}),
@@ -150,11 +153,14 @@ def _refuse_the_impossible(workload: Json, spec: Json) -> None:
         raise Failure("its pods come with their node chosen, so they cannot join a reservation")
 
 
-def _container(needs: amounts.Amounts, once: bool) -> Json:
-    requests = amounts.render(needs)
+def _container(needs: amounts.Amounts, once: bool, owners: int) -> Json:
+    requests = amounts.render(amounts.times(needs, owners))
     # One owner at a time, or all replicas would crowd onto this node. Restricted would do that too, but
     # would turn away a pod that a webhook has given a sidecar.
-    container: Json = {"name": "pod", "resources": {"requests": requests | ({} if once else {"pods": "1"})}}
+    container: Json = {
+        "name": "pod",
+        "resources": {"requests": requests | ({} if once else {"pods": str(owners)})},
+    }
     if ports := [amounts.split_port(each) for each in amounts.ports(needs)]:
         container["ports"] = [
             {"containerPort": number, "hostPort": number, "protocol": protocol}
@@ -189,7 +195,7 @@ def _volumes(template: Template) -> list[Json]:
 
 
 def _claims(spec: Json) -> list[Json]:
-    return [each for each in spec.get("resourceClaims") or () if each.get("resourceClaimTemplateName")]
+    return spec.get("resourceClaims") or []
 
 
 def _ephemeral(name: str, claim: Json) -> Json:
@@ -215,10 +221,6 @@ def _notes(template: Template) -> list[str]:
     notes, spec = [], template.spec
     if template.claims:
         notes.append("this follows the volumes of a new replica; for one that has volumes, reserve pod/NAME")
-    for name in filter(None, (each.get("resourceClaimName") for each in spec.get("resourceClaims") or ())):
-        notes.append(
-            f"the claim {name} is left out, so its pods join only on a node that it is allocated for"
-        )
     if _system_class(spec):
         notes.append(f"a reservation may not have the class {spec['priorityClassName']}, so it is left out")
     return notes

@@ -3,7 +3,7 @@
 from dibs.api import Json
 from dibs.cli import dry_run, errors, snapshot, templates
 from dibs.cli.connection import Connection
-from dibs.cli.reserve import drafting, refusals
+from dibs.cli.reserve import drafting, refusals, resource_claims
 from dibs.cli.targets import Resource
 
 
@@ -20,12 +20,14 @@ async def draft(
     total: bool = False,
     every: bool = False,
 ) -> Json:
-    """With `every`, it is for all the pods unless `replicas` says otherwise."""
+    """With `every`, it is for a booking, and for all the pods unless `replicas` says otherwise."""
     workload = await cluster.get(resource, wanted)
     stated = await templates.read(cluster.client, workload)
     admitted = [await dry_run.admitted(cluster, workload, each) for each in stated]
     installed = await snapshot.installed(cluster.client)
     refusals.check(workload, admitted, installed.blank_cache().config if installed else None)
+    sources = await resource_claims.read(cluster.client, workload["metadata"]["namespace"], admitted)
+    admitted = resource_claims.settled(admitted, sources, for_later=every)
     if every and len(admitted) == 1:
         replicas = replicas or admitted[0].pods
     found = drafting.draft(

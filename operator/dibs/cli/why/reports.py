@@ -217,7 +217,7 @@ def nodes(cache: Cache, info: ReservationInfo, now: float) -> list[Json]:
         staying = resources.occupants(cache, node, without=info.holds)
         unfit_reason = node_filter.unfit_to_ask(node) or resources.shortage(node, staying, info.amount)
         unfit_reason = unfit_reason or daemon_sets.unfit_reason(cache, node, info.reservation, info.amount)
-        unfit_reason = unfit_reason or devices.too_few_free(cache, node, info.amount) or UnfitReason("")
+        unfit_reason = unfit_reason or devices.too_few_free(cache, node, info) or UnfitReason("")
         groups.setdefault(unfit_reason.summary, []).append((name, unfit_reason))
     return [
         {

@@ -59,7 +59,7 @@ class Triggers:
         cache.reservations.listeners.append(self._reservation_changed)
         cache.pods.listeners.append(self._pod_changed)
         cache.resource_quotas.listeners.append(self._quota_changed)
-        cache.devices.templates.listeners.append(self._claim_template_changed)
+        cache.devices.templates.listeners.append(self._claim_source_changed)
         cache.devices.claims.listeners.append(self._resource_claim_changed)
         cache.devices.classes.listeners.append(lambda *_: self.calendar.note_changed())
         self.queues.on_released.append(self.calendar.note_freed)
@@ -81,7 +81,9 @@ class Triggers:
         if old and old.limit != (new and new.limit):
             self.calendar.note_changed(old.namespace, [Reason.OVER_QUOTA])
 
-    def _claim_template_changed(self, old: ClaimTemplate | None, new: ClaimTemplate | None) -> None:
+    def _claim_source_changed(
+        self, old: ClaimTemplate | Claim | None, new: ClaimTemplate | Claim | None
+    ) -> None:
         if new and new.spec != (old and old.spec):
             self.calendar.note_changed(new.key.partition("/")[0])
             self._retry_sets()
@@ -93,6 +95,8 @@ class Triggers:
         if not latest(old, new).made_by_dibs:
             for node in self.cache.devices.nodes_affected(old, new):
                 self.calendar.note_crowd(node)
+        if latest(old, new).stands_alone:
+            self._claim_source_changed(old, new)
 
     def _runtime_class_changed(self, *_: object) -> None:
         self.calendar.note_changed()

@@ -12,6 +12,7 @@ from dibs.model.devices.held import Held, State
 from dibs.model.devices.pod_claims import PodClaim
 from dibs.model.devices.requests import Group
 from dibs.model.devices.stock import Selections, Selectors
+from dibs.model.devices.taints import TaintRule
 from dibs.model.index import Index
 from dibs.model.indexers import PodStore, ReservationStore
 from dibs.model.nodes import Node
@@ -41,6 +42,7 @@ class Devices:
         self.templates: Final = Store(ClaimTemplate.parse)
         self.classes: Final = Store(slices.DeviceClass.parse)
         self.slices: Final = slices.SliceStore()
+        self.taint_rules: Final = Store(TaintRule.parse)
         # By the key of a claim or a template: the waiting pods and the reservations that name it.
         self.named_by: Final[Index[str, None]] = Index()
         self._selections: Final[Selections] = Index()
@@ -52,15 +54,15 @@ class Devices:
         self.templates.listeners.append(self._template_changed)
         self.slices.listeners.append(lambda old, new: self._rejoin([latest(old, new).node]))
         self.classes.listeners.append(self._class_changed)
+        self.taint_rules.listeners.append(self._taint_rule_changed)
 
     @property
     def stores(self) -> list[Store[Any]]:
         return [self.claims, self.templates, self.classes, self.slices]
 
     def of_node(self, node: Node) -> Node:
-        return slices.with_devices(
-            node, self.slices.on_node[node.name].values(), self._served, self._selections
-        )
+        own = self.slices.on_node[node.name].values()
+        return slices.with_devices(node, own, self._served, self._selections, self.taint_rules.values())
 
     def of_pod(self, pod: P) -> P:
         """A waiting pod, with its claims as they are now, and with the devices they lack as requests."""
@@ -74,7 +76,7 @@ class Devices:
     def with_claims(self, pods: Collection[Pod]) -> Amounts:
         """What bound pods request, with the devices of their claims. A shared claim counts once."""
         claims = {claim.key: claim for pod in pods for claim in self._claims_of(pod)}
-        devices = requests.amount(group for claim in claims.values() for group in claim.spec.groups)
+        devices = requests.amount(group for claim in claims.values() for group in claim.granted.groups)
         return amounts.resources({**amounts.of(pods), **devices})
 
     def allocated_to(self, pod: Pod) -> Amounts:
@@ -115,18 +117,29 @@ class Devices:
 
     def _from_templates(self, reservation: Reservation) -> Wanted:
         groups: list[Group] = []
-        for named in reservation.template.pending.resource_claims:
-            about = f"ResourceClaimTemplate {named.source}"
+        for named in distinct(reservation.template.pending.resource_claims):
+            about = f"{named.source_kind} {named.source}"
             if not self.templates.listed:
                 return Wanted(error=f"dibs cannot read {about}: that needs resource.k8s.io/v1")
-            if (template := self.templates.get(named.source)) is None:
+            if (template := (self.claims if named.shared else self.templates).get(named.source)) is None:
                 return Wanted(error=f"{about} does not exist")
             if cause := template.spec.unsupported:
                 return Wanted(error=f"{about} uses {cause}, which dibs cannot reserve")
             groups += template.spec.groups
         if cause := requests.too_many(groups):
-            return Wanted(error=f"Its claim templates ask for {cause}")
+            return Wanted(error=f"Its claims ask for {cause}")
         return Wanted(requests.merged(groups))
+
+    def in_use(self, reservation: Reservation) -> str:
+        """Why the owners would take none of the devices that it reserves for a claim that they share, if so."""
+        for named in reservation.template.pending.resource_claims:
+            claim = self.claims.get(named.source) if named.shared else None
+            if claim and claim.allocated and claim.holder != reservation.uid:
+                return (
+                    f"ResourceClaim {claim.key} has devices from elsewhere, and can take no reserved ones "
+                    "until the last pod that uses it has ended"
+                )
+        return ""
 
     def states(self, holder: str) -> list[State]:
         """Of all the devices in its held claims' records."""
@@ -146,7 +159,9 @@ class Devices:
             closed = self.closed(reservation.uid, node.name)
             here = [s for s in self.states(reservation.uid) if s.node == node.name and not s.lost(closed)]
         idle = (s for s in here if node and not s.device.flaw(node) and not s.consumers)
-        trouble = wanted.error or (_trouble(node, wanted.groups, here) if node else "")
+        trouble = (
+            wanted.error or self.in_use(reservation) or (_trouble(node, wanted.groups, here) if node else "")
+        )
         now = self._from_templates(reservation)
         warning = "" if now == wanted else REPLACED
         return held.attribute(info, Held(wanted.groups, tuple(idle), trouble, warning), here)
@@ -178,21 +193,32 @@ class Devices:
             self.named_by.put(named.key or named.source, pod.uid, None, present)
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
-        for claim, _ in changes(old, new):
+        for claim, present in changes(old, new):
             self._outdate(*self.holders_of(claim))
+            if claim.stands_alone:
+                self._index_selections(f"claim {claim.key}", claim.spec, present)
         self._refresh(latest(old, new).key)
 
     def _template_changed(self, old: ClaimTemplate | None, new: ClaimTemplate | None) -> None:
         for template, present in changes(old, new):
-            for group in template.spec.groups:
-                for name in requests.selection_names(group):
-                    self._selections.put(name, template.key, group, present and requests.SELECTION in name)
+            self._index_selections(template.key, template.spec, present)
         self._refresh(latest(old, new).key)
+
+    def _index_selections(self, source: str, spec: requests.Spec, present: bool) -> None:
+        for group in spec.groups:
+            for name in requests.selection_names(group):
+                self._selections.put(name, source, group, present and requests.SELECTION in name)
 
     def _class_changed(self, *_: object) -> None:
         if (served := slices.selectors_by_resource(self.classes)) != self._served:
             self._served = served
             self._rejoin(list(self.slices.on_node))
+
+    def _taint_rule_changed(self, old: TaintRule | None, new: TaintRule | None) -> None:
+        rules = [rule for rule, _ in changes(old, new)]
+        self._rejoin(
+            {part.node for part in self.slices.values() for rule in rules if rule.reaches(part.pool)}
+        )
 
     def _refresh(self, key: str) -> None:
         for uid in list(self.named_by[key]):
@@ -208,15 +234,19 @@ class Devices:
 
 
 REPLACED = (
-    "One of its ResourceClaimTemplates has been deleted or replaced. It keeps the devices that it has, "
-    "until it is deleted and applied again"
+    "One of its ResourceClaimTemplates or ResourceClaims has been deleted or replaced. It keeps the devices "
+    "that it has, until it is deleted and applied again"
 )
 
 
-def unallocated(claims: Iterable[PodClaim]) -> list[Group]:
+def distinct(claims: Iterable[PodClaim]) -> Iterable[PodClaim]:
     """Two entries can name the same claim."""
-    distinct = {each.source if each.shared else each.name: each for each in claims if not each.allocation}
-    return [group for each in distinct.values() if each.spec for group in each.spec.groups]
+    return {each.source if each.shared else place: each for place, each in enumerate(claims)}.values()
+
+
+def unallocated(claims: Iterable[PodClaim]) -> list[Group]:
+    specs = (each.spec for each in distinct(claims) if each.spec and not each.allocation)
+    return [group for spec in specs for group in spec.groups]
 
 
 def _trouble(node: Node, wanted: tuple[Group, ...], here: list[State]) -> str:

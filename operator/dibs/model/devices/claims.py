@@ -80,7 +80,9 @@ class Claim:
     version: int
     created: str
     spec: Spec
+    granted: Spec  # the same, with the alternatives that its allocation is for
     config: tuple[Json, ...]  # for drivers
+    has_config: bool  # in its spec or its allocation
     allocated: bool
     results: tuple[Json, ...]
     node_terms: tuple[Json, ...] | None  # the nodes that its allocation reaches; None is all
@@ -101,10 +103,15 @@ class Claim:
     def marked(self) -> bool:
         return names.DEVICES_FINALIZER in self.finalizers
 
+    @property
+    def stands_alone(self) -> bool:
+        """Whether it was made for no one pod, so that a template may name it."""
+        return not (self.pod or self.made_by_dibs)
+
     def class_of(self, device: str) -> str:
         """Return the class by which it has one of its devices. Empty for a request that dibs cannot read."""
         asked = next(result["request"] for result in self.results if device_id(result) == device)
-        stated = (request for group in self.spec.groups for request in group.requests)
+        stated = (request for group in self.granted.groups for request in group.requests)
         return next((request.device_class for request in stated if request.name == asked), "")
 
     def reserved_for(self, pod: str) -> bool:
@@ -120,6 +127,8 @@ def parse(raw: Json, holds_namespace: str) -> Claim:
     annotations, devices = meta.get("annotations") or {}, raw["spec"].get("devices") or {}
     allocation, finalizers = status.get("allocation"), tuple(meta.get("finalizers") or ())
     reach = (allocation or {}).get("nodeSelector")
+    given = (allocation or {}).get("devices") or {}
+    spec, results = requests.parse(devices), tuple(given.get("results") or ())
     record = annotations.get(names.DEVICES) if meta["namespace"] == holds_namespace else None
     # A claim that has lost the annotation stands for itself, so that the finalizer still comes off.
     known = record or names.DEVICES_FINALIZER in finalizers
@@ -128,10 +137,12 @@ def parse(raw: Json, holds_namespace: str) -> Claim:
         uid=meta["uid"],
         version=version_of(raw),
         created=meta.get("creationTimestamp", ""),
-        spec=requests.parse(devices),
+        spec=spec,
+        granted=requests.parse(devices, [r["request"] for r in results]) if spec.has_alternatives else spec,
         config=tuple(devices.get("config") or ()),
+        has_config=bool(devices.get("config") or given.get("config")),
         allocated=allocation is not None,
-        results=tuple(((allocation or {}).get("devices") or {}).get("results") or ()),
+        results=results,
         node_terms=tuple(reach["nodeSelectorTerms"]) if reach else None,
         consumers=tuple(status.get("reservedFor") or ()),
         finalizers=finalizers,

@@ -22,6 +22,10 @@ class PodClaim:
     allocation: str = ""  # differs whenever the allocation reaches other nodes; empty if there is none
     holder: str = ""  # for which it has dibs's finalizer
 
+    @property
+    def source_kind(self) -> str:
+        return "ResourceClaim" if self.shared else "ResourceClaimTemplate"
+
 
 class ExtendedRequest(NamedTuple):
     container: str

@@ -1,7 +1,7 @@
 """What a ResourceClaim asks for, and the names under which that is counted."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -63,11 +63,29 @@ class Need(NamedTuple):
 class Spec(NamedTuple):
     groups: tuple[Group, ...] = ()
     unsupported: str = ""
+    has_alternatives: bool = False  # whether other devices than those of `groups` would do too
 
 
-def parse(devices: Json) -> Spec:
-    """Of a claim's `spec.devices`, without its driver configuration."""
-    return _parse(orjson.dumps([devices.get("requests") or [], devices.get("constraints") or []]))
+def parse(devices: Json, allocated: Container[str] = ()) -> Spec:
+    """Of a claim's `spec.devices`, without its driver configuration.
+
+    Of a request's alternatives, the one counts whose name is among `allocated`, or else the first.
+    """
+    stated = devices.get("requests") or []
+    spec = _parse(
+        orjson.dumps([[_exact(each, allocated) for each in stated], devices.get("constraints") or []])
+    )
+    has_alternatives = any(len(each.get("firstAvailable") or ()) > 1 for each in stated)
+    return spec._replace(has_alternatives=True) if has_alternatives else spec
+
+
+def _exact(request: Json, allocated: Container[str]) -> Json:
+    """An alternative goes by the name REQUEST/ALTERNATIVE, as in an allocation."""
+    named = {f"{request['name']}/{each['name']}": each for each in request.get("firstAvailable") or ()}
+    if not named:
+        return request
+    name = next((each for each in named if each in allocated), next(iter(named)))
+    return {"name": name, "exactly": {key: value for key, value in named[name].items() if key != "name"}}
 
 
 @lru_cache(maxsize=1024)
@@ -78,8 +96,9 @@ def _parse(text: bytes) -> Spec:
     if others := sorted({key for each in tied for key in each} - {"requests", *CONSTRAINTS}):
         return Spec(unsupported=f"the constraint {others[0]}")
     requests = sorted(map(_request, stated), key=lambda each: each[1:])
+    tied = [each for each in tied if any(covers(each, request) for request in requests)]
     constraints = (
-        Constraint(field, each[field], tuple(n for n, r in enumerate(requests) if _covers(each, r)))
+        Constraint(field, each[field], tuple(n for n, r in enumerate(requests) if covers(each, r)))
         for each in tied
         for field in CONSTRAINTS
         if field in each
@@ -89,13 +108,15 @@ def _parse(text: bytes) -> Spec:
     return Spec(tuple(Group((each,)) for each in requests))
 
 
-def _covers(constraint: Json, request: Request) -> bool:
-    return request.name in (constraint.get("requests") or [request.name])
+def covers(entry: Json, request: Request) -> bool:
+    """Whether a claim's constraint or configuration is for this request."""
+    named = entry.get("requests")
+    return not named or request.name in named or request.name.partition("/")[0] in named
 
 
 def _unsupported(request: Json) -> str:
     if not (exact := request.get("exactly")):
-        return "firstAvailable"
+        return "a kind of request that is neither exactly nor firstAvailable"
     if (mode := exact.get("allocationMode", "ExactCount")) != "ExactCount":
         return f"allocationMode: {mode}"
     return feature_beyond(exact, EXACT_FIELDS)

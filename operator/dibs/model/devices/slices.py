@@ -1,6 +1,6 @@
 """Slim records of DeviceClasses and ResourceSlices, and what they add to a node."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -9,6 +9,7 @@ from dibs.model import amounts
 from dibs.model.classes import version_of
 from dibs.model.devices.requests import OF_CLASS
 from dibs.model.devices.stock import Device, Selections, Selectors, Stock
+from dibs.model.devices.taints import TaintRule
 from dibs.model.index import Index
 from dibs.model.nodes import Node
 from dibs.model.pods import shared
@@ -82,13 +83,17 @@ class SliceStore(Store[Slice]):
 
 
 def with_devices(
-    node: Node, slices: Collection[Slice], served: Mapping[str, Selectors], selections: Selections
+    node: Node,
+    slices: Collection[Slice],
+    served: Mapping[str, Selectors],
+    selections: Selections,
+    rules: Collection[TaintRule],
 ) -> Node:
     """Return the node with its devices, and with as many of each resource as its class may select."""
     if not (slices or node.devices):
         return node
     current = sorted((s for s in slices if not _superseded(s, slices)), key=lambda each: each.generation)
-    devices = {name: device for part in current for name, device in part.devices.items()}
+    devices = {name: device for part in current for name, device in _tainted(part, rules, served).items()}
     without_plugin = shared({name: served[name] for name in served if not node.allocatable.get(name)})
     stock = Stock(devices, without_plugin, selections)
     counts = {selectors: len(stock.candidates(selectors)) for selectors in set(without_plugin.values())}
@@ -99,6 +104,18 @@ def with_devices(
     }
     taints = {name: device.taints for name, device in devices.items()}
     return replace(node, devices=taints, by_dra=shared(by_dra), stock=stock if devices else None)
+
+
+def _tainted(part: Slice, rules: Iterable[TaintRule], served: Mapping[str, Selectors]) -> dict[str, Device]:
+    """Return the slice's devices, with the taints of the rules that select them."""
+    devices = dict(part.devices)
+    for rule in (each for each in rules if each.reaches(part.pool)):
+        if (of_class := served.get(rule.device_class + OF_CLASS) if rule.device_class else ()) is None:
+            continue
+        for name, device in devices.items():
+            if rule.selects(name.rpartition("/")[2], device.driver, device.traits, of_class):
+                devices[name] = device._replace(taints=(*device.taints, *rule.taints))
+    return devices
 
 
 def _superseded(old: Slice, slices: Collection[Slice]) -> bool:

@@ -17,7 +17,7 @@ import orjson
 from dibs.api import Json, selectors
 from dibs.model import amounts
 from dibs.model.amounts import Amounts
-from dibs.model.devices import cel, requests
+from dibs.model.devices import cel, requests, taints
 from dibs.model.devices.requests import Group, Request
 from dibs.model.index import Index
 
@@ -34,7 +34,7 @@ PCI_ADDRESS = ("attributes", "resource.kubernetes.io", "pciBusID")
 class Device(NamedTuple):
     driver: str
     traits: cel.Traits
-    taints: tuple[Json, ...]
+    taints: tuple[Json, ...]  # those that keep claims off it
     part_of: str  # the piece of hardware that it may share with other devices, such as a counter set
     countable: bool  # whether dibs can hold it, and knows which other devices it rules out
 
@@ -43,10 +43,10 @@ class Device(NamedTuple):
         driver = pool.partition("/")[0]
         wholes = [f"{pool} {used['counterSet']}" for used in raw.get("consumesCounters") or ()]
         countable = not (raw.get("allowMultipleAllocations") or raw.get("bindingConditions") or wholes[1:])
-        traits, taints = cel.traits_of(raw, driver), tuple(raw.get("taints") or ())
+        traits, blocking = cel.traits_of(raw, driver), taints.blocking(raw.get("taints") or ())
         if not wholes and traits.get(NVIDIA_TYPE) in WHOLE_GPUS and PCI_ADDRESS in traits:
             wholes = [f"{pool} {traits[PCI_ADDRESS][1]}"]
-        return cls(driver, traits, taints, min(wholes, default=""), countable)
+        return cls(driver, traits, blocking, min(wholes, default=""), countable)
 
 
 class Supply(NamedTuple):

@@ -62,6 +62,8 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
         said = (
             f"The limits of queue {rsvset.queue} allow {what}. An autoscaler backs it, so no node was checked"
         )
+        if any(task.member.template.pending.resource_claims for task in rsvset.tasks):
+            said += ". Karpenter adds no node for resourceClaims unless its ignoreDRARequests is off"
         return Answer(True, Reason.AUTOSCALED, said + evicts)
     return Answer(True, Reason.CONFIRMED, f"Room is booked for {what}{evicts}")
 

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import orjson
+
 from dibs.api import Json, Purpose, Role, names
 from dibs.model import Node, Placeholder
 from dibs.model.devices import requests, slices
@@ -36,6 +38,9 @@ def _advance(holding: Holding, ask: Placeholder, key: str) -> Action | None:
     if cause := _out_of_reach(claim, node):
         return Delete(ask, refusal=cause)
     devices = tuple(_held(holding, claim, ask, result) for result in claim.results)
+    for device in devices:
+        if flaw := device.flaw(node):  # kube-scheduler may not have heard of the taint yet.
+            return Delete(ask, refusal=f"kube-scheduler chose device {device.id}, which {flaw}")
     return WriteRecord(claim, holding.uid, Record(node.name, holding.wanted.groups, devices))
 
 
@@ -83,6 +88,8 @@ def _out_of_reach(claim: Claim, node: Node) -> str:
 
 def _held(holding: Holding, claim: Claim, ask: Placeholder, result: Json) -> HeldDevice:
     request = next(r for group in claim.spec.groups for r in group.requests if r.name == result["request"])
+    if tolerations := orjson.loads(request.tolerations):  # Kubernetes 1.34 leaves them out of a result.
+        result = {**result, "tolerations": tolerations}
     if claim.made_by_dibs:
         return HeldDevice(result, request.name.rpartition("-")[0], request.device_class + requests.OF_CLASS)
     # kube-scheduler has made the claim, for extended resources.

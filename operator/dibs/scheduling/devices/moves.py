@@ -18,6 +18,7 @@ from dibs.api import Json
 from dibs.model import Pod, steering
 from dibs.model.devices.claims import Claim, device_id
 from dibs.model.devices.held import State
+from dibs.model.devices.requests import covers
 from dibs.scheduling.actions import Action
 from dibs.scheduling.devices.actions import Allocate, Deallocate
 from dibs.scheduling.devices.holding import Holding
@@ -76,14 +77,15 @@ def _of_owner(holding: Holding, states: list[State]) -> Target | None:
 def _allocation(holding: Holding, target: Target) -> Json:
     """As kube-scheduler would write it. A held claim is never prepared, so it gets no configuration."""
     claim, classes = target.claim, holding.cache.devices.classes
-    requests = () if claim.record else (each for group in claim.spec.groups for each in group.requests)
+    requests = [] if claim.record else [each for group in claim.spec.groups for each in group.requests]
     config = [
         {"source": "FromClass", "requests": [request.name], **each}
         for request in requests
         if request.device_class in classes
         for each in classes[request.device_class].config
     ]
-    config += [{"source": "FromClaim", **each} for each in claim.config]
+    own = (each for each in claim.config if any(covers(each, request) for request in requests))
+    config += [{"source": "FromClaim", **each} for each in own]
     return {
         "devices": {"results": target.results, "config": config},
         "nodeSelector": {"nodeSelectorTerms": [steering.by_name("In", target.node)]},

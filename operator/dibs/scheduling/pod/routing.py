@@ -77,6 +77,8 @@ def _no_stand_in(cache: Cache, pod: Pod) -> str:
         return "a stand-in is a Linux pod"
     if cause := device_filter.missing(pod):
         return f"{cause}, so its devices cannot be checked"
+    if claim := device_filter.with_alternatives(pod):
+        return f"a stand-in could ask for only the first alternative of its claim {claim}"
     missing = (key for key in stated_claims(pod) if key not in cache.volume_claims)
     return next((f"claim {key} does not exist, so its volume cannot be checked" for key in missing), "")
 

@@ -98,7 +98,7 @@ def phase(cache: Cache, info: ReservationInfo) -> PhaseResult | None:
     if not (info.node and bridge and info.shortfall):
         return None
     node, free = info.node.name, resources.free(info.node, closing.ahead_of(cache, bridge, info.node))
-    free = {**free, **device_filter.unclaimed(cache, info.node)}
+    free = {**free, **device_filter.unclaimed(cache, info.node, device_filter.tainted_for(info.node, info))}
     missing = amounts.describe(amounts.subtract(amounts.resources(info.shortfall), free))
     waits = f"pods have yet to free {missing}" if missing else "the room is about to be taken"
     return PhaseResult(Phase.WAITING, Reason.GATHERING, f"Keeping new pods off {node}: {waits}", node)

@@ -119,7 +119,7 @@ def _pending(cache: Cache, info: ReservationInfo, ctx: Context) -> tuple[Reason,
         return Reason.HOLD_LOST, f"The hold on {reservation.node} is gone; asking for it again"
     if reservation.spec_error:
         return Reason.INVALID_SPEC, reservation.spec_error
-    if error := device_filter.template_error(cache, reservation):
+    if error := device_filter.template_error(cache, reservation) or cache.devices.in_use(reservation):
         return Reason.UNUSABLE_CLAIM, error
     if missing := asks.missing_class(cache, reservation):
         return Reason.MISSING_CLASS, missing

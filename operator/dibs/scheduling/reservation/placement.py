@@ -92,6 +92,7 @@ def blocked(cache: Cache, info: ReservationInfo) -> bool:
     # Beside an ask that is nominated, a second could take the room that was cleared for someone else.
     nominated = any(each.nominated for each in info.preempting)
     unusable = reservation.spec_error or asks.missing_class(cache, reservation)
+    unusable = unusable or cache.devices.in_use(reservation)
     return bool(unusable) or nominated or not asks.may_ask(cache, reservation)
 
 

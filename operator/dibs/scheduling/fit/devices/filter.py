@@ -1,6 +1,8 @@
 """What a pod's ResourceClaims demand of dibs, of a node, and of a reservation."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container
+
+import orjson
 
 from dibs.api import selectors
 from dibs.model import Amounts, Cache, Node, PendingPod, Pod, Reservation, ReservationInfo, amounts, steering
@@ -54,10 +56,14 @@ def missing(pod: Pod) -> str:
     """What a pod names that does not exist."""
     for each in _named(pod):
         if each.spec is None:
-            return (
-                f"{'ResourceClaim' if each.shared else 'ResourceClaimTemplate'} {each.source} does not exist"
-            )
+            return f"{each.source_kind} {each.source} does not exist"
     return ""
+
+
+def with_alternatives(pod: Pod) -> str:
+    """The name of a claim for which kube-scheduler could find other devices than dibs would ask for."""
+    open_claims = (each for each in _named(pod) if not each.allocation)
+    return next((each.name for each in open_claims if each.spec and each.spec.has_alternatives), "")
 
 
 def unready(cache: Cache, pod: Pod) -> str:
@@ -112,18 +118,35 @@ def by_reservation(
     return found if isinstance(found, UnfitReason) else None
 
 
-def too_few_free(cache: Cache, node: Node, amount: Amounts) -> UnfitReason | None:
-    """For `dibs why`: which class has too few devices on the node that no claim has."""
-    return resources.lacking(node.devices_among(amount), unclaimed(cache, node))
+def too_few_free(cache: Cache, node: Node, info: ReservationInfo) -> UnfitReason | None:
+    """For `dibs why`: which class has too few devices on the node that the reservation could be given."""
+    needs = node.devices_among(info.amount)
+    if short := resources.lacking(needs, unclaimed(cache, node)):
+        return short
+    tainted = tainted_for(node, info)
+    if not (node.stock and (short := resources.lacking(needs, unclaimed(cache, node, tainted)))):
+        return None
+    wanted = (device for name in needs for device in node.stock.candidates(node.stock.served[name]))
+    first = next(device for device in wanted if device in tainted)
+    return UnfitReason("with tainted devices", f"{first} has the taint {tainted[first]}, so it is {short}")
 
 
-def unclaimed(cache: Cache, node: Node) -> Amounts:
+def tainted_for(node: Node, info: ReservationInfo) -> dict[str, str]:
+    """Return the node's devices that none of the reservation's requests tolerates, each with its taint."""
+    stated = (request.tolerations for group in info.devices.wanted for request in group.requests)
+    tolerations = [each for text in stated for each in orjson.loads(text)]
+    found = {device: selectors.untolerated(taints, tolerations) for device, taints in node.devices.items()}
+    return {device: taint for device, taint in found.items() if taint}
+
+
+def unclaimed(cache: Cache, node: Node, without: Container[str] = ()) -> Amounts:
     """Return, for each resource that DRA serves on the node, the devices that no claim has."""
     if (stock := node.stock) is None:
         return {}
     having = cache.devices.claims.having
+    free = {device for device in node.devices if not (having[device] or device in without)}
     return {
-        name: sum(not having[device] for device in stock.candidates(stock.served[name])) * amounts.ONE
+        name: len(free.intersection(stock.candidates(stock.served[name]))) * amounts.ONE
         for name in node.by_dra
     }
 
