@@ -49,7 +49,7 @@ class Call:
         parts = request.path.split("/")[3 if request.path.startswith("/api/") else 4 :]
         scoped = parts[2:] if parts[:1] == ["namespaces"] and parts[2:] else parts
         resource, name, subresource = [*scoped, "", "", ""][:3]
-        body = orjson.loads(data) if data else None
+        body = orjson.loads(data) if data and "protobuf" not in request.content_type else None
         if request.method == "GET":
             sort = "watch" if "watch" in request.query else "list" if resource and not name else "get"
         elif "dryRun" in request.query:

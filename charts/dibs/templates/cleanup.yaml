@@ -29,7 +29,7 @@ rules:
     verbs: [patch]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims]
-    verbs: [get, list, patch, delete]
+    verbs: [get, list, patch, update, delete]
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaims/status, resourceclaims/binding]
     verbs: [patch]

@@ -6,7 +6,8 @@ import json
 import math
 import random
 import ssl
-from collections.abc import AsyncIterator, Callable, Iterator, Mapping
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Mapping
+from typing import TypeVar
 from urllib.parse import urlencode
 
 import aiohttp
@@ -16,11 +17,14 @@ from kubernetes.aio.client.configuration import Configuration
 from kubernetes.aio.client.rest import RESTClientObject
 
 from dibs.api import Json
-from dibs.cluster import decoding
+from dibs.cluster import decoding, protobuf
 from dibs.cluster.exec_plugin import ExecPlugin, PluginFailed
 from dibs.cluster.pacing import paced
 from dibs.scheduling import backoff
 
+T = TypeVar("T")
+
+JSON = "application/json"
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
@@ -152,29 +156,51 @@ class Client:
     async def delete(self, path: str, uid: str = "", **options: object) -> Json:
         return await self.call("DELETE", path, {**options, "preconditions": {"uid": uid} if uid else {}})
 
+    async def replace(self, path: str, edits: Iterable[tuple[int, protobuf.Edit]], part: str = "") -> Json:
+        """Read the object, and write it or a part back with these edits and every other byte as it was."""
+        stored = await self._exchange(bytes, "GET", path, accept=protobuf.MEDIA_TYPE)
+        return await self.call("PUT", path + part, protobuf.edited(stored, edits), protobuf.MEDIA_TYPE)
+
     async def call(
         self,
         method: str,
         path: str,
         body: object = None,
-        kind: str = "application/json",
+        kind: str = JSON,
         query: Mapping[str, str] | None = None,
         timeout: float = 15,
         attempts: int = ATTEMPTS,
         most_bytes: float = math.inf,
     ) -> Json:
-        attempt, renewed = 0, False
         if method == "PUT" and isinstance(body, dict):
             # The API server keeps the stored ones, which may be too deep to encode.
             body = {**body, "metadata": {**body["metadata"], "managedFields": None}}
+        return await self._exchange(
+            decoding.decode, method, path, body, kind, query, timeout, attempts, most_bytes
+        )
+
+    async def _exchange(
+        self,
+        decode: Callable[[bytes], T],
+        method: str,
+        path: str,
+        body: object = None,
+        kind: str = JSON,
+        query: Mapping[str, str] | None = None,
+        timeout: float = 15,
+        attempts: int = ATTEMPTS,
+        most_bytes: float = math.inf,
+        accept: str = JSON,
+    ) -> T:
+        attempt, renewed = 0, False
         while True:
             await self._limiter.acquire()
             token = await self.authorization()  # A plugin may take long, so the fence comes after it.
             limit = min(timeout, self._fence()) if method != "GET" else timeout
             patience = aiohttp.ClientTimeout(limit)
             try:
-                async with self._open(method, path, token, body, kind, query, patience) as reply:
-                    return decoding.decode(await _read(reply, most_bytes))
+                async with self._open(method, path, token, body, kind, query, patience, accept) as reply:
+                    return decode(await _read(reply, most_bytes))
             except ApiError as error:
                 if error.code == 401 and self._plugin and not renewed:
                     renewed = True
@@ -196,7 +222,7 @@ class Client:
         # A connection that died unnoticed does not even bring that end.
         patience = aiohttp.ClientTimeout(sock_connect=10, sock_read=seconds + 5)
         token = await self.authorization()
-        async with self._open("GET", path, token, None, "application/json", query, patience) as reply:
+        async with self._open("GET", path, token, None, JSON, query, patience) as reply:
             rest = b""
             async for chunk in reply.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")
@@ -216,10 +242,11 @@ class Client:
         kind: str,
         query: Mapping[str, str] | None,
         timeout: aiohttp.ClientTimeout,
+        accept: str = JSON,
     ) -> AsyncIterator[aiohttp.ClientResponse]:
         headers = {
             "Content-Type": kind,
-            "Accept": "application/json",
+            "Accept": accept,
             "Accept-Encoding": "identity",
             "User-Agent": "dibs",
             **self._impersonation,
@@ -256,6 +283,8 @@ async def _read(reply: aiohttp.ClientResponse, most_bytes: float) -> bytes:
 
 async def _refusal(reply: aiohttp.ClientResponse) -> ApiError:
     message, reason = await reply.text(errors="replace"), None
+    if reply.content_type == protobuf.MEDIA_TYPE:
+        message, reason = protobuf.message_and_reason(await reply.read())
     with contextlib.suppress(ValueError, KeyError, TypeError):
         body = orjson.loads(message)
         message = str(body["message"])

@@ -15,6 +15,6 @@ def shared_out(team, name):
             leaver = inside.pop(team.random.randrange(2))
             team.delete(leaver, grace=team.random.choice([None, None, 0]))
             team.gone(leaver)
-        inside.append(team.arrive(name, 1, **claiming("one")))
+        inside.append(team.arrive(name, 1, **claiming(team.random.choice(["one", "tuned"]))))
     assert not team.peek("Pod", stranger).node, team.report(f"{stranger} has no device")
     team.delete(stranger, grace=0)

@@ -1,10 +1,15 @@
-"""The writes to ResourceClaims. Each is safe to repeat, and its reply goes into the cache at once."""
+"""The writes to ResourceClaims. Each is safe to repeat, and its reply goes into the cache at once.
+
+A driver's configuration is opaque JSON, which the API server stores in the bytes that it was sent in. A patch
+encodes it anew, and is refused for changing an immutable field unless the bytes come out the same.
+So a claim that has configuration is replaced instead, in protobuf, where those bytes pass untouched.
+"""
 
 from contextlib import suppress
 from dataclasses import dataclass
 
 from dibs.api import Json, names
-from dibs.cluster import kinds
+from dibs.cluster import kinds, protobuf
 from dibs.cluster.client import MERGE, ApiError, Client, ignoring
 from dibs.control.writers import conflicts
 from dibs.control.writers.placeholders import PlaceholderWriter
@@ -16,6 +21,9 @@ from dibs.scheduling.devices import actions
 # By this annotation, quotas and kube-scheduler know the claim for a pod's extended resources.
 EXTENDED = "resource.kubernetes.io/extended-resource-claim"
 FREE = {"allocation": None, "reservedFor": None}
+# The numbers of a claim's fields in protobuf: its status, that one's consumers, and the fields of each.
+STATUS, RESERVED_FOR = 3, 2
+CONSUMER = {"resource": 3, "name": 4, "uid": 5}
 
 
 @dataclass
@@ -67,8 +75,7 @@ class ClaimWriter:
                 path = kinds.PODS.path(pod.namespace, pod.name)
                 await conflicts.patch(self.client, self.cache.pods, path, pod.uid, patch, MERGE, "/status")
             case actions.Mark(claim, holder):
-                finalizers = [*_others(claim), names.DEVICES_FINALIZER]
-                await self._patch(claim, {"annotations": {names.HOLDER: holder}, "finalizers": finalizers})
+                await self._set_marks(claim, holder, [*_others(claim), names.DEVICES_FINALIZER])
             case actions.Unmark(claim):
                 await self._unmark(claim)
             case actions.Deallocate(claim):
@@ -77,7 +84,7 @@ class ClaimWriter:
                 consumers = [_consumer(consumer)] if consumer else None
                 await self._patch(claim, {}, {"allocation": allocation, "reservedFor": consumers})
             case actions.AddConsumer(claim, pod):
-                await self._patch(claim, {}, {"reservedFor": [*claim.consumers, _consumer(pod)]})
+                await self._add_consumer(claim, _consumer(pod))
 
     async def _create(self, key: str, pod: Pod, devices: Json, more: Json) -> None:
         namespace, name = key.split("/")
@@ -94,9 +101,27 @@ class ClaimWriter:
             claim.allocated and not claim.deleting
         )
         finalizers = [*_others(claim), *([KUBERNETES_FINALIZER] if left_to_kubernetes else [])]
-        written = await self._patch(claim, {"annotations": {names.HOLDER: None}, "finalizers": finalizers})
+        written = await self._set_marks(claim, None, finalizers)
         if written and claim.deleting and not finalizers:
             await self._read(claim.key)  # The reply shows it as it was before it went.
+
+    async def _set_marks(self, claim: Claim, holder: str | None, finalizers: list[str]) -> bool:
+        if not claim.has_config:
+            return await self._patch(claim, {"annotations": {names.HOLDER: holder}, "finalizers": finalizers})
+
+        def mark(metadata: bytes) -> bytes:
+            metadata = protobuf.with_entry(metadata, protobuf.ANNOTATIONS, names.HOLDER, holder)
+            return protobuf.replaced(metadata, protobuf.FINALIZERS, finalizers)
+
+        return await self._replace(claim, protobuf.METADATA, mark)
+
+    async def _add_consumer(self, claim: Claim, consumer: Json) -> bool:
+        if not claim.has_config:
+            return await self._patch(claim, {}, {"reservedFor": [*claim.consumers, consumer]})
+        entry = protobuf.encode({number: consumer[field] for field, number in CONSUMER.items()})
+        return await self._replace(
+            claim, STATUS, lambda status: status + protobuf.encode({RESERVED_FOR: entry})
+        )
 
     async def _deallocate(self, claim: Claim) -> None:
         """kube-scheduler then takes its devices for free, so any other claim that has one is written anew."""
@@ -117,6 +142,19 @@ class ClaimWriter:
         patch, part = ({**patch, "status": status}, "/status") if status else (patch, "")
         claims = self.cache.devices.claims
         return await conflicts.patch(self.client, claims, _path(claim.key), claim.key, patch, MERGE, part)
+
+    async def _replace(self, claim: Claim, number: int, edit: protobuf.Edit) -> bool:
+        """Edit its metadata or its status, on the same condition."""
+
+        def as_seen(metadata: bytes) -> bytes:
+            return protobuf.replaced(metadata, protobuf.RESOURCE_VERSION, [str(claim.version)])
+
+        edits, part = [(number, edit), (protobuf.METADATA, as_seen)], "/status" if number == STATUS else ""
+        with ignoring(*conflicts.CHANGED_OR_GONE):
+            self.cache.devices.claims.assume(await self.client.replace(_path(claim.key), edits, part))
+            return True
+        await self._read(claim.key)
+        return False
 
     async def _read(self, key: str) -> None:
         await conflicts.read_again(self.client, self.cache.devices.claims, _path(key), key)

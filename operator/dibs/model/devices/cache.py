@@ -131,7 +131,7 @@ class Devices:
         return Wanted(requests.merged(groups))
 
     def in_use(self, reservation: Reservation) -> str:
-        """Why the owners would take none of the devices that it reserves for a claim that they share, if so."""
+        """Why a claim that its owners share could take none of the reserved devices, if so."""
         for named in reservation.template.pending.resource_claims:
             claim = self.claims.get(named.source) if named.shared else None
             if claim and claim.allocated and claim.holder != reservation.uid:
