@@ -14,7 +14,7 @@ from dibs.model.bookings.outlook import Outlook
 from dibs.model.custom_resource import instant
 from tests.builders import booking, reservation_set, task
 from tests.fake.bookings import book, cron, gpus
-from tests.fake.cluster import START, FakeCluster, maintenance
+from tests.fake.cluster import START, FakeCluster, maintenance, merged
 from tests.fake.maintenance import Maintained, down
 
 GPU, HOUR, DAY = "nvidia.com/gpu", 3600, 86400
@@ -112,6 +112,80 @@ def test_a_calendar_program_gets_an_event_for_each_window():
         (f"ml/daily: {GPU} 16", "CONFIRMED", 26 * HOUR),
     ]
     assert len({each["uid"] for each in events}) == 3
+
+
+def exported(listed, now=START, previous=None):
+    events = icalendar.Calendar.from_ical(ics.render(listed, now, previous)).walk("VEVENT")
+    return {event["summary"].partition(":")[0]: event for event in events}
+
+
+@pytest.mark.parametrize(
+    "change", [{"startsAt": instant(MIDNIGHT + HOUR)}, {"reason": "Tentative"}], ids=["moved", "status only"]
+)
+def test_a_later_export_supersedes_an_earlier_one(change):
+    first = answered("b")
+    second = answered("b", **change) | {"metadata": first["metadata"]}
+    before, after = exported(report(first))["ml/b"], exported(report(second), START + 1)["ml/b"]
+    assert before["uid"] == after["uid"] and 0 <= before["sequence"] < after["sequence"] < 2**31
+
+
+def test_a_file_without_events_is_still_a_calendar():
+    (zone,) = icalendar.Calendar.from_ical(ics.render(report(), START)).subcomponents
+    assert (zone.name, zone["tzid"]) == ("VTIMEZONE", "UTC")
+    assert set(zone.walk("STANDARD")[0]) == {"DTSTART", "TZOFFSETFROM", "TZOFFSETTO"}
+
+
+@pytest.mark.parametrize("schedule", [{}, {"cron": "0 2 * * *", "timeZone": "UTC"}])
+@pytest.mark.parametrize(
+    "end",
+    [
+        {"status": {"phase": "Expired"}},
+        {"status": {"phase": "Failed"}},
+        {"metadata": {"deletionTimestamp": instant(START)}},
+    ],
+)
+def test_a_booking_that_ends_early_is_cancelled(schedule, end):
+    made = answered("b", **schedule)
+    before, listed = exported(report(made))["ml/b"], report(merged(made, end))
+    after = exported(listed)["ml/b"]
+    assert (after["uid"], after["status"], listed["windows"]) == (before["uid"], "CANCELLED", [])
+
+
+def saved(path, listed, previous=None):
+    path.write_bytes(ics.render(listed, START, previous))
+    return ics.read(path)
+
+
+def test_an_earlier_export_tells_what_was_deleted(tmp_path):
+    kept, later = answered("kept"), answered("later", startsAt=instant(MIDNIGHT + DAY))
+    whole = report(kept, answered("deleted"), later, days=2)
+    previous = saved(tmp_path / "dibs.ics", whole)
+    for _ in range(2):  # It stays cancelled, for a reader who has missed one export.
+        events = exported(report(kept), previous=previous)
+        assert {name: event["status"] for name, event in events.items()} == {
+            "ml/kept": "CONFIRMED",
+            "ml/deleted": "CANCELLED",
+        }
+        assert events["ml/deleted"]["uid"] == exported(whole)["ml/deleted"]["uid"]
+        previous = saved(tmp_path / "dibs.ics", report(kept), previous)
+
+
+def test_what_one_namespace_cannot_see_is_not_cancelled(tmp_path):
+    of_all, of_one = report(answered("b")), report() | {"onlyNamespace": "speech"}
+    with pytest.raises(Failure, match="not of namespace speech alone"):
+        ics.render(of_one, START, saved(tmp_path / "dibs.ics", of_all))
+    assert exported(of_one, previous=saved(tmp_path / "dibs.ics", of_one)) == {}
+
+
+@pytest.mark.parametrize(
+    "content", [b"", b"\xff\x00", b"BEGIN:VCALENDAR\r\nPRODID:other\r\nEND:VCALENDAR\r\n"]
+)
+def test_another_file_is_no_earlier_export(content, tmp_path):
+    with pytest.raises(Failure, match="cannot read"):
+        ics.read(tmp_path / "file")
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(Failure, match="is not a file that"):
+        ics.read(tmp_path / "file")
 
 
 def test_names_stay_text():

@@ -1,6 +1,6 @@
 """The report of `dibs calendar`: each window between two times, the maintenance, and what is free."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import islice, pairwise
 
 from dibs.api import Json
@@ -22,6 +22,7 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int, only_nam
         if not (rsvset := cache.sets[uid]).booking:
             windows = _windows(entry.times, start, end)
             found += [_window(rsvset, entry.queue, entry.total, entry.times, each) for each in windows]
+    listed = {window["uid"] for window in found}
     return {
         "from": instant(start),
         "to": instant(end),
@@ -30,6 +31,7 @@ def report(cache: Cache, outlook: Outlook | None, start: int, end: int, only_nam
         "windows": sorted(found, key=lambda each: (each["start"], each["namespace"], each["name"])),
         "maintenance": _maintenance(cache, start, end),
         "skipped": _skipped(cache, start, end),
+        "ended": [window for window in _ended(cache, start, end) if window["uid"] not in listed],
         "down": _steps(outlook.down, start, end) if outlook and outlook.down else [],
         "free": _free(outlook, start, end) if outlook else [],
         "freeKnownUntil": instant(outlook.until) if outlook and outlook.until else None,
@@ -63,19 +65,44 @@ def _skipped(cache: Cache, start: int, end: int) -> list[Json]:
     for booking in cache.bookings.values():
         if booking.live and (standing := bookings.in_force(booking)):
             scheduled.append((booking, standing.times))
+    return _void(
+        (about, times, window)
+        for about, times in scheduled
+        if times
+        for window in islice(times.skipped(start, end), MOST_WINDOWS)
+    )
+
+
+def _ended(cache: Cache, start: int, end: int) -> list[Json]:
+    """The windows that would be left, had their booking or set not ended early or begun to be deleted."""
+    scheduled: list[tuple[CustomResource, Times | None]] = [
+        *((each, each.times) for each in cache.sets.values() if not (each.live or each.booking)),
+        *(
+            (each, (bookings.in_force(each) or each).times)
+            for each in cache.bookings.values()
+            if not each.live
+        ),
+    ]
+    return _void(
+        (about, times, window)
+        for about, times in scheduled
+        if times
+        for window in _windows(times, start, end)
+    )
+
+
+def _void(windows: Iterable[tuple[CustomResource, Times, Window]]) -> list[Json]:
     listed = [
         {
             "kind": about.KIND,
             "namespace": about.namespace,
             "name": about.name,
             "uid": about.uid,
-            "recurs": True,
+            "recurs": times.recurs,
             "start": instant(window.start),
             "end": instant(window.end),
         }
-        for about, times in scheduled
-        if times
-        for window in islice(times.skipped(start, end), MOST_WINDOWS)
+        for about, times, window in windows
     ]
     return sorted(listed, key=lambda window: (window["start"], window["namespace"], window["name"]))
 

@@ -4,6 +4,7 @@ import sys
 import time
 from datetime import date, datetime, timedelta
 from enum import StrEnum
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -22,7 +23,10 @@ def calendar(
     since: Annotated[
         str | None,
         typer.Option(
-            "--from", metavar="DATE", help="The first day, such as 2027-03-02.", show_default="today"
+            "--from",
+            metavar="DATE",
+            help="The first day, such as Monday or 2027-03-02.",
+            show_default="today",
         ),
     ] = None,
     resource: Annotated[
@@ -43,6 +47,12 @@ def calendar(
         Format | None,
         typer.Option("--output", "-o", help="Print data for programs.", autocompletion=lambda: list(Format)),
     ] = None,
+    previous: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="With -o ics: an earlier export. What has gone since is cancelled."
+        ),
+    ] = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
@@ -54,6 +64,8 @@ def calendar(
         midnights, now = [each.timestamp() for each in edges], time.time()
         if midnights[-1] <= now:
             raise errors.Failure("--from: those days are over, and `dibs report` tells of the past")
+        if previous and output is not Format.ICS:
+            raise errors.Failure("--previous is for -o ics")
         from dibs.cli import connection
         from dibs.cli import output as printing
         from dibs.cli.calendar import agenda, reading, view
@@ -65,7 +77,7 @@ def calendar(
         if output is Format.ICS:
             from dibs.cli.calendar import ics
 
-            sys.stdout.buffer.write(ics.render(report, now))
+            sys.stdout.buffer.write(ics.render(report, now, ics.read(previous) if previous else None))
         elif output:
             printing.dump(report, options.Format(output))
         else:
