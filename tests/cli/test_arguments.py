@@ -61,7 +61,7 @@ def test_of_several_kubeconfigs_the_first_names_the_context(tmp_path):
         (["why", "web"], "expected pod/NAME or reservation/NAME"),
         (["why", "pod/a/../b?c"], "not a valid name"),
         (["why", "pod/\x1b[2J"], r'"\x1b[2J" is not a valid name'),
-        (["reserve", "job/a", "--ttl", "7d"], "168h for 7 days"),
+        (["reserve", "job/a", "--ttl", "7"], "is not a length of time"),
         (["top"], "cannot use the kubeconfig"),
         (["check"], "cannot use the kubeconfig"),
         (["check", "-n", "a/../b"], "not a valid name"),
@@ -76,7 +76,7 @@ def test_an_error_is_one_line(dibs, args, saying):
 @pytest.mark.parametrize(
     ("args", "unwanted"),
     [
-        (["--help"], ["kubernetes", "pydantic", "aiohttp"]),
+        (["--help"], ["kubernetes", "pydantic", "aiohttp", "dateutil", "pytimeparse"]),
         (["why", "pod/a"], ["kopf", "dibs.control"]),
         (["top"], ["kopf", "dibs.control"]),
         (["check"], ["kopf"]),

@@ -70,7 +70,7 @@ def test_a_length_may_have_days(typed, seconds):
     [
         ("--gpus 8 --at 2099-03-29T02:30", "the clocks skip it"),
         ("--gpus 8 --at 2099-10-25T02:30", "write 2099-10-25T02:30+02:00 or 2099-10-25T02:30+01:00"),
-        ("--gpus 8 --at 02/03/2099", "is not a time"),
+        ("--gpus 8 --at 02/03/2099", "2099-02-03 for 3 February or 2099-03-02 for 2 March"),
         ("--gpus 8 --at 2020-01-01", "is over already"),
         ("--gpus 8 --for 8", "is not a length of time"),
         ("--gpus 8 --for 0s", "1s or more"),

@@ -26,6 +26,8 @@ A, B = Key("research", "team-a", "nvidia.com/gpu"), Key("", "team-b", "nvidia.co
         ("1w1d12h", "yesterday", "2027-03-01", "2027-03-09"),
         ("2027-02-01", "2027-02-28", "2027-02-01", "2027-02-28"),
         ("2027-03-02T01:00+02:00", "0d", "2027-03-01", "2027-03-10"),
+        ("last Monday", "Tue 2027-03-09 00:30 CET", "2027-03-08", "2027-03-08"),
+        ("0001-01-01", "9999-12-31T23:00-05:00", "2026-12-10", "2027-03-10"),
         ("365d", "today", "2026-12-10", "2027-03-10"),
     ],
 )
@@ -38,9 +40,10 @@ def test_the_days_of_a_report(since, until, first, last):
     ("since", "until", "words"),
     [
         *(
-            (bad, "today", "neither a time ago")
-            for bad in ("", "7", "-1d", "soon", "2027-02-30", "9" * 20 + "d")
+            (bad, "today", "is not a time: write one such as 7d")
+            for bad in ("", "7", "-1d", "soon", "2027-02-30")
         ),
+        ("9" * 20 + "d", "today", "too long"),
         ("2027-03-11", "today", "in the future"),
         ("1d", "2d", "before the first day"),
         ("200d", "100d", "keeps 90 days"),

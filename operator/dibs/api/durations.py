@@ -15,6 +15,7 @@ _NANOSECONDS = {
     "h": 3600 * 10**9,
 }
 _LONGEST = 2**63 - 1
+LONGEST = "2562047h"
 _PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})")
 PATTERN = rf"^\+?(0|({_PART.pattern})+)$"
 ADVICE = "write hours, minutes and seconds, such as 90s, 1h30m, or 168h for 7 days"

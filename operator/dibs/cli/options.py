@@ -7,7 +7,6 @@ from typing import Annotated
 import typer
 
 from dibs.cli import completion
-from dibs.cli.errors import Failure
 
 FLAG = re.compile(r"-[no]|--(namespace|output|context|kubeconfig)")
 FLAG_WITH_VALUE = re.compile(r"-[no].+|--(namespace|output|context|kubeconfig)=.*")
@@ -41,7 +40,7 @@ Start = Annotated[
     typer.Option(
         "--at",
         metavar="TIME",
-        help='The start, such as "2027-03-02 09:00". It is local unless it has a zone.',
+        help='The start, such as "tomorrow 9am", "in 2h" or "2027-03-02 09:00". Local unless it has a zone.',
         show_default="now",
     ),
 ]
@@ -49,15 +48,6 @@ Output = Annotated[
     Format | None,
     typer.Option("--output", "-o", help="Print data for programs.", autocompletion=lambda: list(Format)),
 ]
-
-
-def seconds(flag: str, text: str) -> float:
-    from dibs.api import durations
-
-    try:
-        return durations.parse(text)
-    except ValueError as error:
-        raise Failure(f"{flag}: {error}") from error
 
 
 def command_first(args: list[str]) -> list[str]:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from dibs.cli import completion, errors, options, targets
+from dibs.cli import completion, errors, options, targets, times
 
 MOVED = (targets.POD,)
 
@@ -38,7 +38,7 @@ def move(
         _, wanted = targets.parse(target, name, MOVED)
         for given in filter(None, (to, queue)):
             targets.checked(given)
-        if not (seconds := options.seconds("--timeout", timeout)):
+        if not (seconds := times.seconds("--timeout", timeout)):
             raise errors.Failure("--timeout must be more than 0")
         from dibs.cli import connection
         from dibs.cli.move import steps

@@ -16,7 +16,10 @@ class Format(StrEnum):
 
 def report(
     since: Annotated[
-        str, typer.Option(help="A time ago, such as 24h, 7d or 4w, or a date. All of that UTC day counts.")
+        str,
+        typer.Option(
+            help="A time ago, such as 24h or 7d, or a day, such as Monday. All of that UTC day counts."
+        ),
     ] = "7d",
     until: Annotated[str, typer.Option(help="The last day to count, in the same form.")] = "today",
     namespace: Annotated[

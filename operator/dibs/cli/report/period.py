@@ -1,20 +1,15 @@
 """Which days a report covers."""
 
-import re
-from datetime import UTC, date, datetime, timedelta
+from datetime import MAXYEAR, MINYEAR, UTC, date, datetime, timedelta
 
-from dibs.api import durations
-from dibs.cli import errors
+from dibs.cli import errors, times
 from dibs.cli.errors import Failure
 from dibs.model.accounting.records import KEPT_DAYS
-
-WORDS = {"today": "0d", "yesterday": "1d"}
-LONG = re.compile(r"(?:([0-9]+)w)?(?:([0-9]+)d)?(.*)")
 
 
 def days(since: str, until: str, now: float) -> list[date]:
     present = datetime.fromtimestamp(now, UTC)
-    first, last = _day("--since", since, present), _day("--until", until, present)
+    first, last = _day("--since", since, now), _day("--until", until, now)
     today, oldest = present.date(), present.date() - timedelta(KEPT_DAYS)
     if first > today:
         raise Failure(f"--since: {first} is in the future, as it is now {today} in UTC")
@@ -28,18 +23,7 @@ def days(since: str, until: str, now: float) -> list[date]:
     return [first + timedelta(number) for number in range((last - first).days + 1)]
 
 
-def _day(flag: str, text: str, now: datetime) -> date:
-    try:
-        if re.match(r"[0-9]{4}-", text):
-            stated = datetime.fromisoformat(text)
-            return (stated.astimezone(UTC) if stated.tzinfo else stated).date()
-        if text and (parts := LONG.fullmatch(WORDS.get(text, text))):
-            weeks, whole_days, rest = parts.groups()
-            return (
-                now - timedelta(7 * int(weeks or 0) + int(whole_days or 0), durations.parse(rest or 0))
-            ).date()
-    except (ValueError, OverflowError):
-        pass
-    raise Failure(
-        f'{flag}: "{text}" is neither a time ago, such as 24h or 7d, nor a date, such as {now.date()}'
-    )
+def _day(flag: str, text: str, now: float) -> date:
+    stated = times.parse(flag, text, now, zone=UTC, past=True)
+    # At the very ends of the calendar, the day in UTC may not exist.
+    return (stated.astimezone(UTC) if MINYEAR < stated.year < MAXYEAR else stated).date()

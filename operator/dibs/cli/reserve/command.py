@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from dibs.api import Json
-from dibs.cli import completion, errors, options, targets
+from dibs.cli import completion, errors, options, targets, times
 from dibs.cli.options import Format
 from dibs.cli.targets import WORKLOADS
 
@@ -24,7 +24,7 @@ def reserve(
         typer.Argument(help="The name, after a bare kind.", autocompletion=completion.second_word(WORKLOADS)),
     ] = None,
     apply: Annotated[bool, typer.Option("--apply", help="Create it, instead of printing it.")] = False,
-    ttl: Annotated[str, typer.Option(help="How long it lasts, such as 90m; 0 sets no limit.")] = "24h",
+    ttl: Annotated[str, typer.Option(help="How long it lasts, such as 90m or 1w; 0 sets no limit.")] = "24h",
     node: Annotated[
         str | None, typer.Option(help="The only node that it may use.", autocompletion=completion.node_names)
     ] = None,
@@ -61,7 +61,7 @@ def reserve(
         resource, wanted = targets.parse_any(target, name, WORKLOADS)
         for given in filter(None, (node, title, queue)):
             targets.checked(given)
-        options.seconds("--ttl", ttl)
+        ttl = times.for_manifest("--ttl", ttl)
         if replicas and total:
             raise errors.Failure("give --replicas or --total, not both")
         from dibs.cli import connection
