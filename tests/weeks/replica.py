@@ -83,7 +83,7 @@ class Watches(Informers):
         super().__init__(client, cache)
         self._server, self._lag, self._events = server, lag, collections.deque()
         self._stores = {informer.kind.plural: informer.store for informer in self.informers}
-        self._listed = False
+        self._listed, self._loop = False, asyncio.get_running_loop()
 
     async def run(self):
         self._server.watchers.append(self._changed)
@@ -101,7 +101,7 @@ class Watches(Informers):
     def _changed(self, plural, old, new):
         if plural in self._stores:
             if self._listed and not self._events:
-                asyncio.get_running_loop().call_later(self._lag, self._deliver)
+                self._loop.call_later(self._lag, self._deliver)
             self._events.append((self._stores[plural], new or old, new is None))
 
     def _deliver(self):

@@ -70,6 +70,15 @@ rules:
   - apiGroups: [dibs.dev]
     resources: [reservationqueues]
     verbs: [use]
+  - apiGroups: [dibs.dev]
+    resources: [reservationsets]
+    verbs: [delete]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads, admissionchecks]
+    verbs: [get, list]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/status, admissionchecks/status]
+    verbs: [patch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

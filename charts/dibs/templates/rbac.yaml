@@ -93,6 +93,13 @@ rules:
   - apiGroups: [dibs.dev]
     resources: [reservationsets/finalizers]
     verbs: [update]
+  # To serve an AdmissionCheck, where Kueue is installed.
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads, admissionchecks, resourceflavors]
+    verbs: [get, list, watch]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [workloads/status, admissionchecks/status]
+    verbs: [patch]
   # To tell its CRD from Koordinator's, and from an outdated one.
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]

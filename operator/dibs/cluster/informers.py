@@ -244,6 +244,7 @@ class Informers:
         }
         optional: dict[Kind, Store[Any]] = {
             **dict(zip(kinds.DRA, cache.devices.stores, strict=True)),
+            **dict(zip(kinds.KUEUE, cache.kueue.stores, strict=True)),
         }
         self.informers = [
             *(Lister(client, kind, store, self._check) for kind, store in own.items()),
@@ -307,6 +308,8 @@ class Informers:
                 break
             await asyncio.sleep(0.2)
         await self.list_once(*kinds.OWN)
+        if self.cache.kueue.is_served:  # The room that a Workload is promised shows only in its status.
+            await self.list_once(kinds.WORKLOADS)
         if (
             self.cache.devices.slices or self.cache.devices.claims
         ):  # A move of devices is made of writes to claims.

@@ -27,6 +27,9 @@ from dibs.control.controllers.reservation_queue import ALL, QueueController
 from dibs.control.controllers.reservation_set import SetController
 from dibs.control.devices.writer import ClaimWriter
 from dibs.control.executor import Executor
+from dibs.control.kueue.controller import WorkloadController
+from dibs.control.kueue.triggers import KueueTriggers
+from dibs.control.kueue.writer import KueueWriter
 from dibs.control.metrics import Metrics
 from dibs.control.protection import ProtectionController
 from dibs.control.settings import Settings
@@ -73,6 +76,10 @@ class Leader:
         self._protection = ProtectionController(
             cache, binder, evictor, synced, metrics.work_queue("protection", 4)
         )
+        self._kueue = WorkloadController(
+            cache, KueueWriter(client, cache), statuses, synced, metrics.work_queue("kueue", 1)
+        )
+        KueueTriggers(cache, self._kueue).listen()
         self._free = FreePublisher(client, cache, synced)
 
         self._accountant = Accountant(cache, Archive(client, settings.namespace), metrics.note_starts)
@@ -107,6 +114,7 @@ class Leader:
                     group.create_task(self.bookings.run(backlog))
                     group.create_task(self.maintenance.run())
                     group.create_task(self._protection.run())
+                    group.create_task(self._kueue.run())
                     group.create_task(self._free.run())
                     group.create_task(self._events.run())
                     group.create_task(self._accountant.run())

@@ -19,6 +19,7 @@ from dibs.cluster.lease import Lease
 from dibs.control.accounting import accountant
 from dibs.control.colocation import leftovers
 from dibs.control.devices import cleanup as device_cleanup
+from dibs.control.kueue import cleanup as kueue_cleanup
 from dibs.control.settings import Settings
 from dibs.control.workqueue import Stale, parallelize
 from dibs.control.writers.events import Events
@@ -71,6 +72,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         )
         for kind in (*needed, kinds.RESOURCE_CLAIMS):
             await _unless_gone(Informers(client, cache).list_once(kind))
+        await kueue_cleanup.stop_serving(client, cache, say)
         # Status first, so that it never claims what is no longer held.
         statuses = StatusWriter(client, cache, Events(client))
         live = [uid for uid, each in cache.reservations.items() if each.live]

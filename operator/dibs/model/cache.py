@@ -30,6 +30,7 @@ from dibs.model.devices import requests as device_requests
 from dibs.model.devices.cache import Devices
 from dibs.model.devices.claims import Claim
 from dibs.model.indexers import PodStore, ReservationStore, SetStore
+from dibs.model.kueue.cache import Kueue
 from dibs.model.maintenance import Maintenance, MaintenanceStore, claims_differ
 from dibs.model.node_scans import NodeScans
 from dibs.model.nodes import Node
@@ -71,6 +72,8 @@ class Cache:
         self.devices: Final[Devices] = Devices(
             config.holds_namespace, self.pods, self.nodes, self.reservations, self._outdate
         )
+
+        self.kueue: Final = Kueue(self.pods, self.sets)
 
         self.calendar: Final = calendar.Calendar()
         self.matcher: Final = Matcher()

@@ -129,6 +129,10 @@ class Matcher:
                     if not self._rules[key]:
                         del self._rules[key]
 
+    @property
+    def rules(self) -> Collection[Rule]:
+        return self._anchor.keys()
+
     def knows(self, rule: Rule) -> bool:
         return rule in self._anchor
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from dibs.api import names
+from dibs.api import kueue, names
 from dibs.model import pods
 from dibs.scheduling.pod import owner_class
 from dibs.scheduling.protection import denials
@@ -56,7 +56,7 @@ def test_any_other_pod_gets_it_only_for_room_that_is_reserved_and_unused():
     [
         ({"labels": QUEUE_NAME}, False),
         ({"labels": QUEUE_NAME, "controller": "ReplicaSet"}, False),
-        ({"controller": "StatefulSet", "schedulingGates": [{"name": denials.KUEUE_GATE}]}, False),
+        ({"controller": "StatefulSet", "schedulingGates": [{"name": kueue.GATE}]}, False),
         ({"labels": QUEUE_NAME, "controller": "Job"}, True),
         ({"labels": QUEUE_NAME | {denials.KUEUE_PRIORITY: "low"}}, True),
     ],

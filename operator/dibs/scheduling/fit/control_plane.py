@@ -1,4 +1,4 @@
-"""Keeps a Booking's members off the control plane, unless their queue names the node's group."""
+"""Keeps Bookings and Workloads' sets off the control plane, unless their queue names the node's group."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ NOT_NAMED = UnfitReason("on a control-plane node, whose node group its queue doe
 
 
 def unfit_reason(cache: Cache, reservation: Reservation, node: Node) -> UnfitReason | None:
-    if names.BOOKING_UID not in reservation.labels or not node.is_control_plane:
+    if names.BOOKING_NAMESPACE not in reservation.labels or not node.is_control_plane:
         return None
     rules = queues.ancestors(cache.queues, reservation.queue).affinity.get("nodeGroupAffinity") or {}
     named = [*(rules.get(terms.REQUIRED) or ()), *(rules.get(terms.PREFERRED) or ())]
@@ -26,7 +26,7 @@ def unfit_reason(cache: Cache, reservation: Reservation, node: Node) -> UnfitRea
 
 def barred_nodes(cache: Cache, reservation: Reservation) -> list[str]:
     """The control-plane nodes that the reservation may not have."""
-    if names.BOOKING_UID not in reservation.labels:
+    if names.BOOKING_NAMESPACE not in reservation.labels:
         return []
     nodes: Mapping[str, Node] = cache.scans.of(
         "control plane", lambda node: node if node.is_control_plane else None, at_once=True

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from dibs.api import names
+from dibs.api import kueue, names
 from dibs.model import Cache, Pod, Reservation
 from dibs.model.routed_pods import gated
 from dibs.scheduling.conditions import Reason
@@ -30,7 +30,13 @@ def concerns(cache: Cache, pod: Pod) -> bool:
         return False
     awaits_window = gated(pod) and cache.sets.scheduled.reservations_of(pod)
     annotated = pod.requires_reservation or pod.pending.spec_error
-    return bool(annotated or awaits_window or cache.matcher.reservations_of(pod))
+    return bool(annotated or awaits_window or _awaits_check(cache, pod) or cache.matcher.reservations_of(pod))
+
+
+def _awaits_check(cache: Cache, pod: Pod) -> bool:
+    """Whether it is a plain pod of Kueue's, for which dibs's AdmissionCheck may make a set later."""
+    held_back = {"name": kueue.GATE} in (pod.spec.get("schedulingGates") or ()) and cache.kueue.is_served
+    return held_back and any(pod.namespace in queue.namespaces for queue in cache.queues.values())
 
 
 def decide(cache: Cache, pod: Pod, others: Others, now: float) -> Route:

@@ -1,10 +1,9 @@
 """Why a pod that owns a protecting reservation does not get the class dibs-owner."""
 
-from dibs.api import quantities
+from dibs.api import kueue, quantities
 from dibs.model import Cache, Pod, Reservation, amounts
 from dibs.scheduling.fit import resources
 
-KUEUE_GATE = "kueue.x-k8s.io/admission"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 KUEUE_PRIORITY = "kueue.x-k8s.io/priority-class"
 # Kueue's webhook marks the pods of these controllers, and bare ones, and reads their priority from each pod.
@@ -31,6 +30,6 @@ def ranked_by_kueue(pod: Pod) -> bool:
 
     Kueue's gate shows that for sure, but only when the API server calls dibs's webhook a second time.
     """
-    gated = any(gate["name"] == KUEUE_GATE for gate in pod.spec.get("schedulingGates") or ())
+    gated = any(gate["name"] == kueue.GATE for gate in pod.spec.get("schedulingGates") or ())
     plain = all(controller.kind in RANKED_BY_POD for controller in pod.controllers)
     return (gated or (plain and KUEUE_QUEUE in pod.labels)) and not pod.labels.get(KUEUE_PRIORITY)

@@ -1,0 +1,1 @@
+"""Serves the AdmissionCheck of Kueue."""

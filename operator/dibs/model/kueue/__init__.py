@@ -1,0 +1,1 @@
+"""What dibs reads of Kueue."""
