@@ -102,7 +102,7 @@ def _tasks(workload: Workload, lacking: Unseated, grouped: bool) -> Iterator[Jso
 
 
 def _as_template(spec: Json) -> Json:
-    """What a reservation reads of a pod. A claim that exists already keeps its own devices."""
+    """What a reservation reads of a pod. Kueue admits no pod that names a ResourceClaim."""
     claims = [each for each in spec.get("resourceClaims") or () if each.get("resourceClaimTemplateName")]
 
     def without_claims(container: Json) -> Json:
