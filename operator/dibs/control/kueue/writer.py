@@ -68,7 +68,9 @@ class KueueWriter:
         """Write what Kueue writes for a Retry. Its controller for the Job then frees the quota."""
 
         def reset(entry: Json) -> Json:
-            kept: Json = {key: entry[key] for key in ("name", "message", "requeueAfterSeconds") if key in entry}
+            kept: Json = {
+                key: entry[key] for key in ("name", "message", "requeueAfterSeconds") if key in entry
+            }
             retried = {"retryCount": entry.get("retryCount", 0) + 1} if entry["state"] == State.RETRY else {}
             return {**kept, **retried, "state": str(State.PENDING), "lastTransitionTime": instant(now)}
 
