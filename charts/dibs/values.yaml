@@ -97,6 +97,10 @@ schedulerNames: [dibs, koord-scheduler]
 # Other names that a kube-scheduler has here. dibs treats their pods like those of default-scheduler.
 kubeSchedulerNames: [gke.io/optimize-utilization-scheduler]
 
+# More kinds that stand between a pod and its workload, so that an owner rule can name the workload. dibs gets the right
+# to read them, and watches their metadata: [{apiVersion: example.com/v1, kind: Shard, resource: shards}].
+extraControllers: []
+
 # How long a Succeeded, Expired or Failed reservation stays before it is deleted: 90s, 1h30m, 168h.
 retention: 24h
 

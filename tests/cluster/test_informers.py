@@ -20,7 +20,7 @@ class Cluster:
         self.lacks_dra = False
         self.informers = informers.Informers(self, Cache(Config(HOLDS, ["dibs"])))
 
-    async def pages(self, path):
+    async def pages(self, path, *_):
         self.lists[path] += 1
         yield {"metadata": {"resourceVersion": "1"}, "items": await self.items(path)}
 

@@ -29,11 +29,11 @@ class Server:
         if code != 200:
             raise ApiError(code, "no")
 
-    async def pages(self, path, **_):
+    async def pages(self, path, *_):
         await self.answer(path)
         yield {"metadata": {"resourceVersion": "1"}, "items": [ITEM]}
 
-    async def watch(self, path, *_, **__):
+    async def watch(self, path, *_):
         await self.answer(path)
         yield {"type": "BOOKMARK", "object": ITEM}
 

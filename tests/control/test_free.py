@@ -172,7 +172,7 @@ def test_a_deleted_config_map_is_made_again_as_a_part_of_the_release(monkeypatch
 
     made = asyncio.run(delete())
     assert made["metadata"] == {"name": "dibs-calendar", "labels": labels, "annotations": release}
-    assert Outlook.model_validate_json(*made["data"].values()).capacity[GPU] == 8000
+    assert Outlook.model_validate_json(made["data"][publisher.KEY]).capacity[GPU] == 8000
 
 
 def test_10000_bookings_on_5000_nodes_neither_stall_the_loop_nor_make_it_large_or_too_hopeful():

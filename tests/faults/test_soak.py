@@ -14,7 +14,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 import pytest
 
 from tests.builders import queue
-from tests.faults.soak import bookings, devices, handovers, lifetimes
+from tests.faults.soak import bookings, chains, devices, handovers, lifetimes
 from tests.faults.soak.team import IMPORTANT, MIGHTY, Soak, Team
 from tests.harness import tuned
 from tests.harness.gpus import Gpus
@@ -33,6 +33,7 @@ VALUES = "preemption.enabled=true,colocation.enabled=true,colocation.ratio=50,co
 SLOW = [
     lifetimes.set_edits,
     lifetimes.rollout,
+    chains.through_a_deployment,
     lifetimes.colocation,
     lifetimes.preemption_by_scheduler,
     lifetimes.preemption_by_dibs,

@@ -2,7 +2,7 @@
 
 from tests import builders
 from tests.fake.api_server import merged, stamp
-from tests.weeks import manifests, steps, windows, workloads
+from tests.weeks import chains, manifests, steps, windows, workloads
 from tests.weeks.conditions import has_place
 from tests.weeks.manifests import DRIVER, GPU, TEAMS
 from tests.weeks.room import title
@@ -24,7 +24,7 @@ def _book(week, random, name, start, lead, task=None):
         "leadTime": f"{lead}s",
         "atEnd": random.choice(["Keep", "Evict"]),
     }
-    owners, team = [{"labelSelector": {"matchLabels": {"app": name}}}], random.choice(TEAMS)
+    owners, team = chains.owners(week, name), random.choice(TEAMS)
     week.server.apply(
         builders.booking(name, task, namespace=team, owners=owners, allocateOnce=False, schedule=schedule)
     )

@@ -3,6 +3,7 @@
 from unittest import mock
 
 from dibs.control.bookings import dry_run, places, triggers
+from dibs.model.chains import links
 from dibs.model.devices import cel
 from dibs.model.schedules import DAY
 from dibs.scheduling.bookings import clearing
@@ -46,5 +47,6 @@ FAULTS = {
     "least-notice-ignored": mock.patch.object(eviction.Rule, "notice", lambda *_: 0),
     "too-many-victims": mock.patch.object(eviction, "choose", _all_victims),
     "evicted-early": mock.patch.object(blockers, "MARGIN_SECONDS", 20),
+    "chains-cut-short": mock.patch.object(links, "LONGEST", 1),
     "never-tentative": mock.patch.object(firmness._Search, "waiting", _nothing),
 }

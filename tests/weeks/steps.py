@@ -4,7 +4,7 @@ import asyncio
 
 from tests import builders
 from tests.fake.api_server import merged, plural_of, stamp
-from tests.weeks import manifests, room, rules, windows, workloads
+from tests.weeks import chains, manifests, room, rules, windows, workloads
 from tests.weeks.conditions import has_place
 from tests.weeks.manifests import BIG_CLASS, DRIVER, GPU, TEAMS, thing
 from tests.weeks.oracle import REPLACES
@@ -57,7 +57,7 @@ def _task(week, random, app):
 
 def _book(week, random, name, **spec):
     task, words = _task(week, random, name)
-    owners, tasks = [{"labelSelector": {"matchLabels": {"app": name}}}], [task]
+    owners, tasks = chains.owners(week, name), [task]
     if random.random() < 0.1:
         launcher = builders.task("launcher", 1, {"cpu": 8}, app=f"{name}-launcher")
         launcher["template"]["metadata"] = {"labels": {"app": f"{name}-launcher"}}

@@ -4,7 +4,7 @@ import itertools
 from functools import partial
 
 from tests.fake.api_server import merged
-from tests.weeks import workloads
+from tests.weeks import chains, workloads
 from tests.weeks.conditions import has_place
 from tests.weeks.room import OF_CLASS, title
 from tests.weeks.rules import AFFINITY, BOOKING, labels_of, name_of, requests
@@ -71,6 +71,11 @@ class Teams:
         part, how = workloads.stopping(random, week.UNIT)
         controller, overstay = random.choice([None, "ReplicaSet"]), random.choice([0, 0, 2, 20]) * week.UNIT
         workload = workloads.Workload(week, merged(template, part), task["replicas"], controller)
+        if above := booking["spec"]["owners"][0].get("controller"):
+            workload, controller = (
+                chains.Served(week, merged(template, part), task["replicas"], above),
+                above["kind"],
+            )
         self._jobs[team, app] = workload, overstay
         week.tell(
             f"  {title(booking)} gets the pods {workload.name}: {way}, {controller or 'bare'}, {how}, "

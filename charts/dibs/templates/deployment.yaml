@@ -82,6 +82,8 @@ spec:
               value: {{ toJson .Values.schedulerNames | quote }}
             - name: DIBS_KUBE_SCHEDULER_NAMES
               value: {{ include "dibs.kubeSchedulers" . | quote }}
+            - name: DIBS_EXTRA_CONTROLLERS
+              value: {{ .Values.extraControllers | default list | toJson | quote }}
             - name: DIBS_RETENTION
               value: {{ .Values.retention | quote }}
             - name: DIBS_API_QPS

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from dibs.api import Json, names
-from dibs.cli import targets
+from dibs.cli import chains, targets
 from dibs.cli.connection import NO_BOOKINGS, NO_CRD, Connection
 from dibs.cli.errors import Failure
 from dibs.cluster import installation, kinds
@@ -64,7 +64,7 @@ async def take(client: Client, *only: Kind) -> Snapshot:
     forbidden = [] if found else [kinds.DEPLOYMENTS]
     cache = (found or installation.Installation()).blank_cache()
     for each in Informers(client, cache).informers:
-        if only and each.kind not in only:
+        if (only and each.kind not in only) or each.only_metadata:
             continue
         if isinstance(each, OptionalInformer):
             if only or each.kind.built_in:  # Another project's kind is listed only if it is asked for.
@@ -87,7 +87,8 @@ async def take(client: Client, *only: Kind) -> Snapshot:
             if error.code != 403 or each.kind in ESSENTIAL:
                 raise
             forbidden.append(each.kind)
-    return Snapshot(cache, informers, forbidden)
+    seen = Snapshot(cache, informers, forbidden)
+    return seen if only else await _with_ancestors(client, seen)
 
 
 async def take_or_own(cluster: Connection, *only: Kind) -> Snapshot:
@@ -108,7 +109,20 @@ async def take_or_own(cluster: Connection, *only: Kind) -> Snapshot:
         (kinds.RESOURCE_CLAIMS, cache.devices.claims),
     ):
         informers += await fill_if_allowed(client, kind, claims, namespace)
-    return Snapshot(cache, informers, [], namespace, reservation_of)
+    return await _with_ancestors(client, Snapshot(cache, informers, [], namespace, reservation_of))
+
+
+async def _with_ancestors(client: Client, seen: Snapshot) -> Snapshot:
+    """Only an owner rule that names a custom workload needs them."""
+    cache = seen.cache
+    holders: list[Any] = [*cache.reservations.values(), *cache.sets.values(), *cache.bookings.values()]
+    if any(rule.names_custom_controller for each in holders for rule in each.rules):
+        await chains.learn(client, cache.chains)
+        informers, refused = await chains.complete(client, cache.chains, seen.namespace)
+        seen.informers.extend(informers)
+        missing = (kinds.of_controller(cache.chains.followed[each]) for each in refused)
+        seen.forbidden.extend(each for each in missing if each not in seen.forbidden)
+    return seen
 
 
 def note_reservations(cache: Cache) -> dict[str, str]:

@@ -25,6 +25,9 @@ from dibs.scheduling import backoff
 T = TypeVar("T")
 
 JSON = "application/json"
+# To accept for an object or an event, and for a list. A server that cannot leave out the rest sends it all.
+METADATA = f"{JSON};as=PartialObjectMetadata;g=meta.k8s.io;v=v1,{JSON}"
+METADATA_LIST = f"{JSON};as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,{JSON}"
 MERGE = "application/merge-patch+json"
 STRATEGIC = "application/strategic-merge-patch+json"
 JSON_PATCH = "application/json-patch+json"
@@ -127,13 +130,13 @@ class Client:
             return await self.get(path)
         return None
 
-    async def pages(self, path: str, **query: str) -> AsyncIterator[Json]:
+    async def pages(self, path: str, accept: str = JSON, **query: str) -> AsyncIterator[Json]:
         more: dict[str, str] = {}
         limit, fitted = PAGE, 0
         while True:
             asked, most = {"limit": str(limit), **query, **more}, PAGE_BYTES if limit > 1 else math.inf
             try:
-                page = await self.call("GET", path, query=asked, timeout=60, most_bytes=most)
+                page = await self.call("GET", path, query=asked, timeout=60, most_bytes=most, accept=accept)
             except ReplyTooLarge:
                 limit, fitted = max(limit // 4, 1), 0
                 continue
@@ -171,12 +174,13 @@ class Client:
         timeout: float = 15,
         attempts: int = ATTEMPTS,
         most_bytes: float = math.inf,
+        accept: str = JSON,
     ) -> Json:
         if method == "PUT" and isinstance(body, dict):
             # The API server keeps the stored ones, which may be too deep to encode.
             body = {**body, "metadata": {**body["metadata"], "managedFields": None}}
         return await self._exchange(
-            decoding.decode, method, path, body, kind, query, timeout, attempts, most_bytes
+            decoding.decode, method, path, body, kind, query, timeout, attempts, most_bytes, accept
         )
 
     async def _exchange(
@@ -211,7 +215,7 @@ class Client:
                 pause = backoff.delay(attempt, 0.05, 5) * random.uniform(0.5, 1)
                 await asyncio.sleep(min(error.retry_after, 5) or pause)
 
-    async def watch(self, path: str, version: str, seconds: int) -> AsyncIterator[Json]:
+    async def watch(self, path: str, version: str, seconds: int, accept: str = JSON) -> AsyncIterator[Json]:
         """Events until the server ends the watch, which it is told to do after `seconds`."""
         query = {
             "watch": "1",
@@ -222,7 +226,7 @@ class Client:
         # A connection that died unnoticed does not even bring that end.
         patience = aiohttp.ClientTimeout(sock_connect=10, sock_read=seconds + 5)
         token = await self.authorization()
-        async with self._open("GET", path, token, None, JSON, query, patience) as reply:
+        async with self._open("GET", path, token, None, JSON, query, patience, accept) as reply:
             rest = b""
             async for chunk in reply.content.iter_any():
                 *lines, rest = (rest + chunk).split(b"\n")

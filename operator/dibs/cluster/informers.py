@@ -8,7 +8,7 @@ from collections.abc import Callable
 from typing import Any
 
 from dibs.cluster import kinds
-from dibs.cluster.client import ApiError, Client
+from dibs.cluster.client import JSON, METADATA, METADATA_LIST, ApiError, Client
 from dibs.cluster.kinds import Kind
 from dibs.cluster.pacing import paced
 from dibs.model import Cache, Store
@@ -32,6 +32,7 @@ class Informer:
         self.client = client
         self.kind = kind
         self.store = store
+        self.only_metadata = False
         self.synced = False
         self.heard_at = time.monotonic()  # when the server last answered, to a list or a watch
         self._followed_at = self.heard_at  # when the watch last did, or was due to begin
@@ -78,7 +79,7 @@ class Informer:
 
     async def _list(self, served: Kind) -> None:
         listed: set[str] = set()
-        async for page in self.client.pages(served.path()):
+        async for page in self.client.pages(served.path(), METADATA_LIST if self.only_metadata else JSON):
             self.heard_at = time.monotonic()
             async for item in paced(page.pop("items", None) or ()):
                 listed.add(self.store.key(item["metadata"]))
@@ -131,7 +132,8 @@ class Informer:
 
     async def _follow(self) -> None:
         served = self.kind._replace(prefix=self.store.prefix)
-        async for event in self.client.watch(served.path(), self._version, WATCH_SECONDS):
+        accept = METADATA if self.only_metadata else JSON
+        async for event in self.client.watch(served.path(), self._version, WATCH_SECONDS, accept):
             self._version = event["object"]["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
                 self.store.observe(event["object"], gone=event["type"] == "DELETED")
@@ -193,7 +195,7 @@ class OptionalInformer(Informer):
 
     async def _follow(self) -> None:
         if not self.store.listed:
-            await asyncio.sleep(WATCH_SECONDS / (10 if self.store.unread is Unread.FAILING else 1))
+            await self._rest()
             return await self.list()
         try:
             await super()._follow()
@@ -203,6 +205,13 @@ class OptionalInformer(Informer):
             if error.code == 404:  # It has gone, or another version has taken this one's place.
                 await self.list()
             raise
+
+    async def _rest(self) -> None:
+        self.store.missed = False
+        for _ in range(2 if self.store.unread is Unread.FAILING else 20):
+            await asyncio.sleep(WATCH_SECONDS / 20)
+            if self.store.missed and self.store.unread is Unread.ABSENT:
+                return
 
     def _do_without(self, why: Unread, error: ApiError | None = None) -> None:
         if error and why is not self.store.unread:
@@ -252,6 +261,12 @@ class Informers:
             *(OptionalInformer(client, kind, store, self._check) for kind, store in optional.items()),
         ]
         self._by_plural = {informer.kind.plural: informer for informer in self.informers}
+        for each in cache.chains.watched:
+            informer = OptionalInformer(
+                client, kinds.of_controller(each), cache.chains.stores[each.key], self._check
+            )
+            informer.only_metadata = True
+            self.informers.append(informer)
 
     def hear(self, plural: str) -> None:
         """Note a sign of life from one of Kopf's watches."""

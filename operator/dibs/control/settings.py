@@ -3,12 +3,13 @@
 import dataclasses
 from typing import Annotated, Literal
 
-from pydantic import BeforeValidator, Field, ValidationError
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError
 from pydantic_settings import BaseSettings, SettingsConfigDict, SettingsError
 
 from dibs.api import durations, names
 from dibs.api.colocation import Colocation
 from dibs.model import Config
+from dibs.model.chains.controllers import Controller
 
 
 class BadSetting(Exception):
@@ -30,6 +31,7 @@ def split_address(text: str) -> tuple[str | None, int]:
 
 Address = Annotated[str, BeforeValidator(_address)]
 Seconds = Annotated[float, BeforeValidator(durations.parse)]
+ExtraController = Annotated[dict[str, str], AfterValidator(lambda raw: Controller.parse(raw).as_json())]
 LogLevel = Annotated[Literal["debug", "info", "warning", "error"], BeforeValidator(str.lower)]
 
 
@@ -54,6 +56,7 @@ class Settings(BaseSettings):
     preemption_enabled: bool = False
     queue_required: bool = False
     node_group_label: str = names.NODE_GROUP_LABEL
+    extra_controllers: list[ExtraController] = []
     colocation: Colocation = Colocation()
     webhook_enabled: bool = True
     webhook_address: Address = "127.0.0.1:9443"

@@ -27,6 +27,7 @@ from dibs.model import (
 )
 from dibs.model.devices.claims import Claim, ClaimTemplate
 from dibs.model.maintenance import claims_differ
+from dibs.model.owner_matcher import Rule
 from dibs.model.store import latest
 from dibs.model.workloads import Workload
 
@@ -51,6 +52,7 @@ class Triggers:
         cache.nodes.listeners.append(self._node_changed)
         cache.maintenance.listeners.append(self._maintenance_changed)
         cache.jobs.listeners.append(self._job_changed)
+        cache.chains.listeners.append(self._chains_changed)
         cache.volume_claims.listeners.append(self._claim_changed)
         cache.volumes.listeners.append(self._volume_changed)
         cache.storage_classes.listeners.append(self._storage_class_changed)
@@ -176,6 +178,18 @@ class Triggers:
         key = "{0.namespace}/{0.name}".format(latest(old, new))
         self._holders(self.cache.reservations.by_job[key])
         for uid in self.cache.sets.by_job[key]:
+            self.sets.queue.enqueue(uid)
+
+    def _chains_changed(self, namespace: str) -> None:
+        """For the warning that dibs cannot follow a controller."""
+
+        def concerned(rules: Iterable[Rule]) -> bool:
+            return any(r.names_custom_controller and namespace in ("", *r.namespaces) for r in rules)
+
+        cache = self.cache
+        if not namespace or cache.matcher.names_custom_controllers(namespace):
+            self._holders(uid for uid, each in cache.reservations.items() if concerned(each.rules))
+        for uid in (uid for uid, each in cache.sets.items() if concerned(each.rules)):
             self.sets.queue.enqueue(uid)
 
     def _claim_changed(self, old: storage.VolumeClaim | None, new: storage.VolumeClaim | None) -> None:

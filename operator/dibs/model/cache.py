@@ -1,8 +1,7 @@
 """All that dibs knows of the cluster: a store for each kind, and what is derived from several of them."""
 
 from collections.abc import Hashable, Mapping
-from dataclasses import replace
-from typing import Any, Final, TypeVar
+from typing import Any, Final
 
 from dibs.api import Json, Role
 from dibs.model import (
@@ -23,6 +22,8 @@ from dibs.model.assumed import AssumedPods, PlacedPods
 from dibs.model.bookings import calendar
 from dibs.model.bookings.records import Booking
 from dibs.model.bookings.store import BookingStore
+from dibs.model.chains import controllers
+from dibs.model.chains.links import Chains
 from dibs.model.config import Config
 from dibs.model.daemon_pods import DaemonPods
 from dibs.model.devices import aliases
@@ -34,15 +35,13 @@ from dibs.model.kueue.cache import Kueue
 from dibs.model.maintenance import Maintenance, MaintenanceStore, claims_differ
 from dibs.model.node_scans import NodeScans
 from dibs.model.nodes import Node
-from dibs.model.owner_matcher import Matcher, Rule
-from dibs.model.pods import PendingPod, Placeholder, Pod, Reference
+from dibs.model.owner_matcher import Matcher
+from dibs.model.pods import PendingPod, Placeholder, Pod
 from dibs.model.reservation_info import ReservationInfo
 from dibs.model.reservations import Reservation
 from dibs.model.resource_quotas import ResourceQuotaStore
 from dibs.model.sets import ReservationSet
 from dibs.model.store import Store, changes, latest
-
-P = TypeVar("P", bound=Pod)
 
 
 class Cache:
@@ -74,6 +73,10 @@ class Cache:
         )
 
         self.kueue: Final = Kueue(self.pods, self.sets)
+        self.chains: Final = Chains(self.pods, self.jobs, self.stateful_sets)
+        self.chains.follow(
+            (*map(controllers.Controller.parse, config.extra_controllers), *controllers.WATCHED)
+        )
 
         self.calendar: Final = calendar.Calendar()
         self.matcher: Final = Matcher()
@@ -104,8 +107,9 @@ class Cache:
         self.devices.classes.listeners.append(self._follow_aliases)
         self.devices.claims.listeners.append(self._claim_changed)
         self.runtime_classes.listeners.append(lambda *_: self._outdate(*self._infos))
-        for store in (self.jobs, self.stateful_sets):
-            store.listeners.append(self._workload_changed)
+        self.jobs.listeners.append(self._job_changed)
+        # Last, as it may change other pods.
+        self.pods.listeners.append(self.chains.pod_changed)
 
     @property
     def stores(self) -> list[Store[Any]]:
@@ -156,13 +160,6 @@ class Cache:
     def signature(self, pod: PendingPod) -> Hashable:
         return signatures.of(pod, self.placed.repelled_keys)
 
-    def with_ancestors(self, pod: P) -> P:
-        """The pod, with the controllers above its Job or StatefulSet."""
-        if not pod.controllers or pod.controllers[0].kind == "ReplicaSet":
-            return pod
-        above = workloads.ancestors(pod, {"Job": self.jobs, "StatefulSet": self.stateful_sets}, self.pods)
-        return replace(pod, controllers=(*pod.controllers, *above)) if above else pod
-
     def nodes_under(self, maintenance: Maintenance) -> Mapping[str, Node]:
         """The nodes that a maintenance window covers, by name."""
         key = "covered by", maintenance.node_names, maintenance.selector
@@ -192,7 +189,7 @@ class Cache:
 
     def _parse_pod(self, raw: Json) -> Pod:
         pod = unreadable_pods.parse(raw, self.config.holds_namespace)
-        return self.devices.of_pod(self.with_ancestors(pod))
+        return self.devices.of_pod(self.chains.with_ancestors(pod))
 
     def _parse_node(self, raw: Json) -> Node:
         return self.devices.of_node(nodes.parse(raw))
@@ -268,15 +265,10 @@ class Cache:
         here = self.placed.in_namespace[job.namespace].values()
         return {pod.node for pod in here if workloads.job_of(self.jobs, pod) is job}
 
-    def _workload_changed(self, old: workloads.Workload | None, new: workloads.Workload | None) -> None:
-        """A pod can be seen before the Job or StatefulSet that made it."""
+    def _job_changed(self, old: workloads.Workload | None, new: workloads.Workload | None) -> None:
         if new and new.deadline != (old.deadline if old else 0):
             for node in self.nodes_of_job(new):
                 self.scans.touch(node)
-        if new and new.controller and not old:
-            its_pods = Rule((new.namespace,), "", "", "", Reference("", "", new.name, "", None), None)
-            for pod in list(self.matcher.waiting_for(its_pods)):
-                self.pods.put(pod.uid, self.with_ancestors(pod))
 
     def _maintenance_changed(self, old: Maintenance | None, new: Maintenance | None) -> None:
         if claims_differ(old, new):

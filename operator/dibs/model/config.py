@@ -1,6 +1,6 @@
 """The settings that decisions depend on. The commands read them from the operator's Deployment."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
 from dibs.api import names
@@ -18,6 +18,7 @@ class Config:
     preemption_enabled: bool = False
     queue_required: bool = False
     node_group_label: str = names.NODE_GROUP_LABEL
+    extra_controllers: Collection[Mapping[str, str]] = ()
 
     def only_dibs_binds(self, pod: Pod) -> bool:
         return pod.scheduler in self.scheduler_names

@@ -1,18 +1,17 @@
 """Which pods are owners, and an index that answers this without looking at every reservation."""
 
-from collections import ChainMap
+from collections import ChainMap, Counter
 from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple, cast
 
 from dibs.api import Json, selectors
 from dibs.api.selectors import Selector
+from dibs.model.chains.controllers import BUILT_IN
 from dibs.model.index import Index
 from dibs.model.pods import Pod, Reference
 
 Key = tuple[str, ...]
 EVERY_POD: Key = ()
-# A pod alone shows whether it belongs to one of these.
-OWN_CONTROLLERS = ("Deployment", "ReplicaSet", "StatefulSet", "Job", "DaemonSet")
 
 
 class Rule(NamedTuple):
@@ -36,13 +35,18 @@ class Rule(NamedTuple):
             and self.uid in ("", pod.uid)
             and self.api_version in ("", "v1")
             and selectors.matches(self.selector or (), pod.labels)
-            and (self.controller is None or any(_same(self.controller, each) for each in pod.controllers))
+            and (self.controller is None or any(_same(self.controller, each) for each in pod.workloads))
         )
 
     @property
     def narrows_namespace(self) -> bool:
         """Whether the rule asks more of a pod than its namespace."""
         return bool(self.name or self.uid or self.controller or self.selector)
+
+    @property
+    def names_custom_controller(self) -> bool:
+        """Whether a pod's own references may not be enough to tell."""
+        return self.controller is not None and self.controller.kind not in BUILT_IN
 
     def anchors(self) -> list[list[Key]]:
         """Ways to find its pods: each of them has one key from every one of these lists."""
@@ -93,7 +97,7 @@ def keys(pod: Pod) -> list[Key]:
         ("uid", pod.uid),
         ("name", pod.name),
         ("namespace", pod.namespace),
-        *(("controller", each.name) for each in pod.controllers),
+        *(("controller", each.name) for each in pod.workloads),
         *(("label", key, value) for key, value in pod.labels.items()),
     ]
 
@@ -105,15 +109,15 @@ class Matcher:
         self._reservations: Index[Rule, None] = Index()
         self._anchor: dict[Rule, list[Key]] = {}
         self._rules: dict[Key, dict[Rule, None]] = {}
-        self._custom: set[Rule] = set()
+        self._custom: Counter[tuple[str, ...]] = Counter()  # such rules, by their first namespace if any
         self._waiting: Index[Key, Pod] = Index()
 
     def add(self, uid: str, rules: tuple[Rule, ...]) -> None:
         for rule in rules:
             self._reservations.add(rule, uid, None)
             if rule not in self._anchor:
-                if rule.controller and rule.controller.kind not in OWN_CONTROLLERS:
-                    self._custom.add(rule)
+                if rule.names_custom_controller:
+                    self._custom[rule.namespaces[:1]] += 1
                 rarest = min(rule.anchors(), key=lambda keys: sum(len(self._rules.get(k, ())) for k in keys))
                 self._anchor[rule] = list(dict.fromkeys(rarest))
                 for key in rarest:
@@ -123,7 +127,8 @@ class Matcher:
         for rule in rules:
             self._reservations.remove(rule, uid)
             if not self._reservations[rule]:
-                self._custom.discard(rule)
+                if rule.names_custom_controller and rule in self._anchor:
+                    self._custom -= Counter([rule.namespaces[:1]])
                 for key in self._anchor.pop(rule, ()):
                     del self._rules[key][rule]
                     if not self._rules[key]:
@@ -136,8 +141,8 @@ class Matcher:
     def knows(self, rule: Rule) -> bool:
         return rule in self._anchor
 
-    def names_custom_controllers(self) -> bool:
-        return bool(self._custom)
+    def names_custom_controllers(self, namespace: str) -> bool:
+        return () in self._custom or (namespace,) in self._custom
 
     def add_waiting(self, pod: Pod) -> None:
         for key in keys(pod):

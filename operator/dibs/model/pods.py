@@ -72,6 +72,7 @@ class Pod:
     priority: int
     requests: Amounts
     controllers: tuple[Reference, ...] = ()
+    ancestors: tuple[Reference, ...] = ()  # the controllers above those
     repels: tuple[Term, ...] = ()
     claims: tuple[str, ...] = ()  # PersistentVolumeClaims, as namespace/name
     deleting: bool = False
@@ -108,6 +109,10 @@ class Pod:
     @property
     def reference(self) -> Json:
         return {"namespace": self.namespace, "name": self.name, "uid": self.uid}
+
+    @property
+    def workloads(self) -> tuple[Reference, ...]:
+        return self.controllers + self.ancestors
 
     @property
     def reservation(self) -> str:
@@ -212,7 +217,7 @@ def _mapping(items: tuple[tuple[str, Any], ...]) -> dict[str, Any]:
 
 
 @lru_cache(maxsize=8192)
-def _same(value: tuple[Any, ...]) -> tuple[Any, ...]:
+def same(value: tuple[Any, ...]) -> tuple[Any, ...]:
     return value
 
 
@@ -232,7 +237,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     meta, spec, status = raw["metadata"], protection.own_spec(raw), raw.get("status") or {}
     annotations, labels = meta.get("annotations") or {}, shared(meta.get("labels"))
     namespace, name = sys.intern(meta.get("namespace") or "default"), meta.get("name") or ""
-    controllers = _same(_controllers(meta.get("ownerReferences") or [], labels))
+    controllers = same(_controllers(meta.get("ownerReferences") or [], labels))
     asks = names.AFFINITY in annotations or names.EXACT_MATCH in annotations or names.BOOKING in labels
     waits = asks or not spec.get("nodeName")
     grace = meta.get("deletionGracePeriodSeconds", spec.get("terminationGracePeriodSeconds"))
@@ -268,7 +273,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     elif "affinity" in spec:
         repels = terms.required(spec, "podAntiAffinity", namespace, labels)
         # The term with which a window's bridge keeps devices is for kube-scheduler too, and comes last.
-        pod.repels = _same(repels[:-1] if own and names.CLOSES in labels else repels)
+        pod.repels = same(repels[:-1] if own and names.CLOSES in labels else repels)
     if pod.has_owner_class:
         pod.class_queue = protection.recorded_queue(annotations)
         pod.lapse = condition(status, names.PROTECTED, "False").get("reason", "")

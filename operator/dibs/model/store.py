@@ -64,6 +64,7 @@ class Store(dict[str, R]):
         self.on_error: Callable[[str, Exception], None] = _raise
         self.listed = False  # whether the API server has listed the kind. If not, a miss proves nothing.
         self.unread: Unread | None = None
+        self.missed = False  # set to have an absent kind asked for sooner, as an object of it seems to exist
         self.prefix = ""  # of the path at which the kind was listed, which has its version
         self.list_listeners: list[Callable[[], None]] = []  # called when `listed` or `unread` has changed
         self._deleted: dict[str, int] = {}

@@ -8,11 +8,6 @@ from dibs.api import Json
 from dibs.model import pods, steering
 from dibs.model.pods import Pod, Reference
 
-# These may stand between a pod and a custom workload, such as a JobSet or a LeaderWorkerSet.
-BETWEEN = ("Job", "StatefulSet")
-# For a LeaderWorkerSet's worker: a StatefulSet, the leader pod, its StatefulSet, and the LeaderWorkerSet.
-MOST_ANCESTORS = 4
-
 
 class DaemonSet(NamedTuple):
     version: int
@@ -37,6 +32,7 @@ class Workload(NamedTuple):
     """A Job or a StatefulSet."""
 
     version: int
+    uid: str
     namespace: str
     name: str
     controller: Reference | None
@@ -51,6 +47,7 @@ class Workload(NamedTuple):
         above = (pods.reference(each) for each in meta.get("ownerReferences") or () if each.get("controller"))
         return cls(
             int(meta["resourceVersion"]),
+            meta["uid"],
             meta["namespace"],
             meta["name"],
             next(above, None),
@@ -78,22 +75,3 @@ def _spare_evictions(spec: Json, status: Json) -> int | None:
 
 def has_finished(job: Json) -> bool:
     return any(pods.condition(job.get("status") or {}, kind, "True") for kind in ("Complete", "Failed"))
-
-
-def ancestors(
-    pod: Pod, between: Mapping[str, Mapping[str, Workload]], all_pods: Mapping[str, Pod]
-) -> tuple[Reference, ...]:
-    """The controllers above the pod's own that it does not list yet. `between` has the workloads by kind."""
-    found: list[Reference] = []
-    above = next((each for each in pod.controllers if each.controller), None)
-    for _ in range(MOST_ANCESTORS):
-        if above and above.kind == "Pod" and (leader := all_pods.get(above.uid or "")):
-            above = next((each for each in leader.controllers if each.controller), None)
-        elif above and (known := between.get(above.kind, {}).get(f"{pod.namespace}/{above.name}")):
-            above = known.controller
-        else:
-            break
-        if above and above.kind not in ("Pod", *BETWEEN):
-            found.append(above)
-    listed = {(each.kind, each.name) for each in pod.controllers}
-    return tuple(each for each in found if (each.kind, each.name) not in listed)

@@ -93,6 +93,7 @@ class Reason(StrEnum):
     IDLE_SKIP = "SkipNamesNoWindow"
     PRIORITY_CAPPED = "PriorityCapped"
     CLAIM_CHANGED = "ClaimTemplateChanged"
+    UNSEEN_CONTROLLER = "ControllerNotFollowed"
     UNKNOWN_RESOURCE = "UnknownResource"
     UNLIMITED_DEVICES = "UnlimitedDevices"
     EXTENSION_CUT = "ExtensionCutShort"

@@ -1,7 +1,7 @@
 """Reads a workload, and drafts the room for its pods as admission leaves them."""
 
 from dibs.api import Json
-from dibs.cli import dry_run, errors, snapshot, templates
+from dibs.cli import chains, dry_run, errors, snapshot, templates
 from dibs.cli.connection import Connection
 from dibs.cli.reserve import drafting, refusals, resource_claims
 from dibs.cli.targets import Resource
@@ -24,6 +24,8 @@ async def draft(
     workload = await cluster.get(resource, wanted)
     stated = await templates.read(cluster.client, workload)
     admitted = [await dry_run.admitted(cluster, workload, each) for each in stated]
+    if gap := await chains.gap_of(cluster.client, workload["kind"]):
+        raise templates.Unknown(gap, admitted)
     installed = await snapshot.installed(cluster.client)
     refusals.check(workload, admitted, installed.blank_cache().config if installed else None)
     sources = await resource_claims.read(cluster.client, workload["metadata"]["namespace"], admitted)

@@ -1,13 +1,14 @@
 """A kind that dibs does not know. It is taken only if it is like a Deployment, and a pod of it shows so."""
 
 from dibs.api import Json
+from dibs.cli import chains
+from dibs.cli.connection import Connection
 from dibs.cli.templates import built_in, related
 from dibs.cli.templates.template import Template, Unknown, scheduler_of
 from dibs.cluster import kinds
 from dibs.cluster.client import Client
-from dibs.cluster.kinds import Kind
+from dibs.model import pods
 
-BETWEEN = (kinds.JOBS, kinds.STATEFUL_SETS, Kind("/apis/apps/v1", "replicasets"))
 # Whatever the controller and admission have added to these, the pod shows.
 FROM_THE_POD = ("containers", "initContainers", "resources")
 
@@ -17,11 +18,13 @@ async def templates(client: Client, workload: Json) -> list[Template]:
     if not (isinstance(spec.get("replicas"), int) and _is_template(spec.get("template"))):
         raise Unknown(f"{unknown}, and without spec.replicas and spec.template it cannot tell its pods")
     [found] = built_in.replicated(workload)
-    parents = [workload]
-    for kind in BETWEEN:
-        parents += [e for e in await related.listed(client, kind, workload) if related.controls(workload, e)]
     everyone = await related.listed(client, kinds.PODS, workload)
-    if not (own := [pod for pod in everyone if any(related.controls(each, pod) for each in parents)]):
+    cluster = Connection(client, workload["metadata"]["namespace"])
+    records, doubt, gap = await chains.pods_of(cluster, workload, map(pods.parse, everyone))
+    if gap or (doubt and not records):
+        raise Unknown(gap or doubt, [found])
+    uids = {pod.uid for pod in records}
+    if not (own := [pod for pod in everyone if pod["metadata"]["uid"] in uids]):
         raise Unknown(f"{unknown}, and sees no pod that shows how it makes them", [found])
     newest = max(own, key=lambda pod: str(pod["metadata"]["creationTimestamp"]))
     seen = {key: newest["spec"].get(key) for key in FROM_THE_POD}

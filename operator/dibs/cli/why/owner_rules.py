@@ -37,7 +37,7 @@ def _parts(rule: Rule, pod: Pod) -> Iterator[Part]:
     if wanted := rule.controller:
         flag = "" if wanted.controller is None else f"controller={wanted.controller}".lower()
         words = filter(None, ("controller", wanted.api_version, wanted.kind, wanted.name, wanted.uid, flag))
-        actual = ", ".join(f"{each.api_version} {each.kind} {each.name}" for each in pod.controllers)
+        actual = ", ".join(f"{each.api_version} {each.kind} {each.name}" for each in pod.workloads)
         yield Part(ANY_POD._replace(controller=wanted), " ".join(words), actual or "none")
     for each in rule.selector or ():
         actual = f"{each.key}={pod.labels[each.key]}" if each.key in pod.labels else "no such label"

@@ -85,7 +85,13 @@ def of_pod(report: Json) -> Text:
 
 def of_workload(report: Json) -> Text:
     counts = "{inside} inside a reservation, {outside} outside, {waiting} waiting".format_map(report)
-    head = _fields(("Workload", report["workload"]), ("Namespace", report["namespace"]), ("Pods", counts))
+    head = _fields(
+        ("Workload", report["workload"]),
+        ("Namespace", report["namespace"]),
+        ("Pods", counts),
+        ("Message", report.get("message", "")),
+        ("Warning", report["warning"]),
+    )
     return paragraphs(head, *([of_pod(each)] for each in report["pods"]))
 
 

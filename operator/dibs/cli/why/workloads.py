@@ -1,34 +1,44 @@
 """The report of `dibs why` on a workload: where its pods are, and the case of one of them."""
 
 import time
+from functools import partial
 
 from dibs.api import Json
-from dibs.cli import dry_run, targets, templates
+from dibs.cli import chains, dry_run, errors, targets, templates
 from dibs.cli.connection import Connection
 from dibs.cli.snapshot import Snapshot
 from dibs.cli.templates import Template
 from dibs.cli.why import bookings
-from dibs.model import Cache, Pod, owner_matcher
+from dibs.model import Cache, Pod
 from dibs.scheduling.fit import filters
 
 
 async def of_workload(cluster: Connection, seen: Snapshot, workload: Json) -> Json:
     cache, meta = seen.cache, workload["metadata"]
-    found = pods_of(cache, workload)
+    own, doubt, gap = await chains.pods_of(cluster, workload, cache.pods.values())
+    if doubt:
+        errors.warn(doubt)
+    found = sorted((cache.pods[pod.uid] for pod in own), key=partial(_rank, cache))
     report: Json = {
         "workload": f"{workload['kind'].lower()}/{meta['name']}",
         "namespace": meta["namespace"],
         **{place: sum(_place(pod) == place for pod in found) for place in ("inside", "outside", "waiting")},
+        "warning": gap,
     }
     for pod in found:
         if raw := await cluster.client.find(targets.POD.path(pod.namespace, pod.name)):
             return report | {"pods": [bookings.of_pod(seen, raw, time.time())]}
+    message = f"The {workload['kind']} has no pod that you can see" if doubt else why_no_pod(workload)
+    try:
+        stated = await templates.read(cluster.client, workload)
+    except templates.Unknown as error:
+        return report | {"pods": [], "message": f"{message}; {error.cause}"}
     imagined = []
-    for template in await templates.read(cluster.client, workload):
+    for template in stated:
         raw = _next_pod(cache, workload, await dry_run.admitted(cluster, workload, template))
-        imagined.append(
-            bookings.of_pod(seen, raw, time.time(), exists=False) | {"message": why_no_pod(workload)}
-        )
+        if gap:
+            del raw["metadata"]["ownerReferences"]
+        imagined.append(bookings.of_pod(seen, raw, time.time(), exists=False) | {"message": message})
     return report | {"pods": imagined}
 
 
@@ -44,19 +54,10 @@ def why_no_pod(workload: Json) -> str:
     return f"The {kind} has no pod now"
 
 
-def pods_of(cache: Cache, workload: Json) -> list[Pod]:
+def _rank(cache: Cache, pod: Pod) -> tuple[bool, bool, bool, float, str]:
     """The most telling first: those that wait, and then those outside, of which the newest say the most."""
-    meta = workload["metadata"]
-    rule = owner_matcher.parse({"controller": {"kind": workload["kind"], "name": meta["name"]}})
-    here = (pod for pod in cache.pods.values() if pod.namespace == meta["namespace"])
-    # A pod may have been listed before the Job or StatefulSet that made it.
-    live = (cache.with_ancestors(pod) for pod in here if not (pod.finished or pod.deleting))
-
-    def rank(pod: Pod) -> tuple[bool, bool, bool, float, str]:
-        declined = not pod.node and filters.declined(cache, pod)
-        return bool(pod.node), bool(pod.reservation), not declined, -pod.created, pod.name
-
-    return sorted(filter(rule.matches, live), key=rank)
+    declined = not pod.node and filters.declined(cache, pod)
+    return bool(pod.node), bool(pod.reservation), not declined, -pod.created, pod.name
 
 
 def _place(pod: Pod) -> str:

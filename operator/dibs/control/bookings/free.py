@@ -16,6 +16,7 @@ from dibs.cluster.pacing import Pace, paced
 from dibs.control.bookings import backlog
 from dibs.model import Cache, Pod
 from dibs.model.bookings.outlook import KEY, Outlook, Step
+from dibs.model.chains import published
 from dibs.model.devices import stock
 from dibs.scheduling.calendar import free, staying
 from dibs.scheduling.calendar.maintenance import outlook as maintenance_outlook
@@ -95,6 +96,7 @@ class FreePublisher:
         for store in (cache.sets, cache.reservations, cache.nodes, cache.maintenance, cache.queues):
             store.listeners.append(self._note)
         cache.daemon_pods.listeners.append(lambda _: self._changed.set())
+        cache.chains.listeners.append(lambda namespace: None if namespace else self._changed.set())
         cache.pods.listeners.append(self._pod_changed)
 
     def _note(self, old: object, new: object) -> None:
@@ -142,8 +144,10 @@ class FreePublisher:
         stored, data = None, (config_map or {}).get("data") or {}
         with contextlib.suppress(ValidationError):
             stored = Outlook.model_validate_json(data.get(KEY, ""))
-        if wanted := free.to_publish(stored, exact):
-            body = {"data": {KEY: wanted.model_dump_json(exclude_none=True)}}
+        wanted, followed = free.to_publish(stored, exact), published.write(self._cache.chains)
+        if wanted or followed != data.get(published.KEY):
+            outlook = {KEY: wanted.model_dump_json(exclude_none=True)} if wanted else {}
+            body = {"data": {**outlook, published.KEY: followed}}
             await (self._create(body) if config_map is None else self._client.patch(PATH, body))
             # Afterwards, so that what is written is never older than the wait.
             await self._writes.acquire()

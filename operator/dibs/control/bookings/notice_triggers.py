@@ -68,4 +68,4 @@ def _for_windows(pod: Pod | None) -> object:
     if pod is None or pod.finished or not pod.node:
         return None
     stay = pod.ends_at, pod.safe_to_evict, pod.leave_by, pod.lapse, pod.membership
-    return pod.requests, pod.labels, pod.controllers, stay
+    return pod.requests, pod.labels, pod.workloads, stay

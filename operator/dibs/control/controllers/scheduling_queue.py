@@ -68,7 +68,13 @@ class SchedulingQueue:
         rules = cache.matcher.rules_of(pod)
         alone = queued.alone or pod.uid in cache.reservations.nominated_in or bool(queued.failed.active(now))
         to_come = cache.sets.scheduled.rules_of(pod), cache.bookings.refused.rules_of(pod)
-        alike = cache.signature(pod), rules, to_come, pod.uid if alone else ""
+        alike = (
+            cache.signature(pod),
+            rules,
+            to_come,
+            schedule.awaits_chain(cache, pod),
+            pod.uid if alone else "",
+        )
         if queued.detailed is None:
             groups = filter(None, (self._groups.get((alike, each)) for each in (True, False)))
             queued.detailed = sum(len(each.queue) for each in groups) < DETAILED

@@ -13,6 +13,7 @@ from dibs.cluster import kinds
 from dibs.cluster.client import Client
 from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
+from dibs.control.webhook import ancestors
 from dibs.model import Cache, Pod, pods, protection
 from dibs.model.routed_pods import RoutedPods
 from dibs.scheduling.colocation import limits
@@ -81,7 +82,7 @@ class Router:
             return _both(_patch(pod.pending.routed_from or names.DEFAULT_SCHEDULER, None), _own_class(pod))
         if self._out_of_step():
             return _own_class(pod) if denials.ranked_by_kueue(pod) else {}
-        pod = await self._with_ancestors(pod)
+        pod = await ancestors.added(self._client, cache, pod, PATIENCE_SECONDS)
         names_dibs = cache.config.only_dibs_binds(pod)
         if not (
             (names_dibs or cache.config.is_kube_scheduler(pod.scheduler)) and routing.concerns(cache, pod)
@@ -120,18 +121,6 @@ class Router:
         own = self._cache.priority_classes[name]
         policy = "PreemptLowerPriority" if own.preempts else "Never"
         return protection.unprotect(protection.Priority(name, own.value, policy))
-
-    async def _with_ancestors(self, pod: Pod) -> Pod:
-        """A Job or StatefulSet can make its first pod before the watch has brought it."""
-        cache = self._cache
-        between = {"Job": (kinds.JOBS, cache.jobs), "StatefulSet": (kinds.STATEFUL_SETS, cache.stateful_sets)}
-        for each in pod.controllers[:1] if cache.matcher.names_custom_controllers() else ():
-            if each.kind in between and f"{pod.namespace}/{each.name}" not in between[each.kind][1]:
-                kind, store = between[each.kind]
-                async with asyncio.timeout(PATIENCE_SECONDS):
-                    if raw := await self._client.find(kind.path(pod.namespace, quote(each.name, safe=""))):
-                        store.assume(raw)
-        return cache.with_ancestors(pod)
 
     async def _fetch_claims(self, pod: Pod) -> None:
         """A StatefulSet makes a claim just before its pod, too late for the watch."""

@@ -88,9 +88,9 @@ def _pod(cache: Cache, workload: Workload, pod_set: PodSet, spec: Json) -> Pendi
         "labels": labels,
         "ownerReferences": [owner | {"controller": True}] if owner else [],
     }
-    pod = cache.with_ancestors(pods.parse_template(metadata, spec))
+    pod = cache.chains.with_ancestors(pods.parse_template(metadata, spec))
     if real:
-        pod = replace(pod, uid=real.uid, name=real.name, controllers=(*real.controllers, *pod.controllers))
+        pod = replace(pod, uid=real.uid, name=real.name, controllers=(*real.workloads, *pod.controllers))
     if real and real.pending:
         pod.pending = replace(pod.pending, affinity=real.pending.affinity, exact=real.pending.exact)
     return cache.devices.of_pod(pod)

@@ -55,6 +55,11 @@ def named(pod: Pod) -> str:
     return (pod.pending.affinity.name or "") if pod.pending and pod.pending.affinity else ""
 
 
+def awaits_chain(cache: Cache, pod: Pod) -> bool:
+    """Whether a controller that no watch has brought yet could make the pod an owner."""
+    return cache.matcher.names_custom_controllers(pod.namespace) and cache.chains.awaits(pod)
+
+
 def classes_of(cache: Cache, pod: Pod, among: Iterable[str] | None = None) -> Classes:
     """The reservations that the pod is an owner of, or those of them that are `among` these."""
     if pod.ignored:
@@ -143,7 +148,9 @@ def decide(
         against[unfit_reason] += count
     message, brief = _messages(cache, pod, against)
     retrying = any(each.transient for each in failed.values())
-    transient = retrying or (patient and any(each.transient for each in against))
+    transient = retrying or (
+        patient and (awaits_chain(cache, pod) or any(each.transient for each in against))
+    )
     nominated_in = cache.reservations.nominated_in.get(pod.uid) or cache.assumed.proposed.get(pod.uid, "")
     if where := cache.reservations.get(nominated_in):
         return ScheduleResult(Outcome.PREEMPT, PREEMPTING + where.name)

@@ -3,6 +3,7 @@
 from dibs.api import names
 from dibs.api.reservation import Phase
 from dibs.model import Cache, Node, Pod, ReservationInfo, amounts
+from dibs.model.chains import gaps
 from dibs.model.custom_resource import LATEST, instant
 from dibs.scheduling import membership
 from dibs.scheduling.capacity import left_behind
@@ -68,6 +69,7 @@ def current(
         return found
     return found._replace(
         capped=asks.capped(cache, info.reservation),
+        gap=gaps.warning(cache.chains, info.reservation.rules),
         cut=extensions.of_reservation(cache, info.reservation, ctx.now),
     )
 

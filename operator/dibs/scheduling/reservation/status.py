@@ -19,13 +19,14 @@ class PhaseResult(NamedTuple):
     cut: Cut | None = None
     downtime: str = ""  # a warning, if it cannot leave a node that is due for maintenance
     held_until: float = 0
+    gap: str = ""  # a warning, if dibs cannot follow the controllers of its owners
 
 
 def render(
     info: ReservationInfo, result: PhaseResult, now: float, owners: list[Pod] | None = None
 ) -> ReservationStatus:
     reservation = info.reservation
-    phase, reason, message, node, nominated, capped, cut, downtime, held_until = result
+    phase, reason, message, node, nominated, capped, cut, downtime, held_until, gap = result
     owners = sorted(info.owners if owners is None else owners, key=lambda pod: pod.uid)
     reserved = amounts.resources(info.amount)
     allocated = {name: value for name, value in amounts.of(owners).items() if name in reserved}
@@ -35,7 +36,7 @@ def render(
     fraction = "" if reservation.set or phase in ENDED else reservation.fraction
     warnings = {Reason.MAINTENANCE: downtime}
     warnings |= {Reason.EXTENSION_CUT: cut.message if cut and phase not in ENDED else ""}
-    warnings |= {Reason.FRACTION: fraction, Reason.PRIORITY_CAPPED: capped}
+    warnings |= {Reason.FRACTION: fraction, Reason.PRIORITY_CAPPED: capped, Reason.UNSEEN_CONTROLLER: gap}
     warnings[Reason.CLAIM_CHANGED] = "" if phase in ENDED else info.devices.warning
     return ReservationStatus.of(
         observed_generation=reservation.generation,

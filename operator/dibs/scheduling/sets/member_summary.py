@@ -9,6 +9,7 @@ from dibs.api import Json, names
 from dibs.api.reservation import Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import Amounts, Cache, Reservation, ReservationSet, amounts
+from dibs.model.chains import gaps
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.schedules import Window
 from dibs.model.sets import Task
@@ -70,6 +71,7 @@ class MemberSummary:
     tasks: list[TaskSummary]
     orphans: list[Reservation]  # live members that have no slot, and no room to hand to a successor
     capped: str = ""  # a warning, if its queue does not allow a task's priority
+    gap: str = ""  # a warning, if dibs cannot follow the controllers of its owners
 
     @property
     def live(self) -> list[Reservation]:
@@ -137,6 +139,7 @@ def of(cache: Cache, rsvset: ReservationSet, now: float) -> MemberSummary:
     tasks = {task.name: TaskSummary(task, used(task.name)) for task in rsvset.tasks}
     capped = (f"Task {t.name}: {text}" for t in rsvset.tasks if (text := asks.capped(cache, t.member)))
     summary = MemberSummary(rsvset, now, window, window_start, [*tasks.values()], [], next(capped, ""))
+    summary.gap = gaps.warning(cache.chains, rsvset.rules)
     outdated: list[tuple[Reservation, TaskSummary, int]] = []
     members = cache.reservations.members[rsvset.uid].values()
     for member in sorted(members, key=lambda member: (member.live, member.created, member.version)):

@@ -84,6 +84,7 @@ def _warnings(summary: MemberSummary, cut: Cut | None, now: float) -> dict[Reaso
         Reason.IDLE_SKIP: idle_skips(rsvset.times),
         Reason.FRACTION: next(fractions, ""),
         Reason.PRIORITY_CAPPED: summary.capped,
+        Reason.UNSEEN_CONTROLLER: summary.gap,
     }
 
 

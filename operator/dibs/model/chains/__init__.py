@@ -1,0 +1,1 @@
+"""The chain of controllers above a pod, such as its RayCluster and that one's RayJob."""
