@@ -253,6 +253,7 @@ class Informers:
         }
         optional: dict[Kind, Store[Any]] = {
             **dict(zip(kinds.DRA, cache.devices.stores, strict=True)),
+            kinds.TAINT_RULES: cache.devices.taint_rules,
             **dict(zip(kinds.KUEUE, cache.kueue.stores, strict=True)),
         }
         self.informers = [

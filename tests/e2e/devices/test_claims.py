@@ -42,16 +42,17 @@ def test_configuration_may_come_in_any_bytes(kube, expect, gpus):
     assert expect.start(pod("next", {}, **claiming("two"))) == "n1"
 
 
-def test_an_owner_shares_a_claim_that_kube_scheduler_gave_the_configuration_of_its_class(kube, expect, gpus):
-    gpus.add_node("n1", 1)
+def test_so_may_that_of_a_class_which_kube_scheduler_copies_into_allocations(kube, expect, gpus):
+    gpus.add_node("n1", 2)
     selectors = kube.get("DeviceClass", GPU_CLASS)["spec"]["selectors"]
     spec = {"selectors": selectors, "config": config_as_sent(ODD)}
     kube.create({"kind": "DeviceClass", "metadata": {"name": "odd"}, "spec": spec})
     kube.create(resource_claim("ours", device_request(device_class="odd")))
     expect.start(pod("first", {}, **claiming(shared="ours")))
-    expect.reserve("r")
-    assert expect.join(owner("second", **claiming(shared="ours"))) == "r"
-    assert gpus.of("second") == gpus.of("first") == ["n1/gpu-0"]
+    kube.create(claim_template("odd", device_request(device_class="odd")))
+    gpus.reserve("r", "odd")
+    assert expect.join(owner("second", **claiming("odd", shared="ours"))) == "r"
+    assert (gpus.of("first"), gpus.of("second")) == (["n1/gpu-0"], ["n1/gpu-0", "n1/gpu-1"])
 
 
 def test_a_gpu_is_reserved_for_a_deployment_whose_pods_share_a_claim(kube, expect, gpus):

@@ -1,8 +1,13 @@
 """A reservation and its owners get no device that a taint blocks, be it from a slice or from a rule."""
 
+import asyncio
+
 import pytest
 
 from dibs.cli.why import reports
+from dibs.cluster import kinds
+from dibs.cluster.client import ApiError
+from dibs.cluster.informers import Informers
 from dibs.sandbox.nodes import devices
 from tests.builders import claim_template, claiming, device_request, owner, reservation, taint_rule
 from tests.fake.dra import DraSimulation
@@ -84,3 +89,18 @@ def test_why_names_the_taint_unless_the_claim_tolerates_it():
     sim.add(claim_template("one", device_request(tolerations=[{"operator": "Exists"}])))
     (group,) = reports.of_reservation(sim.cache, "r", sim.now)["nodes"]
     assert not group["objection"]
+
+
+@pytest.mark.parametrize("version", ["v1", "v1beta2", "v1alpha3"])
+def test_the_rules_are_read_in_the_version_that_is_served(version):
+    class Server:
+        async def pages(self, path, *_):
+            if path != f"/apis/resource.k8s.io/{version}/devicetaintrules":
+                raise ApiError(404, "not found")
+            rule = taint_rule("ecc") | {"metadata": {"name": "ecc", "resourceVersion": "1"}}
+            yield {"metadata": {"resourceVersion": "1"}, "items": [rule]}
+
+    sim = DraSimulation(1)
+    asyncio.run(Informers(Server(), sim.cache).list_once(kinds.TAINT_RULES))
+    (taints,) = sim.cache.nodes["n1"].devices.values()
+    assert [taint["key"] for taint in taints] == ["example.com/ecc"]
