@@ -39,6 +39,8 @@ TABLES = {
     "Job": "jobs",
     "StatefulSet": "stateful_sets",
     "PodDisruptionBudget": "budgets",
+    "PodGroup": "pod_groups",
+    "Workload": "group_workloads",
     "ResourceQuota": "resource_quotas",
     "CSINode": "attach_limits",
     "ResourceClaim": "devices.claims",

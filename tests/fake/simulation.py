@@ -61,7 +61,10 @@ class Scheduler(PodScheduler):
                 self._results[uid] = result = schedule.decide(
                     cache, each, self._now(), self._failed[uid], True
                 )
-                if result.outcome is Outcome.JOIN:
+                if result.gang:
+                    for seat in result.gang:
+                        cache.assumed.assume(*seat)
+                elif result.outcome is Outcome.JOIN:
                     cache.assumed.assume(each, result.info.reservation.uid, result.info.node.name)
                 elif result.info:
                     cache.assumed.propose(each, result.info.reservation.uid)

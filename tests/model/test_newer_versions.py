@@ -60,8 +60,3 @@ def test_a_pod_needs_a_node_that_declares_its_features():
     assert [
         name for name, each in cache.nodes.items() if not node_rules.unfit_reason(cache.pods["o"], each)
     ] == ["newer"]
-
-
-def test_a_pod_of_a_scheduling_group_is_declined():
-    outcome, message = FakeCluster(node()).reserve().decide(owner("o", schedulingGroup={"podGroupName": "g"}))
-    assert outcome == "DECLINE" and "schedulingGroup" in message

@@ -69,6 +69,8 @@ class MemoryClient(Client):
         await (asyncio.sleep(0) if self.writes_left > 0 else asyncio.Future())
         if path == "/version":
             return {"minor": "34"}
+        if path.startswith("/apis/scheduling.k8s.io/v1alpha1"):  # Its plural is that of Kueue's Workloads.
+            raise ApiError(404, "the server could not find the requested resource", reason="NotFound")
         self.writes_left -= method != "GET"
         try:
             return copied(self._server.request(method, path, copied(body), kind, "dryRun" in (query or {})))

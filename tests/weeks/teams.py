@@ -3,6 +3,7 @@
 import itertools
 from functools import partial
 
+from tests.fake import pod_groups
 from tests.fake.api_server import merged
 from tests.weeks import chains, workloads
 from tests.weeks.conditions import has_place
@@ -70,6 +71,9 @@ class Teams:
         template = merged(task["template"], {"kind": "Pod", "metadata": metadata})
         part, how = workloads.stopping(random, week.UNIT)
         controller, overstay = random.choice([None, "ReplicaSet"]), random.choice([0, 0, 2, 20]) * week.UNIT
+        if task["replicas"] > 1 and way != "not asking" and random.random() < 0.3:
+            week.server.apply(pod_groups.pod_group(metadata["name"], task["replicas"], team))
+            part, how = merged(part, {"spec": pod_groups.grouped(metadata["name"])}), f"{how}, as a gang"
         workload = workloads.Workload(week, merged(template, part), task["replicas"], controller)
         if above := booking["spec"]["owners"][0].get("controller"):
             workload, controller = (

@@ -34,6 +34,10 @@ rules:
   - apiGroups: [""]
     resources: [resourcequotas]
     verbs: [get, list, watch]
+  # Whether a pod is part of a gang.
+  - apiGroups: [scheduling.k8s.io]
+    resources: [podgroups, workloads]
+    verbs: [get, list, watch]
   # A hold can get its reservation's priority only from a class.
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

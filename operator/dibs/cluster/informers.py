@@ -252,6 +252,8 @@ class Informers:
             kinds.MAINTENANCE: cache.maintenance,
         }
         optional: dict[Kind, Store[Any]] = {
+            kinds.POD_GROUPS: cache.pod_groups,
+            kinds.GROUP_WORKLOADS: cache.group_workloads,
             **dict(zip(kinds.DRA, cache.devices.stores, strict=True)),
             kinds.TAINT_RULES: cache.devices.taint_rules,
             **dict(zip(kinds.KUEUE, cache.kueue.stores, strict=True)),

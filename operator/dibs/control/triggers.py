@@ -28,6 +28,7 @@ from dibs.model import (
 from dibs.model.devices.claims import Claim, ClaimTemplate
 from dibs.model.maintenance import claims_differ
 from dibs.model.owner_matcher import Rule
+from dibs.model.pod_groups import Source
 from dibs.model.store import latest
 from dibs.model.workloads import Workload
 
@@ -54,6 +55,8 @@ class Triggers:
         cache.jobs.listeners.append(self._job_changed)
         cache.chains.listeners.append(self._chains_changed)
         cache.volume_claims.listeners.append(self._claim_changed)
+        cache.pod_groups.listeners.append(self._group_changed)
+        cache.group_workloads.listeners.append(self._group_changed)
         cache.volumes.listeners.append(self._volume_changed)
         cache.storage_classes.listeners.append(self._storage_class_changed)
         cache.devices.claims.listeners.append(self._resource_claim_changed)
@@ -191,6 +194,13 @@ class Triggers:
             self._holders(uid for uid, each in cache.reservations.items() if concerned(each.rules))
         for uid in (uid for uid, each in cache.sets.items() if concerned(each.rules)):
             self.sets.queue.enqueue(uid)
+
+    def _group_changed(self, old: Source | None, new: Source | None) -> None:
+        if (old and old.policies) != (new and new.policies):
+            pods = self.cache.pods
+            self.scheduler.enqueue_anew(
+                uid for uid in pods.of_group[latest(old, new).key] if uid in pods.waiting
+            )
 
     def _claim_changed(self, old: storage.VolumeClaim | None, new: storage.VolumeClaim | None) -> None:
         self._holders_mounting([key := latest(old, new).key])

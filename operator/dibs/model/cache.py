@@ -9,6 +9,7 @@ from dibs.model import (
     classes,
     equivalence,
     nodes,
+    pod_groups,
     queues,
     reservation_info,
     signatures,
@@ -67,6 +68,8 @@ class Cache:
         self.stateful_sets: Final = Store(workloads.Workload.parse)
         self.resource_quotas: Final = ResourceQuotaStore()
         self.budgets: Final = classes.BudgetStore()
+        self.pod_groups: Final = Store(pod_groups.Source.parse)
+        self.group_workloads: Final = Store(pod_groups.Source.parse)
 
         self.devices: Final[Devices] = Devices(
             config.holds_namespace, self.pods, self.nodes, self.reservations, self._outdate

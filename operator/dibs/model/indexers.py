@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any
 
 from dibs.api import Json, Role
-from dibs.model import amounts, pods, reservations, sets
+from dibs.model import amounts, pod_groups, pods, reservations, sets
 from dibs.model.amounts import Amounts
 from dibs.model.config import Config
 from dibs.model.index import Index
@@ -21,6 +21,7 @@ class PodStore(Store[Pod]):
         self.on_node: Index[str, Pod] = Index()
         self.of_holder: Index[str, Pod] = Index()  # holds, bridges and owners
         self.of_set: Index[str, Pod] = Index()  # the owners that still run, by the set that they joined
+        self.of_group: Index[str, Pod] = Index()  # by their PodGroup or Workload, unless they end
         self.with_owner_class: Index[str, Pod] = Index()  # bound ones, by `owner_group`
         self.lapsed: Index[str, Pod] = Index()  # by node: those of them that the class does not protect
         self.noticed: Index[str, Pod] = Index()  # by node: the pods that have the annotation leave-by
@@ -82,6 +83,8 @@ class PodStore(Store[Pod]):
                 self.closing.put(pod.holder, pod.uid, pod, present)
             elif pod.holder:
                 self.of_holder.put(pod.holder, pod.uid, pod, present)
+            if pod.group and not (pod.finished or pod.deleting):
+                self.of_group.put(pod_groups.source_of(pod.group), pod.uid, pod, present)
             if pod.node and not pod.finished:
                 self.on_node.put(pod.node, pod.uid, pod, present)
                 self._used.pop(pod.node, None)
@@ -114,7 +117,9 @@ class PodStore(Store[Pod]):
         if pod.role or pod.deleting or pod.spec.get("schedulingGates"):
             return False
         config = self._config
-        return config.only_dibs_binds(pod) or (pod.unschedulable and config.is_kube_scheduler(pod.scheduler))
+        # kube-scheduler does not even try a pod whose gang is incomplete, as it is if the rest was routed.
+        may_be_stuck = pod.unschedulable or bool(pod.group)
+        return config.only_dibs_binds(pod) or (may_be_stuck and config.is_kube_scheduler(pod.scheduler))
 
 
 class ReservationStore(Store[Reservation]):

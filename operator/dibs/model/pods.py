@@ -14,7 +14,7 @@ import orjson
 from dibs.api import Json, Purpose, Role, names, selectors
 from dibs.api.annotations import ExactMatch, ReservationAffinity, read
 from dibs.api.selectors import Labels, Selector
-from dibs.model import amounts, containers, memberships, protection, terms
+from dibs.model import amounts, containers, memberships, pod_groups, protection, terms
 from dibs.model.amounts import Amounts
 from dibs.model.devices import pod_claims
 from dibs.model.devices.pod_claims import ExtendedRequest, PodClaim
@@ -75,6 +75,7 @@ class Pod:
     ancestors: tuple[Reference, ...] = ()  # the controllers above those
     repels: tuple[Term, ...] = ()
     claims: tuple[str, ...] = ()  # PersistentVolumeClaims, as namespace/name
+    group: str = ""  # the key of its pod group
     deleting: bool = False
     finished: bool = False
     permanent: bool = False  # a DaemonSet's or a static pod, which never makes room
@@ -256,6 +257,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         requests=shared(amounts.requested(spec, status)),
         controllers=controllers,
         claims=tuple(claim_of(v, namespace, name) for v in spec.get("volumes") or () if is_claim(v)),
+        group=pod_groups.key_of(namespace, annotations, spec),
         deleting="deletionTimestamp" in meta,
         finished=status.get("phase") in ("Succeeded", "Failed"),
         preempted=condition(status, "DisruptionTarget", "True").get("reason") == "PreemptionByScheduler",

@@ -27,6 +27,7 @@ def of(pod: PendingPod, selected: Container[str]) -> Hashable:
         frozenset(labels),
         frozenset(pod.requests.items()),
         pod.claims,
+        pod.group and (pod.group, pod.unschedulable),
         frozenset(kind for volume in volumes for kind in volume),
         pending.affinity and pending.affinity.model_dump_json(),
         pending.exact,

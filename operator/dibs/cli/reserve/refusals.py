@@ -5,7 +5,7 @@ import re
 from dibs.api import Json, names
 from dibs.api.reservation_set import MAX_REPLICAS, MAX_TASKS
 from dibs.cli.templates.template import OtherScheduler, Template, Unknown
-from dibs.model import Config
+from dibs.model import Config, pod_groups
 
 MULTI_KUEUE = "kueue.x-k8s.io/multikueue"
 KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
@@ -19,6 +19,9 @@ def check(workload: Json, found: list[Template], config: Config | None) -> None:
         raise Unknown("MultiKueue runs its pods in another cluster", found, "Book it in that cluster")
     if KUEUE_QUEUE in (workload["metadata"].get("labels") or ()):
         _check_topology(found)
+    for field in filter((spec.get("scheduling") or {}).get, pod_groups.UNSUPPORTED):
+        cause = f"its pod group has {field}, which only kube-scheduler can honour, so its pods would not join"
+        raise Unknown(cause, found, f"Take spec.scheduling.{field} out. Then try again")
     known = config or Config()
     for each in found:
         name = each.spec.get("schedulerName") or names.DEFAULT_SCHEDULER

@@ -177,6 +177,8 @@ class PodScheduler:
             log.exception("Cannot decide on a pod", extra={"pod": pod.title})
             self._rechecks.note(group, Recheck(group, RECHECK_SECONDS))
             return False
+        if result.gang:
+            return self._assume_gang(result)
         if (info := result.info) and info.node:
             if info.reservation.uid in self._changed:
                 return False  # In the next pass, a more important pod gets its chance first.
@@ -194,13 +196,26 @@ class PodScheduler:
         self._publish_to_group(group, result)
         return False
 
+    def _assume_gang(self, result: ScheduleResult) -> bool:
+        """In one step, so that no other pod takes the room of one of them. Return whether that is done."""
+        if any(seat.reservation in self._changed for seat in result.gang):
+            self.enqueue(*(seat.pod.uid for seat in result.gang))
+            return False
+        for pod, reservation, node in result.gang:
+            self.cache.assumed.assume(pod, reservation, node)
+            self.holders.enqueue(reservation, URGENT)
+            self._backlog.add(pod, time.time()).assumed_at = time.time()
+            self._publish(pod.uid, ScheduleResult(Outcome.JOIN))
+            self._leave(pod.uid)
+        return True
+
     def _decide(self, group: Group, pod: Pod, queued: QueuedPod) -> ScheduleResult:
         cache, last, now = self.cache, group.result, time.time()
         failed = queued.failed.active(now)
         # Try only the reservations that have changed, unless that could send a new pod to a stand-in.
         stands = last and not group.alone and (last.outcome is Outcome.WAIT or not group.fresh)
         many = sum(len(cache.matcher.having(rule)) for rule in cache.matcher.rules_of(pod)) > MANY
-        if last and stands and many and group.changed is not None:
+        if last and stands and many and group.changed is not None and not pod.group:
             found = schedule.decide(cache, pod, now, failed, group.patient, among=group.changed)
             if found.outcome is Outcome.JOIN:
                 return found

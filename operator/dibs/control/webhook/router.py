@@ -14,10 +14,11 @@ from dibs.cluster.client import Client
 from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
 from dibs.control.webhook import ancestors
-from dibs.model import Cache, Pod, pods, protection
+from dibs.model import Cache, Pod, pod_groups, pods, protection
 from dibs.model.routed_pods import RoutedPods
 from dibs.scheduling.colocation import limits
 from dibs.scheduling.fit import filters
+from dibs.scheduling.fit.pod_groups import store_of
 from dibs.scheduling.pod import owner_class, routing
 from dibs.scheduling.pod.routing import Route
 from dibs.scheduling.protection import denials
@@ -79,7 +80,8 @@ class Router:
         routed_before = routing_id and names.ROUTED in pod.labels
         if routed_before and pod.scheduler == self._scheduler and filters.declined(cache, pod):
             # Called again after another webhook's change, which has made it a pod that dibs declines.
-            return _both(_patch(pod.pending.routed_from or names.DEFAULT_SCHEDULER, None), _own_class(pod))
+            unrouted = _patch(pod.pending.routed_from or names.DEFAULT_SCHEDULER, None)
+            return _both(_both(unrouted, pod_groups.rejoin(pod.group)), _own_class(pod))
         if self._out_of_step():
             return _own_class(pod) if denials.ranked_by_kueue(pod) else {}
         pod = await ancestors.added(self._client, cache, pod, PATIENCE_SECONDS)
@@ -89,6 +91,7 @@ class Router:
         ):
             return _own_class(pod)
         await self._fetch_claims(pod)
+        await self._fetch_group(pod)
         pod = await self._with_resource_claims(pod)
         # At a second call, the pod must not count as being ahead of itself.
         pod.uid, now = (names_dibs and routing_id) or uuid.uuid4().hex, time.time()
@@ -102,13 +105,12 @@ class Router:
         if (expected_in := route.reservation or (protector and protector.uid)) and not dry_run:
             self.routed_pods.add(pod.uid, expected_in, pod, now)
         priority = protection.protect(pod.spec, protector.queue) if protector else _own_class(pod)
+        changes = _both(priority, pod_groups.leave(pod.group))
         if names_dibs:
-            return _both(
-                priority, {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector else {}
-            )
+            return _both(changes, {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector else {})
         scheduler = pod.spec.get("schedulerName")
         routed = _patch(self._scheduler, pod.uid, None if scheduler == names.DEFAULT_SCHEDULER else scheduler)
-        return _both(routed, priority)
+        return _both(routed, changes)
 
     def unprotect(self, raw: Json) -> Json:
         """A merge patch for a pod that comes with the owners' class, as the copy of an owner does."""
@@ -129,6 +131,18 @@ class Router:
                 async with asyncio.timeout(PATIENCE_SECONDS):
                     if raw := await self._client.find(kinds.VOLUME_CLAIMS.path(*key.split("/", 1))):
                         self._cache.volume_claims.assume(raw)
+
+    async def _fetch_group(self, pod: Pod) -> None:
+        """A Job makes its PodGroup just before its pods, too late for the watch."""
+        store, key = store_of(self._cache, pod), pod_groups.source_of(pod.group)
+        if pod.group and store.listed and key not in store:
+            kind = kinds.GROUP_WORKLOADS if pod_groups.part_of(pod.group) else kinds.POD_GROUPS
+            path = kind._replace(prefix=store.prefix).path(
+                pod.namespace, quote(key.partition("/")[2], safe="")
+            )
+            async with asyncio.timeout(PATIENCE_SECONDS):
+                if raw := await self._client.find(path):
+                    store.assume(raw)
 
     async def _with_resource_claims(self, pod: Pod) -> Pod:
         """A claim or its template that is applied together with the pod can be too late for the watch."""

@@ -27,6 +27,7 @@ from dibs.scheduling.capacity import excesses, tenants, until
 from dibs.scheduling.capacity.room import Room
 from dibs.scheduling.drain import blockers
 from dibs.scheduling.drain.blockers import Clearing, Crowd
+from dibs.scheduling.fit import pod_groups
 from dibs.scheduling.pod import free_room
 
 # So many waiting pods are tried on the nodes that a window would move to in its lead time.
@@ -149,7 +150,7 @@ class _Search:
         return any(
             free_room.fits(cache, pod, cache.nodes[name])
             for pod in islice(rivals, MOST_RIVALS)
-            if not pod.pending.resource_claims
+            if not (pod.pending.resource_claims or pod_groups.missing(cache, pod) > 1)
             for name in new
         )
 

@@ -9,8 +9,8 @@ from dibs.scheduling.fit.reasons import UnfitReason
 def _has_rules_beyond_its_node(pod: Pod) -> bool:
     """Whether other pods, volumes or device claims decide if the pod can be bound."""
     attracted = terms.section(pod.spec, "podAffinity").get(terms.REQUIRED)
-    fields = ("topologySpreadConstraints", "resourceClaims", "schedulingGroup")
-    return bool(attracted or pod.repels or pod.claims or any(map(pod.spec.get, fields)))
+    fields = ("topologySpreadConstraints", "resourceClaims")
+    return bool(attracted or pod.repels or pod.claims or pod.group or any(map(pod.spec.get, fields)))
 
 
 def _needs_only_room(cache: Cache, pod: Pod, node: Node) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable
 
 from dibs.api import limits, names
 from dibs.model import Cache, Node, Pod, amounts
-from dibs.scheduling.fit import node_rules, pod_affinity, reasons, volumes
+from dibs.scheduling.fit import node_rules, pod_affinity, pod_groups, reasons, volumes
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.pod_affinity import PodAffinity
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -17,8 +17,8 @@ def declined(cache: Cache, pod: Pod) -> str:
         return pod.pending.spec_error
     if excess := limits.excess(pod.requests):
         return f"it requests {excess}"
-    if pod.spec.get("schedulingGroup"):
-        return "all pods of a schedulingGroup need the same scheduler, and dibs binds each pod by itself"
+    if cause := pod_groups.declined(cache, pod):
+        return cause
     if pod.labels.get(names.OPERATING_MODE) == "Reservation":
         return f"label {names.OPERATING_MODE} is not supported: use a Reservation"
     return volumes.unsupported(cache, pod) or device_filter.declined(cache, pod)

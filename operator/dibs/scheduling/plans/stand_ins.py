@@ -8,7 +8,7 @@ from dibs.model import Cache, PendingPlaceholder, PendingPod, Placeholder, Pod, 
 from dibs.scheduling.actions import Action, AssumePod, Bind, Create, Delete, ForgetPod, Recheck, RequeueAt
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
-from dibs.scheduling.fit import filters, volumes
+from dibs.scheduling.fit import filters, pod_groups, volumes
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.pod import avoiding, free_room
 from dibs.scheduling.pod.schedule import Outcome, ScheduleResult
@@ -18,6 +18,8 @@ from dibs.scheduling.reservation import asks, handover, prepare_handover, requeu
 MOST_REFUSALS = 3
 # kube-scheduler gives the room of a deleted stand-in to a waiting pod within this time.
 SETTLE_SECONDS = 1
+# So often a pod whose stand-in has room looks whether the rest of its gang has too.
+GANG_SECONDS = 1
 
 
 def next_action(cache: Cache, uid: str, result: ScheduleResult | None, ctx: Context) -> Action:
@@ -42,6 +44,9 @@ def next_action(cache: Cache, uid: str, result: ScheduleResult | None, ctx: Cont
             return Delete(stand_in, avoid=True)
         if cache.refusal or (ctx.backing_off and _refused(cache, ctx)):
             return Delete(stand_in)
+        if pod_groups.lacks_stand_ins(cache, pod):
+            message = f"It has room on {node.name}, and waits until the rest of its gang has room too"
+            return _explain(cache, pod, message, RequeueAt(recheck=Recheck(pod.uid, GANG_SECONDS)))
         if not ctx.backing_off:
             return AssumePod(pod, node.name)
     if not _refused(cache, ctx):

@@ -2,20 +2,22 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from dibs.api import kueue, names
-from dibs.model import Cache, Pod, Reservation
+from dibs.model import Cache, PendingPod, Pod, Reservation
 from dibs.model.routed_pods import gated
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import filters
+from dibs.scheduling.fit import filters, pod_groups
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.pod import avoiding, schedule
 from dibs.scheduling.pod.schedule import Candidate, Classes, Others
 
 # Any reservation with room settles the route, so only this many classes are ranked at a time.
 BATCH = 20
+LEFT = "dibs leaves this pod to kube-scheduler"
 
 
 class Route(NamedTuple):
@@ -28,6 +30,8 @@ def concerns(cache: Cache, pod: Pod) -> bool:
     """Whether the pod is worth a closer look. Most are not."""
     if pod.node or pod.permanent or pod.ignored or not pod.pending:
         return False
+    if pod_groups.has_routed_fellow(cache, pod):
+        return True
     awaits_window = gated(pod) and cache.sets.scheduled.reservations_of(pod)
     annotated = pod.requires_reservation or pod.pending.spec_error
     return bool(annotated or awaits_window or _awaits_check(cache, pod) or cache.matcher.reservations_of(pod))
@@ -40,8 +44,37 @@ def _awaits_check(cache: Cache, pod: Pod) -> bool:
 
 
 def decide(cache: Cache, pod: Pod, others: Others, now: float) -> Route:
+    """All pods of a gang go the way of its first."""
+    route = _by_itself(cache, pod, others, now)
+    if (count := pod_groups.min_count(cache, pod)) <= 1 or filters.declined(cache, pod):
+        return route
+    if pod_groups.has_routed_fellow(cache, pod):
+        return Route(True, route.reservation)
+    if not route.to_dibs:
+        return route
+    if pod_groups.fellows(cache, pod):
+        return Route(False, warning=f"{LEFT}: the earlier pods of its gang were left to it")
+    if pod.requires_reservation or (room := _room_for_gang(cache, pod, count, others, now)) == count:
+        return route
+    return Route(
+        False, warning=f"{LEFT}: its gang needs {count} pods, and its reservations have room for {room}"
+    )
+
+
+def _room_for_gang(cache: Cache, pod: Pod, count: int, others: Others, now: float) -> int:
+    """For how many like it. Its fellows that the watch has yet to bring must not change the answer."""
+
+    def ahead(reservation: str) -> list[Pod]:
+        assumed = cache.assumed.holder_of
+        return [other for other in others(reservation) if other.group != pod.group or other.uid in assumed]
+
+    copies = (cast(PendingPod, replace(pod, uid=f"{pod.uid}-{number}")) for number in range(count))
+    return len(schedule.seat(cache, copies, 0, now, others=ahead)[0])
+
+
+def _by_itself(cache: Cache, pod: Pod, others: Others, now: float) -> Route:
     if cause := filters.declined(cache, pod) or _no_stand_in(cache, pod):
-        return Route(False, warning=f"dibs leaves this pod to kube-scheduler: {cause}")
+        return Route(False, warning=f"{LEFT}: {cause}")
     if cache.refusal:
         return Route(pod.requires_reservation)
     classes = schedule.classes_of(cache, pod)

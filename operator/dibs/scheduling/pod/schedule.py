@@ -4,12 +4,12 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 from dibs.api import names
-from dibs.model import Cache, Pod, Reservation, ReservationInfo
+from dibs.model import Cache, PendingPod, Pod, Reservation, ReservationInfo
 from dibs.scheduling import membership
-from dibs.scheduling.fit import booked_devices, filters, reasons, resources, volumes
+from dibs.scheduling.fit import booked_devices, filters, pod_groups, reasons, resources, volumes
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import among_owners, eligibility
@@ -32,6 +32,12 @@ class Outcome(StrEnum):
     LEAVE = "Left"  # to kube-scheduler
 
 
+class Seat(NamedTuple):
+    pod: PendingPod
+    reservation: str
+    node: str
+
+
 class ScheduleResult(NamedTuple):
     outcome: Outcome
     message: str = ""
@@ -39,6 +45,7 @@ class ScheduleResult(NamedTuple):
     transient: bool = False
     non_preempting: bool = False  # its stand-in evicts nobody, as the pod can do so inside a reservation
     brief: str = ""  # the message without figures, if it has any
+    gang: Sequence[Seat] = ()  # the pods that must be assumed in one step
 
 
 Others = Callable[[str], Collection[Pod]]
@@ -134,18 +141,16 @@ def decide(
     ours, ignored = cache.config.only_dibs_binds(pod), pod.ignored
     if not ours and (ignored or not cache.matcher.rules_of(pod)):
         return ScheduleResult(Outcome.LEAVE)
-    if cause := filters.declined(cache, pod):
-        return ScheduleResult(Outcome.DECLINE, cause)
-    if cause := volumes.unready(cache, pod):
-        return ScheduleResult(Outcome.VOLUMES, cause)
-    if cause := device_filter.unready(cache, pod):
-        return ScheduleResult(Outcome.CLAIMS, cause)
+    if pod.group and not (ours or pod.unschedulable or pod_groups.has_routed_fellow(cache, pod)):
+        return ScheduleResult(Outcome.LEAVE, "dibs steps in once that finds it unschedulable")
+    if result := _held_back(cache, pod):
+        return result
+    if (missing := pod_groups.missing(cache, pod)) > 1:
+        return _with_its_gang(cache, cast(PendingPod, pod), missing, now, failed, patient)
     classes = classes_of(cache, pod, among)
-    against: Counter[UnfitReason] = Counter()
-    for each, unfit_reason, count in candidates(cache, pod, classes, now, failed):
-        if unfit_reason is None:
-            return ScheduleResult(Outcome.JOIN, info=each)
-        against[unfit_reason] += count
+    info, against = _first_fit(candidates(cache, pod, classes, now, failed))
+    if info:
+        return ScheduleResult(Outcome.JOIN, info=info)
     message, brief = _messages(cache, pod, against)
     retrying = any(each.transient for each in failed.values())
     transient = retrying or (
@@ -160,10 +165,96 @@ def decide(
             return ScheduleResult(Outcome.PREEMPT, PREEMPTING + info.reservation.name, info)
         outcome = Outcome.STAND_IN if ours else Outcome.WAIT
         return ScheduleResult(outcome, message, transient=patient, non_preempting=True, brief=brief)
-    insists = pod.requires_reservation and not (ignored or booked_devices.runs_beside(cache, pod, now))
-    waits = transient or not ours or insists
+    waits = transient or not ours or _insists(cache, pod, now)
     outcome = Outcome.WAIT if waits else Outcome.STAND_IN
     return ScheduleResult(outcome, message, transient=transient, brief=brief)
+
+
+def _held_back(cache: Cache, pod: Pod) -> ScheduleResult | None:
+    if cause := filters.declined(cache, pod):
+        return ScheduleResult(Outcome.DECLINE, cause)
+    if cause := volumes.unready(cache, pod):
+        return ScheduleResult(Outcome.VOLUMES, cause)
+    if cause := device_filter.unready(cache, pod):
+        return ScheduleResult(Outcome.CLAIMS, cause)
+    return None
+
+
+def _insists(cache: Cache, pod: Pod, now: float) -> bool:
+    return pod.requires_reservation and not (pod.ignored or booked_devices.runs_beside(cache, pod, now))
+
+
+def _with_its_gang(
+    cache: Cache, pod: PendingPod, missing: int, now: float, failed: Mapping[str, UnfitReason], patient: bool
+) -> ScheduleResult:
+    """So many pods join at once, or none does. No owner is evicted for a gang that has yet to start."""
+    needs = f"its gang needs {missing} pods to start together"
+    pods = [pod, *(each for each in pod_groups.waiting_fellows(cache, pod) if not _held_back(cache, each))]
+    if len(pods) < missing:
+        brief = f"{needs}, and too few can be scheduled yet"
+        return ScheduleResult(
+            Outcome.WAIT, f"{needs}, and only {len(pods)} can be scheduled yet", brief=brief
+        )
+    # A launcher must not take the place of a worker.
+    pods.sort(key=lambda each: (_size(each), -each.created, each.name), reverse=True)
+    seats, left_out, against = seat(cache, pods, len(pods) - missing, now, failed)
+    if left_out is None or len(seats) >= missing:
+        if own := next((each for each in seats if each.pod is pod), None):
+            return ScheduleResult(Outcome.JOIN, info=cache.info(own.reservation), gang=seats)
+        return ScheduleResult(Outcome.WAIT, "other pods of its gang join first", gang=seats)
+    message, brief = _messages(cache, left_out, against)
+    transient = any(each.transient for each in (*failed.values(), *(against if patient else ())))
+    waits = transient or not cache.config.only_dibs_binds(pod) or any(_insists(cache, p, now) for p in pods)
+    return ScheduleResult(
+        Outcome.WAIT if waits else Outcome.STAND_IN,
+        f"{needs}, and {left_out.name} has no room beside {len(seats)} of them: {message}",
+        transient=transient,
+        brief=f"{needs}, and not all have room: {brief or message}",
+    )
+
+
+def _size(pod: Pod) -> tuple[int, int]:
+    return sum(value for name, value in pod.requests.items() if "/" in name), pod.requests.get("cpu", 0)
+
+
+def seat(
+    cache: Cache,
+    pods: Iterable[PendingPod],
+    spare: int,
+    now: float,
+    failed: Mapping[str, UnfitReason] | None = None,
+    others: Others | None = None,
+) -> tuple[list[Seat], Pod | None, Counter[UnfitReason]]:
+    """Where the pods would join in turn, and the last that would not, with the causes.
+
+    It stops once more than `spare` have no room. Each pod is assumed while the later ones are weighed, and
+    the cache is left as it was.
+    """
+    seats, left_out, against = list[Seat](), None, Counter[UnfitReason]()
+    try:
+        for pod in pods:
+            found = candidates(cache, pod, classes_of(cache, pod), now, failed, others)
+            info, unfit_reasons = _first_fit(found)
+            if info and info.node:
+                seats.append(Seat(pod, info.reservation.uid, info.node.name))
+                cache.assumed.assume(*seats[-1])
+                continue
+            left_out, against, spare = pod, unfit_reasons, spare - 1
+            if spare < 0:
+                break
+    finally:
+        for each in seats:
+            cache.assumed.forget(each.pod.uid)
+    return seats, left_out, against
+
+
+def _first_fit(found: Iterable[Candidate]) -> tuple[ReservationInfo | None, Counter[UnfitReason]]:
+    against: Counter[UnfitReason] = Counter()
+    for info, unfit_reason, count in found:
+        if unfit_reason is None:
+            return info, against
+        against[unfit_reason] += count
+    return None, against
 
 
 def _messages(cache: Cache, pod: Pod, against: Mapping[UnfitReason, int]) -> tuple[str, str]:

@@ -13,7 +13,7 @@ from typing import NamedTuple
 from dibs.api import Purpose, Role
 from dibs.model import Amounts, Cache, Node, PendingPod, Pod, amounts
 from dibs.model.protection import Lapse
-from dibs.scheduling.fit import filters, node_rules, resources, victims, volumes
+from dibs.scheduling.fit import filters, node_rules, pod_groups, resources, victims, volumes
 
 # A pod waits so long before anyone is evicted for it, as kube-scheduler or dibs may be about to place it.
 SETTLE_SECONDS = 2
@@ -75,6 +75,8 @@ def _seeks_victims(cache: Cache, pod: PendingPod) -> bool:
         )
     if not (asking and asking.unschedulable) or asking.nominated or pod.uid in cache.assumed.holder_of:
         return False
+    if pod_groups.missing(cache, pod) > 1:
+        return False  # Room for one pod of a gang would be of no use.
     # kube-scheduler preempts for no claim, and dibs cannot tell where a pod that it declines would fit.
     unjudged = pod.pending.resource_claims or filters.declined(cache, pod) or volumes.unready(cache, pod)
     return asking.spec.get("preemptionPolicy") != "Never" and not unjudged
