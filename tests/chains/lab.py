@@ -27,6 +27,7 @@ class Server(ApiServer):
         self.forbidden, self.gets = set(), []
 
     def request(self, method, path, *more):
+        self.gets += [path] * (method == "GET")
         if path == "/apis/example.com/v1":
             kinds = {
                 each["kind"] for table in self.tables.values() for each in table.values() if "kind" in each
@@ -34,7 +35,6 @@ class Server(ApiServer):
             return {"resources": [{"name": plural_of(k), "kind": k, "namespaced": True} for k in kinds]}
         if not (parts := PATH.fullmatch(path)):
             raise Refusal(404, "NotFound", path)
-        self.gets += [path] * (method == "GET")
         if parts[2] in self.forbidden:
             raise Refusal(403, "Forbidden", f"{parts[2]} is forbidden")
         return super().request(method, path, *more)

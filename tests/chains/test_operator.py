@@ -11,6 +11,8 @@ from tests.fake import chains
 from tests.weeks import manifests
 from tests.weeks.conditions import condition
 from tests.weeks.manifests import GPU
+from tests.weeks.playing import play as play_week
+from tests.weeks.playing import players
 
 SHARD = {"apiVersion": "example.com/v1", "kind": "Shard", "resource": "shards"}
 
@@ -72,7 +74,7 @@ def test_the_pods_of_a_replica_set_that_a_rollout_adopts_become_owners():
     play(script)
 
 
-@pytest.mark.parametrize("between", [["RayCluster"], ["RayCluster", "Pod"], ["Job"]])
+@pytest.mark.parametrize("between", [["RayCluster"], ["Pod"], ["Job"]])
 @pytest.mark.parametrize("namesake", [False, True])
 def test_a_reference_to_another_namespaces_controller_gains_nothing(between, namesake):
     async def script(lab):
@@ -200,3 +202,13 @@ def test_nothing_is_kept_of_pods_that_have_gone():
         await lab.until(lambda: not (known.ends or known._end_of or list(known._below)))
 
     play(script)
+
+
+def test_an_hour_with_such_workloads_finds_a_chain_that_is_cut_short():
+    with players(1) as pool:
+        cut, whole = (
+            pool.submit(play_week, 7, (), plant, "Later", True).result()
+            for plant in ("chains-cut-short", None)
+        )
+    assert "does not have this pod among its owners" in cut.faults[0].message
+    assert whole.counts["windows on time, with pods"] and not whole.faults

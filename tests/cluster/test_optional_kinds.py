@@ -33,6 +33,9 @@ class Server:
         await self.answer(path)
         yield {"metadata": {"resourceVersion": "1"}, "items": [ITEM]}
 
+    async def find(self, path):
+        return {"versions": [{"groupVersion": f"example.com/{version}"} for version in self.codes]}
+
     async def watch(self, path, *_):
         await self.answer(path)
         yield {"type": "BOOKMARK", "object": ITEM}
@@ -81,6 +84,27 @@ def test_a_start_does_without_a_kind_that_cannot_be_listed(kind, code, unread):
             await until(lambda: informer.in_step)
             assert (store.listed, store.unread) == (False, unread)
 
+    asyncio.run(script())
+
+
+def test_metadata_is_read_in_a_version_that_dibs_does_not_know():
+    async def script():
+        async with watching(Server(v3=200)) as (informer, store):
+            await until(lambda: store.unread is Unread.ABSENT)
+            informer.only_metadata = True
+            await until(lambda: store.listed and store.prefix.endswith("v3"))
+
+    asyncio.run(script())
+
+
+def test_an_absent_kind_is_asked_for_sooner_once_a_pod_names_it(monkeypatch):
+    async def script():
+        async with watching(server := Server()) as (_, store):
+            await until(lambda: store.unread is Unread.ABSENT)
+            server.codes, store.missed = {"v2": 200}, True
+            await until(lambda: store.listed)
+
+    monkeypatch.setattr(informers, "WATCH_SECONDS", 12)  # longer than `until` waits
     asyncio.run(script())
 
 

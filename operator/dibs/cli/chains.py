@@ -7,8 +7,8 @@ from dibs.api import Json, names
 from dibs.cli import targets
 from dibs.cli.connection import Connection
 from dibs.cluster import kinds
-from dibs.cluster.client import ApiError, Client, ignoring
-from dibs.cluster.informers import Informer
+from dibs.cluster.client import Client, ignoring
+from dibs.cluster.informers import Informer, OptionalInformer
 from dibs.model import Cache, Config, Pod, owner_matcher
 from dibs.model.chains import controllers, gaps, published
 from dibs.model.chains.controllers import BETWEEN, Controller, GroupKind
@@ -37,25 +37,18 @@ async def complete(
     tried: set[GroupKind] = set()
     while due := {k for k in _ends(chains) - tried if not (chains.obstacle(k) or chains.stores[k].listed)}:
         tried.add(key := min(due))
-        informer = _informer(client, chains, key, namespace)
-        try:
-            await informer.list()
-            informers.append(informer)
-        except ApiError as error:
-            refused += [key] if error.code != 404 else []
+        informer = OptionalInformer(
+            client, kinds.of_controller(chains.followed[key]), chains.stores[key], lambda: None
+        )
+        informer.namespace, informer.only_metadata = namespace, chains.followed[key] in chains.watched
+        await informer.list()
+        informers += [informer] if informer.store.listed else []
+        refused += [key] if chains.obstacle(key) else []
     return informers, refused
 
 
 def _ends(chains: Chains) -> set[GroupKind]:
     return {kind for counts in chains.ends.values() for kind in counts}
-
-
-def _informer(client: Client, chains: Chains, key: GroupKind, namespace: str) -> Informer:
-    kind = kinds.of_controller(chains.followed[key])
-    prefix = f"{kind.prefix}/namespaces/{targets.checked(namespace)}" if namespace else kind.prefix
-    informer = Informer(client, kind._replace(prefix=prefix), chains.stores[key], lambda: None)
-    informer.only_metadata = chains.followed[key] in chains.watched
-    return informer
 
 
 async def _discover(client: Client, api_version: str, kind: str) -> list[Controller]:
@@ -76,8 +69,8 @@ async def pods_of(cluster: Connection, workload: Json, known: Iterable[Pod] | No
     cache, namespace = Cache(Config()), meta["namespace"]
     chains, rule = cache.chains, owner_matcher.parse({"controller": {"kind": kind, "name": meta["name"]}})
     if known is None:
-        await _informer(client, chains, controllers.POD.key, namespace).list()
-    for pod in known or ():
+        known = map(cache.pods.parse, await client.items(targets.POD.path(namespace)))
+    for pod in known:
         if pod.namespace == namespace:
             cache.pods.put(pod.uid, pod)
     cache.pods.listed = True

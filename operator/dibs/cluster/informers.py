@@ -4,11 +4,11 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dibs.cluster import kinds
-from dibs.cluster.client import JSON, METADATA, METADATA_LIST, ApiError, Client
+from dibs.cluster.client import JSON, METADATA, METADATA_LIST, ApiError, Client, ignoring
 from dibs.cluster.kinds import Kind
 from dibs.cluster.pacing import paced
 from dibs.model import Cache, Store
@@ -33,6 +33,7 @@ class Informer:
         self.kind = kind
         self.store = store
         self.only_metadata = False
+        self.namespace = ""  # the only one to read, if any
         self.synced = False
         self.heard_at = time.monotonic()  # when the server last answered, to a list or a watch
         self._followed_at = self.heard_at  # when the watch last did, or was due to begin
@@ -79,7 +80,9 @@ class Informer:
 
     async def _list(self, served: Kind) -> None:
         listed: set[str] = set()
-        async for page in self.client.pages(served.path(), METADATA_LIST if self.only_metadata else JSON):
+        async for page in self.client.pages(
+            served.path(self.namespace), METADATA_LIST if self.only_metadata else JSON
+        ):
             self.heard_at = time.monotonic()
             async for item in paced(page.pop("items", None) or ()):
                 listed.add(self.store.key(item["metadata"]))
@@ -133,7 +136,9 @@ class Informer:
     async def _follow(self) -> None:
         served = self.kind._replace(prefix=self.store.prefix)
         accept = METADATA if self.only_metadata else JSON
-        async for event in self.client.watch(served.path(), self._version, WATCH_SECONDS, accept):
+        async for event in self.client.watch(
+            served.path(self.namespace), self._version, WATCH_SECONDS, accept
+        ):
             self._version = event["object"]["metadata"]["resourceVersion"]
             if event["type"] != "BOOKMARK":
                 self.store.observe(event["object"], gone=event["type"] == "DELETED")
@@ -181,17 +186,26 @@ class OptionalInformer(Informer):
         return self.kind.built_in and super().stuck
 
     async def list(self) -> None:
-        for version in self.kind.versions():
-            try:
-                return await self._list(version)
-            except ApiError as error:
-                if error.code == 403:
-                    return self._do_without(Unread.FORBIDDEN, error)
-                if error.code == 410 or (error.code != 404 and self.kind.built_in):
-                    raise
-                if error.code != 404:
-                    return self._do_without(Unread.FAILING, error)
-        return self._do_without(Unread.ABSENT)
+        try:
+            if not (await self._list_any(self.kind.versions()) or await self._list_any(await self._served())):
+                self._do_without(Unread.ABSENT)
+        except ApiError as error:
+            if error.code == 410 or (error.code != 403 and self.kind.built_in):
+                raise
+            self._do_without(Unread.FORBIDDEN if error.code == 403 else Unread.FAILING, error)
+
+    async def _list_any(self, versions: Sequence[Kind]) -> bool:
+        for version in versions:
+            with ignoring(404):
+                await self._list(version)
+                return True
+        return False
+
+    async def _served(self) -> Sequence[Kind]:
+        """Metadata is the same in every version, so for that any which the cluster serves will do."""
+        group = await self.client.find(f"/apis/{self.kind.group}") if self.only_metadata else None
+        versions = group["versions"] if group else ()
+        return [self.kind._replace(prefix=f"/apis/{each['groupVersion']}") for each in versions]
 
     async def _follow(self) -> None:
         if not self.store.listed:

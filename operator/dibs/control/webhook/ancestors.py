@@ -23,7 +23,9 @@ async def added(client: Client, cache: Cache, pod: Pod, seconds: float) -> Pod:
                 while (end := chains.walk(pod, fetched).end) and end.uid not in fetched:
                     if chains.obstacle(kind_of(end)) or not NAME.fullmatch(end.name):
                         break
-                    path = kinds.of_controller(chains.followed[kind_of(end)]).path(pod.namespace, end.name)
+                    kind = kinds.of_controller(chains.followed[kind_of(end)])
+                    served = kind._replace(prefix=chains.stores[kind_of(end)].prefix or kind.prefix)
+                    path = served.path(pod.namespace, end.name)
                     link = Link.parse(await client.call("GET", path, accept=METADATA))
                     if link.uid != end.uid:
                         break
