@@ -6,6 +6,7 @@ import yaml
 from dibs.cli import templates
 from dibs.cli.check import cluster_queues, kueue
 from dibs.cli.reserve import refusals
+from tests import builders
 from tests.harness.kueue.manifests import admission_check, cluster_queue, flavor, job, local_queue
 
 POOL = {"pool": "a100"}
@@ -74,6 +75,15 @@ def test_a_flavor_that_the_check_leaves_out_is_named():
     queue["spec"]["admissionChecksStrategy"]["admissionChecks"][0]["onFlavors"] = ["twin"]
     results, said = judged(queue)
     assert results == ["warning"] and "on the flavor elsewhere," in said
+
+
+def test_a_namespace_under_the_check_needs_a_queue_of_dibs():
+    queues = [cluster_queue("gpus", {"twin": 8}), cluster_queue("unchecked", {"twin": 8}, ())]
+    local = [local_queue("a", "gpus"), local_queue("b", "gpus"), local_queue("c", "unchecked")]
+    own = [builders.queue("parent"), builders.queue("a", namespaces=["a"])]
+    (finding,) = cluster_queues.unlisted(queues, local, CHECKS, own)
+    assert finding.message.startswith("no ReservationQueue lists b, so")
+    assert not cluster_queues.unlisted(queues, local[:1], CHECKS, own)
 
 
 def test_only_a_check_of_dibs_must_be_active():

@@ -4,10 +4,9 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from dibs.api import Json
+from dibs.api.kueue import CONTROLLER
 from dibs.cli.check.findings import Finding, Result, counted
 from dibs.model import amounts
-
-CONTROLLER = "dibs.dev/reservation"
 
 
 def inactive(checks: list[Json]) -> list[Finding]:
@@ -35,38 +34,66 @@ def judge(
         reached[each["metadata"]["namespace"]].add(each["spec"].get("clusterQueue"))
     findings = []
     for queue in queues:
-        name, offered = _name(queue), {each["name"] for each in _offers(queue)}
-        unchecked = offered - _checked(queue, offered, ours)
-        if unchecked:
-            where = "" if unchecked == offered else f" on the flavor {', '.join(sorted(unchecked))}"
-            message = (
-                f"ClusterQueue {name} has no check of dibs{where}, so it gives quota to work that has no room"
-            )
-            remedy = f"List an AdmissionCheck with controllerName {CONTROLLER} in its admissionChecksStrategy"
-            findings.append(Finding(Result.WARNING, message, remedy))
+        name, offered = _name(queue), _offered(queue)
+        checked = _checked(queue, ours)
+        if offered - checked:
+            findings.append(_unchecked(name, offered - checked if checked else set()))
         # A team can also book through another ClusterQueue in which it has a LocalQueue.
-        ways = [ways for ways in reached.values() if name in ways] or [{name}]
+        teams = [names for names in reached.values() if name in names] or [{name}]
+        choices = [[each for each in queues if _name(each) in names] for names in teams]
         for flavor in sorted(each for each in offered if specs.get(each, {}).get("topologyName")):
-            if all(
-                any(_has_twin(each, flavor, queue, specs) for each in queues if _name(each) in way)
-                for way in ways
-            ):
-                continue
-            findings.append(
-                Finding(
-                    Result.WARNING if unchecked == offered else Result.FAILED,
-                    f"no Job of ClusterQueue {name} can use a booking on the nodes of the flavor {flavor}: "
-                    "topology-aware scheduling counts booked room as taken",
-                    "Add a flavor for the same nodes with no topologyName, and give it quota",
-                )
-            )
+            if not all(any(_has_twin(each, flavor, queue, specs) for each in some) for some in choices):
+                findings.append(_no_twin(name, flavor, Result.FAILED if checked else Result.WARNING))
     sound = f"{counted(len(queues), 'ClusterQueue')}, and none admits work without asking dibs"
     return findings or [Finding(Result.PASSED, sound)]
 
 
-def _checked(queue: Json, offered: set[str], checks: set[str]) -> set[str]:
+def unlisted(
+    queues: list[Json], local_queues: list[Json], checks: list[Json], own: list[Json]
+) -> list[Finding]:
+    """`own` are the ReservationQueues. A Workload's set must count against one of them."""
+    ours = set(map(_name, _ours(checks)))
+    checked = {_name(each) for each in queues if _checked(each, ours)}
+    asking = {
+        each["metadata"]["namespace"] for each in local_queues if each["spec"].get("clusterQueue") in checked
+    }
+    listed = {namespace for each in own for namespace in each.get("spec", {}).get("namespaces") or ()}
+    if not (missing := ", ".join(sorted(asking - listed))):
+        return []
+    message = f"no ReservationQueue lists {missing}, so Kueue admits only work that has a Reservation there"
+    return [
+        Finding(Result.WARNING, message, "Put each namespace into the spec.namespaces of a ReservationQueue")
+    ]
+
+
+def _unchecked(queue: str, flavors: set[str]) -> Finding:
+    where = f" on the flavor {', '.join(sorted(flavors))}" if flavors else ""
+    return Finding(
+        Result.WARNING,
+        f"ClusterQueue {queue} has no check of dibs{where}, so it gives quota to work that has no room",
+        f"List an AdmissionCheck with controllerName {CONTROLLER} in its admissionChecksStrategy",
+    )
+
+
+def _no_twin(queue: str, flavor: str, result: Result) -> Finding:
+    return Finding(
+        result,
+        f"no Job of ClusterQueue {queue} can use a booking on the nodes of the flavor {flavor}: "
+        "topology-aware scheduling counts booked room as taken",
+        "Add a flavor for the same nodes with no topologyName, and give it quota",
+    )
+
+
+def _offered(queue: Json) -> set[str]:
+    return {each["name"] for each in _offers(queue)}
+
+
+def _checked(queue: Json, checks: set[str]) -> set[str]:
+    """The flavors to which one of these checks applies."""
     rules = queue["spec"].get("admissionChecksStrategy", {}).get("admissionChecks", ())
-    return {flavor for rule in rules if rule["name"] in checks for flavor in rule.get("onFlavors") or offered}
+    return {
+        name for rule in rules if rule["name"] in checks for name in rule.get("onFlavors") or _offered(queue)
+    }
 
 
 def _has_twin(queue: Json, flavor: str, its_queue: Json, specs: dict[str, Json]) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable
 import yaml
 
 from dibs.api import Json, selectors
+from dibs.api.kueue import API_VERSION, GROUP
 from dibs.cli.check import cluster_queues
 from dibs.cli.check.access import needing
 from dibs.cli.check.findings import Finding, NotChecked, Result
@@ -13,8 +14,7 @@ from dibs.cli.check.surroundings import CACHED
 from dibs.cluster import kinds
 from dibs.cluster.client import Client
 
-GROUP = "kueue.x-k8s.io"
-API = f"/apis/{GROUP}/v1beta2"
+API = f"/apis/{API_VERSION}"
 NAME_LABEL = "kubernetes.io/metadata.name"
 POD_WEBHOOK = "mpod.kb.io"
 # Kueue's installers put one prefix before both names.
@@ -39,15 +39,21 @@ async def _or_why_not(check: Awaitable[list[Finding]]) -> list[Finding]:
 
 async def _queues(client: Client, release: Release) -> list[Finding]:
     if not await client.find(API):
-        message = f"Kueue does not serve {GROUP}/v1beta2, so it admits workloads without asking dibs"
+        message = f"Kueue does not serve {API_VERSION}, so it admits workloads without asking dibs"
         return [Finding(Result.WARNING, message, "Upgrade Kueue to 0.15 or later")]
     listed = []
     for plural in ("clusterqueues", "localqueues", "resourceflavors", "admissionchecks"):
         with needing(f"list {plural}.{GROUP}"):
             listed.append(await client.items(f"{API}/{plural}"))
     queues, local_queues, flavors, checks = listed
-    findings = cluster_queues.inactive(checks) if release.installed else []
-    return findings + cluster_queues.judge(queues, local_queues, flavors, checks)
+    findings = cluster_queues.judge(queues, local_queues, flavors, checks)
+    if release.installed:
+        with needing("list reservationqueues"):
+            own = await client.items(kinds.QUEUES.path())
+        findings += cluster_queues.inactive(checks) + cluster_queues.unlisted(
+            queues, local_queues, checks, own
+        )
+    return findings
 
 
 async def _reach(client: Client, release: Release) -> list[Finding]:
