@@ -21,6 +21,7 @@ from tests.weeks.control_plane import ControlPlane
 from tests.weeks.manifests import GPU
 from tests.weeks.rules import is_placeholder
 from tests.weeks.week import MONDAY
+from tests.weeks.windows import moment
 
 JOB = {"apiVersion": "batch/v1", "kind": "Job"}
 OWNER = "made-for"
@@ -68,7 +69,7 @@ class Beside(logging.Handler):
         self.makes_pods = True
         self._assigned, self._pod_labels, self._numbers = {}, {}, itertools.count()
         self._changed = asyncio.Event()
-        self._runner.run(self._begin(nodes))
+        self.run(self._begin(nodes))
 
     async def _begin(self, nodes):
         ControlPlane(self.server, Random(0))
@@ -91,8 +92,11 @@ class Beside(logging.Handler):
     def now(self):
         return self._loop.time()
 
+    def run(self, coroutine):
+        return self._runner.run(coroutine)
+
     def wait(self, seconds=3):
-        self._runner.run(asyncio.sleep(seconds))
+        self.run(asyncio.sleep(seconds))
         for error in (*self.errors, self._task.done() and self._task.exception()):
             if error:
                 raise error
@@ -102,13 +106,13 @@ class Beside(logging.Handler):
         self.wait(MONDAY + seconds - self.now)
 
     def kill(self):
-        self._runner.run(self.replica.kill())
+        self.run(self.replica.kill())
 
     def revive(self):
         async def start():
             self.replica = replica.Replica(self.server, 0.01, **self._values)
 
-        self._runner.run(start())
+        self.run(start())
 
     # What users do.
 
@@ -140,7 +144,7 @@ class Beside(logging.Handler):
         for number in range(count):
             gates = [{"name": kueue.GATE}]
             pod = builders.pod(f"{name}-{number}", {GPU: 8}, namespace=team, schedulingGates=gates, **fields)
-            pod = self._runner.run(self.replica.admit(merged(pod, {"metadata": {"labels": {OWNER: name}}})))
+            pod = self.run(self.replica.admit(merged(pod, {"metadata": {"labels": {OWNER: name}}})))
             made += self.apply(pod)
         owners = [{"apiVersion": "v1", "kind": "Pod", **_identity(pod)} for pod in made]
         shape = {"name": "main", "count": count, "template": {"spec": made[0]["spec"]}}
@@ -216,7 +220,7 @@ class Beside(logging.Handler):
     async def _act(self):
         while True:
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(1):
+                async with asyncio.timeout(self._until_next_requeue()):
                     await self._changed.wait()
             await asyncio.sleep(REACTION_SECONDS)
             self._changed.clear()
@@ -225,6 +229,11 @@ class Beside(logging.Handler):
                     with self.editing(name := each["metadata"]["name"]) as workload:
                         self._follow(workload)
                     await self._mend_pods(name, self.workload(name))
+
+    def _until_next_requeue(self):
+        stated = (each["status"].get("requeueState", {}) for each in self.server.all("workloads"))
+        waits = (moment(each["requeueAt"]) - self.now for each in stated if each.get("requeueAt"))
+        return min((seconds for seconds in waits if seconds > 0), default=None)
 
     def _follow(self, workload):
         name, said = workload["metadata"]["name"], workload["status"]

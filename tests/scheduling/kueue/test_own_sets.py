@@ -3,13 +3,19 @@
 import pytest
 
 from dibs.api import kueue, names
+from dibs.cluster import kinds
+from dibs.cluster.informers import Informers
+from dibs.control.kueue import cleanup
+from dibs.model import Cache, Config
 from tests import builders
+from tests.fake.api_server import Refusal
 from tests.fake.kueue import GPU, beside_kueue, on_hosts, pod_set
 from tests.harness.facts import condition
 from tests.harness.kueue import manifests as kueue_manifests
 from tests.harness.kueue import status
 from tests.weeks import manifests
 from tests.weeks.kubelet import STOP_SECONDS
+from tests.weeks.replica import MemoryClient
 
 
 def stranger(world, node, gpus=8, **fields):
@@ -56,7 +62,7 @@ def test_a_gang_that_half_fits_gives_all_back_and_comes_again(world):
 def test_the_back_off_grows_to_two_minutes(world):
     world.submit("train", pod_set(3))
     delays = {}
-    for _ in range(36):
+    for _ in range(26):
         world.wait(9)
         (check,) = status.checks(world.workload("train"))
         if world.state("train") == "Away":
@@ -101,6 +107,73 @@ def test_a_failed_pods_room_is_kept_for_its_replacement_after_renewals(world):
     world.server.delete("pods", world.pods("train")[0])
     world.wait(20)
     assert world.joined("train") == ["own", "own"]
+
+
+def test_a_pod_that_is_slow_to_stop_costs_its_workload_nothing():
+    with beside_kueue(nodes=1) as world:
+        world.submit("train", pod_set(annotations={STOP_SECONDS: "30"}))
+        world.wait()
+        world.server.delete("pods", world.pods("train")[0])
+        world.wait(35)
+        assert world.joined("train") == ["own"]
+        assert "retryCount" not in status.checks(world.workload("train"))[0]
+
+
+def test_a_ready_is_taken_back_if_the_room_goes_while_another_check_is_pending(world):
+    world.submit("train", pod_set(2))
+    with world.editing("train") as workload:
+        status.list_checks(workload, ["dibs", "other"])
+    world.wait()
+    assert world.state("train") == "Ready"
+    world.server.delete("nodes", world.server.find("nodes", "n1"))
+    world.wait(9)
+    assert world.state("train") == "Away"
+
+
+def test_an_uninstall_deactivates_the_check_and_leaves_no_set_and_no_wait(world):
+    world.book("later", 3600, job="booked")
+    for name in ("running", "booked"):
+        world.submit(name)
+    world.wait(5)
+    world.kill()
+    said, client, cache = [], MemoryClient(world.server), Cache(Config())
+    world.run(Informers(client, cache).list_once(kinds.SETS))
+    world.run(cleanup.stop_serving(client, cache, said.append))
+    assert condition(world.server.find("admissionchecks", "dibs"), "Active")["status"] == "False"
+    assert (world.own_sets(), world.workload("booked")["status"]["requeueState"]) == ([], {})
+    assert len(world.nodes("running")) == len(said) == 1
+
+
+def test_a_set_stays_while_workloads_cannot_be_read(world):
+    world.submit("train")
+    world.wait()
+    world.kill()
+    request = world.server.request
+
+    def failing(method, path, *more):
+        if "/workloads" in path:
+            raise Refusal(500, "InternalError", "the conversion webhook is down")
+        return request(method, path, *more)
+
+    world.server.request = failing
+    world.revive()
+    world.wait(20)
+    assert world.joined("train") == ["own"]
+
+
+def test_a_set_that_the_api_server_refuses_gives_the_quota_back(world):
+    request = world.server.request
+
+    def refusing(method, path, *more):
+        if method == "POST" and path.endswith("/reservationsets"):
+            raise Refusal(403, "Forbidden", "denied by a policy")
+        return request(method, path, *more)
+
+    world.server.request = refusing
+    world.submit("train")
+    world.wait(5)
+    assert "denied by a policy" in world.why("train")
+    assert world.state("train") == "Away"
 
 
 def test_the_room_of_pods_that_have_finished_for_good_is_freed(world):
@@ -224,17 +297,18 @@ def test_what_can_never_have_room_is_rejected_and_stalls_nobody(world, shape, me
     assert cause in condition(world.workload("odd"), "Evicted")["message"]
 
 
+@pytest.mark.slow
 def test_a_kill_after_any_write_is_mended():
     def story(writes):
         with beside_kueue() as world:
             world.replica.client.writes_left = writes
             world.submit("fits")
-            world.submit("never", pod_set(3), team="b")
+            world.submit("never", pod_set(gpus=9), team="b")
             world.wait(9)
             killed = world.replica.client.writes_left <= 0
             world.kill()
             world.revive()
-            world.wait(60)
+            world.wait(12)
             assert (world.state("fits"), len(world.nodes("fits")), world.pods("never")) == ("Admitted", 1, [])
             assert status.checks(world.workload("never"))[0]["retryCount"] > 0
             for name in ("fits", "never"):

@@ -105,6 +105,16 @@ def test_a_window_gets_its_nodes_and_its_job_gets_the_quota_on_time(booked):
         assert said <= {None, "True"}
 
 
+def test_a_workload_makes_way_in_the_limit_for_its_teams_window(world):
+    world.edit("reservationqueues", "a", spec={"limit": {GPU: "8"}})
+    world.submit("early")
+    world.wait()
+    world.book("train", 900)
+    world.submit("train", pod_set(labels={names.BOOKING: "train"}))
+    world.reach(905)
+    assert (world.joined("train"), len(world.nodes("early"))) == (["train"], 1)
+
+
 def test_a_workload_that_has_lost_a_node_runs_on_while_no_booked_job_waits(world):
     world.submit("train", pod_set(2))
     world.wait()

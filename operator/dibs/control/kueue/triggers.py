@@ -46,9 +46,7 @@ class KueueTriggers:
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:
         member = latest(old, new)
-        if uid := member.labels.get(kueue.WORKLOAD_UID):
-            self._enqueue([uid])
-        else:
+        if kueue.WORKLOAD_UID not in member.labels:  # A Workload's own set speaks for its members.
             self._enqueue(self.cache.kueue.unadmitted[member.template.namespace])
 
     def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None) -> None:

@@ -24,7 +24,7 @@ class Kueue:
         self.checks = Store(AdmissionCheck.parse)
         self.flavors = Store(Flavor.parse)
         # These two are by the Workload's uid.
-        self.pods: Index[str, Pod] = Index()  # that are neither finished nor being deleted
+        self.pods: Index[str, Pod] = Index()  # that have not finished
         self.sets: Index[str, ReservationSet] = Index()
         self.unadmitted: Index[str, Workload] = Index()  # by namespace: those with checks that do not run
         # By Workload: the version to which Ready was sent. Without a reply, that may still have been stored.
@@ -63,7 +63,7 @@ class Kueue:
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         for pod, present in changes(old, new):
             for uid in workloads_of(pod):
-                self.pods.put(uid, pod.uid, pod, present and not (pod.finished or pod.deleting or pod.role))
+                self.pods.put(uid, pod.uid, pod, present and not (pod.finished or pod.role))
 
     def _set_changed(self, old: ReservationSet | None, new: ReservationSet | None) -> None:
         for rsvset, present in changes(old, new):

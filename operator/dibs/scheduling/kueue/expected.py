@@ -51,8 +51,10 @@ def names_owner(rule: Rule, workload: Workload) -> bool:
     return same and all(namespace == workload.namespace for namespace in rule.namespaces)
 
 
-def pods_of(cache: Cache, workload: Workload) -> list[Pod]:
-    return [pod for pod in cache.kueue.pods[workload.uid].values() if pod.namespace == workload.namespace]
+def pods_of(cache: Cache, workload: Workload, leaving: bool = False) -> list[Pod]:
+    """Its pods that stay, or else those that are leaving."""
+    labelled = cache.kueue.pods[workload.uid].values()
+    return [pod for pod in labelled if pod.namespace == workload.namespace and pod.leaving == leaving]
 
 
 def placed(cache: Cache, workload: Workload, pod_set: PodSet) -> Counter[Domain]:

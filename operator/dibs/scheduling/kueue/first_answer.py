@@ -33,12 +33,14 @@ def next_action(cache: Cache, workload: Workload, now: float) -> WorkloadAction:
         return reject(workload, cause)
     if waits := for_window(cache, workload, pod_sets, now):
         return waits
+    if (rsvset := own_set.of(cache, workload)) and not rsvset.ready:
+        return _await_set(cache, workload, rsvset, f"It has no room: {rsvset.message}", now)
     if not (lacking := seating.unseated(cache, workload, pod_sets, now)):
         return Tell(workload, State.READY, "Room is held for all its pods", labels_pods=True)
     if insisting := next((each for each in lacking if booked.insists(cache, workload, each.expected)), None):
         return _without_its_booking(cache, workload, insisting, now)
-    if rsvset := own_set.of(cache, workload):
-        return _await_set(cache, workload, rsvset, lacking[0], now)
+    if rsvset:
+        return _await_set(cache, workload, rsvset, lacking[0].message, now)
     return _make_set(cache, workload, lacking, now)
 
 
@@ -102,13 +104,12 @@ def _make_set(cache: Cache, workload: Workload, lacking: list[Unseated], now: fl
 
 
 def _await_set(
-    cache: Cache, workload: Workload, rsvset: ReservationSet, lacking: Unseated, now: float
+    cache: Cache, workload: Workload, rsvset: ReservationSet, why: str, now: float
 ) -> WorkloadAction:
     if rsvset.reason == Reason.YIELDED:
         return retries.later(cache, workload, "The room that is free goes to an earlier request", now)
     if now < rsvset.created + SETTLE_SECONDS or _is_on_its_way(cache, rsvset, now):
         return _pending(cache, workload, f"Set {rsvset.name} gathers its room", now + SETTLE_SECONDS / 2)
-    why = lacking.message if rsvset.ready or not rsvset.message else f"It has no room: {rsvset.message}"
     return retries.later(cache, workload, why, now)
 
 

@@ -44,7 +44,7 @@ def _renew(cache: Cache, rsvset: ReservationSet, wait: RequeueAt, now: float) ->
         return RequeueAt(min(wait.until, end - own_set.RENEW_SECONDS))
     if rsvset.live and now < end and (until := own_set.renewed_until(cache, rsvset, now)):
         return RenewSet(rsvset, until)
-    return wait
+    return RequeueAt(min(wait.until, now + LOOK_SECONDS))
 
 
 def _after_ready(
@@ -61,12 +61,17 @@ def _after_ready(
     runs = any(pod.node or pod.uid in cache.assumed.holder_of for pod in pods)
     if not runs and (waits := first_answer.for_window(cache, workload, expected.of(cache, workload), now)):
         return waits
-    stranded = min((pod.created + STRANDED_SECONDS for pod in pods if _waits(pod)), default=math.inf)
+    waiting = [*filter(_waits, pods)]
+    stranded = min((pod.created + STRANDED_SECONDS for pod in waiting), default=math.inf)
     if is_admitted and now < stranded:
         return RequeueAt(stranded)
-    if not runs or _keeps_a_booked_job_out(cache, now):
-        for lacking in seating.unseated(cache, workload, expected.of(cache, workload), now)[:1]:
-            return retries.later(cache, workload, f"It has lost its room. {lacking.message}", now)
+    # A pod that replaces another has its room once that has gone.
+    is_replacing = is_admitted and expected.pods_of(cache, workload, leaving=True)
+    if not is_replacing and (not runs or _keeps_a_booked_job_out(cache, now)):
+        in_need = {pod.labels[workload.pod_label] for pod in waiting}
+        for lacking in seating.unseated(cache, workload, expected.of(cache, workload), now):
+            if not lacking.transient and (not is_admitted or lacking.expected.pod_set.name in in_need):
+                return retries.later(cache, workload, f"It has lost its room. {lacking.message}", now)
     returns = (each.requeue_at for each in _unadmitted(cache) if each.requeue_at > now)
     return RequeueAt(min([now + LOOK_SECONDS, *returns]))
 

@@ -25,6 +25,7 @@ class Unseated(NamedTuple):
     expected: Expected
     domains: Counter[Domain]
     why: str
+    transient: bool  # room will most likely be there in a moment
 
     @property
     def message(self) -> str:
@@ -94,7 +95,8 @@ class _Seating:
                 if not (left := left - 1):
                     return None
             against[why.seen_from(workload.namespace)] += 1
-        return Unseated(each, +domains, reasons.summarize(against)) if left > 0 else None
+        transient = any(why.transient for why in against)
+        return Unseated(each, +domains, reasons.summarize(against), transient) if left > 0 else None
 
     def _owned(self, each: Expected) -> list[tuple[ReservationInfo, PendingPod, filters.Filter]]:
         cache = self._cache
