@@ -1265,6 +1265,13 @@ spec:
                 type: object
                 description: The node labels of the zone or rack in which a gang that must stay together
                   assembles.
+              taskDomains:
+                additionalProperties:
+                  additionalProperties:
+                    type: string
+                  type: object
+                type: object
+                description: The same by task, for tasks that each stay together and repel each other.
               currentWindow:
                 description: The window whose lead time has begun.
                 properties:

@@ -239,6 +239,8 @@ class ReservationSetStatus(Counts):
     """Whether minAvailable members would not fit on today's nodes even if those were empty."""
     topology_domain: dict[str, str] | None = None
     """The node labels of the zone or rack in which a gang that must stay together assembles."""
+    task_domains: dict[str, dict[str, str]] | None = None
+    """The same by task, for tasks that each stay together and repel each other."""
     current_window: Window | None = None
     """The window whose lead time has begun."""
     started: bool | None = None

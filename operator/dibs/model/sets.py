@@ -151,7 +151,8 @@ class ReservationSet(CustomResource):
     @property
     def read_by_members(self) -> tuple[object, ...]:
         """All that its members' decisions read of it."""
-        decided = self.status.may_preempt, self.status.too_big, self.status.topology_domain
+        status = self.status
+        decided = status.may_preempt, status.too_big, status.topology_domain, status.task_domains
         digests = [task.member.digest for task in self.tasks]
         return (
             self.live,

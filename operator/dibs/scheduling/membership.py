@@ -85,9 +85,12 @@ def _without_members(cache: Cache, pod: Pod) -> str:
 
 
 def domain(cache: Cache, member: Reservation) -> dict[str, str]:
-    """The node labels that the set has chosen for the whole gang."""
-    rsvset = cache.sets.get(member.set) if member.slot else None
-    return (rsvset.status.topology_domain or {}) if rsvset else {}
+    """The node labels that the set has chosen for the whole gang, and for the member's task."""
+    if not (member.slot and (rsvset := cache.sets.get(member.set))):
+        return {}
+    return (rsvset.status.topology_domain or {}) | (rsvset.status.task_domains or {}).get(
+        member.slot.task, {}
+    )
 
 
 def steer(cache: Cache, member: Reservation, pod: PendingPod) -> PendingPod:

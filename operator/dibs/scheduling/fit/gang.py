@@ -7,9 +7,8 @@ not booked at a later time. The search is greedy, so it can miss a tight packing
 from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Collection, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from heapq import nlargest
-from itertools import islice, permutations
+from itertools import combinations, islice, permutations
 from typing import NamedTuple
 
 from dibs.api.booking import Nodes
@@ -55,19 +54,13 @@ class Gang:
     neighbours: Sequence[Neighbour] = ()  # not among the members, but their anti-affinity counts
     anchors: Collection[str] = ()  # nodes, of which the gang's domain must have one
 
-    @cached_property
-    def together(self) -> list[str]:
-        """The node labels in which the tasks that attract themselves must agree."""
-        stated = [set(task.together) for task in self.tasks if task.together]
-        return sorted(set.intersection(*stated)) if stated else []
-
 
 def place(
     cache: Cache, gang: Gang, domain_rank: Callable[[Domain], tuple[object, ...]] | None = None
 ) -> Placement:
     """The first whole placement, or else the best partial one. Domains go by rank, or by their best offer."""
     repelling = _repelling(cache, gang)
-    if not (keys := gang.together):
+    if not (keys := repelling.shared):
         return _in_any_order(cache, gang, repelling, MOST_ORDERS)
     offers: dict[Domain, dict[str, list[Offer]]] = defaultdict(lambda: defaultdict(list))
     for task in gang.tasks:
@@ -105,6 +98,17 @@ def self_affinity(cache: Cache, pod: Pod) -> set[str]:
     return {term.topology_key for term in wanted} if selects_itself else set()
 
 
+def shared_keys(cache: Cache, attracted: Sequence[tuple[Pod, Collection[str]]]) -> list[str]:
+    """Of the node labels in which each pod's own members must agree, those in which all can agree.
+
+    Where two pods repel each other, as the Jobs of a JobSet do, each needs a domain of its own.
+    """
+    keys = set.intersection(*(set(own) for _, own in attracted)) if attracted else set()
+    for (one, _), (other, _) in combinations(attracted, 2) if keys else ():
+        keys -= repelling_keys(cache, one, other)
+    return sorted(keys)
+
+
 def repelling_keys(cache: Cache, one: Pod, other: Pod) -> set[str]:
     """The node labels in which the anti-affinity of either pod makes the two differ."""
     return {
@@ -120,6 +124,7 @@ class _Repelling(NamedTuple):
 
     keys: Mapping[tuple[str, str], set[str]]  # by two tasks: the node labels in which they must differ
     domains: Mapping[str, set[tuple[str, str]]]  # by task: where neighbours keep it out
+    shared: Sequence[str]  # the node labels in which the tasks that attract themselves all agree
 
 
 def _repelling(cache: Cache, gang: Gang) -> _Repelling:
@@ -129,7 +134,8 @@ def _repelling(cache: Cache, gang: Gang) -> _Repelling:
         for pod, name in gang.neighbours:
             if node := cache.nodes.get(name):
                 domains[task.name].update(domain_of(node, repelling_keys(cache, task.pod, pod)))
-    return _Repelling(keys, domains)
+    attracted = [(task.pod, task.together) for task in gang.tasks if task.together]
+    return _Repelling(keys, domains, shared_keys(cache, attracted))
 
 
 def _in_any_order(cache: Cache, gang: Gang, repelling: _Repelling, orders: int) -> Placement:
@@ -148,7 +154,7 @@ class _Attempt:
         self._nodes = {task.name: Counter[str]() for task in gang.tasks}
         self._planned: dict[str, Amounts] = {}  # by node
         self._repelled: dict[str, set[tuple[str, str]]] = defaultdict(set)  # by task: the domains it avoids
-        self._repelling_keys, self._kept_out = repelling
+        self._repelling_keys, self._kept_out, self._shared = repelling
         for task in gang.tasks:
             task.spread.reset()
 
@@ -191,34 +197,60 @@ class _Attempt:
 
     def _within_own_domain(self, task: GangTask) -> Sequence[Offer]:
         """The offers of one domain, if the task's members must agree in more labels than the gang's."""
-        if not (keys := sorted(set(task.together).difference(self._gang.together))):
+        if not (keys := sorted(set(task.together).difference(self._shared))):
             return task.offers
-        nodes, by_domain = self._cache.nodes, defaultdict[Domain, list[Offer]](list)
-        alike = (other for other in self._gang.tasks if set(other.together) == set(task.together))
-        settled = {domain_of(nodes[name], keys) for other in alike for name in +self._nodes[other.name]}
-        for offer in task.offers:
-            if len(domain := domain_of(nodes[offer[0]], keys)) == len(keys) and settled <= {domain}:
-                by_domain[domain].append(offer)
+        nodes = self._cache.nodes
+        group = [
+            other
+            for other in self._gang.tasks
+            if set(other.together) == set(task.together)
+            and (other is task or self._repelling_keys[task.name, other.name].isdisjoint(keys))
+        ]
+        settled = {domain_of(nodes[name], keys) for other in group for name in +self._nodes[other.name]}
+        by_domain: dict[Domain, dict[str, list[Offer]]] = defaultdict(lambda: defaultdict(list))
+        for other in (task, *(each for each in group if each is not task)):
+            for offer in other.offers:
+                if len(domain := domain_of(nodes[offer[0]], keys)) == len(keys) and settled <= {domain}:
+                    by_domain[domain][other.name].append(offer)
+        best, most, wanted = list[Offer](), 0, sum(map(self._left, group))
+        for offers in by_domain.values():
+            if (count := self._fitting(group, offers)) > most:
+                best, most = offers[task.name], count
+            if most == wanted:
+                break
+        return best
 
-        def fitting(offers: list[Offer]) -> int:
-            slots = (task.slots(name, self._planned.get(name, {})) for name in dict(offers))
-            return min(sum(slots), self._left(task))
-
-        return max(by_domain.values(), key=fitting, default=[])
+    def _fitting(self, group: Sequence[GangTask], offers: Mapping[str, Sequence[Offer]]) -> int:
+        """How many of the members that these tasks lack would fit beside each other, on these offers."""
+        planned: dict[str, Amounts] = {}
+        placed = 0
+        for task in group:
+            left = self._left(task)
+            for name in dict(offers.get(task.name, ())):
+                node = self._cache.nodes[name]
+                if left and not (self._is_repelled(task, node) or task.is_ruled_out(node)):
+                    taken = planned.get(name) or self._planned.get(name, {})
+                    count = min(task.slots(name, taken), left)
+                    planned[name] = amounts.total([taken, amounts.times(task.needs, count)])
+                    left, placed = left - count, placed + count
+        return placed
 
     def _usable(self, task: GangTask, offers: deque[Offer]) -> Iterator[tuple[Node, int]]:
         """The first offer's node and its slots, again and again. Offers that are used up are dropped."""
         while offers:
             name, most = offers[0]
-            node, avoided = self._cache.nodes[name], (self._repelled[task.name], self._kept_out[task.name])
-            is_repelled = not all(domains.isdisjoint(node.labels.items()) for domains in avoided if domains)
+            node = self._cache.nodes[name]
             slots = min(most - self._nodes[task.name][name], task.slots(name, self._planned.get(name, {})))
-            if slots <= 0 or is_repelled or task.is_ruled_out(node):
+            if slots <= 0 or self._is_repelled(task, node) or task.is_ruled_out(node):
                 offers.popleft()
             elif task.spread.unfit_reason(node):
                 return
             else:
                 yield node, slots
+
+    def _is_repelled(self, task: GangTask, node: Node) -> bool:
+        avoided = self._repelled[task.name], self._kept_out[task.name]
+        return not all(domains.isdisjoint(node.labels.items()) for domains in avoided if domains)
 
     def _add(self, task: GangTask, node: Node, count: int) -> None:
         self._missing -= count

@@ -235,9 +235,15 @@ def _idle(summary: MemberSummary, since: float, now: float) -> SetPhase | None:
 
 def _assembling(cache: Cache, summary: MemberSummary, assembled: bool, ctx: Context) -> SetPhase:
     rsvset, message, now = summary.rsvset, set_status.progress(summary), ctx.now
+    result = SetPhase(
+        Reason.ASSEMBLING,
+        message,
+        assembled=assembled,
+        domain=gang_placement.domain(cache, summary),
+        task_domains=gang_placement.task_domains(cache, summary),
+    )
     if rsvset.confirmed_nodes:
-        evicts, domain = clearing.may_evict(cache, summary, ctx), gang_placement.domain(cache, summary)
-        return SetPhase(Reason.ASSEMBLING, message, assembled=assembled, may_preempt=evicts, domain=domain)
+        return result._replace(may_preempt=clearing.may_evict(cache, summary, ctx))
     too_big = not assembled and gang_placement.too_big(cache, summary)
     may_preempt = not too_big and gangs.may_preempt(cache, summary, now)
     outlook = ""
@@ -246,14 +252,8 @@ def _assembling(cache: Cache, summary: MemberSummary, assembled: bool, ctx: Cont
     elif not may_preempt and gangs.entitled(cache, rsvset) and gangs.stuck(summary):
         first = gangs.goes_first(cache, rsvset, now)
         outlook = f"Set {first.name} preempts first" if first else NOT_ENOUGH
-    return SetPhase(
-        Reason.ASSEMBLING,
-        f"{message.rstrip('.')}. {outlook}" if outlook else message,
-        assembled=assembled,
-        may_preempt=may_preempt,
-        too_big=too_big,
-        domain=gang_placement.domain(cache, summary),
-    )
+    message = f"{message.rstrip('.')}. {outlook}" if outlook else message
+    return result._replace(message=message, may_preempt=may_preempt, too_big=too_big)
 
 
 def _give_up(cache: Cache, summary: MemberSummary, since: float, now: float) -> tuple[Reason, str] | None:

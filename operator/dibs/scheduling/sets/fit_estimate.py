@@ -1,10 +1,11 @@
 """How many more of a set's members would fit if some pods were gone. First fit, so it can err either way."""
 
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import replace
 from typing import NamedTuple
 
 from dibs.api import Purpose
+from dibs.api.booking import Nodes
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, amounts
 from dibs.model.reservations import BLANK_POD
 from dibs.model.sets import ReservationSet
@@ -31,7 +32,19 @@ def shared_topology(cache: Cache, rsvset: ReservationSet) -> list[str]:
     pods = [task.member.template for task in rsvset.tasks]
     if not all(pod_affinity.first_of_its_group(cache, pod) for pod in pods):
         return []
-    return sorted(set.intersection(*(gang.self_affinity(cache, pod) for pod in pods)))
+    return gang.shared_keys(cache, [(pod, gang.self_affinity(cache, pod)) for pod in pods])
+
+
+def own_topologies(cache: Cache, rsvset: ReservationSet) -> dict[str, list[str]]:
+    """By task: the node labels in which its members must agree, and differ from those of another task."""
+    pods = {task.name: task.member.template for task in rsvset.tasks}
+    found = {}
+    for name, pod in pods.items():
+        if pod.repels and pod_affinity.first_of_its_group(cache, pod):
+            others = (other for other in pods.values() if other is not pod)
+            apart = set[str]().union(*(gang.repelling_keys(cache, pod, other) for other in others))
+            found[name] = sorted(gang.self_affinity(cache, pod) & apart)
+    return {name: keys for name, keys in found.items() if keys}
 
 
 class Estimate:
@@ -50,9 +63,10 @@ class Estimate:
         largest = sorted(
             summary.tasks, key=lambda t: sorted(t.task.member.template.requests.items()), reverse=True
         )
-        together = shared_topology(cache, summary.rsvset)
+        shared, self._own = shared_topology(cache, summary.rsvset), own_topologies(cache, summary.rsvset)
+        together = {task.name: [*shared, *self._own.get(task.name, ())] for task in summary.rsvset.tasks}
         self._tasks = [
-            _gang_task(cache, task, removable, anywhere, empty, together, summary.now)
+            _gang_task(cache, task, removable, anywhere, empty, together[task.task.name], summary.now)
             for task in largest
             if task.counts()["pending"]
         ]
@@ -62,13 +76,30 @@ class Estimate:
 
     def domain(self) -> dict[str, str] | None:
         """The labels of the first zone or rack that would do, which are none for a gang that may spread."""
+        placement = self._place()
+        return None if placement.missing else dict(placement.domain)
+
+    def task_domains(self) -> dict[str, dict[str, str]]:
+        """By task, for those that need a domain of their own. None unless the gang would fit."""
+        placement = self._place()
+        return {} if placement.missing else domains_at(self._cache, self._own, placement.nodes)
+
+    def _place(self) -> gang.Placement:
         cache, rsvset = self._cache, self._summary.rsvset
         held = [member for member in self._summary.live if member.ready]
         templates = {task.name: task.member.template for task in rsvset.tasks}
         neighbours = [(templates.get(m.slot.task if m.slot else "", m.template), m.node) for m in held]
         pending = Gang(self._tasks, self._short, {}, neighbours, [member.node for member in held])
-        placement = gang.place(cache, pending, lambda d: (dict(d) != rsvset.status.topology_domain, d))
-        return None if placement.missing else dict(placement.domain)
+        return gang.place(cache, pending, lambda d: (dict(d) != rsvset.status.topology_domain, d))
+
+
+def domains_at(cache: Cache, keys: Mapping[str, list[str]], nodes: Nodes) -> dict[str, dict[str, str]]:
+    """By task: the labels with these keys of a node that it has."""
+    return {
+        task: dict(gang.domain_of(node, keys[task]))
+        for task in keys
+        for node in filter(None, map(cache.nodes.get, nodes.get(task, ())))
+    }
 
 
 def _gang_task(

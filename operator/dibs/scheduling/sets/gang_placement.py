@@ -1,9 +1,18 @@
 """Where a gang assembles, and whether today's nodes could ever take it."""
 
+from collections.abc import Iterator
+
 from dibs.model import Cache, Pod
 from dibs.scheduling import membership
 from dibs.scheduling.sets import gangs
-from dibs.scheduling.sets.fit_estimate import NOBODY, Estimate, Removable, shared_topology
+from dibs.scheduling.sets.fit_estimate import (
+    NOBODY,
+    Estimate,
+    Removable,
+    domains_at,
+    own_topologies,
+    shared_topology,
+)
 from dibs.scheduling.sets.member_summary import MemberSummary
 
 REMOVABLE = Removable("removable", lambda pod, _: not pod.permanent)
@@ -12,7 +21,7 @@ REMOVABLE = Removable("removable", lambda pod, _: not pod.permanent)
 def domain(cache: Cache, summary: MemberSummary) -> dict[str, str]:
     """For a gang whose pod affinity keeps it together: the labels of a zone or rack that fits it whole."""
     rsvset = summary.rsvset
-    if any(cache.info(member.uid).node for member in summary.live) or summary.count("used"):
+    if _has_settled(cache, summary):
         return rsvset.status.topology_domain or {}
     if not (keys := shared_topology(cache, rsvset)):
         return {}
@@ -20,9 +29,29 @@ def domain(cache: Cache, summary: MemberSummary) -> dict[str, str]:
         (cache.nodes[n] for each in rsvset.confirmed_nodes.values() for n in each if n in cache.nodes), None
     ):
         return {key: node.labels[key] for key in keys if key in node.labels}
-    # Free room first, then room that it may preempt, then room that it can wait for.
-    kinds = NOBODY, gangs.evictable(cache, rsvset, summary.now), REMOVABLE
-    return next(filter(None, (Estimate(cache, summary, each, anywhere=True).domain() for each in kinds)), {})
+    return next(filter(None, (each.domain() for each in _estimates(cache, summary))), {})
+
+
+def task_domains(cache: Cache, summary: MemberSummary) -> dict[str, dict[str, str]]:
+    """For tasks that each stay together, and apart from each other: the labels of a domain for each."""
+    rsvset = summary.rsvset
+    if not (keys := own_topologies(cache, rsvset)):
+        return {}
+    if rsvset.confirmed_nodes:
+        return domains_at(cache, keys, rsvset.confirmed_nodes)
+    if _has_settled(cache, summary):
+        return rsvset.status.task_domains or {}
+    return next(filter(None, (each.task_domains() for each in _estimates(cache, summary))), {})
+
+
+def _has_settled(cache: Cache, summary: MemberSummary) -> bool:
+    return any(cache.info(member.uid).node for member in summary.live) or bool(summary.count("used"))
+
+
+def _estimates(cache: Cache, summary: MemberSummary) -> Iterator[Estimate]:
+    """Free room first, then room that it may preempt, then room that it can wait for."""
+    kinds = NOBODY, gangs.evictable(cache, summary.rsvset, summary.now), REMOVABLE
+    return (Estimate(cache, summary, each, anywhere=True) for each in kinds)
 
 
 def too_big(cache: Cache, summary: MemberSummary) -> bool:

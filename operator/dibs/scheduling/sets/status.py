@@ -31,6 +31,7 @@ class SetPhase(NamedTuple):
     may_preempt: bool = False
     too_big: bool = False
     domain: dict[str, str] | None = None
+    task_domains: dict[str, dict[str, str]] | None = None
     idle_since: float = 0
     cut: Cut | None = None
 
@@ -143,6 +144,7 @@ def render(
         may_preempt=result.may_preempt,
         too_big=result.too_big,
         topology_domain=result.domain,
+        task_domains=result.task_domains or None,
         current_window=rsvset.status.current_window if rsvset.spec_error else _window(window),
         started=summary.window is not None and now >= summary.window.start,
         next_window=schedule and _window(schedule.starting_after(now), rsvset.deadline),
