@@ -6,6 +6,7 @@ from typing import NamedTuple
 from dibs.api import Json, names, quantities
 from dibs.cli import times
 from dibs.cli.errors import Failure
+from dibs.cli.templates import exclusive
 from dibs.model import Amounts, amounts
 from dibs.model.custom_resource import instant
 
@@ -71,6 +72,7 @@ def from_reservation(manifest: Json) -> Json:
     spec, annotations = dict(manifest["spec"]), manifest["metadata"].get("annotations", {})
     if "template" in spec:
         spec["tasks"] = [{"name": "pods", "replicas": 1, "template": spec.pop("template")}]
+    spec["tasks"] = [exclusive.among_bookings(task) for task in spec["tasks"]]
     kept = {key: value for key, value in annotations.items() if key != names.ADOPT}
     return _booking({"annotations": kept} if kept else {}, spec)
 

@@ -1,10 +1,12 @@
 """Reads a workload, and drafts the room for its pods as admission leaves them."""
 
-from dibs.api import Json
+from dibs.api import Json, names
 from dibs.cli import chains, dry_run, errors, snapshot, templates
 from dibs.cli.connection import Connection
 from dibs.cli.reserve import drafting, refusals, resource_claims
-from dibs.cli.targets import Resource
+from dibs.cli.targets import WORKLOADS, Resource
+from dibs.cli.templates import related
+from dibs.cli.templates.template import Template, scheduler_of
 
 
 async def draft(
@@ -26,6 +28,8 @@ async def draft(
     admitted = [await dry_run.admitted(cluster, workload, each) for each in stated]
     if gap := await chains.gap_of(cluster.client, workload["kind"]):
         raise templates.Unknown(gap, admitted)
+    if resource not in WORKLOADS:
+        admitted = await _with_scheduler_of_its_pods(cluster, workload, admitted)
     installed = await snapshot.installed(cluster.client)
     refusals.check(workload, admitted, installed.blank_cache().config if installed else None)
     sources = await resource_claims.read(cluster.client, workload["metadata"]["namespace"], admitted)
@@ -45,3 +49,13 @@ async def draft(
     for note in found.notes:
         errors.warn(note)
     return found.manifest
+
+
+async def _with_scheduler_of_its_pods(
+    cluster: Connection, workload: Json, found: list[Template]
+) -> list[Template]:
+    """A custom workload's operator may be set up to give all pods a scheduler that no template names."""
+    pod, _ = await related.newest_pod(cluster.client, workload)
+    if pod and (name := scheduler_of(pod)) != names.DEFAULT_SCHEDULER:
+        return [each.stating(schedulerName=name) for each in found]
+    return found

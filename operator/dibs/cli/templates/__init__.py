@@ -12,11 +12,12 @@ from dibs.cli.templates import (
     argo,
     built_in,
     job_set,
+    knative,
+    kserve,
     kubeflow,
     leader_worker_set,
     other,
     ray,
-    serving,
     spark,
     train_job,
     volcano,
@@ -49,9 +50,9 @@ FROM_SPEC: dict[tuple[str, str], Callable[[Json], list[Template]]] = {
 # For these it takes other objects too.
 FROM_CLUSTER: dict[tuple[str, str], Callable[[Client, Json], Awaitable[list[Template]]]] = {
     ("argoproj.io", "Rollout"): argo.rollout,
-    ("serving.knative.dev", "Service"): serving.knative_service,
-    ("serving.kserve.io", "InferenceService"): serving.inference_service,
-    ("serving.kserve.io", "LLMInferenceService"): serving.llm_inference_service,
+    ("serving.knative.dev", "Service"): knative.templates,
+    ("serving.kserve.io", "InferenceService"): kserve.inference_service,
+    ("serving.kserve.io", "LLMInferenceService"): kserve.llm_inference_service,
     ("trainer.kubeflow.org", "TrainJob"): train_job.templates,
 }
 

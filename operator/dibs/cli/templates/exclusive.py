@@ -5,11 +5,16 @@ members that stand for the group all get them, so that they lie in one domain, a
 """
 
 import hashlib
+from typing import Any
 
 from dibs.api import Json, job_set
 from dibs.api.reservation_set import MAX_TASKS
 from dibs.cli.templates.template import Template, Unknown
 from dibs.model import terms
+
+GROUP_KEY = "leaderworkerset.sigs.k8s.io/group-key"
+# By the label that tells a group's pods: where the groups are that it keeps out of its domain.
+REACH: dict[str, Json] = {job_set.JOB_KEY: {"namespaceSelector": {}}, GROUP_KEY: {}}
 
 
 def indexes(groups: int) -> range:
@@ -18,25 +23,35 @@ def indexes(groups: int) -> range:
     return range(groups)
 
 
-def key(namespace: str, name: str) -> str:
-    """The label value by which JobSet and LeaderWorkerSet both know a group."""
-    return hashlib.sha1(f"{namespace}/{name}".encode(), usedforsecurity=False).hexdigest()
-
-
-def placed(template: Template, label: str, group: str, topology: str, everywhere: bool) -> Template:
-    """`label` has the value `group` on the group's pods. With `everywhere`, all namespaces count."""
-
-    def others(by: str) -> Json:
-        rules = [{"key": by, "operator": "Exists"}, {"key": by, "operator": "NotIn", "values": [group]}]
-        return {"topologyKey": topology, "labelSelector": {"matchExpressions": rules}}
-
-    together = [{"topologyKey": topology, "labelSelector": {"matchLabels": {label: group}}}]
-    apart = [others(label)]
-    if everywhere:
-        apart.append({**others(job_set.EXCLUSIVE), "namespaceSelector": {}})
+def placed(template: Template, label: str, group: str, topology: str) -> Template:
+    """`group` is the NAMESPACE/NAME of the Job or the leader. Its pods have a hash of that in `label`."""
+    own = hashlib.sha1(group.encode(), usedforsecurity=False).hexdigest()
+    others = [{"key": label, "operator": "Exists"}, {"key": label, "operator": "NotIn", "values": [own]}]
+    added = {
+        "podAffinity": {"labelSelector": {"matchLabels": {label: own}}},
+        "podAntiAffinity": {"labelSelector": {"matchExpressions": others}, **REACH[label]},
+    }
     affinity = dict(template.spec.get("affinity") or {})
-    for kind, added in (("podAffinity", together), ("podAntiAffinity", apart)):
+    for kind, term in added.items():
         stated = terms.section(template.spec, kind)
-        affinity[kind] = {**stated, terms.REQUIRED: [*(stated.get(terms.REQUIRED) or ()), *added]}
-    labels = {label: group, **({job_set.EXCLUSIVE: group} if everywhere else {})}
-    return template.labelled(labels).stating(affinity=affinity)
+        required = [*(stated.get(terms.REQUIRED) or ()), {**term, "topologyKey": topology}]
+        affinity[kind] = {**stated, terms.REQUIRED: required}
+    return template.labelled({label: own}).stating(affinity=affinity)
+
+
+def among_bookings(task: Json) -> Json:
+    """The task for a Booking, whose groups keep only those of other Bookings away.
+
+    A Booking may not repel other teams' pods, and dibs clears no node of a pod that it repels.
+    """
+    labels = task["template"].get("metadata", {}).get("labels", {})
+    label = next((each for each in REACH if each in labels), None)
+    return {**task, "template": _renamed(task["template"], label)} if label else task
+
+
+def _renamed(part: Any, label: str) -> Any:
+    if isinstance(part, dict):
+        return {_renamed(key, label): _renamed(each, label) for key, each in part.items()}
+    if isinstance(part, list):
+        return [_renamed(each, label) for each in part]
+    return job_set.EXCLUSIVE if part == label else part

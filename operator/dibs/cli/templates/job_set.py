@@ -43,5 +43,4 @@ def _by_itself(meta: Json, one: Template, index: int, annotations: Json) -> Temp
         selector = {**(one.spec.get("nodeSelector") or {}), NODES_OF_JOB: f"{meta['namespace']}_{job}"}
         toleration = {"key": TAINT, "operator": "Exists", "effect": "NoSchedule"}
         return one.stating(nodeSelector=selector).adding("tolerations", toleration)
-    group = exclusive.key(meta["namespace"], job)
-    return exclusive.placed(one, JOB_KEY, group, annotations[EXCLUSIVE], everywhere=True)
+    return exclusive.placed(one, JOB_KEY, f"{meta['namespace']}/{job}", annotations[EXCLUSIVE])

@@ -1,4 +1,4 @@
-"""PyTorchJob and its siblings, after the Training Operator 1.9, and MPIJob v2beta1 after MPI Operator 0.8."""
+"""PyTorchJob and its siblings, after the Training Operator 1.9. MPIJob v2beta1 is the MPI Operator's."""
 
 from dibs.api import Json
 from dibs.cli.templates.template import OtherScheduler, Template, container

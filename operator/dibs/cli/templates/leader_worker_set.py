@@ -1,4 +1,4 @@
-"""LeaderWorkerSet, after pkg/webhooks/pod_webhook.go and pkg/controllers/pod_controller.go of 0.10."""
+"""LeaderWorkerSet, after pkg/webhooks/pod_webhook.go and pkg/controllers/pod_controller.go of August 2026."""
 
 from dibs.api import Json
 from dibs.cli.templates import exclusive
@@ -6,7 +6,6 @@ from dibs.cli.templates.template import Template, Unknown
 
 WORKER_INDEX = "leaderworkerset.sigs.k8s.io/worker-index"  # 0 on a leader
 GROUP_INDEX = "leaderworkerset.sigs.k8s.io/group-index"
-GROUP_KEY = "leaderworkerset.sigs.k8s.io/group-key"
 EXCLUSIVE = "leaderworkerset.sigs.k8s.io/exclusive-topology"
 EXCLUSIVE_SUBGROUPS = "leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
 
@@ -22,10 +21,9 @@ def templates(workload: Json) -> list[Template]:
     return [
         exclusive.placed(
             each._replace(name=f"{each.name}-{index}").known_by({GROUP_INDEX: str(index)}),
-            GROUP_KEY,
-            exclusive.key(meta["namespace"], f"{meta['name']}-{index}"),
+            exclusive.GROUP_KEY,
+            f"{meta['namespace']}/{meta['name']}-{index}",
             annotations[EXCLUSIVE],
-            everywhere=False,
         )
         for index in exclusive.indexes(groups)
         for each in roles

@@ -1,9 +1,11 @@
 """The other objects that say what a workload's pods are like."""
 
 from dibs.api import Json
-from dibs.cli import targets
+from dibs.cli import chains, targets
+from dibs.cli.connection import Connection
 from dibs.cli.templates.template import Unknown
-from dibs.cluster.client import ApiError, Client
+from dibs.cluster import kinds
+from dibs.cluster.client import ApiError, Client, ignoring
 from dibs.cluster.kinds import Kind
 
 
@@ -28,6 +30,16 @@ async def listed(client: Client, kind: Kind, workload: Json) -> list[Json]:
             raise Unknown(f"you may not list {kind.plural}, which show what its pods are like") from error
         raise
     return [each for each in found if "deletionTimestamp" not in each["metadata"]]
+
+
+async def newest_pod(client: Client, workload: Json) -> tuple[Json | None, str]:
+    """Also what keeps the user from seeing one, or the operator from taking it for the workload's."""
+    with ignoring(403):
+        found = await chains.pods_of(Connection(client, workload["metadata"]["namespace"]), workload)
+        if newest := max(found.pods, key=lambda pod: pod.created, default=None):
+            return await find(client, kinds.PODS, newest.namespace, newest.name), found.gap
+        return None, found.doubt
+    return None, "you may not list its pods"
 
 
 def controls(parent: Json, child: Json) -> bool:

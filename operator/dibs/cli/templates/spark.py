@@ -45,9 +45,10 @@ def _role(role: str, spec: Json, conf: Json) -> Template:
     own = spec.get(role) or {}
     raw = own.get("template") or {}
     containers = (raw.get("spec") or {}).get("containers") or []
-    main: Json = next((each for each in containers if each.get("name") == MAIN_CONTAINER[role]), {})
+    named = [each for each in containers if each.get("name") == MAIN_CONTAINER[role]]
+    main: Json = [*named, *containers, {}][0]
     resources = _resources(role, spec, conf, main.get("resources") or {})
-    sized = {**container(MAIN_CONTAINER[role], resources), "ports": main.get("ports")}
+    sized = {**container(MAIN_CONTAINER[role], resources), "ports": main.get("ports") or []}
     found = Template(role, raw.get("metadata") or {}, raw.get("spec") or {})
     found = found.stating(
         containers=[sized, *(each for each in containers if each is not main)],

@@ -1,13 +1,15 @@
 """One role of a workload, and the refusal for a workload whose roles cannot be told."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from dibs.api import Json, names
 from dibs.cli.errors import Failure
 from dibs.model import amounts
 
 GPU = "nvidia.com/gpu"
+# In a patch, these lists are merged by name. Any other is replaced.
+MERGED_LISTS = ("replicatedJobs", "containers", "initContainers", "volumes")
 
 
 class Template(NamedTuple):
@@ -60,6 +62,18 @@ class Template(NamedTuple):
 def container(name: str, resources: Json) -> Json:
     """One that a controller adds. A dry run needs an image, though it pulls none."""
     return {"name": name, "image": "registry.k8s.io/pause:3.10", "resources": resources}
+
+
+def merged(old: Any, patch: Any, field: str = "") -> Any:
+    """A strategic merge patch, as far as it bears on a template."""
+    if isinstance(old, dict) and isinstance(patch, dict):
+        return old | {key: merged(old.get(key), value, key) for key, value in patch.items()}
+    if old and field in MERGED_LISTS:
+        by_name = {each["name"]: each for each in old}
+        for each in patch:
+            by_name[each["name"]] = merged(by_name.get(each["name"]), each)
+        return list(by_name.values())
+    return patch
 
 
 def scheduler_of(pod: Json) -> str:

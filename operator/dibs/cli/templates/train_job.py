@@ -1,19 +1,16 @@
-"""TrainJob, after pkg/runtime of Kubeflow Trainer 2.3. It runs a JobSet of its own name."""
+"""TrainJob, after pkg/runtime of Kubeflow Trainer in August 2026. It runs a JobSet of its own name."""
 
 import copy
-from typing import Any
 
 from dibs.api import Json
 from dibs.cli.templates import job_set, related
-from dibs.cli.templates.template import OtherScheduler, Template, Unknown, container
+from dibs.cli.templates.template import OtherScheduler, Template, Unknown, container, merged
 from dibs.cluster.client import Client
 from dibs.cluster.kinds import Kind
 
 JOB_SETS = Kind("/apis/jobset.x-k8s.io/v1alpha2", "jobsets")
 STEP = "trainer.kubeflow.org/trainjob-ancestor-step"
 NODE = "node"  # the name of the training container, and of MPI's workers
-# In a patch, these lists are merged by name. Any other is replaced.
-MERGED_LISTS = ("replicatedJobs", "containers", "initContainers", "volumes")
 
 
 async def templates(client: Client, workload: Json) -> list[Template]:
@@ -44,7 +41,7 @@ def _as_stated(trainer: Json) -> Template:
 def _job_set(workload: Json, runtime: Json) -> Json:
     spec, made = workload["spec"], copy.deepcopy(runtime["template"])
     for patch in _patches(spec):
-        made = _merged(made, patch)
+        made = merged(made, patch)
     policy, trainer = runtime.get("mlPolicy") or {}, spec.get("trainer") or {}
     mpi = policy.get("mpi")
     launcher_trains = bool(mpi and mpi.get("runLauncherAsNode"))
@@ -60,7 +57,7 @@ def _job_set(workload: Json, runtime: Json) -> Json:
         if step == "trainer" or (is_mpi_worker and launcher_trains):
             for each in its["template"]["spec"]["containers"]:
                 if each["name"] == NODE:
-                    each["resources"] = _merged(each.get("resources"), trainer.get("resourcesPerNode") or {})
+                    each["resources"] = merged(each.get("resources"), trainer.get("resourcesPerNode") or {})
     annotations = (made.get("metadata") or {}).get("annotations")
     return {**made, "metadata": {**workload["metadata"], "annotations": annotations}}
 
@@ -79,14 +76,3 @@ def _patches(spec: Json) -> list[Json]:
             for each in spec.get("runtimePatches") or ()
         ),
     ]
-
-
-def _merged(old: Any, patch: Any, field: str = "") -> Any:
-    if isinstance(old, dict) and isinstance(patch, dict):
-        return old | {key: _merged(old.get(key), value, key) for key, value in patch.items()}
-    if old and field in MERGED_LISTS:
-        by_name = {each["name"]: each for each in old}
-        for each in patch:
-            by_name[each["name"]] = _merged(by_name.get(each["name"]), each)
-        return list(by_name.values())
-    return patch

@@ -21,7 +21,7 @@ from dibs.scheduling.fit import filters
 from dibs.scheduling.fit.pod_groups import store_of
 from dibs.scheduling.pod import owner_class, routing
 from dibs.scheduling.pod.routing import Route
-from dibs.scheduling.protection import denials
+from dibs.scheduling.protection import denials, job_sets
 
 log = logging.getLogger(__name__)
 
@@ -105,6 +105,7 @@ class Router:
         if (expected_in := route.reservation or (protector and protector.uid)) and not dry_run:
             self.routed_pods.add(pod.uid, expected_in, pod, now)
         priority = protection.protect(pod.spec, protector.queue) if protector else _own_class(pod)
+        priority = _both(priority, job_sets.own_priority(cache, raw, pod, protector))
         changes = _both(priority, pod_groups.leave(pod.group))
         if names_dibs:
             return _both(changes, {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector else {})

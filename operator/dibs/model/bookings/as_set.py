@@ -5,8 +5,9 @@ from datetime import datetime
 
 from pydantic import AwareDatetime, TypeAdapter
 
-from dibs.api import Json, names
+from dibs.api import Json, job_set, names
 from dibs.api.reservation_set import ReservationSetSpec
+from dibs.api.selectors import Requirement
 from dibs.model import bounds, terms
 from dibs.model.custom_resource import DEFAULT_TTL, deadline, instant
 
@@ -14,6 +15,7 @@ PASSED_ON = (names.MOVABLE, names.PACK, names.PROTECT_OWNERS, names.RESTRICTED_O
 REFUSED = (names.ADOPT, names.PREEMPTIBLE, *names.UNSUPPORTED)
 # The length of the window of a booking that has no end: a hundred years.
 ENDLESS_SECONDS = 876_000 * 3600
+ALSO_EXCLUSIVE = Requirement(job_set.EXCLUSIVE, "Exists")
 _TIME: TypeAdapter[datetime] = TypeAdapter(AwareDatetime)
 
 
@@ -83,6 +85,8 @@ def _tasks(spec: Json, namespace: str) -> list[Json]:
             except (AttributeError, KeyError, TypeError):  # The API server does not check this part.
                 raise ValueError(f"{what}: its template has no valid {kind}") from None
             for term in required:
+                if kind == "podAntiAffinity" and ALSO_EXCLUSIVE in (term.selector or ()):
+                    continue
                 by_label = ["of a namespaceSelector"] if term.namespace_selector is not None else []
                 for named in (*term.namespaces, *by_label):
                     _own(f"{what}: its {kind}", named, namespace)
