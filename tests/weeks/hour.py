@@ -109,7 +109,13 @@ class Hour(Week):
         for raw in manifests.cluster(random, self.values["hold_host_ports"]):
             if raw["kind"] == "ReservationQueue":
                 yield merged(raw, {"spec": {"limit": None}})
-            elif raw["kind"] in ("Namespace", "PriorityClass", "DeviceClass", "ResourceClaimTemplate"):
+            elif raw["kind"] in (
+                "Namespace",
+                "PriorityClass",
+                "DeviceClass",
+                "DeviceTaintRule",
+                "ResourceClaimTemplate",
+            ):
                 yield raw
         with_devices = random.random() < 0.15 and self.has("devices")
         for number in range(random.choice([1, 2, 2, 3])):

@@ -43,6 +43,8 @@ def cluster(random, host_ports):
         BIG_CLASS: f'{of_driver} && device.attributes["{DRIVER}"].model == "big"',
     }.items():
         yield thing("DeviceClass", name, spec={"selectors": [{"cel": {"expression": text}}]})
+    yield from (builders.taint_rule(device, driver=DRIVER, device=device) for device in ("d4", "d5"))
+    yield builders.taint_rule("noted", "None", driver=DRIVER)
     yield builders.queue("all", random.choice([None, None, {GPU: "24"}]))
     for team in TEAMS:
         limit = random.choice([None, None, {GPU: "8"}, {GPU: "16"}, {GPU: "16", DRIVER + OF_CLASS: "4"}])
@@ -77,8 +79,8 @@ def node(name, zone, model, gpus, tainted=False):
 
 
 def slices(name, model):
-    """Four GPUs, beside two devices of another driver."""
-    for driver, count in ((DRIVER, 4), ("fabric.example.com", 2)):
+    """Four GPUs and two that rules taint, beside two devices of another driver."""
+    for driver, count in ((DRIVER, 6), ("fabric.example.com", 2)):
         devices = [
             {"name": f"d{number}", "attributes": {"model": {"string": model}}} for number in range(count)
         ]

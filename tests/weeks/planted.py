@@ -4,7 +4,7 @@ from unittest import mock
 
 from dibs.control.bookings import dry_run, places, triggers
 from dibs.model.chains import links
-from dibs.model.devices import cel
+from dibs.model.devices import cel, taints
 from dibs.model.schedules import DAY
 from dibs.scheduling.bookings import clearing
 from dibs.scheduling.calendar import back_to_back, firmness, holdable, limits, replan
@@ -38,6 +38,7 @@ FAULTS = {
     "windows-never-move": mock.patch.object(replan, "MOST_PLACEMENTS", 0),
     "cordon-counts-for-ever": mock.patch.object(outages, "NEAR_SECONDS", 1000 * DAY),
     "every-device-counts": mock.patch.object(cel, "selects", lambda *_: True),
+    "taint-rules-ignored": mock.patch.object(taints.TaintRule, "reaches", lambda *_: False),
     "limits-unchecked": mock.patch.object(limits.Limits, "telling_excesses", lambda *_: iter(())),
     "maintenance-wakes-nobody": mock.patch.object(triggers.Triggers, "_maintenance_changed", _nothing),
     "places-forgotten": mock.patch.object(places, "IN_FORCE", "words that no policy has"),

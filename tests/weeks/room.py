@@ -76,7 +76,7 @@ class Room:
             self.capacity.update({(name, key): value for key, value in rules.allocatable(node).items()})
             self.capacity[name, "port"] = 1
         for spec in (raw["spec"] for raw in server.all("resourceslices")):
-            self.capacity[spec["nodeName"], spec["driver"]] += 1000 * len(spec["devices"])
+            self.capacity[spec["nodeName"], spec["driver"]] += 1000 * len(rules.untainted(server, spec))
         self._apps = Counter(
             (raw["metadata"]["namespace"], labels_of(raw["spec"]["tasks"][0]["template"])["app"])
             for raw in server.all("bookings")

@@ -112,6 +112,13 @@ def reaches_volumes(server, spec, namespace, node):
     return True
 
 
+def untainted(server, spec):
+    """The devices of a ResourceSlice's spec that no DeviceTaintRule blocks. No claim tolerates any."""
+    taint_rules = (raw["spec"] for raw in server.all("devicetaintrules"))
+    blocked = [rule["deviceSelector"] for rule in taint_rules if rule["taint"]["effect"] != "None"]
+    return [d for d in spec["devices"] if {"driver": spec["driver"], "device": d["name"]} not in blocked]
+
+
 def devices(server, node_name, class_name):
     """The node's devices that the class selects, each as its driver, pool and name."""
     device_class = server.find("deviceclasses", class_name)
@@ -120,7 +127,7 @@ def devices(server, node_name, class_name):
         (spec["driver"], spec["pool"]["name"], device["name"])
         for spec in (raw["spec"] for raw in server.all("resourceslices"))
         if spec["nodeName"] == node_name
-        for device in spec["devices"]
+        for device in untainted(server, spec)
         if all(
             (device.get("attributes", {}).get(attribute, {}).get("string") if attribute else spec["driver"])
             == value
