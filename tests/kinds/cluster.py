@@ -103,11 +103,16 @@ class Cluster:
         )
         self.make(drafting.scheduled(booking, self.server.clock() + start, drafting.Terms(3600)))
         self.let_pass(20)
-        return condition(self.server.find("bookings", rules.name_of(made), self.namespace))["reason"]
+        return condition(self.server.find("bookings", rules.name_of(made), self.namespace)).get("reason")
 
     def reserve(self, made):
         self._run(self.server.apply, self.draft(made))
         self.let_pass(20)
+
+    def restart(self):
+        self._runner.run(self.dibs.kill())
+        self.dibs = self._run(replica.Replica, self.server, 0.01)
+        self.let_pass(60)
 
     def delete_node(self, name):
         self._run(self.server.delete, "nodes", self.server.find("nodes", name))

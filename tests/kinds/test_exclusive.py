@@ -45,6 +45,19 @@ def test_each_group_starts_whole_in_a_pool_of_its_own(case, command):
         assert one != other and {one, other} < {"aa", "bb", "cc"}
 
 
+@pytest.mark.parametrize("writes", [2, 5, 9, 14])
+@pytest.mark.parametrize("command", ["book", "reserve"])
+def test_the_pools_are_whole_after_a_kill_while_they_are_being_held(command, writes):
+    with running(POOLS) as cluster:
+        cluster.dibs.client.writes_left = writes
+        getattr(cluster, command)(made := cluster.make(w.exclusive_job_set()))
+        assert cluster.dibs.client.writes_left <= 0
+        cluster.restart()
+        cluster.fill()
+        c.job_set(cluster, made)
+        assert cluster.misfits() == []
+
+
 def test_jobs_that_would_fit_one_pool_together_still_get_one_each():
     with running("aab") as cluster:
         made = cluster.make(w.exclusive_job_set(gpus=1))
