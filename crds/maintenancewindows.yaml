@@ -178,10 +178,11 @@ spec:
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such
-                        as 90s, 1h30m, or 168h for 7 days'
-                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
-                        .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                    - message: 'must be a duration of 0 or more: write one such as 90s, 1h30m, 30d or
+                        2w'
+                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\\
+                        .\\d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') &&\
+                        \ duration(self.replace('d', 'h').replace('w', 'h')) >= duration('0s')"
                 required:
                 - duration
                 type: object

@@ -48,6 +48,7 @@ def apply(kube, obj, *flags):
 ACCEPTED = [
     *map(cpu, ["0.5", "2", "0", "500m", "1e3", "1.0e+3", "1.5Gi", "'+.5'"]),
     *(f"ttl: {ttl}" for ttl in ["0", "'0'", "0s", "1h30m", "1.5h", "500\u00b5s", "2562047h"]),
+    *(f"ttl: {ttl}" for ttl in ["30d", "2w", "1w1.5d12h", "99999d", "9999w"]),
     "expires: '2030-01-31T18:00:00+05:30'",
     "{ttl: 1h, expires: '2030-01-31T18:00:00.5Z'}",
     "owners: [{controller: {kind: Job, name: train}}, {controller: {uid: abc}}, {object: {}}]",
@@ -76,8 +77,8 @@ def test_what_people_type_is_stored_whole_and_the_models_read_it(crd_only):
     ("fields", "field", "words"),
     [
         *(
-            (f"ttl: {ttl}", "spec.ttl", "168h for 7 days")
-            for ttl in ["7d", "2 weeks", "-1h", "3600", "''", "2562048h"]
+            (f"ttl: {ttl}", "spec.ttl", "30d or 2w")
+            for ttl in ["7D", "1y", "2 weeks", "999999d", "99999w", "-1h", "3600", "''", "2562048h"]
         ),
         ("ttl: 1.5", "spec.ttl", ""),
         ("expires: tomorrow", "spec.expires", "date-time"),

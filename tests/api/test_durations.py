@@ -19,6 +19,9 @@ from dibs.api import durations
         ("1m1ms", 60.001),
         ("1us1\u00b5s1\u03bcs", 3e-6),
         ("1.9ns", 1e-9),
+        ("30d", 30 * 86400),
+        ("2w", 14 * 86400),
+        ("1w1.5d12h", 9 * 86400),
         ("2562047h", 2562047 * 3600),
     ],
 )
@@ -27,10 +30,29 @@ def test_parse(value, seconds):
 
 
 @pytest.mark.parametrize(
-    "value", ["7d", "1w", "", "h", ".s", "60", 60, "00", "-1h", "1h 30m", "1h30", "1H", "1h\n", "1e3s", False]
+    "value",
+    [
+        "7D",
+        "1y",
+        "d",
+        "\u0661h",
+        "",
+        "h",
+        ".s",
+        "60",
+        60,
+        "00",
+        "-1h",
+        "1h 30m",
+        "1h30",
+        "1H",
+        "1h\n",
+        "1e3s",
+        False,
+    ],
 )
 def test_a_refusal_says_what_to_write(value):
-    with pytest.raises(ValueError, match="168h for 7 days") as refusal:
+    with pytest.raises(ValueError, match="30d or 2w") as refusal:
         durations.parse(value)
     assert repr(value) in str(refusal.value)
 

@@ -28,7 +28,7 @@ def test_the_template_keeps_unknown_fields():
 @pytest.mark.parametrize(
     ("fields", "named"),
     [
-        ({"ttl": "7d"}, "ttl"),
+        ({"ttl": "7 days"}, "ttl"),
         ({"expires": "2030-01-31T18:00:00"}, "expires"),
         ({"owners": []}, "owners"),
         ({"allocatePolicy": "Default"}, "allocatePolicy"),

@@ -231,7 +231,7 @@ def test_label_values_end_up_as_strings(helm):
         ("crds.install=no", "install"),
         ("webhook.url=http://127.0.0.1:1", "url"),
         ("holds.hostPorts=yes", "hostPorts"),
-        ("retention=7d", "retention"),
+        ("retention=7days", "retention"),
         ("retention=60", "retention"),
         ("logLevel=loud", "logLevel"),
         ("image.pullPolicy=always", "pullPolicy"),

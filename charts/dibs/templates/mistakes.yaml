@@ -81,6 +81,12 @@ spec:
       expression: "oldObject != null && variables.times[0] == variables.times[1] ? '' : variables.times[0][0]"
     - name: ttl
       expression: variables.times[0][1]
+    # duration() knows no days or weeks.
+    - name: lifetime
+      expression: >-
+        variables.ttl.findAll('[0-9.]+[^0-9.]+').map(part, part.endsWith('d') || part.endsWith('w')
+          ? duration(string(int(double(part.find('[0-9.]+')) * (part.endsWith('d') ? 86400.0 : 604800.0))) + 's')
+          : duration(part)).sum()
     - name: expires
       expression: variables.times[0][2]
   validations:
@@ -107,7 +113,7 @@ spec:
         + ', but a pod can have only whole devices: write a whole number'
     - expression: >-
         variables.startsAt == '' || !variables.ttl.matches('[1-9]')
-        || timestamp(dyn(object).metadata.creationTimestamp) + duration(variables.ttl)
+        || timestamp(dyn(object).metadata.creationTimestamp) + variables.lifetime
           > timestamp(variables.startsAt.upperAscii())
       messageExpression: >-
         'spec.ttl counts from creation, so ' + variables.ttl + ' ends before the window starts at '

@@ -1,4 +1,4 @@
-"""Durations in Go's syntax, the one that Kubernetes uses."""
+"""Durations in Go's syntax, the one that Kubernetes uses, and with days of 24 hours and weeks."""
 
 import re
 from fractions import Fraction
@@ -13,20 +13,23 @@ _NANOSECONDS = {
     "s": 10**9,
     "m": 60 * 10**9,
     "h": 3600 * 10**9,
+    "d": 24 * 3600 * 10**9,
+    "w": 7 * 24 * 3600 * 10**9,
 }
-_LONGEST = 2**63 - 1
+_MOST_NANOSECONDS = 2**63 - 1
 LONGEST = "2562047h"
-_PART = re.compile(rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_NANOSECONDS)})")
+# It is short, as the length of a CRD's pattern counts against the API server's budget for CEL.
+_PART = re.compile(r"(\d+(\.\d*)?|\.\d+)([nu" "\u00b5\u03bc" "m]?s|[mhdw])", re.ASCII)
 PATTERN = rf"^\+?(0|({_PART.pattern})+)$"
-ADVICE = "write hours, minutes and seconds, such as 90s, 1h30m, or 168h for 7 days"
+ADVICE = "write one such as 90s, 1h30m, 30d or 2w"
 
 
 def parse(value: str | int) -> float:
     """Seconds. Only 0 needs no unit; unlike in Go, a negative duration is refused."""
     text = str(value)
-    if not re.fullmatch(PATTERN, text):
+    if not re.fullmatch(PATTERN, text, re.ASCII):
         raise ValueError(f"{value!r} is not a duration of 0 or more: {ADVICE}")
-    nanoseconds = sum(int(Fraction(number) * _NANOSECONDS[unit]) for number, unit in _PART.findall(text))
-    if nanoseconds > _LONGEST:
-        raise ValueError(f"{value!r} is too long: write a duration of at most 2562047h")
+    nanoseconds = sum(int(Fraction(part[1]) * _NANOSECONDS[part[3]]) for part in _PART.finditer(text))
+    if nanoseconds > _MOST_NANOSECONDS:
+        raise ValueError(f"{value!r} is too long: write a duration of at most {LONGEST}")
     return nanoseconds / 10**9

@@ -54,7 +54,7 @@ def test_sigterm_ends_it_cleanly(kube):
 @pytest.mark.parametrize(
     ("variables", "words"),
     [
-        ({"DIBS_RETENTION": "7d"}, "DIBS_RETENTION: '7d' is not a duration"),
+        ({"DIBS_RETENTION": "1y"}, "DIBS_RETENTION: '1y' is not a duration"),
         ({"DIBS_HTTP_ADDRESS": "8080"}, "DIBS_HTTP_ADDRESS: '8080' is not host:port"),
         ({"DIBS_COLOCATION": '{"ratio": 0}'}, "DIBS_COLOCATION.ratio: "),
         ({"DIBS_SCHEDULER_NAMES": "a,b"}, "DIBS_SCHEDULER_NAMES must be JSON"),

@@ -116,3 +116,14 @@ def test_a_reusable_set_shows_its_use_and_its_windows_end(kube, sets, terminal):
     assert shown.split()[3:8] == ["1", "2", "0", "ends", "in"]
     kube.delete("Pod", "o", grace=0)
     sets.shows("day", inUse=0)
+
+
+def test_days_and_weeks_count_in_full_against_the_only_window(expect):
+    def refusal(ttl):
+        return expect.refusal(reservation_set("s", schedule=window(10 * 24), ttl=ttl))
+
+    until(lambda: "1w ends before the window starts" in refusal("1w"), "the ttl is refused")
+    for early in ("9d", "1w2d23h", "1.4w", ".5d500ms"):
+        assert f"{early} ends before the window starts" in refusal(early)
+    for fine in ("2w", "11d", "1w3d1h", "1.5w", "0d"):
+        assert not refusal(fine)

@@ -977,18 +977,18 @@ spec:
                 maxLength: 64
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
-                    90s, 1h30m, or 168h for 7 days'
-                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
-                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                - message: 'must be a duration of 0 or more: write one such as 90s, 1h30m, 30d or 2w'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\.\\\
+                    d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') && duration(self.replace('d',\
+                    \ 'h').replace('w', 'h')) >= duration('0s')"
               idleTimeout:
                 maxLength: 64
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
-                    90s, 1h30m, or 168h for 7 days'
-                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
-                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                - message: 'must be a duration of 0 or more: write one such as 90s, 1h30m, 30d or 2w'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\.\\\
+                    d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') && duration(self.replace('d',\
+                    \ 'h').replace('w', 'h')) >= duration('0s')"
                 description: 'If it is assembled and has no owner for this long, it gives its window up.
                   0, the default: never.'
                 nullable: true
@@ -1012,10 +1012,10 @@ spec:
                 maxLength: 64
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such as
-                    90s, 1h30m, or 168h for 7 days'
-                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
-                    .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                - message: 'must be a duration of 0 or more: write one such as 90s, 1h30m, 30d or 2w'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\.\\\
+                    d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') && duration(self.replace('d',\
+                    \ 'h').replace('w', 'h')) >= duration('0s')"
                 description: How long the set lasts from its creation; 0 sets no limit. With no ttl, expires
                   or schedule, 24h.
                 nullable: true
@@ -1074,20 +1074,22 @@ spec:
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such
-                        as 90s, 1h30m, or 168h for 7 days'
-                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
-                        .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                    - message: 'must be a duration of 0 or more: write one such as 90s, 1h30m, 30d or
+                        2w'
+                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\\
+                        .\\d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') &&\
+                        \ duration(self.replace('d', 'h').replace('w', 'h')) >= duration('0s')"
                   leadTime:
                     default: 5m
                     description: How long before the start the set begins to assemble.
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
-                    - message: 'must be a duration of 0 or more: write hours, minutes and seconds, such
-                        as 90s, 1h30m, or 168h for 7 days'
-                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|(([0-9]+(?:\\.[0-9]*)?|\\\
-                        .[0-9]+)(ns|us|\xB5s|\u03BCs|ms|s|m|h))+)$') && duration(self) >= duration('0s')"
+                    - message: 'must be a duration of 0 or more: write one such as 90s, 1h30m, 30d or
+                        2w'
+                      rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\\
+                        .\\d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') &&\
+                        \ duration(self.replace('d', 'h').replace('w', 'h')) >= duration('0s')"
                   atEnd:
                     type: string
                     description: What happens to owners at the end of a window. Keep, unless its queue
