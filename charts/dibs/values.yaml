@@ -101,7 +101,7 @@ kubeSchedulerNames: [gke.io/optimize-utilization-scheduler]
 # to read them, and watches their metadata: [{apiVersion: example.com/v1, kind: Shard, resource: shards}].
 extraControllers: []
 
-# How long a Succeeded, Expired or Failed reservation stays before it is deleted: 90s, 1h30m, 168h.
+# How long a Succeeded, Expired or Failed reservation stays before it is deleted: 90s, 1h30m, 7d.
 retention: 24h
 
 # The most API calls a second that the leader makes. A handover takes six, and one or two Events.
