@@ -1112,6 +1112,47 @@ spec:
                   message: must be more than 0
                   rule: type(self.duration) == string && self.duration.matches('[1-9]')
                 nullable: true
+              workload:
+                description: dibs lifts its `suspend` once a window has begun and its room is held, and
+                  suspends it if it is created before that. Only a user who may patch it can write a spec
+                  with this field.
+                properties:
+                  apiVersion:
+                    description: Such as batch/v1.
+                    maxLength: 100
+                    pattern: ^[a-z][-a-z0-9.]*/v[a-z0-9]+$
+                    type: string
+                  kind:
+                    description: Such as Job.
+                    maxLength: 63
+                    pattern: ^[A-Za-z]+$
+                    type: string
+                  name:
+                    description: Its name.
+                    maxLength: 253
+                    pattern: ^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+                x-kubernetes-validations:
+                - message: 'must be of a kind that dibs can start: Job.batch, JobSet.jobset.x-k8s.io,
+                    RayCluster.ray.io, RayJob.ray.io, SparkApplication.sparkoperator.k8s.io, TrainJob.trainer.kubeflow.org,
+                    JAXJob.kubeflow.org, MPIJob.kubeflow.org, PaddleJob.kubeflow.org, PyTorchJob.kubeflow.org,
+                    TFJob.kubeflow.org, XGBoostJob.kubeflow.org'
+                  rule: (self.kind == 'Job' && self.apiVersion.startsWith('batch/')) || (self.kind ==
+                    'JobSet' && self.apiVersion.startsWith('jobset.x-k8s.io/')) || (self.kind == 'RayCluster'
+                    && self.apiVersion.startsWith('ray.io/')) || (self.kind == 'RayJob' && self.apiVersion.startsWith('ray.io/'))
+                    || (self.kind == 'SparkApplication' && self.apiVersion.startsWith('sparkoperator.k8s.io/'))
+                    || (self.kind == 'TrainJob' && self.apiVersion.startsWith('trainer.kubeflow.org/'))
+                    || (self.kind == 'JAXJob' && self.apiVersion.startsWith('kubeflow.org/')) || (self.kind
+                    == 'MPIJob' && self.apiVersion.startsWith('kubeflow.org/')) || (self.kind == 'PaddleJob'
+                    && self.apiVersion.startsWith('kubeflow.org/')) || (self.kind == 'PyTorchJob' && self.apiVersion.startsWith('kubeflow.org/'))
+                    || (self.kind == 'TFJob' && self.apiVersion.startsWith('kubeflow.org/')) || (self.kind
+                    == 'XGBoostJob' && self.apiVersion.startsWith('kubeflow.org/'))
+                nullable: true
             required:
             - tasks
             type: object
@@ -1201,7 +1242,7 @@ spec:
                 type: array
                 description: Confirmed (the room is promised; Unknown while it is tentative), and Assembled,
                   Ready and Warning as on a ReservationSet. Blocked is there only while pods stand in
-                  its way.
+                  its way, and Started only with spec.workload.
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map

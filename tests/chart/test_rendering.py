@@ -6,7 +6,7 @@ import subprocess
 import pytest
 import yaml
 
-from dibs.api import crds, selectors
+from dibs.api import crds, selectors, suspension
 from dibs.api.colocation import Colocation
 from dibs.sandbox import bundled, programs
 from dibs.sandbox.processes import clean_environment
@@ -81,6 +81,18 @@ def test_it_may_delete_pods_only_with_the_policy_that_confines_it_to_its_own_cla
     binding = defaults["ValidatingAdmissionPolicyBinding", "dibs-deletions"]
     assert binding["spec"]["validationActions"] == ["Deny"]
     assert verbs_on("pods", render(helm, "--set=webhook.enabled=false")) == [["get", "list", "watch"]]
+
+
+def test_it_may_patch_just_the_workloads_that_it_starts_and_a_policy_covers_each(defaults):
+    def covered(rules):
+        return {(*rule["apiGroups"], resource) for rule in rules for resource in rule["resources"]}
+
+    wanted = {(group, suspension.plural(kind)) for group, kind in suspension.PATHS}
+    policy = defaults["ValidatingAdmissionPolicy", "dibs-resuming"]["spec"]
+    hooks = {each["name"]: each for each in defaults["MutatingWebhookConfiguration", "dibs"]["webhooks"]}
+    assert covered(defaults["ClusterRole", "dibs-starting"]["rules"]) == wanted
+    assert covered(policy["matchConstraints"]["resourceRules"]) == wanted
+    assert covered(hooks["suspend.dibs.dev"]["rules"]) == wanted
 
 
 def test_default_settings(defaults):

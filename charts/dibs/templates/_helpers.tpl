@@ -142,5 +142,21 @@ clientConfig:
   service: {name: dibs-webhook, namespace: {{ (first .).Release.Namespace | quote }}, path: /{{ last . }}, port: 443}
   {{- end }}
 rules:
+  {{- if eq (last .) "suspend" }}
+  {{- range $group, $resources := include "dibs.suspendable" . | fromYaml }}
+  - {apiGroups: [{{ $group }}], apiVersions: ["*"], resources: {{ toJson $resources }}, operations: [CREATE], scope: Namespaced}
+  {{- end }}
+  {{- else }}
   - {apiGroups: [""], apiVersions: [v1], resources: [pods], operations: [CREATE], scope: Namespaced}
+  {{- end }}
+{{- end }}
+
+{{/* By API group: the workloads that a Booking can start, as in dibs/api/suspension.py. */}}
+{{- define "dibs.suspendable" -}}
+batch: [jobs]
+jobset.x-k8s.io: [jobsets]
+kubeflow.org: [jaxjobs, mpijobs, paddlejobs, pytorchjobs, tfjobs, xgboostjobs]
+ray.io: [rayclusters, rayjobs]
+sparkoperator.k8s.io: [sparkapplications]
+trainer.kubeflow.org: [trainjobs]
 {{- end }}

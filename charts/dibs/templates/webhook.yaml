@@ -47,6 +47,21 @@ webhooks:
     objectSelector:
       matchLabels:
         dibs.dev/probe: "true"
+  # A workload that a Booking will start waits for that, also if it is deleted and applied again.
+  - name: suspend.dibs.dev
+    {{- include "dibs.webhook" (list . "suspend") | nindent 4 }}
+    failurePolicy: Ignore
+    reinvocationPolicy: Never
+    namespaceSelector:
+      matchExpressions:
+        - key: kubernetes.io/metadata.name
+          operator: NotIn
+          values: {{ list "kube-system" .Release.Namespace .Values.holds.namespace | uniq | toJson }}
+    matchConditions:
+      - name: could-be-booked
+        expression: >-
+          object.metadata.?name.orValue('') != ''
+          && !object.metadata.?ownerReferences.orValue([]).exists(r, r.?controller.orValue(false))
 ---
 apiVersion: scheduling.k8s.io/v1
 kind: PriorityClass

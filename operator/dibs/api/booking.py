@@ -5,8 +5,8 @@ from typing import Self
 
 from pydantic import ConfigDict, Field
 
-from dibs.api import names
-from dibs.api.fields import Amounts, Model, checks
+from dibs.api import names, suspension
+from dibs.api.fields import Amounts, Model, checks, rule
 from dibs.api.kinds import READY, Column, Kind
 from dibs.api.owners import MAX_OWNERS, Owner
 from dibs.api.reservation import Conditions
@@ -19,6 +19,28 @@ from dibs.api.reservation_set import (
     Window,
 )
 
+_SUSPENDABLE = rule(
+    " || ".join(
+        f"(self.kind == '{kind}' && self.apiVersion.startsWith('{group}/'))"
+        for group, kind in suspension.PATHS
+    ),
+    "must be of a kind that dibs can start: "
+    + ", ".join(f"{kind}.{group}" for group, kind in suspension.PATHS),
+)
+
+
+class WorkloadReference(Model):
+    """A workload of the Booking's namespace. It need not exist yet."""
+
+    model_config = ConfigDict(json_schema_extra=checks(_SUSPENDABLE))
+
+    api_version: str = Field(max_length=100, pattern="^[a-z][-a-z0-9.]*/v[a-z0-9]+$")
+    """Such as batch/v1."""
+    kind: str = Field(max_length=63, pattern="^[A-Za-z]+$")
+    """Such as Job."""
+    name: str = Field(max_length=253, pattern="^[a-z0-9]([-a-z0-9.]*[a-z0-9])?$")
+    """Its name."""
+
 
 class BookingSpec(ReservationSetSpec):
     """What to book, and when. Without a schedule it is for now, until ttl or expires."""
@@ -27,6 +49,9 @@ class BookingSpec(ReservationSetSpec):
 
     owners: list[Owner] | None = Field(None, min_length=1, max_length=MAX_OWNERS)
     """Which pods of this namespace may use the members of a task that names no owners. By default, all."""
+    workload: WorkloadReference | None = None
+    """dibs lifts its `suspend` once a window has begun and its room is held, and suspends it if it is created
+    before that. Only a user who may patch it can write a spec with this field."""
 
 
 class BookingStatus(ReservationSetStatus):
@@ -34,7 +59,8 @@ class BookingStatus(ReservationSetStatus):
 
     conditions: Conditions = None
     """Confirmed (the room is promised; Unknown while it is tentative), and Assembled, Ready and Warning as
-    on a ReservationSet. Blocked is there only while pods stand in its way."""
+    on a ReservationSet. Blocked is there only while pods stand in its way, and Started only with
+    spec.workload."""
     queue: str | None = None
     """The ReservationQueue that it counts against."""
     confirmed_generation: int | None = None

@@ -69,6 +69,10 @@ CONFIRMATION = "dibs.dev/confirmation"
 PLACE_IN_LINE = "dibs.dev/place-in-line"
 REPLACES_BOOKING = "dibs.dev/replaces-booking"
 
+# On the set of a Booking that starts a workload, and on that workload.
+WORKLOAD = "dibs.dev/workload"
+STARTED = "dibs.dev/started"
+
 # On holds and bridges: labels, then annotations.
 ROLE = "dibs.dev/role"
 HOLDER = "dibs.dev/holder-uid"

@@ -20,6 +20,7 @@ from dibs.control.preflight import Checks
 from dibs.control.settings import Settings
 from dibs.control.webhook.router import Router
 from dibs.control.webhook.server import Webhook
+from dibs.control.webhook.suspender import Suspender
 from dibs.model import Cache
 
 log = logging.getLogger(__name__)
@@ -48,7 +49,10 @@ class Operator:
         self._checks = Checks(self.client, cache, settings)
         self._monitor = Monitor(self._checks, self._metrics, self.leader.reservations)
         self.router = Router(self.client, cache, settings, self._out_of_step, self._metrics)
-        self.webhook = Webhook(self.client, settings, self.router) if settings.webhook_enabled else None
+        suspender = Suspender(cache, self._out_of_step)
+        self.webhook = (
+            Webhook(self.client, settings, self.router, suspender) if settings.webhook_enabled else None
+        )
         if self.webhook:
             cache.pods.listeners.append(self.webhook.follow)
         self._tasks: list[asyncio.Task[None]] = []

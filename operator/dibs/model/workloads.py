@@ -39,6 +39,7 @@ class Workload(NamedTuple):
     finished: bool
     spare_evictions: int | None = None  # how many evictions a Job survives, if fewer than it runs pods
     deadline: float = 0  # when a Job's activeDeadlineSeconds are over
+    finished_at: float = 0
 
     @classmethod
     def parse(cls, raw: Json) -> "Workload":
@@ -54,6 +55,7 @@ class Workload(NamedTuple):
             has_finished(raw),
             _spare_evictions(spec, status),
             started + seconds if started and (seconds := spec.get("activeDeadlineSeconds")) else 0,
+            pods.timestamp(_ending(raw).get("lastTransitionTime")),
         )
 
 
@@ -74,4 +76,9 @@ def _spare_evictions(spec: Json, status: Json) -> int | None:
 
 
 def has_finished(job: Json) -> bool:
-    return any(pods.condition(job.get("status") or {}, kind, "True") for kind in ("Complete", "Failed"))
+    return bool(_ending(job))
+
+
+def _ending(job: Json) -> Json:
+    status = job.get("status") or {}
+    return pods.condition(status, "Complete", "True") or pods.condition(status, "Failed", "True")

@@ -14,6 +14,8 @@ WARNING = "Warning"
 CONFIRMED = "Confirmed"
 # The type of a condition that is there only while pods stand in a booking's way.
 BLOCKED = "Blocked"
+# The type of a condition that is there only if a booking names a workload.
+STARTED = "Started"
 
 
 class Reason(StrEnum):
@@ -81,6 +83,16 @@ class Reason(StrEnum):
     PODS_IN_THE_WAY = "PodsInTheWay"
     MAY_OVERSTAY = "MayOverstay"
     NOT_CONFIRMED = "NotConfirmed"
+    # Of the Started condition, which can also be Scheduled.
+    WAITING_FOR_ROOM = "WaitingForRoom"
+    RESUMED = "Resumed"
+    NOT_SUSPENDED = "NotSuspended"
+    SUSPENDED_AGAIN = "SuspendedAgain"
+    NO_WORKLOAD = "NoWorkload"
+    FINISHED_BEFORE = "FinishedBefore"
+    NOT_STARTABLE = "NotStartable"
+    START_REFUSED = "StartRefused"
+    NEVER_STARTED = "NeverStarted"
     # Of maintenance windows.
     CLEAR = "Clear"
     MOVING = "Moving"

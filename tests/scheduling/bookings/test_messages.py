@@ -2,6 +2,7 @@
 
 import pytest
 
+from dibs.api import kueue
 from dibs.control.writers.events import Events
 from dibs.scheduling.protection import denials
 from tests.builders import booking, pod, task
@@ -60,7 +61,7 @@ def test_a_member_is_called_too_small_only_if_the_pod_alone_is_larger(used, want
         ({GPU: 4, "cpu": "2100m"}, {}, "it requests cpu 2100m, and the reservation has 2"),
         (
             {GPU: 4},
-            {denials.KUEUE_QUEUE: "q"},
+            {kueue.QUEUE: "q"},
             f"Kueue would rank it by that class, as it lacks the label {denials.KUEUE_PRIORITY}",
         ),
         (

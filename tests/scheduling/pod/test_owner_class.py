@@ -10,7 +10,7 @@ from tests.builders import booking, pod, task
 from tests.fake.bookings import GPU, Teams, book, window
 
 WAITS = {names.AFFINITY: "{}"}
-QUEUE_NAME = {denials.KUEUE_QUEUE: "q"}
+QUEUE_NAME = {kueue.QUEUE: "q"}
 
 
 def gets_class(teams, requests, controller=None, ahead=(), **fields):

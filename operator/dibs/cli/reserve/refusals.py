@@ -2,13 +2,12 @@
 
 import re
 
-from dibs.api import Json, names
+from dibs.api import Json, names, suspension
 from dibs.api.reservation_set import MAX_REPLICAS, MAX_TASKS
 from dibs.cli.templates.template import OtherScheduler, Template, Unknown
 from dibs.model import Config, pod_groups
 
 MULTI_KUEUE = "kueue.x-k8s.io/multikueue"
-KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 KUEUE_TOPOLOGY = re.compile(r"kueue\.x-k8s\.io/podset-[a-z-]+-topology(-constraints)?")
 
 
@@ -17,7 +16,7 @@ def check(workload: Json, found: list[Template], config: Config | None) -> None:
     spec = workload["spec"]
     if MULTI_KUEUE in (spec.get("managedBy"), (spec.get("runPolicy") or {}).get("managedBy")):
         raise Unknown("MultiKueue runs its pods in another cluster", found, "Book it in that cluster")
-    if KUEUE_QUEUE in (workload["metadata"].get("labels") or ()):
+    if suspension.managed_by_kueue(workload):
         _check_topology(found)
     for field in filter((spec.get("scheduling") or {}).get, pod_groups.UNSUPPORTED):
         cause = f"its pod group has {field}, which only kube-scheduler can honour, so its pods would not join"

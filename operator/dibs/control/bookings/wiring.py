@@ -11,6 +11,7 @@ from dibs.control.bookings.ending import EndingController
 from dibs.control.bookings.notice_triggers import NoticeTriggers
 from dibs.control.bookings.notices import NoticeController
 from dibs.control.bookings.places import PlaceController
+from dibs.control.bookings.starting import StartController
 from dibs.control.bookings.triggers import Triggers
 from dibs.control.bookings.withdrawals import Withdrawals
 from dibs.control.controllers.reservation_set import SetController
@@ -62,6 +63,9 @@ class Bookings:
         places = work_queue("places", 4)
         places.group_of = bookings.group_of
         self.places = PlaceController(client, cache, sets.statuses, events, synced, places, clock)
+        starts = work_queue("starts", 4)
+        starts.group_of = bookings.group_of
+        self.starts = StartController(client, cache, sets.statuses, events, synced, starts, clock)
         Triggers(cache, self.calendar, sets.queues, self.bookings, endings, sets.queue, holders).listen()
         NoticeTriggers(cache, self.calendar, notices, sets.queue, holders).listen()
 
@@ -72,5 +76,6 @@ class Bookings:
             group.create_task(self.endings.run())
             group.create_task(self.notices.run())
             group.create_task(self.places.run(backlog))
+            group.create_task(self.starts.run())
             # Last, as a queue drops keys until it runs.
             group.create_task(backlog.feed(self._sets, (self.bookings.queue, self.places.queue)))

@@ -19,6 +19,7 @@ from dibs.cluster.client import ApiError, Client
 from dibs.control.settings import Settings, split_address
 from dibs.control.webhook.certificates import Certificates
 from dibs.control.webhook.router import Router
+from dibs.control.webhook.suspender import Suspender
 from dibs.model import Pod
 from dibs.model.store import latest
 
@@ -48,9 +49,9 @@ class Server(kopf.WebhookServer):
 
 
 class Webhook:
-    def __init__(self, client: Client, settings: Settings, router: Router) -> None:
+    def __init__(self, client: Client, settings: Settings, router: Router, suspender: Suspender) -> None:
         self.listening = False
-        self._router = router
+        self._router, self._suspender = router, suspender
         self._namespace = settings.namespace
         self._terminating: set[str] = set()
         self._folder = tempfile.TemporaryDirectory(prefix="dibs-webhook-")
@@ -86,8 +87,12 @@ class Webhook:
         kopf.on.mutate("v1", "pods", id="unprotect")(unprotect)
 
     async def _serve(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
+        async def answer(request: Any, *, webhook: str | None = None, **more: Any) -> Any:
+            handler = self._suspender.review if webhook == "suspend" else fn
+            return await handler(request, webhook=webhook, **more)
+
         async with self._server:
-            async for config in self._server(fn):
+            async for config in self._server(answer):
                 self.listening = True
                 yield config
 

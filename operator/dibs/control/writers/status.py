@@ -11,13 +11,14 @@ from dibs.control.writers import conflicts
 from dibs.control.writers.events import Events, log_about
 from dibs.model import Booking, Cache, CustomResource, Maintenance, Queue, Reservation, ReservationSet, Store
 from dibs.model.custom_resource import Status
-from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Reason
+from dibs.scheduling.conditions import BLOCKED, CONFIRMED, STARTED, WARNING, Reason
 
 # Any other reason is posted as a warning.
 ORDINARY = {Reason.AVAILABLE, Reason.PLACING, Reason.GATHERING, Reason.PREEMPTING, Reason.DELETING}
 ORDINARY |= {Reason.SUCCEEDED, Reason.EXPIRED, Reason.JOB_ENDED}
 ORDINARY |= {Reason.OPEN, Reason.SCHEDULED, Reason.ASSEMBLING, Reason.WINDOW_USED}
 ORDINARY |= {Reason.CONFIRMED, Reason.AUTOSCALED, Reason.CLEAR, Reason.MOVING}
+ORDINARY |= {Reason.WAITING_FOR_ROOM, Reason.RESUMED, Reason.NOT_SUSPENDED, Reason.SUSPENDED_AGAIN}
 
 
 class StatusWriter:
@@ -49,7 +50,7 @@ class StatusWriter:
         reason, warning = new.condition("Ready").reason or "", new.condition(WARNING)
         if warning.message and warning.message != old.condition(WARNING).message:
             self._events.record(old, warning.reason or "", warning.message, warning=True)
-        for kind in (CONFIRMED, BLOCKED):
+        for kind in (CONFIRMED, BLOCKED, STARTED):
             said = new.condition(kind)
             if said.reason and said.reason not in (old.condition(kind).reason, warning.reason, reason):
                 self._events.record(old, said.reason, said.message or "", said.reason not in ORDINARY)

@@ -42,6 +42,8 @@ def manifest(booking: Json, created: float) -> Json:
         where, _, job = job.rpartition("/")
         _own(f"annotation {names.UNTIL_JOB}", where, namespace)
         passed_on[names.UNTIL_JOB] = f"{namespace}/{job}"
+    if workload := spec.get("workload"):
+        passed_on[names.WORKLOAD] = f"{workload['kind']}/{workload['name']}"
     set_spec = {
         **_timed(spec, created),
         "owners": _owners(spec.get("owners") or [{}], namespace),
@@ -101,7 +103,9 @@ def _timed(spec: Json, created: float) -> Json:
     """The spec with a schedule, and with no time that would count from the set's own creation."""
     limits = ReservationSetSpec.model_construct(tasks=[], ttl=spec.get("ttl"), expires=expiry(spec))
     end = deadline(limits, created, 0 if "schedule" in spec else DEFAULT_TTL)
-    rest = {key: value for key, value in spec.items() if key not in ("ttl", "expires", "replicas")}
+    rest = {
+        key: value for key, value in spec.items() if key not in ("ttl", "expires", "replicas", "workload")
+    }
     if "schedule" in spec:
         return {**rest, **({"expires": instant(end)} if end else {})}
     seconds = max(min(end - created, ENDLESS_SECONDS), 1) if end else ENDLESS_SECONDS

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import orjson
 
 from dibs.api import Json, limits, names
-from dibs.api.booking import BookingStatus
+from dibs.api.booking import BookingStatus, WorkloadReference
 from dibs.api.place_in_line import PlaceInLine
 from dibs.model import bounds, owner_matcher, reservations, schedules, sets
 from dibs.model.bookings import as_set, places
@@ -35,6 +35,7 @@ class Booking(CustomResource):
     times: Times | None = None
     replicas: int = 0
     rules: tuple[Rule, ...] = ()
+    workload: WorkloadReference | None = None  # which dibs starts
     spec_error: str = ""
     internal_error: str = ""  # what dibs has raised on it, through no fault of the spec
 
@@ -43,6 +44,10 @@ class Booking(CustomResource):
         """Whether it has had a no, and waits for room without a set."""
         never = self.status.confirmed_generation is None
         return self.live and never and self.condition("Confirmed").status == "False"
+
+    @property
+    def workload_title(self) -> str:
+        return f"{self.workload.kind} {self.workload.name}" if self.workload else ""
 
     @property
     def set_name(self) -> str:
@@ -101,6 +106,8 @@ def _times(spec: Json) -> Times:
 
 def _read(booking: Booking, raw: Json) -> None:
     booking.replicas = sum(sets.replicas_of(raw["spec"], task) for task in raw["spec"]["tasks"])
+    if workload := raw["spec"].get("workload"):
+        booking.workload = WorkloadReference.model_validate(workload)
     manifest = as_set.manifest(raw, booking.created)
     spec, annotations = manifest["spec"], manifest["metadata"]["annotations"]
     booking.revision, booking.digest = reservations.digest_of(manifest), reservations.digest_of(spec)

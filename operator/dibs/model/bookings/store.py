@@ -15,6 +15,7 @@ class BookingStore(Store[Booking]):
         super().__init__(records.parse, by_uid)
         self.refused = Matcher()  # from pods to the bookings that have no set for them to find
         self.in_namespace: Index[str, Booking] = Index()
+        self.by_workload: Index[tuple[str, str, str, str], Booking] = Index()  # group, kind, namespace, name
         # Whether to drop the manifests of Bookings that have no queue or are beyond the limits.
         self.frugal = False
         self._kept_bytes = Counter[str]()  # by namespace
@@ -38,6 +39,9 @@ class BookingStore(Store[Booking]):
         for booking, present in changes(old, new):
             namespace = booking.namespace
             self.in_namespace.put(namespace, booking.uid, booking, present)
+            if named := booking.workload:
+                key = named.api_version.partition("/")[0], named.kind, namespace, named.name
+                self.by_workload.put(key, booking.uid, booking, present)
             self._kept_bytes[namespace] += len(booking.source) if present else -len(booking.source)
             if not self._kept_bytes[namespace]:
                 del self._kept_bytes[namespace]

@@ -13,7 +13,7 @@ from dibs.scheduling import conditions
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.bookings import blocked
 from dibs.scheduling.calendar import answers, limits
-from dibs.scheduling.conditions import BLOCKED, CONFIRMED, WARNING, Answer, Reason
+from dibs.scheduling.conditions import BLOCKED, CONFIRMED, STARTED, WARNING, Answer, Reason
 from dibs.scheduling.sets import member_summary
 from dibs.scheduling.sets import status as set_status
 
@@ -107,6 +107,8 @@ def render(cache: Cache, booking: Booking, answer: Answer, now: float) -> Bookin
         said += conditions.warning(booking, {Reason.EDIT_REFUSED: answer.message}, now)
     if rsvset and (why := blocked.warning(cache, rsvset, now)):
         said.append(conditions.condition(booking, BLOCKED, why[0] is Reason.PODS_IN_THE_WAY, *why, now))
+    if booking.workload and answer.reason != Reason.UNINSTALLED and not booking.unanswered:
+        said += [each for each in booking.status.conditions or () if each.type == STARTED]  # See starting.py.
     queue = rsvset.queue if rsvset else limits.queue_of(cache, booking.namespace)
     generation = stored and (booking.generation if stored.revision == booking.revision else stored.generation)
     last = window or (times and not times.recurs and times.window(times.schedule.starts_at))

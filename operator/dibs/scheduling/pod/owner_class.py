@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dibs.api import names
 from dibs.model import Cache, Pod, Reservation, ReservationInfo, reservation_info
 from dibs.scheduling.fit import resources
-from dibs.scheduling.pod import eligibility, routing, schedule
+from dibs.scheduling.pod import eligibility, routing, schedule, successors
 from dibs.scheduling.pod.schedule import Others
 from dibs.scheduling.protection import denials
 
@@ -24,6 +24,8 @@ def granted_by(
             cache.amount(info.reservation), [pod, *filter(_takes_protected_room, earlier)]
         ):
             return info.reservation
+    if member := successors.awaited(cache, pod, protecting, others):
+        return member
     for info in _awaited(cache, pod) if pod.requires_reservation else ():
         suits = resources.covers(cache.amount(info.reservation), [pod]) and not eligibility.refusal(
             cache, info, pod, None

@@ -12,7 +12,7 @@ from dibs.model.routed_pods import gated
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import filters, pod_groups
 from dibs.scheduling.fit.devices import filter as device_filter
-from dibs.scheduling.pod import avoiding, schedule
+from dibs.scheduling.pod import avoiding, schedule, successors
 from dibs.scheduling.pod.schedule import Candidate, Classes, Others
 
 # Any reservation with room settles the route, so only this many classes are ranked at a time.
@@ -81,6 +81,8 @@ def _by_itself(cache: Cache, pod: Pod, others: Others, now: float) -> Route:
     for info, unfit_reason, _ in candidates(cache, pod, classes, others, now):
         if unfit_reason is None or (unfit_reason.transient and _listed(cache, pod)):
             return Route(True, info.reservation.uid)
+    if member := successors.awaited(cache, pod, classes, others):
+        return Route(True, member.uid)
     # Left to kube-scheduler, it would preempt owners as a stranger does, and run outside on their room.
     if inside := schedule.preemptible(cache, pod, classes, now, others=others):
         return Route(True, inside.reservation.uid)

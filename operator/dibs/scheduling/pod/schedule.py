@@ -12,7 +12,7 @@ from dibs.scheduling import membership
 from dibs.scheduling.fit import booked_devices, filters, pod_groups, reasons, resources, volumes
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
-from dibs.scheduling.pod import among_owners, eligibility
+from dibs.scheduling.pod import among_owners, eligibility, successors
 
 INVALID = UnfitReason("with an invalid spec")
 NONE_FITS = "no reservation fits, and `dibs why` gives the causes"
@@ -111,6 +111,11 @@ def candidates(
         if typical and unfit_reason and eligibility.on_any_node(cache, info, pod, coming, unfit_reason, now):
             yield Candidate(info, unfit_reason, 1 + rest)
             continue
+        if rest and not (typical or unfit_reason):
+            # The pods on their way in set it apart from its class, so the next one may rank better.
+            heapq.heappush(heap, entry([members[place]], 0))
+            heapq.heappush(heap, entry(members, place + 1))
+            continue
         yield Candidate(info, unfit_reason or (failed or {}).get(info.reservation.uid), 1)
         if rest:
             heapq.heappush(heap, entry(members, place + 1))
@@ -181,7 +186,10 @@ def _held_back(cache: Cache, pod: Pod) -> ScheduleResult | None:
 
 
 def _insists(cache: Cache, pod: Pod, now: float) -> bool:
-    return pod.requires_reservation and not (pod.ignored or booked_devices.runs_beside(cache, pod, now))
+    if pod.requires_reservation:
+        return not (pod.ignored or booked_devices.runs_beside(cache, pod, now))
+    assumed = cache.assumed.by_holder
+    return bool(successors.awaited(cache, pod, classes_of(cache, pod), lambda uid: assumed[uid].values()))
 
 
 def _with_its_gang(

@@ -4,7 +4,6 @@ from dibs.api import kueue, quantities
 from dibs.model import Cache, Pod, Reservation, amounts
 from dibs.scheduling.fit import resources
 
-KUEUE_QUEUE = "kueue.x-k8s.io/queue-name"
 KUEUE_PRIORITY = "kueue.x-k8s.io/priority-class"
 # Kueue's webhook marks the pods of these controllers, and bare ones, and reads their priority from each pod.
 RANKED_BY_POD = ("ReplicaSet", "Deployment")
@@ -32,4 +31,4 @@ def ranked_by_kueue(pod: Pod) -> bool:
     """
     gated = any(gate["name"] == kueue.GATE for gate in pod.spec.get("schedulingGates") or ())
     plain = all(controller.kind in RANKED_BY_POD for controller in pod.controllers)
-    return (gated or (plain and KUEUE_QUEUE in pod.labels)) and not pod.labels.get(KUEUE_PRIORITY)
+    return (gated or (plain and kueue.QUEUE in pod.labels)) and not pod.labels.get(KUEUE_PRIORITY)
