@@ -118,6 +118,15 @@ def test_the_booking_of_a_job_ends_with_it_and_adopts_nothing():
     assert made["spec"].keys() == {"schedule", "allocateOnce", "owners", "tasks"}
 
 
+def test_a_label_on_the_pods_gives_the_booking_its_name():
+    job = workload("Job", "train", pod("p", labels={names.BOOKING: "tue"}))
+    made = drafting.from_reservation(draft(job, ttl="0").manifest)
+    assert joining.name_in_label(made, None) == joining.name_in_label(made, "tue") == "tue"
+    assert joining.name_in_label(GPUS, "wed") == ""
+    with pytest.raises(Failure, match="leave out --name"):
+        joining.name_in_label(made, "wed")
+
+
 class Tentative(int):
     """A tentative answer, with its first firm start."""
 

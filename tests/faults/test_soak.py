@@ -47,6 +47,7 @@ SLOW = [
     lifetimes.protection_lapses,
     bookings.one_after_another,
     bookings.moved_about,
+    bookings.job_started,
     *([lifetimes.resize] if KUBERNETES >= "1.33" else []),
 ]
 QUICK = {

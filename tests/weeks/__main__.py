@@ -15,7 +15,7 @@ def describe(finding):
 
 
 def _kind(options):
-    return options.plant, options.evict, options.hour
+    return options.plant, options.evict, "jobs" if options.booked_jobs else options.hour
 
 
 def tell(options):
@@ -53,6 +53,7 @@ def main():
     parser.add_argument("--jobs", type=int, default=1, help="how many processes")
     parser.add_argument("--reduce", action="store_true", help="leave out what the fault does not need")
     parser.add_argument("--hour", action="store_true", help="play the short stories of hour.py")
+    parser.add_argument("--booked-jobs", action="store_true", help="play those of job_hour.py")
     parser.add_argument("--evict", choices=["Never", "Later", "Any"], help="by default, the seed picks it")
     parser.add_argument("--plant", help="a fault from planted.py")
     parser.add_argument(

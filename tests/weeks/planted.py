@@ -6,7 +6,7 @@ from dibs.control.bookings import dry_run, places, triggers
 from dibs.model.chains import links
 from dibs.model.devices import cel, taints
 from dibs.model.schedules import DAY
-from dibs.scheduling.bookings import clearing
+from dibs.scheduling.bookings import clearing, starting
 from dibs.scheduling.calendar import back_to_back, firmness, holdable, limits, replan
 from dibs.scheduling.capacity import outages
 from dibs.scheduling.drain import blockers, eviction
@@ -30,6 +30,15 @@ def _victims_without_notice(cache, rsvset, node, ctx, going=()):
     return [pod for pod in cache.pods.on_node[node.name].values() if rule.allows(pod) and not pod.deleting]
 
 
+def _any_begun_window(cache, booking, now):
+    window = starting.next_window(cache, booking, now)
+    return window if window and window.start <= now else None
+
+
+def _mark_only_while_it_runs(workload, on=starting.Mark.on):
+    return starting.Mark(0, "") if workload["spec"]["suspend"] else on(workload)
+
+
 FAULTS = {
     "spread-ignored": mock.patch.object(spread.Spread, "unfit_reason", _nothing),
     "no-dry-run": mock.patch.object(dry_run.DryRuns, "vet", _unvetted),
@@ -49,5 +58,8 @@ FAULTS = {
     "too-many-victims": mock.patch.object(eviction, "choose", _all_victims),
     "evicted-early": mock.patch.object(blockers, "MARGIN_SECONDS", 20),
     "chains-cut-short": mock.patch.object(links, "LONGEST", 1),
+    "started-without-room": mock.patch.object(starting, "open_window", _any_begun_window),
+    "started-again-and-again": mock.patch.object(starting.Mark, "on", _mark_only_while_it_runs),
+    "new-jobs-run-at-once": mock.patch.object(starting, "awaited_by", _nothing),
     "never-tentative": mock.patch.object(firmness._Search, "waiting", _nothing),
 }

@@ -10,8 +10,12 @@ from typing import NamedTuple
 from unittest import mock
 
 from tests.weeks.hour import Hour
+from tests.weeks.job_hour import JobHour
 from tests.weeks.oracle import Fault
 from tests.weeks.week import Week
+
+# By the argument `short`.
+STORIES = {False: Week, True: Hour, "jobs": JobHour}
 
 
 class Outcome(NamedTuple):
@@ -36,7 +40,7 @@ def play(seed, without=(), plant=None, evict=None, short=False):
             from tests.weeks import planted  # Without it, the weeks also run on earlier versions of dibs.
 
             patches.enter_context(planted.FAULTS[plant])
-        week = (Hour if short else Week)(seed, without, evict).play()
+        week = STORIES[short](seed, without, evict).play()
     return Outcome(week.oracle.faults, week.oracle.missed, week.oracle.counts, week.story)
 
 
@@ -48,7 +52,7 @@ def needless_parts(seed, without, plant, evict, short):
         return [finding.kind for finding in (outcome.faults or outcome.missed)[:1]]
 
     if kind := first_kind(without):
-        for part in ["owners", *map(str, reversed(range((Hour if short else Week).STEPS)))] * 2:
+        for part in ["owners", *map(str, reversed(range(STORIES[short].STEPS)))] * 2:
             if part not in without and first_kind([*without, part]) == kind:
                 without = [*without, part]
     return without

@@ -1,11 +1,14 @@
 """One process of dibs: the real leader and webhook, on the API server in memory and the loop's clock."""
 
 import asyncio
+import base64
 import collections
 import contextlib
 import math
 import time
 from unittest import mock
+
+import jsonpatch
 
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.informers import Informers
@@ -13,6 +16,7 @@ from dibs.control import leader, workqueue
 from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
 from dibs.control.webhook.router import Router
+from dibs.control.webhook.suspender import Suspender
 from dibs.model import Cache
 from dibs.scheduling.bookings import blocked
 from tests.fake.api_server import Refusal, copied, merged
@@ -119,12 +123,19 @@ class Replica:
         metrics, watches = Metrics(cache, lambda: True), Watches(self.client, cache, server, lag)
         leading = leader.Leader(self.client, Idle(), watches, settings, metrics)
         self._router = Router(self.client, cache, settings, lambda: "", metrics)
+        self._suspender = Suspender(cache, lambda: "")
         _replace_clocks(leading, set())
         self._tasks = [asyncio.create_task(watches.run()), asyncio.create_task(leading.run())]
 
     async def admit(self, pod):
         """The pod as the webhook leaves it."""
         return merged(pod, await self._router.admit(copied(pod), False, []))
+
+    async def admit_workload(self, workload):
+        """The workload as the webhook leaves it."""
+        review = {"apiVersion": "v1", "kind": "AdmissionReview", "request": {"uid": "u", "object": workload}}
+        patch = (await self._suspender.review(review))["response"].get("patch")
+        return jsonpatch.apply_patch(workload, base64.b64decode(patch).decode()) if patch else workload
 
     async def kill(self):
         """Raises what has ended the process, if it has ended by itself."""

@@ -40,7 +40,9 @@ class Teams:
             self._week.plan(self._week.now + overstay, workload.stop)
 
     def _bookings(self):
-        return filter(has_place, self._week.server.all("bookings") if self._week.has("owners") else ())
+        """Those that start a Job are left to jobs.py."""
+        bookings = self._week.server.all("bookings") if self._week.has("owners") else ()
+        return [raw for raw in bookings if has_place(raw) and "workload" not in raw["spec"]]
 
     def _task(self, booking):
         return self._week.oracle.promised(booking)["spec"]["tasks"][0]

@@ -8,16 +8,18 @@ from tests.harness.booking_teams import soon
 from tests.harness.expect import condition
 
 
-def _book(team, name, members, start, lead, where=None):
+def _book(team, name, members, start, lead, where=None, **spec):
     schedule = {"startsAt": instant(start), "duration": "600s", "leadTime": f"{lead}s", "atEnd": "Evict"}
     owners = [{"labelSelector": {"matchLabels": {"app": name}}}]
     work = task("work", members, {"cpu": 4}, template=where or team.at_home)
-    return team.create(booking(name, work, schedule=schedule, owners=owners, allocateOnce=members == 1))
+    return team.create(
+        booking(name, work, schedule=schedule, owners=owners, allocateOnce=members == 1, **spec)
+    )
 
 
-def _answered(team, name, reason):
+def _answered(team, name, reason, kind="Confirmed"):
     def said():
-        return condition(team.kube.get("Booking", name), "Confirmed").get("reason") == reason
+        return condition(team.kube.get("Booking", name), kind).get("reason") == reason
 
     team.wait(said, f"{name} has the answer {reason}")
 
@@ -55,6 +57,21 @@ def one_after_another(team, name):
     _answered(team, second, "Confirmed")
     for _ in range(2):
         team.arrive(second, 4)
+
+
+def job_started(team, name):
+    """A Job starts in its window and no earlier, and stays suspended when its user says so."""
+    team.vacate()
+    job = workload("Job", name, pod(name, {"cpu": 4}, labels={"app": name}, **team.at_home), 2)
+    team.create(job | {"spec": job["spec"] | {"suspend": True}})
+    start, named = soon(4), {"apiVersion": "batch/v1", "kind": "Job", "name": name}
+    _answered(team, _book(team, name, 2, start, lead=2, workload=named), "Resumed", "Started")
+    assert time.time() >= start, team.report(f"{name} waits until {start}")
+    team.wait(lambda: len(_running(team, name)) == 2, f"both pods of {name} run")
+    team.kube.patch("Job", name, {"spec": {"suspend": True}})
+    _answered(team, name, "SuspendedAgain", "Started")
+    team.wait(lambda: not _running(team, name), f"the pods of {name} have gone")
+    assert team.kube.get("Job", name)["spec"]["suspend"], team.report(f"{name} stays suspended")
 
 
 def _maintain(team, node):

@@ -38,9 +38,13 @@ class Answer(NamedTuple):
         return seconds(self.booking.status.first_free_at)
 
 
+def take_sigterm_for_ctrl_c() -> None:
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+
+
 async def ask(cluster: Connection, manifest: Json, deadline: float, only_firm: bool = False) -> Answer:
     """`deadline` is by `time.monotonic`."""
-    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
+    take_sigterm_for_ctrl_c()
     creating, answer = asyncio.create_task(cluster.create(manifest)), None
     try:
         # Shielded, as only the reply tells whether there is something to delete.

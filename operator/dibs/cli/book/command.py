@@ -81,11 +81,14 @@ def book(
 ) -> None:
     """Book GPUs or other room. On a no, it names the first free slot and leaves nothing behind.
 
+    A Job, or another workload that can be suspended, waits for the window and starts in it.
+
     A tentative booking keeps its place and waits for pods to leave. The exit status is then 3.
     """
     with errors.reported():
         from dibs.cli import connection
         from dibs.cli.book import asking, drafting, joining, replacing, view
+        from dibs.cli.book.starting import Starter
         from dibs.cli.output import dump
         from dibs.cli.reserve import for_workload
 
@@ -115,30 +118,36 @@ def book(
         body = drafting.for_amount(drafting.total(gpus, resource or ()), nodes or 1, selector)
 
         async def act(cluster: connection.Connection) -> None:
-            shape = body
+            shape, called, starter = body, chosen, None
             if workload:
                 drafted = await for_workload.draft(cluster, *workload, ttl="0", replicas=replicas, every=True)
                 shape = drafting.from_reservation(drafted)
+                labelled = joining.name_in_label(shape, title)
+                called = targets.checked(labelled or chosen)
+                starter = await Starter.of(cluster, await cluster.get(*workload), private and not labelled)
+                shape = starter.named_in(shape)
             if private:
-                shape = joining.private(shape, chosen)
+                shape = joining.private(shape, called)
             if replaced:
                 shape = replacing.marked(shape, replaced)
             if replaced and not dry_run:
                 await replacing.check(cluster, replaced)
 
             def starting(moment: float) -> Json:
-                return drafting.scheduled(drafting.named(shape, cluster.namespace, chosen), moment, terms)
+                return drafting.scheduled(drafting.named(shape, cluster.namespace, called), moment, terms)
 
-            deadline = time.monotonic() + patience
+            async def ask() -> asking.Answer:
+                if earliest:
+                    return await asking.earliest(cluster, starting, start, deadline, firm)
+                return await asking.ask(cluster, starting(start), deadline, firm)
+
             if dry_run:
                 dump(starting(start), output or Format.YAML)
-            elif earliest:
-                view.tell(await asking.earliest(cluster, starting, start, deadline, firm), zone, output)
-            elif replaced:
-                answer = await asking.ask(cluster, starting(start), deadline, firm)
+                return
+            deadline, at_once = time.monotonic() + patience, terms.opens_at(start) < time.time() + patience
+            answer = await (starter.around(ask, at_once, deadline) if starter else ask())
+            if replaced:
                 replacing.tell_outcome(answer, replaced)
-                view.tell(answer, zone, output)
-            else:
-                view.tell(await asking.ask(cluster, starting(start), deadline, firm), zone, output)
+            view.tell(answer, zone, output, starter.lines if starter else ())
 
         connection.run(act, context, kubeconfig, namespace)

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from dibs.api import Json, names, quantities
+from dibs.api import Json, durations, names, quantities
+from dibs.api.reservation_set import Schedule
 from dibs.cli import times
 from dibs.cli.errors import Failure
 from dibs.cli.templates import exclusive
@@ -20,6 +21,11 @@ class Terms(NamedTuple):
     lead: int | None = None
     at_end: str = ""
     idle: int | None = None
+
+    def opens_at(self, start: float) -> float:
+        """When the lead time begins."""
+        usual = durations.parse(Schedule.model_fields["lead_time"].default)
+        return start - (usual if self.lead is None else self.lead)
 
 
 def pairs(flag: str, given: Sequence[str], example: str) -> dict[str, str]:

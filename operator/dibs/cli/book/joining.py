@@ -2,6 +2,7 @@
 
 from dibs.api import Json, names
 from dibs.cli import bookings
+from dibs.cli.errors import Failure
 from dibs.cli.why import owner_rules
 from dibs.model import Booking, amounts
 
@@ -19,6 +20,18 @@ def private(booking: Json, name: str) -> Json:
 
     tasks = [with_owners(task) if "owners" in task else task for task in booking["spec"]["tasks"]]
     return {**booking, "spec": {**with_owners(booking["spec"]), "tasks": tasks}}
+
+
+def name_in_label(booking: Json, given: str | None) -> str:
+    """The only name under which a workload's pods could join the Booking, if their label says one."""
+    labels = (task["template"].get("metadata", {}).get("labels", {}) for task in booking["spec"]["tasks"])
+    wanted = {each[names.BOOKING] for each in labels if each.get(names.BOOKING)}
+    if len(wanted) > 1:
+        raise Failure(f"its pods name several bookings in the label {names.BOOKING}: book each by amount")
+    name: str = min(wanted, default="")
+    if name and given not in (None, name):
+        raise Failure(f"its pods have the label {names.BOOKING}={name}, and join no other: leave out --name")
+    return name
 
 
 def describe(booking: Booking) -> list[str]:

@@ -1,6 +1,7 @@
 """The answer to a booking, for people."""
 
 import sys
+from collections.abc import Sequence
 from datetime import tzinfo
 
 import typer
@@ -18,13 +19,14 @@ from dibs.scheduling.conditions import Reason
 TENTATIVE_STATUS = 3
 
 
-def tell(answer: Answer, zone: tzinfo | None, form: Format | None) -> None:
+def tell(answer: Answer, zone: tzinfo | None, form: Format | None, more: Sequence[str] = ()) -> None:
+    """`more` has lines to follow a yes."""
     if form:
         output.dump(answer.raw, form)
     elif answer.kept:
         word = "tentative" if answer.tentative else "confirmed"
         print(errors.printable(f"booking/{answer.booking.name} {word}: {_describe(answer.booking, zone)}"))
-    for line in joining.describe(answer.booking) if answer.kept else ():
+    for line in [*joining.describe(answer.booking), *more] if answer.kept else ():
         print(errors.printable(line), file=sys.stderr if form else sys.stdout)
     warn_or_fail(answer, zone)
     if answer.tentative:

@@ -58,6 +58,7 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
         ),
         **pods,
         "risk": (blocked.status == "False" and blocked.message) or "",
+        "start": booking.condition(conditions.STARTED).message or "",
         **{key: status.get(key) for key in ("queue", "share", "window", "firstFreeAt")},
         "tasks": [_task(cache, task, counts.get(task.name, {})) for task in tasks],
         "owners": [

@@ -220,6 +220,7 @@ def of_booking(report: Json) -> Text:
             *_confirmed(report),
             ("Window", _span(report["window"])),
             *_readiness(report),
+            ("Start", report["start"]),
             ("Blocked", report["blocked"]),
             ("Risk", report["risk"]),
             (
