@@ -275,6 +275,13 @@ def test_what_ran_before_the_check_was_added_goes_on(world):
     assert (world.state("train"), world.own_sets()) == ("Admitted", [])
 
 
+def test_a_pod_group_that_is_yet_to_be_made_is_no_ground_for_a_rejection(world):
+    world.submit("train", pod_set(schedulingGroup={"podGroupName": "late"}))
+    world.wait(9)
+    assert world.state("train") == "Away"
+    assert "pod group late does not exist" in world.why("train")
+
+
 FOREIGN = {"labelSelector": {}, "topologyKey": names.HOSTNAME, "namespaces": ["b"]}
 
 

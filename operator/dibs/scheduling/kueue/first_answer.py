@@ -8,7 +8,7 @@ from dibs.scheduling import membership
 from dibs.scheduling.actions import RequeueAt
 from dibs.scheduling.calendar import limits
 from dibs.scheduling.conditions import Reason
-from dibs.scheduling.fit import filters
+from dibs.scheduling.fit import filters, pod_groups
 from dibs.scheduling.kueue import booked, expected, own_set, retries, seating
 from dibs.scheduling.kueue.actions import CreateSet, Tell, WorkloadAction
 from dibs.scheduling.kueue.expected import Expected
@@ -29,6 +29,8 @@ def next_action(cache: Cache, workload: Workload, now: float) -> WorkloadAction:
     if not expected.is_known(cache, workload):
         return _settle(cache, workload, "dibs has not seen its pods or its ResourceFlavors", now)
     pod_sets = expected.of(cache, workload)
+    if cause := next(filter(None, (pod_groups.declined(cache, each.pod) for each in pod_sets)), ""):
+        return _settle(cache, workload, f"dibs cannot hold room for it: {cause}", now)  # The group may come.
     if cause := _hopeless(cache, workload, pod_sets):
         return reject(workload, cause)
     if waits := for_window(cache, workload, pod_sets, now):
