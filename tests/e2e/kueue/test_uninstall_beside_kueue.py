@@ -17,7 +17,10 @@ pytestmark = pytest.mark.slow
 
 
 def test_an_uninstall_frees_a_workloads_room_and_says_that_the_check_is_not_served(no_cluster, tmp_path):
-    with Sandbox(tmp_path / "box", kubernetes=KUBERNETES) as sandbox, stand_in.installed(kube := Kube(sandbox)):
+    with (
+        Sandbox(tmp_path / "box", kubernetes=KUBERNETES) as sandbox,
+        stand_in.installed(kube := Kube(sandbox)),
+    ):
         kube.operator.kill()
         kube.operator.start()
         kube.add_node("n1", resources={"cpu": 8, GPU: 8})
@@ -31,5 +34,7 @@ def test_an_uninstall_frees_a_workloads_room_and_says_that_the_check_is_not_serv
         kube.operator.stop()
         assert "AdmissionCheck dibs is no longer active" in run_the_hook(kube, tmp_path)
         assert condition(kube.get("AdmissionCheck", "dibs"), "Active")["reason"] == "Uninstalled"
-        until(lambda: not kube.list("ReservationSet") + kube.list("Reservation"), "its set and members are gone")
+        until(
+            lambda: not kube.list("ReservationSet") + kube.list("Reservation"), "its set and members are gone"
+        )
         assert kueue.runs("default", "train", 2) == running

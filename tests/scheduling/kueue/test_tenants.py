@@ -42,7 +42,10 @@ def test_it_evicts_nobody_whatever_its_priority():
         world.apply(manifests.thing("PriorityClass", "urgent", value=1000))
         world.apply(builders.pod("other", {GPU: 8}, namespace="batch", nodeName="n1"))
         world.submit("train", pod_set(priorityClassName="urgent"))
-        world.wait(12)
+        world.wait(3)
+        assert not any(names.PREEMPTS in pod["metadata"]["annotations"] for pod in world.holds())
+        assert not world.own_sets()[0]["status"].get("mayPreempt")
+        world.wait(9)
         assert "deletionTimestamp" not in world.server.find("pods", "other", "batch")["metadata"]
         assert world.state("train") == "Away"
 
