@@ -1,5 +1,7 @@
 """`why` finds a workload's pods as the operator does, and `book` refuses what the operator cannot follow."""
 
+import asyncio
+
 import pytest
 
 from dibs.cli import chains, snapshot, targets
@@ -10,6 +12,7 @@ from dibs.cluster.kinds import Kind
 from tests import builders
 from tests.chains.lab import TEAM, play
 from tests.chains.test_operator import SHARD
+from tests.fake.api_server import merged
 from tests.fake.chains import CHAINS
 from tests.weeks.manifests import GPU
 
@@ -104,5 +107,41 @@ def test_the_commands_name_a_kind_that_only_the_user_can_follow_until_the_chart_
         assert "1 outside" in shown and "does not recognise the pods of a Model" in shown
         await lab.start(extra_controllers=[SHARD])
         assert (await draft(lab, "Model", "example.com/v1"))["spec"]["owners"]
+
+    play(script)
+
+
+@pytest.mark.parametrize(
+    ("labels", "saying"),
+    [
+        (
+            {},
+            "Booking b holds room for it now, but does not start it. To do that: kubectl patch job/fit",
+        ),
+        ({"kueue.x-k8s.io/queue-name": "q"}, "until it is resumed. Kueue does that when it admits it"),
+    ],
+)
+def test_why_says_who_resumes_a_suspended_job_whose_booking_is_open(labels, saying):
+    async def script(lab):
+        await lab.start()
+        await lab.book("Job")
+        job = builders.workload("Job", "fit", builders.pod("p", {GPU: 8}, namespace=TEAM))
+        job = lab.server.apply(merged(job, {"metadata": {"labels": labels}, "spec": {"suspend": True}}))
+        assert saying in (await why(lab, job))["pods"][0]["message"]
+
+    play(script)
+
+
+def test_why_names_the_booking_that_starts_a_suspended_job():
+    async def script(lab):
+        await lab.start()
+        job = builders.workload("Job", "fit", builders.pod("p", {GPU: 8}, namespace=TEAM))
+        job = lab.server.apply(merged(job, {"spec": {"suspend": True}}))
+        schedule = {"startsAt": "2027-01-19T09:00:00Z", "duration": "1h"}
+        named = {"apiVersion": "batch/v1", "kind": "Job", "name": "fit"}
+        lab.server.apply(builders.booking("b", namespace=TEAM, schedule=schedule, workload=named))
+        await asyncio.sleep(5)
+        said = lab.said("Started")["message"]
+        assert (await why(lab, job))["pods"][0]["message"].endswith(f"Booking b names it: {said}")
 
     play(script)

@@ -1,15 +1,17 @@
 """The report of `dibs why` on a workload: where its pods are, and the case of one of them."""
 
+import json
 import time
 from functools import partial
 
-from dibs.api import Json
+from dibs.api import Json, suspension
 from dibs.cli import chains, dry_run, errors, targets, templates
 from dibs.cli.connection import Connection
 from dibs.cli.snapshot import Snapshot
 from dibs.cli.templates import Template
 from dibs.cli.why import bookings
 from dibs.model import Cache, Pod
+from dibs.scheduling.conditions import STARTED, Reason
 from dibs.scheduling.fit import filters
 
 
@@ -38,20 +40,45 @@ async def of_workload(cluster: Connection, seen: Snapshot, workload: Json) -> Js
         raw = _next_pod(cache, workload, await dry_run.admitted(cluster, workload, template))
         if gap:
             del raw["metadata"]["ownerReferences"]
-        imagined.append(bookings.of_pod(seen, raw, time.time(), exists=False) | {"message": message})
+        told = bookings.of_pod(seen, raw, time.time(), exists=False)
+        then = _resumed_by(cache, workload, told["bookings"]) if _is_held_back(workload) else ""
+        imagined.append(told | {"message": message + then})
     return report | {"pods": imagined}
 
 
 def why_no_pod(workload: Json) -> str:
     kind, spec = workload["kind"], workload.get("spec") or {}
-    said = (workload.get("status") or {}).get("conditions") or ()
-    if any(c.get("type") in ("Complete", "Completed", "Failed") and c.get("status") == "True" for c in said):
+    if suspension.has_finished(workload):
         return f"The {kind} has finished, so it makes no more pods"
-    if spec.get("suspend"):
+    if spec.get("suspend") or suspension.is_suspended(workload):
         return f"The {kind} is suspended, so it makes no pod until it is resumed"
     if 0 in (spec.get("replicas"), spec.get("parallelism")):
         return f"The {kind} is scaled to 0, so it makes no pod"
     return f"The {kind} has no pod now"
+
+
+def _is_held_back(workload: Json) -> bool:
+    return suspension.is_suspended(workload) and not suspension.has_finished(workload)
+
+
+def _resumed_by(cache: Cache, workload: Json, prospects: list[Json]) -> str:
+    """Who resumes a suspended workload, or that its booking waits for the user to."""
+    meta, title = workload["metadata"], f"{workload['kind']} {workload['metadata']['name']}"
+    if suspension.managed_by_kueue(workload):
+        return ". Kueue does that when it admits it"
+    for booking in cache.bookings.values():
+        names_it = (booking.namespace, booking.workload_title) == (meta["namespace"], title)
+        if names_it and booking.live and (said := booking.condition(STARTED)).reason != Reason.RESUMED:
+            return f". Booking {booking.name} names it: {said.message or 'dibs has not answered yet'}"
+    waiting = next((row["booking"] for row in prospects if row["owner"] and not row["objection"]), "")
+    if not waiting or suspension.obstacle(workload):
+        return ""
+    patch = json.dumps(suspension.patch(workload, False), separators=(",", ":"))
+    return (
+        f". Booking {waiting} holds room for it now, but does not start it. To do that: "
+        f"kubectl patch {workload['kind'].lower()}/{meta['name']} -n {meta['namespace']} "
+        f"--type merge -p '{patch}'"
+    )
 
 
 def _rank(cache: Cache, pod: Pod) -> tuple[bool, bool, bool, float, str]:
