@@ -19,6 +19,7 @@ from tests.kinds.test_joining import CASES
 pytestmark = pytest.mark.slow
 
 CRD = "CustomResourceDefinition"
+STAND_IN = {"api-approved.kubernetes.io": "unapproved, a stand-in"}  # A group in k8s.io needs this.
 
 
 class Real:
@@ -46,7 +47,7 @@ class Real:
         spec = {"group": group, "scope": "Namespaced", "names": {"kind": kind, "plural": plural}}
         spec["versions"] = [{"name": version, "served": True, "storage": True, "schema": schema}]
         until(lambda: not kube.get(CRD, f"{plural}.{group}"), "an earlier one has gone")
-        kube.create(w.custom("apiextensions.k8s.io/v1", CRD, spec, f"{plural}.{group}"))
+        kube.create(w.custom("apiextensions.k8s.io/v1", CRD, spec, f"{plural}.{group}", annotations=STAND_IN))
         self._closers.callback(until, lambda: not kube.get(CRD, f"{plural}.{group}"), f"{kind} has gone")
         self._closers.callback(kube.delete, CRD, f"{plural}.{group}")
         until(lambda: plural in str(kube.api.find(f"/apis/{api_version}")), f"{kind} is served")
