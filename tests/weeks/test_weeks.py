@@ -20,6 +20,7 @@ TELLING_HOURS = [
     (440, "Later"),  # a tentative window that closed a node ahead of a firm one
     (730, "Later"),  # a bridge that came and went without end on a dead node with DRA devices
     (1068, "Later"),  # a notice that led to nothing, beside pods that terminated for the whole window
+    (1273, "Later"),  # a tentative window whose members together took the room of a firm one
 ]
 QUICK_HOURS = [*product(range(3), ("Never", "Later", "Any")), *TELLING_HOURS]
 

@@ -41,7 +41,7 @@ def unfit_reason(
 def _clash_beside_pods(
     cache: Cache, reservation: Reservation, node: Node, span: Span, own: Container[str]
 ) -> tuple[float, str] | None:
-    """From when a firm window that holds nothing here yet needs the room that the node's pods leave."""
+    """From when a firm window needs more of the room that the node's pods leave than it holds yet."""
     key, rsvset = reservation.set or reservation.uid, cache.sets.get(reservation.set)
     waits_here = rsvset and rsvset.waiting and node.name in rsvset.waiting.nodes
     entries = cache.calendar.entries
@@ -49,11 +49,24 @@ def _clash_beside_pods(
     has_room = reservation.node == node.name and cache.info(reservation.uid).has_room
     if has_room or (is_planned and not waits_here):
         return None
-    held = [use for holder, use in room.kept(cache, node) if holder is None or holder.uid not in own]
-    view, holding = room.Room(cache, key, lambda e: not (e.lost or e.tentative)), {use.key for use in held}
+    kept = {holder.uid for holder, _ in room.kept(cache, node) if holder}
+
+    def counts(holder: Reservation) -> bool:
+        """Tentative members that wait under their bridges get room at one moment, so those ahead count too."""
+        is_tentative = holder.set in entries and entries[holder.set].tentative
+        is_ahead = is_tentative and came_first(cache, holder, reservation)
+        return holder.uid not in own and (holder.uid in kept or is_ahead)
+
+    held = [use for holder, use in room.held(cache, node) if holder is None or counts(holder)]
+    view = room.Room(cache, key, lambda e: not (e.lost or e.tentative))
+
+    def not_yet_held(booked: Use) -> Use:
+        own = amounts.total(use.amount for use in held if use.key == booked.key)
+        return booked._replace(amount=amounts.subtract(booked.amount, own))
+
     # Such a window can do without its room in its lead time.
-    booked = (use for use in view.booked(node.name, *span) if use.key not in holding)
-    windows = ((use, entries[use.key].times.window(use.start)) for use in booked)
+    lacking = (use for use in map(not_yet_held, view.booked(node.name, *span)) if use.amount)
+    windows = ((use, entries[use.key].times.window(use.start)) for use in lacking)
     firm = [
         use._replace(start=max(use.start, window.start))
         for use, window in windows
