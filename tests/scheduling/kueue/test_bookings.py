@@ -127,7 +127,7 @@ def test_two_workloads_are_not_told_ready_on_the_same_room(world, once):
     world.wait(2)
     world.kill()
     world.revive()
-    world.wait(8)
+    world.wait(4)
     assert (world.state("one"), world.state("two")) == ("Admitted", "Away")
 
 
@@ -145,7 +145,7 @@ def test_a_ready_whose_reply_is_lost_counts(world):
     client.call = lossy
     for name in ("one", "two"):
         world.submit(name, pod_set(labels=LABEL))
-    world.wait(10)
+    world.wait(6)
     assert (world.state("one"), world.state("two")) == ("Admitted", "Away")
 
 
@@ -160,10 +160,18 @@ def test_jobs_share_a_booking_and_the_next_starts_when_one_ends(world):
     assert world.joined("three") == ["train"]
 
 
+def test_a_job_whose_booking_is_full_gives_its_quota_back_at_once(world):
+    world.book("train", 0)
+    for name in ("one", "two"):
+        world.submit(name, pod_set(labels=LABEL))
+        world.wait(1)
+    assert status.checks(world.workload("two"))[0]["state"] == "Retry"
+
+
 def test_a_pod_that_needs_more_than_is_booked_is_not_ready_on_free_room(world):
     world.book("train", 0, gpus=4)
     world.submit("train", pod_set(labels=LABEL))
-    world.wait(10)
+    world.wait(6)
     assert (world.state("train"), world.pods("train")) == ("Away", [])
 
 
@@ -172,7 +180,7 @@ def test_pods_that_repel_each_other_are_not_ready_on_one_member(world):
     term = {"labelSelector": {"matchLabels": LABEL}, "topologyKey": names.HOSTNAME}
     apart = {"podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}}
     world.submit("train", pod_set(2, 4, labels=LABEL, affinity=apart))
-    world.wait(10)
+    world.wait(6)
     assert (world.state("train"), world.pods("train")) == ("Away", [])
 
 

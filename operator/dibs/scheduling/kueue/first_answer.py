@@ -87,8 +87,8 @@ def _without_its_booking(cache: Cache, workload: Workload, lacking: Unseated, no
         absent = membership.pending_set_message(cache, pod) or (
             pod.booking and membership.missed_booking(cache, pod)
         )
-        lacking = lacking._replace(why=absent or lacking.why)
-    return _settle(cache, workload, lacking.message, now)
+        lacking = lacking._replace(why=absent or lacking.why, transient=True)  # Its members may be coming.
+    return (_settle if lacking.transient else retries.later)(cache, workload, lacking.message, now)
 
 
 def _make_set(cache: Cache, workload: Workload, lacking: list[Unseated], now: float) -> WorkloadAction:
