@@ -116,6 +116,7 @@ def test_default_settings(defaults):
         "DIBS_WEBHOOK_ADDRESS": ":9443",
         "DIBS_SCHEDULER_NAMES": '["dibs","koord-scheduler"]',
         "DIBS_KUBE_SCHEDULER_NAMES": '["gke.io/optimize-utilization-scheduler"]',
+        "DIBS_EXTRA_CONTROLLERS": "[]",
         "DIBS_RETENTION": "24h",
         "DIBS_API_QPS": "1000",
         "DIBS_LOG_LEVEL": "info",
