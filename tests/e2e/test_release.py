@@ -93,7 +93,7 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
         gpus = Gpus(expect)
         kube.create(devices.resource_slice("n1", 2))
         gpus.reserve("gpus", "two", {}, app="gpu", allocateOnce=False)
-        gpus.join("gpu", "one", {}, app="gpu")
+        gpus.join("gpu", "tuned", {}, app="gpu")
     kube.delete("ConfigMap", "dibs-calendar", "kube-public")  # The uninstall removes one that dibs made too.
     until(lambda: kube.get("ConfigMap", "dibs-calendar", "kube-public"), "the calendar is back", 30)
     kube.operator.stop()

@@ -46,7 +46,7 @@ class Fleet:
             # Every other owner leaves a device held.
             fields = {
                 "annotations": {S + "reservation-affinity": "{}"},
-                **claiming(("one", "two")[(number + wave) % 2]),
+                **claiming(("tuned", "two")[(number + wave) % 2]),
             }
             return owner(f"{name}-owner", {}, app=name, **fields)
 

@@ -88,7 +88,7 @@ def _out_of_reach(claim: Claim, node: Node) -> str:
 
 def _held(holding: Holding, claim: Claim, ask: Placeholder, result: Json) -> HeldDevice:
     request = next(r for group in claim.spec.groups for r in group.requests if r.name == result["request"])
-    if tolerations := orjson.loads(request.tolerations):  # Kubernetes 1.34 leaves them out of a result.
+    if tolerations := orjson.loads(request.tolerations):  # Kubernetes 1.34.0 leaves them out of a result.
         result = {**result, "tolerations": tolerations}
     if claim.made_by_dibs:
         return HeldDevice(result, request.name.rpartition("-")[0], request.device_class + requests.OF_CLASS)
