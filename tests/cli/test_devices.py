@@ -1,8 +1,12 @@
 """What `dibs top` and `dibs why` show of devices that DRA serves."""
 
+import asyncio
+from unittest import mock
+
 import pytest
 
 from dibs.cli.calendar import agenda
+from dibs.cli.check import surroundings
 from dibs.cli.snapshot import Snapshot
 from dibs.cli.top import usage
 from dibs.cli.why import reports
@@ -84,3 +88,10 @@ def test_a_booking_is_shown_with_its_devices_whether_or_not_it_is_confirmed(clus
     assert [(row["confirmed"], row["resources"][GPUS]) for row in windows] == [(True, "4"), (False, "2")]
     rows = usage.with_bookings(Snapshot(lab.cache, [], []), None, START)["bookings"]
     assert [row["resources"][GPUS]["total"] for row in rows] == ["4", "2"]
+
+
+@pytest.mark.parametrize("groups", [["karpenter.sh"], ["karpenter.sh", "resource.k8s.io"]])
+def test_check_promises_no_node_from_karpenter_for_claims(groups):
+    client = mock.Mock(items=mock.AsyncMock(return_value=[]))
+    (found,) = asyncio.run(surroundings.autoscalers(client, mock.Mock(), dict.fromkeys(groups, "v1")))
+    assert ("only if its ignoreDRARequests is off" in found.message) == ("resource.k8s.io" in groups)

@@ -80,6 +80,7 @@ def test_an_hour_finds_a_planted_fault_and_none_without_it(pool, plant, seed, ev
         ("no-dry-run", 16, [1], "overbooked"),
         ("claims-unchecked", 2, [1], "overbooked"),
         ("every-device-counts", 5, [3], "overbooked"),
+        ("taint-rules-ignored", 5, [1, 2, 13, 16, 17], "late"),
         ("cordon-counts-for-ever", 26, [10, 14], "lost although all fit"),
         ("windows-never-move", 28, [14, 15], "could have been a yes"),
         ("places-forgotten", 127, [1, 2, 4, 13, 15], "lost in a restore"),
