@@ -52,7 +52,7 @@ def _clash_beside_pods(
     kept = {holder.uid for holder, _ in room.kept(cache, node) if holder}
 
     def counts(holder: Reservation) -> bool:
-        """Tentative members that wait under their bridges get room at one moment, so those ahead count too."""
+        """Tentative members that have closed the node get room at one moment, so those ahead count."""
         is_tentative = holder.set in entries and entries[holder.set].tentative
         is_ahead = is_tentative and came_first(cache, holder, reservation)
         return holder.uid not in own and (holder.uid in kept or is_ahead)
