@@ -46,6 +46,7 @@ SLOW = [
     lifetimes.protection,
     lifetimes.protection_lapses,
     bookings.one_after_another,
+    bookings.past_a_budget,
     bookings.moved_about,
     bookings.job_started,
     *([lifetimes.resize] if KUBERNETES >= "1.33" else []),

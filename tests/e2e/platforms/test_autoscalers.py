@@ -135,3 +135,17 @@ def test_a_hold_asks_the_descheduler_too_to_leave_it(kube, expect):
     expect.reserve("r")
     (hold,) = expect.own_pods("hold")
     assert "descheduler.alpha.kubernetes.io/prefer-no-eviction" in hold["metadata"]["annotations"]
+
+
+def test_a_movable_hold_runs_with_its_constraints_and_hands_over(kube, expect):
+    kube.add_node("n1", {"pool": "a100"})
+    term = {"matchExpressions": [{"key": "pool", "operator": "Exists"}]}
+    needed = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    rules = {"nodeSelector": {"pool": "a100"}, "affinity": {"nodeAffinity": needed}, **ONE_TO_A_NODE}
+    movable = {"dibs.dev/movable": "true"}
+    expect.reserve("r", {"cpu": 2}, template=rules, template_metadata=APP, annotations=movable)
+    (hold,) = until(lambda: expect.own_pods("hold"), "it has a hold")
+    expect.runs(hold["metadata"]["name"], HOLDS)
+    assert hold["spec"]["nodeSelector"] == {"pool": "a100"} and hold["spec"]["affinity"] == rules["affinity"]
+    assert hold["spec"]["topologySpreadConstraints"]
+    assert expect.join(owner("o")) == "r"

@@ -27,7 +27,8 @@ raise SystemExit(main())
 
 
 @pytest.fixture
-def pod_groups(kube):
+def pod_groups(kube, tmp_path):
+    (script := tmp_path / "with_pod_groups.py").write_text(OPERATOR)
     schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
     spec = {
         "group": GROUP,
@@ -43,12 +44,14 @@ def pod_groups(kube):
     try:
         kube.patch("ClusterRole", "dibs", {"rules": [*rules, granted | {"apiGroups": [GROUP]}]})
         until(lambda: kube.api.find(f"{SERVED}/podgroups"), "PodGroups are served")
-        kube.operator.start(argv=[sys.executable, "-P", "-c", OPERATOR])
+        kube.operator.kill()
+        kube.operator.start(argv=[sys.executable, "-P", str(script)])
         until(
             lambda: kube.operator.metrics().get('dibs_check_passed{check="webhook"}'), "pods are routed", 30
         )
         yield
     finally:
+        kube.operator.kill()
         kube.patch("ClusterRole", "dibs", {"rules": rules})
         kube.delete("CustomResourceDefinition", metadata["name"])
         until(lambda: not kube.api.find(SERVED), "PodGroups are gone", 30)

@@ -4,6 +4,7 @@ import time
 
 from dibs.model.custom_resource import instant
 from tests.builders import booking, pod, task, workload
+from tests.fake.budgets import UNREADY, budget_of
 from tests.harness.booking_teams import soon
 from tests.harness.expect import condition
 
@@ -24,9 +25,9 @@ def _answered(team, name, reason, kind="Confirmed"):
     team.wait(said, f"{name} has the answer {reason}")
 
 
-def _fill_later(team):
+def _fill_later(team, name):
     """A Deployment that wants all of the home node, and whose pods are bound in a later second than now."""
-    later, name = soon(1), team.name()
+    later = soon(1)
     team.wait(lambda: time.time() >= later, "a new second has begun")
     filler = pod(name, {"cpu": 2}, labels={"app": name}, terminationGracePeriodSeconds=1, **team.at_home)
     return team.create(workload("Deployment", name, filler, 4))
@@ -42,7 +43,7 @@ def one_after_another(team, name):
     team.vacate()
     start = soon(10)
     _answered(team, _book(team, name, 1, start, lead=3), "Confirmed")
-    fillers = _fill_later(team)
+    fillers = _fill_later(team, team.name())
     first = team.arrive(name, 4)
     left = team.wait(lambda: len(pods := _running(team, fillers)) == 2 and pods, f"two of {fillers} run")
 
@@ -72,6 +73,24 @@ def job_started(team, name):
     _answered(team, name, "SuspendedAgain", "Started")
     team.wait(lambda: not _running(team, name), f"the pods of {name} have gone")
     assert team.kube.get("Job", name)["spec"]["suspend"], team.report(f"{name} stays suspended")
+
+
+def past_a_budget(team, name):
+    """A budget spares no pod that came later, until two are unready. Those make way, and the others stay."""
+    team.vacate()
+    _answered(team, _book(team, name, 1, soon(8), lead=3), "Confirmed")
+    team.create(budget_of(team.name(), "default", 4, 0, "AlwaysAllow", app=(fillers := team.name())))
+    _fill_later(team, fillers)
+    # After an outage the window may have its room before all of them run.
+    team.wait(
+        lambda: len(_running(team, fillers)) == 4 or any(each.ready for each in team.reservations(name)),
+        f"all of {fillers} run",
+    )
+    running = sorted(team.wait(lambda: _running(team, fillers), f"some of {fillers} run"))
+    for unready in running[2:]:
+        team.kube.patch("Pod", unready, {"status": UNREADY}, subresource="status")
+    team.arrive(name, 4)
+    assert {*running[:2]} <= _running(team, fillers), team.report("the ready pods stay")
 
 
 def _maintain(team, node):
