@@ -9,6 +9,7 @@ from pathlib import Path
 
 import pytest
 
+from dibs.sandbox.operator_process import NAMESPACE
 from tests.builders import pod
 from tests.harness.booking_teams import GPU
 from tests.harness.waiting import until
@@ -62,6 +63,7 @@ def test_the_operator_and_the_commands_run(oldest, kube, teams, terminal, tmp_pa
     assert "ics" in run("kubectl_complete-dibs", "calendar", "-o", "")
 
     kube.operator.kill()
+    kube.delete("Lease", "dibs", NAMESPACE)  # Or the next one waits for the dead leader.
     kube.operator.start({"PYTHONPATH": ""}, argv=[oldest / "dibs", "run"])
     until(lambda: kube.operator.metrics().get('dibs_check_passed{check="webhook"}'), "the webhook answers")
     teams.set_up(1, "vision")
