@@ -25,6 +25,7 @@ from tests.weeks.windows import moment
 
 JOB = {"apiVersion": "batch/v1", "kind": "Job"}
 OWNER = "made-for"
+CLUSTER_QUEUE = "all"
 REACTION_SECONDS = 0.03
 
 
@@ -78,6 +79,7 @@ class Beside(logging.Handler):
                 self.apply(raw)
         for team in "ab":
             self.apply(manifests.thing("Namespace", team), builders.queue(team, namespaces=[team]))
+            self.apply(kueue_manifests.local_queue(team, CLUSTER_QUEUE))
         self.apply(*(manifests.node(f"n{number}", "east", "big", 8) for number in range(1, nodes + 1)))
         self.apply(kueue_manifests.admission_check(), kueue_manifests.flavor("any"))
         self.server.watchers.append(lambda *_: self._changed.set())
@@ -134,7 +136,7 @@ class Beside(logging.Handler):
         """`assigned` adds to each pod set's admission, and `pod_labels` to the pods of each by its name."""
         self._assigned[name], self._pod_labels[name] = assigned or {}, pod_labels or {}
         metadata = {"ownerReferences": [owner | {"name": name, "uid": name, "controller": True}], **metadata}
-        spec = {"podSets": [*pod_sets] or [pod_set()], "active": True, "priority": 0}
+        spec = {"podSets": [*pod_sets] or [pod_set()], "queueName": "main", "active": True, "priority": 0}
         workload = manifests.thing("Workload", name, team, spec=spec, status={})
         self.apply(merged(workload, {"metadata": metadata}))
 
@@ -254,7 +256,7 @@ class Beside(logging.Handler):
                 assignments = [
                     {"name": s["name"], "count": s["count"], **given} for s in workload["spec"]["podSets"]
                 ]
-                status.reserve(workload, {"podSetAssignments": assignments})
+                status.reserve(workload, {"clusterQueue": CLUSTER_QUEUE, "podSetAssignments": assignments})
         elif said.get("requeueState", {}).get("requeueAt", "") <= stamp(self.now):
             status.follow_checks(workload)
 

@@ -99,7 +99,7 @@ rules:
     verbs: [update]
   # To serve an AdmissionCheck, where Kueue is installed.
   - apiGroups: [kueue.x-k8s.io]
-    resources: [workloads, admissionchecks, resourceflavors]
+    resources: [workloads, admissionchecks, resourceflavors, localqueues]
     verbs: [get, list, watch]
   - apiGroups: [kueue.x-k8s.io]
     resources: [workloads/status, admissionchecks/status]

@@ -289,6 +289,8 @@ FOREIGN = {"labelSelector": {}, "topologyKey": names.HOSTNAME, "namespaces": ["b
     ("shape", "metadata", "cause"),
     [
         (pod_set(schedulerName="volcano"), {}, "the scheduler volcano"),
+        (pod_set(labels={names.IGNORED: "true"}), {}, names.IGNORED),
+        (pod_set(nodeName="n2"), {}, "nodeName"),
         (pod_set(), {"annotations": {kueue.ELASTIC: "true"}}, "elastic job"),
         (pod_set(gpus=1, requests={"cpu": "much"}), {}, "cannot be read"),
         (pod_set(annotations={names.AFFINITY: "{"}), {}, names.AFFINITY),

@@ -7,6 +7,7 @@ from tests import builders
 from tests.fake.api_server import merged
 from tests.fake.kueue import GPU, beside_kueue, pod_set
 from tests.harness.facts import condition
+from tests.harness.kueue import manifests as kueue_manifests
 from tests.weeks import manifests
 
 HOUR = 3600
@@ -28,6 +29,16 @@ def test_a_namespace_holds_no_more_than_its_resource_quota(world):
         world.wait(12)
     assert (world.state("one"), world.state("two")) == ("Admitted", "Away")
     assert "ResourceQuota gpus" in world.why("two")
+
+
+def test_a_set_is_not_renewed_once_a_booking_has_the_resource_quota(world):
+    world.apply(manifests.thing("ResourceQuota", "gpus", "a", spec={"hard": {f"requests.{GPU}": "8"}}))
+    world.submit("train")
+    world.reach(700)
+    assert world.own_sets()
+    world.book("other", 700, job="other")
+    world.reach(700 + 610)
+    assert (world.own_sets(), len(world.nodes("train"))) == ([], 1)
 
 
 def test_a_namespace_that_no_queue_lists_holds_nothing(world):
@@ -127,3 +138,23 @@ def test_a_workload_that_has_lost_a_node_runs_on_while_no_booked_job_waits(world
     world.server.delete("nodes", world.server.find("nodes", "n2"))
     world.wait(20)
     assert world.pods("train") == []
+
+
+@pytest.mark.parametrize("cause", ["another ClusterQueue", "no LocalQueue", "deactivated"])
+def test_no_workload_is_stopped_for_a_booked_job_that_could_not_use_its_quota(cause):
+    with beside_kueue(nodes=3, quota=16) as world:
+        world.submit("running", pod_set(2), team="b")
+        world.wait()
+        world.book("train", 0)
+        world.submit("train", pod_set(labels={names.BOOKING: "train"}))
+        world.wait()
+        if cause == "deactivated":
+            world.edit("workloads", "train", "a", spec={"active": False})
+        else:
+            world.edit("workloads", "train", "a", spec={"queueName": "other"})
+        if cause == "another ClusterQueue":
+            world.apply(kueue_manifests.local_queue("a", "elsewhere", "other"))
+        lost, kept = world.nodes("running")
+        world.server.delete("nodes", world.server.find("nodes", lost))
+        world.wait(120)
+        assert (world.state("running"), world.nodes("running")) == ("Admitted", [kept])

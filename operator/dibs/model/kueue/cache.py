@@ -7,7 +7,7 @@ from dibs.api import Json, kueue
 from dibs.api.kueue import State
 from dibs.model.index import Index
 from dibs.model.kueue import records
-from dibs.model.kueue.records import AdmissionCheck, Flavor, Workload
+from dibs.model.kueue.records import AdmissionCheck, Flavor, LocalQueue, Workload
 from dibs.model.pods import Pod
 from dibs.model.sets import ReservationSet
 from dibs.model.store import Store, by_uid, changes
@@ -23,6 +23,7 @@ class Kueue:
         self.workloads = Store(records.parse, by_uid)
         self.checks = Store(AdmissionCheck.parse)
         self.flavors = Store(Flavor.parse)
+        self.local_queues = Store(LocalQueue.parse)
         # These two are by the Workload's uid.
         self.pods: Index[str, Pod] = Index()  # that have not finished
         self.sets: Index[str, ReservationSet] = Index()
@@ -35,7 +36,7 @@ class Kueue:
 
     @property
     def stores(self) -> list[Store[Any]]:
-        return [self.workloads, self.checks, self.flavors]
+        return [self.workloads, self.checks, self.flavors, self.local_queues]
 
     @property
     def is_served(self) -> bool:
@@ -48,6 +49,10 @@ class Kueue:
     def own_entries(self, workload: Workload) -> list[Json]:
         """Those of its status.admissionChecks that dibs answers. It gives them all the same answer."""
         return [*filter(self.is_ours, workload.checks)]
+
+    def asks_quota_of(self, workload: Workload, cluster_queue: str) -> bool:
+        local = self.local_queues.get(workload.local_queue)
+        return local is not None and local.cluster_queue == cluster_queue
 
     def is_promised_room(self, workload: Workload) -> bool:
         ready = (each for each in self.own_entries(workload) if each["state"] == State.READY)

@@ -1,4 +1,4 @@
-"""Slim records of Kueue's Workloads, AdmissionChecks and ResourceFlavors."""
+"""Slim records of Kueue's Workloads, AdmissionChecks, ResourceFlavors and LocalQueues."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -36,6 +36,15 @@ class Flavor(NamedTuple):
         return cls(version_of(raw), spec.get("nodeLabels") or {}, spec.get("tolerations") or [])
 
 
+class LocalQueue(NamedTuple):
+    version: int
+    cluster_queue: str
+
+    @classmethod
+    def parse(cls, raw: Json) -> "LocalQueue":
+        return cls(version_of(raw), (raw.get("spec") or {}).get("clusterQueue", ""))
+
+
 @dataclass(slots=True)
 class Workload:
     """Of one that is over or has no checks, only the first four fields are read."""
@@ -50,6 +59,8 @@ class Workload:
     plain_pods: tuple[str, ...] = ()  # the uids of the pods that it was made for, if they came first
     pod_sets: tuple[PodSet, ...] = ()
     attempt: str = ""  # differs for each time that it gets quota
+    local_queue: str = ""  # namespace/name of the one in which it asks for quota, unless it is deactivated
+    cluster_queue: str = ""  # of which it has quota
     requeue_at: float = 0
     is_elastic: bool = False
     spec_error: str = ""
@@ -84,6 +95,9 @@ def parse(raw: Json) -> Workload:
     workload.owner = next((each for each in owners if each["kind"] != "Pod"), None)
     workload.plain_pods = tuple(each["uid"] for each in owners if each["kind"] == "Pod")
     workload.attempt = digest_of([workload.uid, workload.since("QuotaReserved")])
+    if raw["spec"].get("active", True):
+        workload.local_queue = f"{workload.namespace}/{raw['spec'].get('queueName', '')}"
+    workload.cluster_queue = (status.get("admission") or {}).get("clusterQueue", "")
     workload.requeue_at = pods.timestamp((status.get("requeueState") or {}).get("requeueAt"))
     workload.is_elastic = (meta.get("annotations") or {}).get(kueue.ELASTIC) == "true"
     try:

@@ -1,5 +1,6 @@
 """For a Workload that has got quota: Ready if its room is held, Pending while that can come, else Retry."""
 
+from dibs.api import names
 from dibs.api.kueue import State
 from dibs.model import Amounts, Cache, Node, ReservationSet, queues
 from dibs.model.custom_resource import instant
@@ -61,7 +62,11 @@ def for_window(cache: Cache, workload: Workload, pod_sets: list[Expected], now: 
 def _hopeless(cache: Cache, workload: Workload, pod_sets: list[Expected]) -> str:
     if workload.is_elastic:
         return "it is an elastic job, which needs a ClusterQueue without this check"
+    if any(each.spec.get("nodeName") for each in pod_sets):
+        return "its pods have a nodeName, which takes them past every scheduler: use a nodeSelector"
     for pod in (each.pod for each in pod_sets):
+        if pod.ignored:
+            return f"its pods have the label {names.IGNORED}, which keeps them out of held room"
         if not (cache.config.only_dibs_binds(pod) or cache.config.is_kube_scheduler(pod.scheduler)):
             return f"its pods go to the scheduler {pod.scheduler}"
         if cause := filters.declined(cache, pod):
@@ -100,7 +105,7 @@ def _make_set(cache: Cache, workload: Workload, lacking: list[Unseated], now: fl
         return reject(workload, str(error))
     if (wanted := own_set.parsed(manifest)).spec_error:
         return reject(workload, wanted.spec_error)
-    if cause := own_set.over_quota(cache, workload, wanted):
+    if cause := own_set.over_quota(cache, wanted):
         return _settle(cache, workload, cause, now)
     return CreateSet(workload, manifest)
 

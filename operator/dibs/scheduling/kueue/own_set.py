@@ -122,7 +122,7 @@ def _as_template(spec: Json) -> Json:
     return {key: value for key, value in found.items() if value}
 
 
-def over_quota(cache: Cache, workload: Workload, wanted: ReservationSet) -> str:
+def over_quota(cache: Cache, wanted: ReservationSet) -> str:
     """Why the namespace may not hold this set beside its Bookings and the sets of its other Workloads."""
 
     def total(rsvset: ReservationSet) -> amounts.Amounts:
@@ -130,10 +130,12 @@ def over_quota(cache: Cache, workload: Workload, wanted: ReservationSet) -> str:
         counts = {"pods": rsvset.replicas * amounts.ONE, calendar.MEMBER_BYTES: calendar.member_bytes(rsvset)}
         return {**cache.in_queue_terms(amounts.total(members)), **counts}
 
+    namespace = wanted.labels.get(names.BOOKING_NAMESPACE, "")
     holding = (each for each in cache.sets.values() if each.live and (each.window_start or not each.schedule))
-    others = [each for each in holding if each.labels.get(names.BOOKING_NAMESPACE) == workload.namespace]
+    here = (each for each in holding if each.labels.get(names.BOOKING_NAMESPACE) == namespace)
+    others = [each for each in here if each is not wanted]
     needs, taken = total(wanted), amounts.total(map(total, others))
-    for bound in limits.of_namespace(cache, workload.namespace):
+    for bound in limits.of_namespace(cache, namespace):
         for resource in sorted(needs.keys() & bound.limit.keys()):
             figures = needs[resource], taken.get(resource, 0), bound.limit[resource]
             if figures[0] + figures[1] <= figures[2]:
@@ -148,7 +150,12 @@ def over_quota(cache: Cache, workload: Workload, wanted: ReservationSet) -> str:
 
 
 def renewed_until(cache: Cache, rsvset: ReservationSet, now: float) -> float | None:
-    """The end of a new term, unless a window begins on one of its nodes by then, or lacks room there."""
+    """The end of a new term, unless a window begins on one of its nodes by then, or lacks room there.
+
+    The calendar does not count this set against a ResourceQuota, so it has to give way to Bookings.
+    """
+    if over_quota(cache, rsvset):
+        return None
     end = int(min(now + TERM_SECONDS, _last_moment(cache, rsvset.queue, rsvset.created)))
     view = room.Room(cache, rsvset.uid)
     for member in cache.reservations.members[rsvset.uid].values():

@@ -67,7 +67,7 @@ def _after_ready(
         return RequeueAt(stranded)
     # A pod that replaces another has its room once that has gone.
     is_replacing = is_admitted and expected.pods_of(cache, workload, leaving=True)
-    if not is_replacing and (not runs or _keeps_a_booked_job_out(cache, now)):
+    if not is_replacing and (not runs or _keeps_a_booked_job_out(cache, workload, now)):
         in_need = {pod.labels[workload.pod_label] for pod in waiting}
         for lacking in seating.unseated(cache, workload, expected.of(cache, workload), now):
             if not lacking.transient and (not is_admitted or lacking.expected.pod_set.name in in_need):
@@ -84,9 +84,8 @@ def _unadmitted(cache: Cache) -> Iterator[Workload]:
     return (each for space in cache.kueue.unadmitted for each in cache.kueue.unadmitted[space].values())
 
 
-def _keeps_a_booked_job_out(cache: Cache, now: float) -> bool:
-    """Whether some Workload has its room, and lacks only quota. dibs does not know who shares that."""
-    queued = (
-        each for each in _unadmitted(cache) if not (each.condition("QuotaReserved") or each.requeue_at > now)
-    )
+def _keeps_a_booked_job_out(cache: Cache, workload: Workload, now: float) -> bool:
+    """Whether a Workload of the same ClusterQueue has its room, and lacks only quota."""
+    sharing = (each for each in _unadmitted(cache) if cache.kueue.asks_quota_of(each, workload.cluster_queue))
+    queued = (each for each in sharing if not (each.condition("QuotaReserved") or each.requeue_at > now))
     return any(cache.kueue.own_entries(each) and retries.has_room(cache, each, now) for each in queued)
