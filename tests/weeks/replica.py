@@ -119,7 +119,7 @@ class Watches(Informers):
 class Replica:
     def __init__(self, server, lag, **values):
         settings, self.client = Settings.model_construct(**values), MemoryClient(server)
-        cache = Cache(settings.config)
+        cache = self.cache = Cache(settings.config)
         metrics, watches = Metrics(cache, lambda: True), Watches(self.client, cache, server, lag)
         leading = leader.Leader(self.client, Idle(), watches, settings, metrics)
         self._router = Router(self.client, cache, settings, lambda: "", metrics)

@@ -3,6 +3,7 @@
 import pytest
 
 from dibs.api import kueue, names, suspension
+from dibs.control import uninstall
 from tests import builders
 from tests.fake.api_server import Refusal, merged, plural_of, stamp
 from tests.weeks.conditions import condition, is_confirmed
@@ -190,6 +191,29 @@ async def test_a_moved_booking_starts_its_job_at_the_new_time(evening):
     assert evening.protected_inside() == 2
 
 
+@pytest.mark.parametrize("members", [2, 3], ids=["confirmed", "refused"])
+@story
+async def test_a_job_that_an_edit_names_starts_only_if_that_edit_is_confirmed(evening, members):
+    await booked(evening)
+    await evening.apply(merged(job(members, suspend=True), {"metadata": {"name": "next"}}))
+    owners = [{"controller": {"kind": "Job", "name": "next"}}]
+    tasks = booking(members=members)["spec"]["tasks"]
+    await evening.edit(evening.booking, spec={"workload": {"name": "next"}, "owners": owners, "tasks": tasks})
+    await evening.reach(1)
+    expected = (False, "Resumed") if members == 2 else (True, "WaitingForRoom")
+    assert (evening.get(name="next")["spec"]["suspend"], evening.started) == expected
+
+
+@story
+async def test_a_workload_that_is_named_later_starts_too(evening):
+    await evening.apply(job(suspend=True))
+    evening.server.apply(booking())
+    await evening.reach(1.1)
+    named = {"apiVersion": "batch/v1", "kind": "Job", "name": "train"}
+    await evening.edit(evening.booking, spec={"workload": named})
+    assert evening.protected_inside() == 2
+
+
 @story
 async def test_a_tentative_booking_starts_its_job_only_once_it_has_all_its_room(evening):
     (in_the_way,) = await evening.fill("n1")
@@ -239,6 +263,16 @@ async def test_a_refused_start_is_told_and_tried_again(evening):
     evening.server.policies.remove(refuse)
     await evening.wait(15)
     assert evening.protected_inside() == 2
+
+
+@story
+async def test_an_uninstall_names_the_workloads_that_it_leaves_suspended(evening):
+    said = []
+    await booked(evening)
+    uninstall.list_unstarted(evening.replica.cache, said.append)
+    await evening.reach(1)
+    uninstall.list_unstarted(evening.replica.cache, said.append)
+    assert [line.partition(":")[0] for line in said] == [f"Booking {TEAM}/tue will not start Job train"]
 
 
 @story

@@ -26,7 +26,7 @@ from dibs.control.writers.events import Events
 from dibs.control.writers.placeholders import PlaceholderWriter
 from dibs.control.writers.status import StatusWriter
 from dibs.model import Cache, Pod
-from dibs.scheduling.bookings import booking_plan
+from dibs.scheduling.bookings import booking_plan, starting
 from dibs.scheduling.calendar.maintenance import plan as maintenance_plan
 from dibs.scheduling.conditions import Answer, Reason
 from dibs.scheduling.context import Context, ReconcileMemory
@@ -73,6 +73,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         for kind in (*needed, kinds.RESOURCE_CLAIMS):
             await _unless_gone(Informers(client, cache).list_once(kind))
         await kueue_cleanup.stop_serving(client, cache, say)
+        list_unstarted(cache, say)
         # Status first, so that it never claims what is no longer held.
         statuses = StatusWriter(client, cache, Events(client))
         live = [uid for uid, each in cache.reservations.items() if each.live]
@@ -165,6 +166,15 @@ async def _stop_operator(client: Client, namespace: str, lease: Lease) -> None:
     except TimeoutError:
         message = "an operator still runs, perhaps outside the cluster: stop it and try again"
         raise StillRunning(message) from None
+
+
+def list_unstarted(cache: Cache, say: Callable[[str], None]) -> None:
+    for booking in cache.bookings.values():
+        if booking.live and starting.promises_a_start(booking):
+            say(
+                f"Booking {booking.namespace}/{booking.name} will not start {booking.workload_title}: "
+                "if that is suspended, resume it yourself"
+            )
 
 
 async def _report(statuses: StatusWriter, cache: Cache, uid: str) -> None:

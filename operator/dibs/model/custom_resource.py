@@ -40,7 +40,7 @@ class CustomResource:
     namespace: str = ""  # of a Booking
     deleting: bool = False
     job: str = ""  # namespace/name of the Job that it ends with
-    starts_workload: bool = False  # whether it is the set of a Booking that names a workload
+    starts_workload: str = ""  # Kind/name, for the set of a Booking that names a workload
     # These repeat parts of the status, for the loops over all objects.
     phase: Phase | None = None
     ready: bool = False
@@ -61,7 +61,7 @@ class CustomResource:
             namespace=meta.get("namespace", ""),
             deleting="deletionTimestamp" in meta,
             job=(meta.get("annotations") or {}).get(names.UNTIL_JOB, ""),
-            starts_workload=names.WORKLOAD in (meta.get("annotations") or ()),
+            starts_workload=(meta.get("annotations") or {}).get(names.WORKLOAD, ""),
         )
         ready, record.phase = record.condition("Ready"), getattr(record.status, "phase", None)
         record.ready, record.reason = ready.status == "True", ready.reason or ""

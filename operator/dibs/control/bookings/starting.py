@@ -68,7 +68,7 @@ class StartController:
             outcome = await self._start(booking, window, path)
             if booking.workload.kind != "Job" or outcome.reason is Reason.START_REFUSED:
                 until = min(until, now + POLL_SECONDS)
-        elif starting.owes_last_word(booking):
+        elif booking.ended and starting.promises_a_start(booking):
             outcome = starting.last_word(booking, await self.client.find(path))
         else:
             outcome = starting.while_closed(self.cache, booking, now)

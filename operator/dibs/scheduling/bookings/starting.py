@@ -58,10 +58,13 @@ def next_window(cache: Cache, booking: Booking, now: float) -> Window | None:
 
 
 def open_window(cache: Cache, booking: Booking, now: float) -> Window | None:
-    """The window that has begun, if pods can join it."""
+    """The window that has begun, if the workload's pods can join it."""
     rsvset, window = cache.sets.of_booking.get(booking.uid), next_window(cache, booking, now)
     if not (rsvset and rsvset.live and rsvset.ready and window and window.start <= now):
         return None
+    named = booking.workload
+    if not named or rsvset.starts_workload != f"{named.kind}/{named.name}":
+        return None  # The edit that names it is not confirmed, so the room is for another workload.
     held_for = rsvset.status.current_window
     return window if held_for and seconds(held_for.start) <= now < seconds(held_for.end) else None
 
@@ -114,10 +117,8 @@ def _after(booking: Booking, mark: Mark, workload: Json) -> Outcome:
     return Outcome(Reason.NOT_SUSPENDED, f"{title} was not suspended, so it needed no start in {window}")
 
 
-def owes_last_word(booking: Booking) -> bool:
-    """Whether it has ended, and still says that its workload will start."""
-    promises = booking.condition(STARTED).reason in (Reason.SCHEDULED, Reason.WAITING_FOR_ROOM)
-    return booking.ended and promises
+def promises_a_start(booking: Booking) -> bool:
+    return booking.condition(STARTED).reason in (Reason.SCHEDULED, Reason.WAITING_FOR_ROOM)
 
 
 def last_word(booking: Booking, workload: Json | None) -> Outcome:
