@@ -87,6 +87,26 @@ def test_two_teams_are_not_promised_one_pool(pools, answer):
             assert cluster.misfits() == []
 
 
+@pytest.mark.parametrize("exclusive", [False, True])
+@pytest.mark.parametrize("first", ["speech", "vision"])
+def test_a_small_job_that_has_a_zone_keeps_out_only_later_exclusive_bookings(first, exclusive):
+    by_zone = {"metadata": {"annotations": {w.JOB_SET_EXCLUSIVE: "topology.kubernetes.io/zone"}}}
+    plain = w.job_set(w.replicated_job("s", 2, w.template(8), 1))
+    wanted = {
+        "speech": merged(w.exclusive_job_set(jobs=1, pods=1, gpus=1), by_zone),
+        "vision": w.exclusive_job_set(jobs=1) if exclusive else plain,
+    }
+    with running("aabb") as cluster:
+        made, answers = {}, []
+        for cluster.namespace in sorted(wanted, key=lambda team: team != first):
+            made[cluster.namespace] = cluster.make(wanted[cluster.namespace])
+            answers.append(cluster.book(made[cluster.namespace]))
+        assert answers == ["Confirmed", "NoRoom" if exclusive else "Confirmed"]
+        cluster.namespace = first
+        c.job_set(cluster, made[first])
+        assert cluster.misfits() == []
+
+
 def stranger(cluster, **job):
     """Whether another team's JobSet, with no booking, gets a node."""
     cluster.namespace = "speech"
