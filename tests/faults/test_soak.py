@@ -14,7 +14,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 import pytest
 
 from tests.builders import queue
-from tests.faults.soak import bookings, chains, devices, handovers, lifetimes
+from tests.faults.soak import bookings, chains, devices, handovers, lifetimes, queued
 from tests.faults.soak.team import IMPORTANT, MIGHTY, Soak, Team
 from tests.harness import tuned
 from tests.harness.gpus import Gpus
@@ -48,6 +48,7 @@ SLOW = [
     bookings.one_after_another,
     bookings.past_a_budget,
     bookings.moved_about,
+    queued.admitted_whole,
     bookings.job_started,
     *([lifetimes.resize] if KUBERNETES >= "1.33" else []),
 ]
@@ -99,7 +100,7 @@ class Replicas:
 
 @pytest.mark.values(VALUES)
 @pytest.mark.timeout(max(300, HANDOVERS))
-def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, replicas, capsys):
+def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, kueue, replicas, capsys):
     soak, dice, start = Soak(kube, SEED), random.Random(SEED), time.monotonic()
 
     def unlucky(call):
@@ -134,6 +135,7 @@ def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, r
         Gpus(expect)
     kube.create(queue("everyone", namespaces=["default"], evict="Later"))
     replicas.leader()
+    queued.set_up(kueue)
     proxy.always(unlucky, lambda _: fault(409, 429, 500, 503))
     proxy.after(unlucky, lambda _: fault(DROP), times=math.inf)
     upsets = itertools.cycle(random.Random(SEED).sample([replicas.kill, replicas.failover, gone, cut], 4))
