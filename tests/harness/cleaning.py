@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from dibs.cluster import protobuf
 from dibs.sandbox.errors import ApiError
 from dibs.sandbox.operator_process import NAMESPACE
 from tests.builders import pod
@@ -54,6 +55,10 @@ IN_BULK = (
 FORCE = {"gracePeriodSeconds": 0, "propagationPolicy": "Background"}
 
 
+def _unfinalized(metadata):
+    return protobuf.replaced(metadata, protobuf.FINALIZERS, [])
+
+
 class Cleaner:
     def __init__(self, kube):
         self._kube = kube
@@ -82,13 +87,17 @@ class Cleaner:
             for each in kube.sandbox.operators:
                 each.kill()
         admission = sum(map(self._sweep, ADMISSION))
-        until(lambda: not sum(map(self._sweep, self._kinds)), "the cluster is clean", 60)
+        until(lambda: not sum(map(self._sweep, self._kinds)), lambda: f"{self._left()} are gone", 60)
         self._sweep("Event")
         self._restore_namespace_labels()
         if admission:
             until(self._takes_bridges, "the test's admission rules are out of force")
         if replace:
             kube.delete("Lease", "dibs", NAMESPACE)  # Or the next one waits for the dead leader.
+
+    def _left(self):
+        found = ((kind, item["metadata"]) for kind in self._kinds for item in self._kube.list(kind))
+        return [f"{kind} {metadata['name']}" for kind, metadata in found if not self._keeps(kind, metadata)]
 
     def _takes_bridges(self):
         trial = pod("trial", namespace=HOLDS, annotations={"kubernetes.io/config.mirror": ""}, nodeName="n")
@@ -112,7 +121,10 @@ class Cleaner:
             if kind not in IN_BULK:
                 kube.delete(kind, name, namespace, grace=0)
             with suppress(ApiError):  # It may be gone by now; if not, the next sweep finds it.
-                if metadata.get("finalizers"):
+                if metadata.get("finalizers") and kind == "ResourceClaim":
+                    # A patch would write its driver's configuration anew, which may not change.
+                    kube.api.replace(kube.path(kind, name, namespace), [(protobuf.METADATA, _unfinalized)])
+                elif metadata.get("finalizers"):
                     kube.patch(kind, name, {"metadata": {"finalizers": None}}, namespace)
                 if kind == "Namespace":
                     emptied = {**kube.get(kind, name), "spec": {"finalizers": []}}
