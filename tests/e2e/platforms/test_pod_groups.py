@@ -60,7 +60,7 @@ def pod_groups(kube, tmp_path):
 def test_a_jobs_gang_starts_in_its_booking_only_when_it_is_whole(kube, expect, teams, pod_groups):
     teams.set_up(3, "vision")
     teams.book("vision", "train", 24, soon(0), 600)
-    teams.answer("vision", "train", "Assembled", "Ready")
+    teams.answer("vision", "train", "Available", "Ready")
     gang = pod_group("train", 3, "vision") | {"apiVersion": f"{GROUP}/v1beta1"}
     kube.api.call("POST", f"{SERVED}/namespaces/vision/podgroups", gang)
     job = workload(
