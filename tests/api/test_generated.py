@@ -36,9 +36,10 @@ def test_a_union_that_no_crd_can_express_is_refused():
         schemas.structural(Either)
 
 
-def test_a_booking_has_the_spec_of_a_set_except_that_owners_may_be_left_out():
+def test_a_booking_has_the_spec_of_a_set_but_may_leave_out_owners_and_name_a_workload():
     ours, theirs = (schemas.structural(each)["properties"]["spec"] for each in (Booking, ReservationSet))
     for spec in (ours, theirs):
         del spec["description"], spec["properties"]["owners"]["description"]
+    del ours["properties"]["workload"]
     assert theirs["x-kubernetes-validations"].pop(0)["fieldPath"] == ".owners"
     assert ours == theirs
