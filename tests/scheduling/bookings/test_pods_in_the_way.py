@@ -86,6 +86,14 @@ def test_it_turns_true_when_another_node_comes_free():
     assert teams.answer("x") == YES and teams.nodes_of("x") == {"n2": 1}
 
 
+def test_another_windows_notice_is_not_given_as_the_end_of_a_pod_that_is_in_the_way():
+    teams = booked()
+    run(teams, "batch")
+    teams.reach(1.5)
+    assert notices(teams)
+    assert teams.ask(book("y", 8, 24, 2, "b")) == TENTATIVE and "They end by" not in teams.says("y")
+
+
 def test_a_tentative_answer_offers_the_first_firm_slot():
     teams = Teams(1)
     run(teams, "first", activeDeadlineSeconds=3 * HOUR - 31)

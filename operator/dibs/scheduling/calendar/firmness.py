@@ -225,7 +225,8 @@ class _Search:
                 pods=blockers.named((tenant.pod for tenant in staying), namespace),
                 count=len(staying),
                 nodes=sorted(name for name, clearing in clearings.items() if clearing.blockers),
-                until=end if end < LATEST else None,
+                # An earlier end would be that of another window's notice, which may yet be withdrawn.
+                until=end if self._crowd.window.start < end < LATEST else None,
                 first_firm=self._first_firm(),
                 is_stuck=self._is_stuck(nodes, clearings) or any(self._taking_its_limit()),
             )
