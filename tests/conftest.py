@@ -18,6 +18,8 @@ from tests.harness.terminal import Terminal
 SLOW = (
     "tests/faults/",
     "tests/guides/",
+    "tests/kinds/",
+    "tests/weeks/",
     "tests/api/test_every_field.py",
     "tests/chart/test_upgrades.py",
     "tests/e2e/test_release.py",
@@ -176,12 +178,8 @@ def pytest_configure(config):
 def pytest_itemcollected(item):
     if "shared_cluster" in item.fixturenames:
         item.add_marker("cluster")
-        if (
-            item.nodeid.startswith(SLOW)
-            or SLOW_FIXTURES.intersection(item.fixturenames)
-            or chart_values(item)
-        ):
-            item.add_marker("slow")
+    if item.nodeid.startswith(SLOW) or SLOW_FIXTURES.intersection(item.fixturenames) or chart_values(item):
+        item.add_marker("slow")
 
 
 def pytest_collection_modifyitems(items):

@@ -34,8 +34,8 @@ def players(count):
 
 
 def play(seed, without=(), plant=None, evict=None, short=False):
-    logging.getLogger("dibs").propagate = False
     with contextlib.ExitStack() as patches:
+        patches.enter_context(mock.patch.object(logging.getLogger("dibs"), "propagate", False))
         if plant:
             from tests.weeks import planted  # Without it, the weeks also run on earlier versions of dibs.
 
