@@ -127,6 +127,9 @@ def test_a_label_on_the_pods_gives_the_booking_its_name():
         joining.name_in_label(made, "wed")
 
 
+TENTATIVE = "It has its place in the calendar, but waits for pod old"
+
+
 class Tentative(int):
     """A tentative answer, with its first firm start."""
 
@@ -149,7 +152,7 @@ class Answering:
             first = {} if isinstance(answer, bool) else {"firstFreeAt": instant(answer)}
             why = {"reason": "NoRoom", "message": "Short of GPUs"}
             if isinstance(answer, Tentative):
-                why = {"status": "Unknown", "reason": "Tentative", "message": "It waits for pod old"}
+                why = {"status": "Unknown", "reason": "Tentative", "message": TENTATIVE}
             self.stored = created | {"status": {"conditions": [said | why], **first}}
         self.asked.set()
         await self.replies.wait()
@@ -216,7 +219,7 @@ def test_a_tentative_booking_stays_and_is_not_called_a_yes(capsys, form):
     assert (
         json.loads(out) == client.stored if form else out.startswith("booking/b tentative: nvidia.com/gpu 16")
     )
-    assert "this is not a yes" in err and "It waits for pod old" in err
+    assert "this is not a yes" in err and TENTATIVE in err
     assert (
         "the first firm slot starts Fri 2027-01-15 10:00 CET" in err and "--at 2027-01-15T10:00+01:00" in err
     )
@@ -230,6 +233,15 @@ def test_with_firm_a_tentative_answer_is_a_no_and_the_earliest_is_the_first_firm
     assert client.stored is None
     assert asyncio.run(asking.earliest(cluster, starting, START, math.inf, only_firm=True)).kept
     assert client.stored["spec"]["schedule"]["startsAt"] == instant(START + 3600)
+
+
+def test_with_firm_and_no_firm_slot_it_says_so_and_claims_no_place(capsys):
+    cluster = Connection(Answering(Tentative(0)), "ml")
+    answer = asyncio.run(asking.earliest(cluster, starting, START, math.inf, only_firm=True))
+    with pytest.raises(Failure, match=r"no firm slot is known.*leave out --firm"):
+        view.tell(answer, None, None)
+    err = capsys.readouterr().err
+    assert "waits for pod old" in err and "has its place" not in err
 
 
 def answered(manifest, **status):

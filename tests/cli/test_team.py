@@ -71,6 +71,11 @@ def test_what_keeps_a_pod_out_of_a_booking(status, requests, saying):
     assert saying in why(*team(status), pod("p", requests))
 
 
+def test_a_pod_that_has_only_a_shared_claim_is_not_said_to_request_nothing():
+    made = pod("p", {}, nodeName="n1", resourceClaims=[{"name": "gpu", "resourceClaimName": "ours"}])
+    assert "nothing but the devices of the claim ours" in why(*team({}), made)
+
+
 def test_a_pod_that_is_no_owner_learns_the_rule():
     shown = why(*team({}, owners=[{"labelSelector": {"matchLabels": {"app": "a"}}}]), pod("p"))
     assert "no booking of this namespace" in shown and "wants label app=a" in shown
@@ -240,7 +245,9 @@ def test_a_job_without_pods_is_told_why_and_that_its_booking_is_open(edit, verdi
     assert verdict in shown and "If created now: Booking b is open to it" in shown
 
 
-@pytest.mark.parametrize("target", ["rsvq/ml", "rsvset/s", "rsv/r", "maint/m"])
+@pytest.mark.parametrize(
+    "target", ["rsvq/ml", "queue/ml", "rsvset/s", "set/s", "rsv/r", "maint/m", "maintenance/m"]
+)
 def test_a_team_is_told_what_to_ask_in_place_of_a_kind_that_it_may_not_read(target, monkeypatch):
     visit = connection.Connection(Refusing(), "default")
     monkeypatch.setattr(connection, "run", lambda explain, *_: asyncio.run(explain(visit)))

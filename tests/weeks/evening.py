@@ -37,6 +37,8 @@ class User(replica.MemoryClient):
             return {"status": {"allowed": (asked["verb"], asked["resource"]) not in self.lacks}}
         if method == "GET" and ("list", path.rpartition("/")[2]) in self.lacks:
             raise ApiError(403, "forbidden", reason="Forbidden")
+        if method == "POST" and "generateName" in body["metadata"]:
+            body = merged(body, {"metadata": {"name": "trial"}})
         return await super().call(method, path, body, *more, **named)
 
 

@@ -6,6 +6,7 @@ GROUP = "kueue.x-k8s.io"
 API_VERSION = f"{GROUP}/v1beta2"
 CONTROLLER = "dibs.dev/reservation"  # an AdmissionCheck's controllerName
 QUEUE = f"{GROUP}/queue-name"  # the label of a workload that Kueue manages
+JOB_UID = f"{GROUP}/job-uid"  # the label of a Workload, with the uid of its Job
 GATE = f"{GROUP}/admission"
 ELASTIC = f"{GROUP}/elastic-job"
 EVICTED_BY_CHECK = "AdmissionCheck"  # the reason of the condition Evicted

@@ -16,12 +16,13 @@ class Resource(NamedTuple):
     kind: Kind
     short: str = ""
     namespaced: bool = True
+    plain: str = ""  # what dibs's messages call it, if kubectl does not know that word
 
     def answers_to(self, word: str) -> bool:
         """Also with its group, as `kubectl get -o name` prints it."""
         name, _, group = word.lower().partition(".")
         in_group = not group or f"/{group}/" in self.kind.prefix
-        return in_group and name in (self.word, self.kind.plural, self.short or self.word)
+        return in_group and name in filter(None, (self.word, self.kind.plural, self.short, self.plain))
 
     def path(self, namespace: str, name: str = "") -> str:
         return self.kind.path(checked(namespace) if self.namespaced else "", name and checked(name))
@@ -29,10 +30,10 @@ class Resource(NamedTuple):
 
 POD = Resource("pod", kinds.PODS, "po")
 RESERVATION = Resource("reservation", kinds.RESERVATIONS, "rsv", namespaced=False)
-SET = Resource("reservationset", kinds.SETS, "rsvset", namespaced=False)
-QUEUE = Resource("reservationqueue", kinds.QUEUES, "rsvq", namespaced=False)
+SET = Resource("reservationset", kinds.SETS, "rsvset", namespaced=False, plain="set")
+QUEUE = Resource("reservationqueue", kinds.QUEUES, "rsvq", namespaced=False, plain="queue")
 BOOKING = Resource("booking", kinds.BOOKINGS)
-MAINTENANCE = Resource("maintenancewindow", kinds.MAINTENANCE, "maint", namespaced=False)
+MAINTENANCE = Resource("maintenancewindow", kinds.MAINTENANCE, "maint", namespaced=False, plain="maintenance")
 DEPLOYMENT = Resource("deployment", kinds.DEPLOYMENTS, "deploy")
 STATEFUL_SET = Resource("statefulset", kinds.STATEFUL_SETS, "sts")
 JOB = Resource("job", kinds.JOBS)

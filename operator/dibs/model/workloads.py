@@ -40,6 +40,7 @@ class Workload(NamedTuple):
     spare_evictions: int | None = None  # how many evictions a Job survives, if fewer than it runs pods
     deadline: float = 0  # when a Job's activeDeadlineSeconds are over
     finished_at: float = 0
+    suspended: bool = False
 
     @classmethod
     def parse(cls, raw: Json) -> "Workload":
@@ -56,6 +57,7 @@ class Workload(NamedTuple):
             _spare_evictions(spec, status),
             started + seconds if started and (seconds := spec.get("activeDeadlineSeconds")) else 0,
             pods.timestamp(_ending(raw).get("lastTransitionTime")),
+            bool(spec.get("suspend")),
         )
 
 

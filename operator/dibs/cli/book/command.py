@@ -87,7 +87,7 @@ def book(
     """
     with errors.reported():
         from dibs.cli import connection
-        from dibs.cli.book import asking, drafting, joining, replacing, view
+        from dibs.cli.book import asking, drafting, earlier, joining, replacing, view
         from dibs.cli.book.starting import Starter
         from dibs.cli.output import dump
         from dibs.cli.reserve import for_workload
@@ -125,6 +125,7 @@ def book(
                 labelled = joining.name_in_label(shape, title)
                 called = targets.checked(labelled or chosen)
                 starter = await Starter.of(cluster, await cluster.get(*workload), private and not labelled)
+                await earlier.warn(cluster, starter.workload, zone)
                 shape = starter.named_in(shape)
             if private:
                 shape = joining.private(shape, called)

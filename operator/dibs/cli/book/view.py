@@ -13,6 +13,7 @@ from dibs.cli.errors import Failure
 from dibs.cli.options import Format
 from dibs.model import Booking, amounts
 from dibs.scheduling import conditions
+from dibs.scheduling.calendar import answers
 from dibs.scheduling.conditions import Reason
 
 # 1 is for a no, and 2 for a mistake in the command line.
@@ -40,7 +41,13 @@ def warn_or_fail(answer: Answer, zone: tzinfo | None, advice: str = "") -> None:
         window = bookings.window(booking)
         when = f" for {times.shown(window.start, zone)}" if window else ""
         cause = ", as with --firm this answer is a no" if answer.tentative else f" ({said.reason})"
-        refusal = f"not booked{when}{cause}: {said.message}"
+        message = (said.message or "").replace(
+            answers.HAS_PLACE, "It would be tentative: it fits the calendar"
+        )
+        refusal = f"not booked{when}{cause}: {message}"
+        if answer.tentative and not answer.first_free:
+            errors.warn(refusal)
+            raise Failure("no firm slot is known, then or later: leave out --firm to take a place and wait")
         if not answer.first_free:
             too_wide = "on a node with too little" in refusal and not advice
             raise Failure(refusal + (". An amount can be split with --nodes" if too_wide else ""))

@@ -19,6 +19,7 @@ from dibs.scheduling.sets.member_summary import COUNTS
 EVENTS = 5
 NAMED_OWNERS = 3
 BOOK_PRIVATELY = "Any pod of the namespace may join it: `dibs book --private` admits only those with a label"
+MATCHES = "matches the owners of booking {booking}, but {objection}"
 OVERSTAYS = "It overstays its window, and counts against its queue until it leaves"
 
 
@@ -188,7 +189,7 @@ def _if_created(rows: list[Json]) -> str:
     if (best := _best(rows)) is None:
         return "No booking of this namespace has it among its owners"
     if best["objection"]:
-        return "It matches the owners of booking {booking}, but {objection}".format_map(best)
+        return f"It {MATCHES.format_map(best)}"
     return f"Booking {best['booking']} is open to it"
 
 
@@ -214,6 +215,8 @@ def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
         report["message"] += more + (queue and f". Its queue is {queue}")
     has_notice = pod.leave_by and not (pod.deleting or pod.finished)
     notice = {"leaveBy": instant(pod.leave_by), "for": in_the_way.windows_served(cache, pod)}
+    stated = (each.get("resourceClaimName") for each in raw["spec"].get("resourceClaims") or ())
+    report["sharedClaims"] = list(filter(None, stated))
     return report | {"unprotected": pod.lapse, "notice": notice if has_notice else None}
 
 
@@ -223,4 +226,8 @@ def _of_any_pod(seen: Snapshot, raw: Json, now: float, exists: bool) -> Json:
     rsvset = cache.sets.get(pod.membership.set) if pod.membership else None
     booking = cache.bookings.get(rsvset.booking) if rsvset else None
     found = [] if pod.holder else prospects(seen, pod, now)
+    if (best := _best(found)) and best["objection"]:  # A booking has no reservations before its lead time.
+        owned = f"it {MATCHES.format_map(best)}"
+        for key in report.keys() & {"message", "ifCreatedNow"}:
+            report[key] = report[key].replace(reports.UNOWNED, owned)
     return report | {"booking": booking.name if booking else "", "bookings": found}

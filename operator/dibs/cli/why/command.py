@@ -33,7 +33,7 @@ def why(
         resource, wanted = targets.parse_any(target, name, EXPLAINED)
         from dibs.cli import connection, snapshot
         from dibs.cli.output import console, dump
-        from dibs.cli.why import bookings, cluster_wide, reports, sets_and_queues, view, workloads
+        from dibs.cli.why import bookings, cluster_wide, reports, sets_and_queues, starts, view, workloads
         from dibs.model import maintenance
 
         async def explain(cluster: connection.Connection) -> Json:
@@ -42,14 +42,17 @@ def why(
                     maintenance.parse(await cluster_wide.get(cluster, resource, wanted))
                 )
             if isinstance(resource, str) or resource.namespaced:
-                seen, raw = await snapshot.take_or_own(cluster), await cluster.get(resource, wanted)
+                seen = await snapshot.take_or_own(cluster)
+                raw = await starts.get(cluster, seen.cache, resource, wanted, time.time())
             else:
                 seen = await cluster_wide.take(cluster, resource)
                 raw = await cluster_wide.get(cluster, resource, wanted)
             if resource is targets.POD:
                 found = bookings.of_pod(seen, raw, time.time())
             elif resource is targets.BOOKING:
-                found = bookings.of_booking(seen, seen.cache.bookings.parse(raw), time.time())
+                booking = seen.cache.bookings.parse(raw)
+                found = bookings.of_booking(seen, booking, time.time())
+                found["start"] = await starts.of_booking(cluster, booking, time.time())
                 found["events"] = await bookings.events(cluster, raw["metadata"]["uid"])
             elif resource is targets.SET:
                 found = sets_and_queues.of_set(seen.cache, seen.cache.sets.parse(raw), time.time())

@@ -28,6 +28,7 @@ OUTCOMES = {
 }
 UNBOOKED = ". No room is booked for it, so it may get none then either"
 NOT_CREATED = "No such pod has been made"
+UNOWNED = "no reservation has this pod among its owners"
 IGNORED = f"the pod has the label {names.IGNORED}"
 
 
@@ -72,7 +73,7 @@ def _result(cache: Cache, pod: Pod, now: float) -> tuple[str, str]:
         leaving = ", ".join(sorted(owner.title for owner in info.owners if owner.leaving))
         ahead = ", ".join(each.title for each in info.ahead_of(pod, ()))
         cause += f". Still leaving: {leaving or 'none'}. Nominees ahead of it: {ahead or 'none'}"
-    unowned = IGNORED if pod.ignored else "no reservation has this pod among its owners"
+    unowned = IGNORED if pod.ignored else UNOWNED
     # kube-scheduler gives its own pod any room that comes free, inside a reservation or not.
     outside = result.outcome is Outcome.WAIT and not cache.config.only_dibs_binds(pod)
     words = "It waits for a reservation, or for any free room: {}" if outside else OUTCOMES[result.outcome]

@@ -57,11 +57,29 @@ def _notice(notice: Json | None) -> str:
     )
 
 
+def _pod(report: Json) -> str:
+    """A pod that is imagined from a template has no name that a user could look up."""
+    if "template" not in report:
+        return str(report["pod"])
+    return (
+        f"none; this is about the template {report['template']}"
+        if report["template"]
+        else "none; this is about its template"
+    )
+
+
+def _requests(report: Json) -> str:
+    """The devices of a claim that is allocated already are no request of the pod's."""
+    if (claims := report.get("sharedClaims")) and not report["requests"]:
+        return f"nothing but the devices of the claim {' and '.join(claims)}"
+    return _amounts(report["requests"])
+
+
 def of_pod(report: Json) -> Text:
     return paragraphs(
         _fields(
-            ("Pod", report["pod"]),
-            ("Requests", _amounts(report["requests"])),
+            ("Pod", _pod(report)),
+            ("Requests", _requests(report)),
             ("Verdict", report["message"]),
             ("Booking", report.get("booking")),
             ("Notice", _notice(report.get("notice"))),
@@ -85,6 +103,8 @@ def of_pod(report: Json) -> Text:
 
 def of_workload(report: Json) -> Text:
     counts = "{inside} inside a reservation, {outside} outside, {waiting} waiting".format_map(report)
+    if report["finished"]:
+        counts += "; {finished} finished, of which {finishedInside} ran inside".format_map(report)
     head = _fields(
         ("Workload", report["workload"]),
         ("Namespace", report["namespace"]),

@@ -1,6 +1,5 @@
 """The report of `dibs why` on a workload: where its pods are, and the case of one of them."""
 
-import json
 import time
 from functools import partial
 
@@ -9,9 +8,8 @@ from dibs.cli import chains, dry_run, errors, targets, templates
 from dibs.cli.connection import Connection
 from dibs.cli.snapshot import Snapshot
 from dibs.cli.templates import Template
-from dibs.cli.why import bookings
+from dibs.cli.why import bookings, kueue, starts
 from dibs.model import Cache, Pod
-from dibs.scheduling.conditions import STARTED, Reason
 from dibs.scheduling.fit import filters
 
 
@@ -21,28 +19,39 @@ async def of_workload(cluster: Connection, seen: Snapshot, workload: Json) -> Js
     if doubt:
         errors.warn(doubt)
     found = sorted((cache.pods[pod.uid] for pod in own), key=partial(_rank, cache))
+    ended = (pod for pod in cache.pods.values() if pod.finished)
+    finished = [pod for pod in ended if any(above.uid == meta["uid"] for above in pod.workloads)]
     report: Json = {
         "workload": f"{workload['kind'].lower()}/{meta['name']}",
         "namespace": meta["namespace"],
         **{place: sum(_place(pod) == place for pod in found) for place in ("inside", "outside", "waiting")},
+        "finished": len(finished),
+        "finishedInside": sum(bool(pod.holder) for pod in finished),
         "warning": gap,
     }
     for pod in found:
         if raw := await cluster.client.find(targets.POD.path(pod.namespace, pod.name)):
-            return report | {"pods": [bookings.of_pod(seen, raw, time.time())]}
+            told = bookings.of_pod(seen, raw, time.time())
+            then = starts.while_running(cache, workload, found, time.time())
+            return report | {"pods": [told]} | ({"message": then} if then else {})
     message = f"The {workload['kind']} has no pod that you can see" if doubt else why_no_pod(workload)
     try:
         stated = await templates.read(cluster.client, workload)
     except templates.Unknown as error:
         return report | {"pods": [], "message": f"{message}; {error.cause}"}
-    imagined = []
+    waits_for_kueue = suspension.managed_by_kueue(workload) and _is_held_back(workload)
+    imagined, cause = [], await kueue.cause(cluster, workload) if waits_for_kueue else ""
     for template in stated:
         raw = _next_pod(cache, workload, await dry_run.admitted(cluster, workload, template))
         if gap:
             del raw["metadata"]["ownerReferences"]
         told = bookings.of_pod(seen, raw, time.time(), exists=False)
-        then = _resumed_by(cache, workload, told["bookings"]) if _is_held_back(workload) else ""
-        imagined.append(told | {"message": message + then})
+        said = ". ".join(filter(None, (message, _what_next(cache, workload, told["bookings"]), cause)))
+        imagined.append(told | {"message": said, "template": template.name if len(stated) > 1 else ""})
+    # No pod comes of a finished workload, and those of Kueue's get a set of their own when it admits them.
+    is_moot = suspension.has_finished(workload) or cause
+    if is_moot and imagined and not any(map(_has_prospects, imagined)):
+        return report | {"pods": [], "message": imagined[0]["message"]}
     return report | {"pods": imagined}
 
 
@@ -61,24 +70,19 @@ def _is_held_back(workload: Json) -> bool:
     return suspension.is_suspended(workload) and not suspension.has_finished(workload)
 
 
-def _resumed_by(cache: Cache, workload: Json, prospects: list[Json]) -> str:
-    """Who resumes a suspended workload, or that its booking waits for the user to."""
-    meta, title = workload["metadata"], f"{workload['kind']} {workload['metadata']['name']}"
-    if suspension.managed_by_kueue(workload):
-        return ". Kueue does that when it admits it"
-    for booking in cache.bookings.values():
-        names_it = (booking.namespace, booking.workload_title) == (meta["namespace"], title)
-        if names_it and booking.live and (said := booking.condition(STARTED)).reason != Reason.RESUMED:
-            return f". Booking {booking.name} names it: {said.message or 'dibs has not answered yet'}"
-    waiting = next((row["booking"] for row in prospects if row["owner"] and not row["objection"]), "")
-    if not waiting or suspension.obstacle(workload):
+def _what_next(cache: Cache, workload: Json, prospects: list[Json]) -> str:
+    """For a workload that has no pod."""
+    if suspension.has_finished(workload):
+        return starts.once_finished(cache, workload, prospects, time.time())
+    if not suspension.is_suspended(workload):
         return ""
-    patch = json.dumps(suspension.patch(workload, False), separators=(",", ":"))
-    return (
-        f". Booking {waiting} holds room for it now, but does not start it. To do that: "
-        f"kubectl patch {workload['kind'].lower()}/{meta['name']} -n {meta['namespace']} "
-        f"--type merge -p '{patch}'"
-    )
+    if suspension.managed_by_kueue(workload):
+        return "Kueue does that when it admits it"
+    return starts.while_suspended(cache, workload, prospects, time.time())
+
+
+def _has_prospects(told: Json) -> bool:
+    return bool(told["candidates"]) or any(row["owner"] for row in told["bookings"])
 
 
 def _rank(cache: Cache, pod: Pod) -> tuple[bool, bool, bool, float, str]:

@@ -37,6 +37,7 @@ class Suspender:
             "warnings": [
                 f"dibs has suspended {booking.workload_title}, which booking {booking.name} starts at"
                 f" {instant(window.start)}. To run it now, set {'.'.join(suspension.path(workload))} to false"
+                ", but its pods may then be unprotected, in the window too"
             ],
         }
 

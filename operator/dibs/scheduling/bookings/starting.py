@@ -5,6 +5,7 @@ Pods that come then find the room, so the webhook routes them there and protects
 
 import math
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import NamedTuple
 
 from dibs.api import Json, names, suspension
@@ -16,6 +17,10 @@ from dibs.scheduling import conditions
 from dibs.scheduling.conditions import STARTED, Reason
 
 RESUMED, RUNNING = "resumed", "running"
+EARLY_PODS = (
+    "Pods that it made earlier can be outside the booking, or inside and unprotected."
+    " For protected ones, delete it and apply it again"
+)
 
 
 class Outcome(NamedTuple):
@@ -23,6 +28,32 @@ class Outcome(NamedTuple):
 
     reason: Reason
     message: str
+
+
+class State(Enum):
+    """Of a workload whose start is yet to come."""
+
+    SUSPENDED = auto()
+    NOT_SUSPENDED = auto()
+    FINISHED = auto()
+    MISSING = auto()
+
+    @classmethod
+    def of(cls, workload: Json | None) -> "State":
+        if workload is None:
+            return cls.MISSING
+        if suspension.has_finished(workload):
+            return cls.FINISHED
+        return cls.SUSPENDED if suspension.is_suspended(workload) else cls.NOT_SUSPENDED
+
+
+PROMISES = {
+    State.SUSPENDED: "dibs starts {title} {when}",
+    State.NOT_SUSPENDED: "{title} is not suspended, so it does not wait for the booking, and may be"
+    " preempted. If you delete it and apply it again, dibs starts it {when}",
+    State.FINISHED: "{title} has finished. If you delete it and apply it again, dibs starts it {when}",
+    State.MISSING: "{title} does not exist. If you apply it, dibs starts it {when}",
+}
 
 
 @dataclass(frozen=True)
@@ -76,17 +107,31 @@ def next_look(cache: Cache, booking: Booking, now: float) -> float:
 
 def while_closed(cache: Cache, booking: Booking, now: float) -> Outcome | None:
     """For a live Booking with no open window. None if what was last said stands."""
-    title, window = booking.workload_title, next_window(cache, booking, now)
-    if window is None:
+    if (window := next_window(cache, booking, now)) is None:
         return None
-    if now < window.start:
-        return Outcome(
-            Reason.SCHEDULED, f"dibs starts {title} at {instant(window.start)}, if it has its room"
-        )
     said = booking.condition(STARTED)
-    if said.reason not in (None, Reason.SCHEDULED) and seconds(said.last_probe_time) >= window.start:
+    is_settled = said.reason and not promises_a_start(booking)
+    if now >= window.start and is_settled and seconds(said.last_probe_time) >= window.start:
         return None
-    return Outcome(Reason.WAITING_FOR_ROOM, f"dibs starts {title} as soon as its room is held")
+    return promise(booking, window, _known_state(cache, booking), now)
+
+
+def _known_state(cache: Cache, booking: Booking) -> State:
+    """dibs hears of no change to a workload that is no Job, so that passes for one that waits."""
+    named = booking.workload
+    if not named or (named.api_version, named.kind) != ("batch/v1", "Job"):
+        return State.SUSPENDED
+    if (job := cache.jobs.get(f"{booking.namespace}/{named.name}")) is None:
+        return State.MISSING
+    return State.FINISHED if job.finished else State.SUSPENDED if job.suspended else State.NOT_SUSPENDED
+
+
+def promise(booking: Booking, window: Window, state: State, now: float) -> Outcome:
+    if now < window.start:
+        reason, when = Reason.SCHEDULED, f"at {instant(window.start)}, if it has its room"
+    else:
+        reason, when = Reason.WAITING_FOR_ROOM, "as soon as its room is held"
+    return Outcome(reason, PROMISES[state].format(title=booking.workload_title, when=when))
 
 
 def while_open(booking: Booking, window: Window, workload: Json | None) -> Start | Outcome:
@@ -114,7 +159,9 @@ def _after(booking: Booking, mark: Mark, workload: Json) -> Outcome:
         )
     if mark.how == RESUMED:
         return Outcome(Reason.RESUMED, f"dibs started {title} in {window}")
-    return Outcome(Reason.NOT_SUSPENDED, f"{title} was not suspended, so it needed no start in {window}")
+    said = f"{title} was not suspended, so it needed no start in {window}"
+    came_before = pods.timestamp(workload["metadata"].get("creationTimestamp")) < mark.window_start
+    return Outcome(Reason.NOT_SUSPENDED, f"{said}. {EARLY_PODS}" if came_before else said)
 
 
 def promises_a_start(booking: Booking) -> bool:

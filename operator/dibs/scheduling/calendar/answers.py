@@ -11,6 +11,7 @@ from dibs.scheduling.conditions import Answer, Reason
 from dibs.scheduling.drain import blockers
 
 FIRST_FITS = "It first fits"
+HAS_PLACE = "It has its place in the calendar"
 LATER_LOST = "A later window no longer fits"
 REPLACED = "It was given the room of booking"
 OVER = "It was confirmed and has ended, so nothing is booked any more"
@@ -78,7 +79,7 @@ def _what_it_keeps(rsvset: ReservationSet) -> str:
 def _tentative(rsvset: ReservationSet, stored: Confirmation, waiting: Waiting) -> Answer:
     if rsvset.ended:
         return Answer(True, Reason.TENTATIVE, NEVER_FIRM, tentative=True)
-    said = f"It has its place in the calendar, but {waits_for(rsvset, waiting)}"
+    said = f"{HAS_PLACE}, but {waits_for(rsvset, waiting)}"
     if waiting.first_firm:
         said += f". It would be firm from {instant(waiting.first_firm)}"
     if stored.clash:
