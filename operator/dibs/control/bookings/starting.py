@@ -14,11 +14,11 @@ from dibs.cluster.kinds import Kind
 from dibs.control.workqueue import URGENT, WorkQueue
 from dibs.control.writers.events import Events
 from dibs.control.writers.status import StatusWriter
-from dibs.model import Booking, Cache, ReservationSet
+from dibs.model import Booking, Cache, Pod, ReservationSet
 from dibs.model.schedules import Window
 from dibs.model.store import latest
 from dibs.model.workloads import Workload
-from dibs.scheduling.bookings import starting
+from dibs.scheduling.bookings import exposure, starting
 from dibs.scheduling.bookings.starting import Outcome, Start
 from dibs.scheduling.conditions import Reason
 
@@ -40,6 +40,7 @@ class StartController:
         self.cache.bookings.listeners.append(lambda _, new: self._enqueue(new))
         self.cache.sets.listeners.append(self._set_changed)
         self.cache.jobs.listeners.append(self._job_changed)
+        self.cache.pods.listeners.append(self._pod_changed)
 
     def _enqueue(self, booking: Booking | None) -> None:
         if booking and booking.workload:
@@ -52,6 +53,14 @@ class StartController:
         job = latest(old, new)
         for uid in self.cache.bookings.by_workload["batch", "Job", job.namespace, job.name]:
             self.queue.enqueue(uid)
+
+    def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
+        pod = latest(old, new)
+        if self.cache.bookings.in_namespace[pod.namespace] and (
+            exposure.what_matters(old) != exposure.what_matters(new)
+        ):
+            for uid in exposure.naming(self.cache, pod):
+                self.queue.enqueue(uid)
 
     async def run(self) -> None:
         await self.queue.run(self.reconcile, [uid for uid, b in self.cache.bookings.items() if b.workload])
@@ -72,11 +81,14 @@ class StartController:
             outcome = starting.last_word(booking, await self.client.find(path))
         else:
             outcome = starting.while_closed(self.cache, booking, now)
+        outcome = exposure.told(self.cache, booking, outcome, now)
         # If the Booking has changed meanwhile, the write fails and that change brings the next reconcile.
         if outcome and (status := starting.render(booking, outcome, now)) != booking.status:
             written = await self.statuses.write(booking, status)
             if written and outcome.reason is Reason.NEVER_STARTED:  # The writer is silent after an end.
                 self.events.record(booking, *outcome, warning=True)
+            if written and exposure.is_news(booking, outcome):
+                self.events.record(booking, exposure.EVENT, outcome.message, warning=True)
         return until
 
     async def _start(self, booking: Booking, window: Window, path: str) -> Outcome:
