@@ -117,3 +117,16 @@ async def test_a_trial_keeps_no_window_of_its_team_waiting_for_the_limit(evening
     await evening.edit(evening.server.find("reservationqueues", TEAM), spec={"limit": {GPU: 8}})
     await trial(evening, 1, ())
     assert evening.booking["status"]["available"] == 1
+
+
+@story
+async def test_a_trial_that_is_suspended_again_in_time_starts_protected(evening):
+    await evening.apply(job(1, suspend=True))
+    await evening.book(booking(members=1))
+    others = await evening.fill("n1", "n2")
+    for suspend in (False, True):
+        await evening.edit(evening.get(), spec={"suspend": suspend})
+    for pod in others:
+        await evening.delete(pod)
+    await evening.reach(1.01)
+    assert (evening.protected_inside(), evening.started, warnings(evening)) == (1, "Resumed", [])

@@ -11,7 +11,6 @@ from dibs.cli.errors import Failure
 from dibs.cli.main import app
 from dibs.cli.why import view
 from dibs.control.webhook.suspender import Suspender
-from dibs.scheduling.bookings import starting
 from tests.fake.api_server import merged
 from tests.weeks.conditions import condition
 from tests.weeks.evening import TEAM, booking, job, story
@@ -78,11 +77,11 @@ async def test_a_trial_that_lasts_into_the_window_is_told_that_it_is_unprotected
     await booked(evening, booking(members=1))
     await evening.edit(evening.get(), spec={"suspend": False, "parallelism": 1})
     await evening.reach(1)
-    assert starting.EARLY_PODS in started(evening) and starting.EARLY_PODS in await why(evening, team)
+    assert "Not protected" in started(evening) and "Not protected" in await why(evening, team)
     await evening.delete(evening.get())
     await evening.apply(job(1))
     shown = await why(evening, team)
-    assert "1 inside" in shown and "Message" not in shown and starting.EARLY_PODS not in started(evening)
+    assert "1 inside" in shown and "Message" not in shown and "Not protected" not in started(evening)
 
 
 @story

@@ -17,10 +17,6 @@ from dibs.scheduling import conditions
 from dibs.scheduling.conditions import STARTED, Reason
 
 RESUMED, RUNNING = "resumed", "running"
-EARLY_PODS = (
-    "Pods that it made earlier can be outside the booking, or inside and unprotected."
-    " For protected ones, delete it and apply it again"
-)
 
 
 class Outcome(NamedTuple):
@@ -159,9 +155,7 @@ def _after(booking: Booking, mark: Mark, workload: Json) -> Outcome:
         )
     if mark.how == RESUMED:
         return Outcome(Reason.RESUMED, f"dibs started {title} in {window}")
-    said = f"{title} was not suspended, so it needed no start in {window}"
-    came_before = pods.timestamp(workload["metadata"].get("creationTimestamp")) < mark.window_start
-    return Outcome(Reason.NOT_SUSPENDED, f"{said}. {EARLY_PODS}" if came_before else said)
+    return Outcome(Reason.NOT_SUSPENDED, f"{title} was not suspended, so it needed no start in {window}")
 
 
 def promises_a_start(booking: Booking) -> bool:
