@@ -123,7 +123,7 @@ def test_a_user_without_rights_is_told_which_are_missing(kube, terminal, tmp_pat
     token = kube.kubectl("create", "token", "default").stdout.strip()
     kube.control_plane.write_kubeconfig(tmp_path / "config", token)
     report = Report(terminal, "--kubeconfig", tmp_path / "config")
-    assert (report.names("passed"), report.names("failed")) == ({"version"}, set())
+    assert (report.names("passed"), report.names("failed")) == ({"version", "kueue"}, set())
     assert "list deployments" in report.says("pods") and "list nodes" in report.says("nodes")
 
     kube.kubectl(
