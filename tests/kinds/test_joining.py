@@ -2,8 +2,10 @@
 
 import pytest
 
+from dibs.model import amounts
 from tests.kinds import controllers as c
 from tests.kinds import workloads as w
+from tests.kinds.cluster import running
 
 WITH_500M = {
     "enableInTreeAutoscaling": True,
@@ -64,6 +66,41 @@ def all_joined(memory, count):
 def test_every_pod_joins(memory, case):
     manifest, controller, count = CASES[case]
     book_and_fill(memory, made := memory.make(manifest))
+    controller(memory, made)
+    all_joined(memory, count)
+
+
+GPU_HEAD = {"headGroupSpec": {"template": w.template(8)}, "workerGroupSpecs": []}
+# Nine tenths of a node are 14400m and 57.6Gi. What a head without GPUs needs comes off that.
+WITH_SHARES = {
+    "pytorch-init": (*CASES["pytorch-init"], {"cpu": "1800m", "memory": "7372Mi", w.GPU: "1"}),
+    "ray-sizes": (*CASES["ray-sizes"], {"cpu": "12900m", "memory": "57Gi", w.GPU: "8"}),
+    "ray-autoscaler": (
+        w.custom("ray.io/v1", "RayCluster", GPU_HEAD | {"enableInTreeAutoscaling": True}),
+        c.ray_cluster,
+        1,
+        {"cpu": "14400m", "memory": "57Gi", w.GPU: "8"},
+    ),
+}
+
+
+@pytest.mark.parametrize("case", WITH_SHARES)
+def test_what_a_controller_adds_does_not_cost_gpus_their_share(case):
+    manifest, controller, count, held = WITH_SHARES[case]
+    with running("aaaa") as memory:  # Ray's head has no node to itself.
+        book_and_fill(memory, made := memory.make(manifest))
+        holds = (each for each in memory.server.all("pods") if each["metadata"]["namespace"] == "dibs-holds")
+        sizes = [amounts.render(amounts.requested(each["spec"])) for each in holds]
+        assert [each for each in sizes if w.GPU in each] == [held] * (count - (case == "ray-sizes"))
+        controller(memory, made)
+        all_joined(memory, count)
+
+
+@pytest.mark.parametrize("case", WITH_SHARES)
+def test_a_reservation_has_no_share_and_still_room_for_what_a_controller_adds(memory, case):
+    manifest, controller, count, _ = WITH_SHARES[case]
+    memory.reserve(made := memory.make(manifest))
+    memory.fill()
     controller(memory, made)
     all_joined(memory, count)
 

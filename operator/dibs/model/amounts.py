@@ -108,6 +108,15 @@ def _granted(status: Json, requests: Json | None) -> Amounts:
     return max_each(*map(parse, figures))
 
 
+def only_at_start(spec: Json) -> tuple[str, ...]:
+    """The resources that a pod requests only for init containers, apart from sidecars."""
+    if not (first := spec.get("initContainers")):
+        return ()
+    sidecars = [each for each in first if each.get("restartPolicy") == "Always"]
+    lasting = requested({**spec, "initContainers": sidecars})
+    return tuple(name for name in requested(spec) if name not in lasting)
+
+
 def requested(spec: Json, status: Json | None = None) -> Amounts:
     """What a pod counts for on a node, by the formula of Kubernetes."""
     statuses = {each["name"]: each for key in STATUSES for each in status.get(key) or ()} if status else {}

@@ -57,6 +57,7 @@ class Reservation(CustomResource):
     set: str = ""  # the uid of the set that it is a member of
     slot: Slot | None = None
     template: PendingPod = field(default_factory=lambda: BLANK_POD)
+    floors: tuple[str, ...] = ()  # the resources that only its init containers request
     # Of a task's model member: the CPU and memory that come with its devices. Read it by `Cache.share`.
     share: Amounts = field(default_factory=lambda: pods.shared(None))
     digest: str = ""  # of the parts of the template that dibs uses
@@ -213,6 +214,7 @@ def _read_template(reservation: Reservation, meta: Json, spec: Json) -> None:
                 "or request the class's extendedResourceName"
             )
     reservation.fraction = _fraction(spec)
+    reservation.floors = amounts.only_at_start(spec)
     reservation.digest = digest_of(_used(template, meta, spec))
     if node := spec.get("nodeName"):
         template = steering.pinned(template, node)

@@ -127,9 +127,28 @@ def test_an_owner_may_need_more_than_the_share_and_stays_protected(policy):
 
 def test_a_resource_that_the_booking_names_has_no_share():
     teams = cluster()
-    tasks = task("work", 1, {GPU: 8}), task("launch", 1, {"cpu": 20})
+    tasks = task("work", 1, {GPU: 4}), task("lead", 1, {GPU: 4, "cpu": 20})
     assert teams.ask(booking("train", *tasks, namespace="a", schedule=window(1, 1))) == YES
     assert share(teams) == {"memory": "288Gi"}
+
+
+@pytest.mark.parametrize(("launcher", "left"), [(20, {"cpu": "52"}), (75, {})])
+def test_what_a_task_without_devices_needs_comes_off_the_share(launcher, left):
+    teams = cluster()
+    tasks = task("work", 2, {GPU: 4}), task("launch", 1, {"cpu": launcher})
+    assert teams.ask(booking("train", *tasks, namespace="a", schedule=window(1, 1))) == YES
+    assert share(teams) == {"memory": "288Gi", **left}
+
+
+@pytest.mark.parametrize(
+    ("cpu", "policy", "held"), [("2", None, "72"), ("75", None, "75"), ("2", "Always", "2")]
+)
+def test_an_init_container_is_a_part_of_the_share_and_a_sidecar_replaces_it(cpu, policy, held):
+    teams = cluster()
+    first = {"resources": {"requests": {"cpu": cpu}}, **({"restartPolicy": policy} if policy else {})}
+    assert teams.ask(book("train", 8, 1, 1, template={"initContainers": [first]})) == YES
+    teams.reach(1)
+    assert teams.own_pods() == [("hold", f"cpu {held}, {GPU} 8, memory 288Gi", "n1")]
 
 
 def test_devices_of_a_claim_have_a_share():

@@ -110,7 +110,7 @@ def _shape(workload: Json, template: Template, node: str, together: int = 1) -> 
             **({"labels": lasting} if lasting else {}),
         },
         "spec": {
-            "containers": [_container(template.requests, workload["kind"] == "Pod", together)],
+            **_containers(template, workload["kind"] == "Pod", together),
             **_placement(template.spec),
             **({"volumes": volumes} if volumes else {}),
             **({"resourceClaims": claims} if claims else {}),
@@ -151,6 +151,22 @@ def _refuse_the_impossible(workload: Json, spec: Json) -> None:
     pinned = pods.parse(workload).permanent if workload["kind"] == "Pod" else spec.get("nodeName")
     if pinned or workload["kind"] == "DaemonSet":
         raise Failure("its pods come with their node chosen, so they cannot join a reservation")
+
+
+def _containers(template: Template, once: bool, owners: int) -> Json:
+    """CPU and memory that the work itself does not name go into an init container.
+
+    They are held all the same, but there they do not cost a Booking's devices their share of the node.
+    """
+    needs = template.requests
+    has_devices = _claims(template.spec) or any("/" in name for name in amounts.resources(needs))
+    unnamed = template.incidental & {"cpu", "memory"} if has_devices else set()
+    least = {name: value for name, value in needs.items() if name in unnamed}
+    found = {"containers": [_container(amounts.subtract(needs, least), once, owners)]}
+    if least:
+        requests = amounts.render(amounts.times(least, owners))
+        found["initContainers"] = [{"name": "at-least", "resources": {"requests": requests}}]
+    return found
 
 
 def _container(needs: amounts.Amounts, once: bool, owners: int) -> Json:

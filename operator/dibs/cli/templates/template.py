@@ -10,6 +10,8 @@ from dibs.model import amounts
 GPU = "nvidia.com/gpu"
 # In a patch, these lists are merged by name. Any other is replaced.
 MERGED_LISTS = ("replicatedJobs", "containers", "initContainers", "volumes")
+# The containers that KubeRay and Knative put beside the workload's own.
+HELPERS = ("autoscaler", "collector", "ray-job-submitter", "queue-proxy")
 
 
 class Template(NamedTuple):
@@ -38,6 +40,13 @@ class Template(NamedTuple):
     def requests(self) -> amounts.Amounts:
         """Without a RuntimeClass's overhead, which the operator adds itself."""
         return amounts.requested({**self.spec, "overhead": None})
+
+    @property
+    def incidental(self) -> set[str]:
+        """The resources that it requests only for init containers, or for a controller's helpers."""
+        own = [each for each in self.spec["containers"] if each.get("name") not in HELPERS]
+        mine = self.stating(containers=own, overhead=None)
+        return {*amounts.only_at_start(mine.spec), *(self.requests.keys() - mine.requests.keys())}
 
     def labelled(self, labels: Json) -> "Template":
         return self._replace(added_labels={**(self.added_labels or {}), **labels})

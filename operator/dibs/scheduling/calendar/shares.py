@@ -2,6 +2,8 @@
 
 A member with half of a node's devices gets half of its CPU and memory. The share is fixed at the yes, and is
 from then on held and booked like the devices. It counts against no limit, as the team did not ask for it.
+
+An init container says nothing of what the work needs, and nor does a launcher. So neither cancels the share.
 """
 
 from fractions import Fraction
@@ -51,28 +53,41 @@ def _templates(rsvset: ReservationSet) -> dict[str, str]:
 
 def _by_task(cache: Cache, rsvset: ReservationSet) -> dict[str, Amounts]:
     """An autoscaler has yet to choose its nodes, so a Booking in its queue gets no share."""
-    named = {name for task in rsvset.tasks for name in task.member.template.requests}
-    unnamed = [name for name in UNITS if name not in named]
-    if rsvset.spec_error or not unnamed or queues.ancestors(cache.queues, rsvset.queue).autoscaled:
+    if rsvset.spec_error or queues.ancestors(cache.queues, rsvset.queue).autoscaled:
         return {}
-    bare = rsvset.with_shares({})
-    return {task.name: share for task in bare.tasks if (share := _share(cache, task.member, unnamed))}
+    tasks = rsvset.with_shares({}).tasks
+    workers = {task.name: task.member for task in tasks if _devices(cache, task.member)}
+    named = {name for each in workers.values() for name in each.template.requests if name not in each.floors}
+    if not (unnamed := [name for name in UNITS if name not in named]):
+        return {}
+    beside = amounts.total(
+        amounts.times(cache.amount(task.member), task.replicas) for task in tasks if task.name not in workers
+    )
+    return {name: share for name, each in workers.items() if (share := _share(cache, each, unnamed, beside))}
 
 
-def _share(cache: Cache, member: Reservation, resources: list[str]) -> Amounts:
-    """What the member would get on the node that has least to give, so that every node still suits it."""
-    stated = amounts.resources(cache.amount(member))
-    devices = {name: value for name, value in stated.items() if "/" in name}
-    if not devices or holdable.lent_resource(cache, member):
+def _devices(cache: Cache, member: Reservation) -> Amounts:
+    return {name: value for name, value in amounts.resources(cache.amount(member)).items() if "/" in name}
+
+
+def _share(cache: Cache, member: Reservation, resources: list[str], beside: Amounts) -> Amounts:
+    """What the member would get on the node that has least to give, so that every node still suits it.
+
+    `beside` is what the Booking's tasks without devices need. They may have no other node to go to.
+    """
+    if holdable.lent_resource(cache, member):
         return {}
+    devices = _devices(cache, member)
     # Nodes of one size share one object for their room.
     rooms = {id(site.room): site.room for site in sites.of(cache, member).values()}.values()
-    parts = [(whole, _part(devices, whole) * SHARED_PART) for whole in rooms]
-    least = {
-        name: _rounded(name, min((int(whole.get(name, 0) * part) for whole, part in parts), default=0))
-        for name in resources
-    }
-    return amounts.subtract(least, stated)  # A RuntimeClass's overhead is a part of the share.
+    parts = [(whole, _part(devices, whole)) for whole in rooms]
+
+    def least(name: str) -> int:
+        each = ((whole.get(name, 0) * SHARED_PART - beside.get(name, 0)) * part for whole, part in parts)
+        return _rounded(name, max(int(min(each, default=0)), 0))
+
+    # What init containers and a RuntimeClass's overhead need is a part of the share.
+    return amounts.subtract({name: least(name) for name in resources}, cache.amount(member))
 
 
 def _part(devices: Amounts, whole: Amounts) -> Fraction:
