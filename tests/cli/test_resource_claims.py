@@ -4,6 +4,7 @@ import asyncio
 
 import pytest
 
+from dibs.api import names
 from dibs.cli import templates
 from dibs.cli.errors import Failure
 from dibs.cli.reserve import drafting, resource_claims
@@ -99,8 +100,30 @@ def test_a_booking_is_for_the_local_devices_of_a_claim_that_is_in_use_now(alloca
     )
 
 
+ORDINARY = {"schedulerName": None, **claiming("either")}
+EITHER = claim_template("either", first_available(device_request(2, name="a"), device_request(name="b")))
+
+
+def test_a_booking_is_refused_for_pods_that_would_take_an_alternative_outside_it():
+    with pytest.raises(Failure, match=r"claim either has alternatives.*the label dibs.dev/booking: NAME"):
+        drafted(EITHER, claims=ORDINARY, for_later=True)
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda own: own._replace(metadata={"labels": {names.BOOKING: "mine"}}),
+        lambda own: own._replace(metadata={"annotations": {names.AFFINITY: "{}"}}),
+        lambda own: own.stating(schedulerName="dibs"),
+    ],
+    ids=["label", "affinity", "scheduler"],
+)
+def test_pods_that_come_to_dibs_get_a_booking_of_their_first_alternative(change):
+    found = drafted(EITHER, claims=ORDINARY, for_later=True, roles=lambda own: [change(own)])
+    assert found.notes == ["this is for the first alternative of the claim either"]
+
+
 def test_it_says_which_alternative_is_reserved():
-    either = claim_template("either", first_available(device_request(2, name="a"), device_request(name="b")))
-    (note,) = drafted(either, claims=claiming("either")).notes
-    assert "the first alternative of the claim either" in note
+    (note,) = drafted(EITHER, claims=ORDINARY).notes
+    assert "the first alternative of the claim either. Its pods take that once" in note
     assert drafted(claim_template("one"), claims=claiming("one")).notes == []

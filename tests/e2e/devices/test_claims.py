@@ -76,7 +76,8 @@ def test_the_first_alternative_is_booked_for_a_deployment(kube, expect, gpus):
     either = first_available(device_request(2, name="a"), device_request(name="b"))
     config = [config_as_sent("{}")[0] | {"requests": [name]} for name in ("gpu", "gpu/a", "gpu/b")]
     kube.create(claim_template("either", either, config=config))
-    kube.create(workload("Deployment", "web", owner("web", {}, schedulerName=None, **claiming("either")), 0))
+    like = owner("web", {}, labels={"dibs.dev/booking": "web"}, schedulerName=None, **claiming("either"))
+    kube.create(workload("Deployment", "web", like, 0))
     expect.dibs("book", "deployment/web", "--for", "1h")
     gpus.holds("n1/gpu-0", "n1/gpu-1")
     kube.kubectl("scale", "deployment/web", "--replicas=1")

@@ -69,12 +69,12 @@ def test_a_running_pod_counts_with_the_alternative_that_it_has():
     assert sim.cache.devices.with_claims([sim.cache.pods["p"]]) == {GPUS: amounts.ONE}
 
 
-@pytest.mark.parametrize("annotations", [None, INSISTS])
-def test_a_pod_with_alternatives_is_routed_only_if_it_would_never_need_a_stand_in(annotations):
+@pytest.mark.parametrize("marks", [{}, {"annotations": INSISTS}, {"labels": {"dibs.dev/booking": "b"}}])
+def test_a_pod_with_alternatives_is_routed_only_if_it_would_never_need_a_stand_in(marks):
     sim = reserving(claiming("either"), claim_template("either", EITHER), resource_claim("own", EITHER))
-    sim.add(owner("o", schedulerName="default-scheduler", annotations=annotations, **claiming(shared="own")))
+    sim.add(owner("o", schedulerName="default-scheduler", **marks, **claiming(shared="own")))
     route = routing.decide(sim.cache, sim.cache.pods["o"], lambda _: (), sim.now)
-    assert (route.to_dibs, "first alternative" in route.warning) == (bool(annotations), not annotations)
+    assert (route.to_dibs, "first alternative" in route.warning) == (bool(marks), not marks)
 
 
 def test_the_pods_that_share_a_claim_get_the_one_device_that_is_reserved_for_it():

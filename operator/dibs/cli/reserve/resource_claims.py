@@ -69,11 +69,30 @@ def _settled(template: Template, sources: Sources, for_later: bool) -> Template:
                 f"the claim {name} is in use, and takes the booked devices only once its pods have all ended"
             )
         if requests.parse(source["spec"].get("spec", source["spec"]).get("devices") or {}).has_alternatives:
-            template = template.noting(
-                f"this is for the first alternative of the claim {name}. Its pods take that once "
-                f"kube-scheduler finds no other, or at once with the annotation {names.AFFINITY}: '{{}}'"
-            )
+            template = template.noting(_on_alternatives(template, name, for_later))
     return template
+
+
+def _on_alternatives(template: Template, claim: str, for_later: bool) -> str:
+    """The webhook leaves a pod with alternatives to kube-scheduler, unless it waits for a reservation."""
+    note = f"this is for the first alternative of the claim {claim}"
+    if (
+        template.labels.get(names.BOOKING)
+        or names.AFFINITY in (template.metadata.get("annotations") or {})
+        or template.spec.get("schedulerName") in names.SCHEDULERS
+    ):
+        return note
+    if for_later:
+        raise Failure(
+            f"the claim {claim} has alternatives (firstAvailable), so its pods would run outside the booking "
+            f"on any free device, and leave the booked ones idle. Give its pod template the label "
+            f"{names.BOOKING}: NAME, with a name of your choice, and book again. Its pods then wait for that "
+            "booking, and get the first alternative"
+        )
+    return (
+        f"{note}. Its pods take that once kube-scheduler finds no other, "
+        f"or at once with the annotation {names.AFFINITY}: '{{}}'"
+    )
 
 
 def _within(template: Template, node_terms: list[Json]) -> Template:
