@@ -57,6 +57,11 @@ SPELLINGS = {
     "Tue 2027-03-02 00:00 CET": "tomorrow|Tuesday|Tue 02 Mar|midnight|tomorrow 12am|2027-03-02",
     "Tue 2027-03-02 12:00 CET": "noon|tomorrow noon|12pm",
     "Mon 2027-03-01 21:30 CET": "21:30|9:30pm|today 9:30 PM|Monday 21:30|1 March 21:30",
+    "Mon 2027-03-08 00:00 CET": "Monday",
+    "Mon 2027-03-01 00:00 CET": "today|this Monday|Mon 01 Mar|1 March 2027",
+    "Wed 2028-03-01 00:00 CET": "March 1",
+    "Wed 2028-03-01 09:00 CET": "March 1 9:00",
+    "Tue 2027-03-02 17:00 CET": "tomorrow at 17|at 17 on Tuesday",
     "Mon 2027-03-01 14:20 CET": "14:20",
     "Mon 2027-03-01 14:20:30 CET": "now|NOW|in 0s",
     "Mon 2027-03-01 16:20:30 CET": "in 2h|In 2 Hours|+2h|now+2h|2 hours from now|in 1h60m",
@@ -72,7 +77,7 @@ SPELLINGS = {
     "Mon 2028-01-10 00:00 CET": "Jan 10",
     "Tue 2027-03-02 09:00 UTC": "tomorrow 9am UTC|09:00 utc|Tue, 02 Mar 2027 09:00:00 Z|2027-03-02T09:00:00Z",
     "Tue 2027-03-02 09:00 UTC+02:00": "tomorrow 9:00 UTC+2|9am GMT+2|Tue 9:00 +0200|2027-03-02 09:00+02:00",
-    "Tue 2027-03-02 09:00 UTC-03:30": "Tue 9:00 -03:30",
+    "Tue 2027-03-02 09:00 UTC-03:30": "Tue 9:00 -03:30|2027-03-02T09:00-03:30|2027-03-02 09:00:00-03:30",
     "Mon 2027-03-01 09:00 EST": "9am America/New_York|9am EST",
     "Wed 2027-03-03 09:00 NZDT": "tomorrow 9am Pacific/Auckland|tomorrow 9am NZDT",
     "Fri 2027-07-02 09:00 CEST": "2027-07-02 09:00 CET|2027-07-02 09:00 CEST",
@@ -92,6 +97,7 @@ def test_a_time(typed, meant):
             "Fri 2027-02-26 00:00 UTC": "Friday|last Friday|26 Feb",
             "Sun 2027-02-28 18:00 UTC": "18:00|yesterday 6pm",
             "Mon 2027-02-22 13:20:30 UTC": "7d|1W|a week ago",
+            "Mon 2027-03-01 00:00 UTC": "Monday|March 1",
             "Thu 2026-12-24 00:00 UTC": "Dec 24",
         }
     ),
@@ -118,6 +124,13 @@ def test_a_time_in_the_past(typed, meant):
         ("2027-03-02T09:00Z UTC", "both an offset and a zone"),
         ("9999-12-31 23:00", "out of range"),
         ("0001-01-01 CET", "out of range"),
+        ("tomorrow at 9", "ambiguous: write 09:00 or 21:00"),
+        ("tomorrow 9", "ambiguous: write 09:00 or 21:00"),
+        ("at 12 on Friday UTC", "ambiguous: write 00:00 or 12:00"),
+        ("tomorrow 9:00-11:00", 'a range: write its start, "tomorrow 9:00", or '),
+        ("2027-03-02 22:00-06:00", '"2027-03-02 22:00", or 2027-03-02T22:00-06:00 if you mean an offset'),
+        ("tomorrow 09-11", "a range"),
+        ("tomorrow 9:00-17:00", 'a range: write its start, "tomorrow 9:00"'),
         ("in 1:30", "write 1h30m or 1m30s"),
         ("in 2", "is not a length of time"),
     ],
@@ -128,8 +141,8 @@ def test_a_time_that_is_not_certain_is_refused(typed, saying):
 
 GARBAGE = (
     "| |8|8h|2027|may|March 2027|March 45|31 February|2027-02-30|2027-13-02|13/13/2027|02.03.27|9.30|9-17"
-    "|13am|0pm|25:00|9:60|9:5|tomorrow 9|tomorrow 25:00|tomorrow 09.30|tomorow 9:00|not tomorrow|next"
-    "|tomorrow morning|next week|next tomorrow|9:00 10:00|9:00-17:00|tomorrow 9:00-17:00|9:00 -17:00"
+    "|13am|0pm|25:00|9:60|9:5|someday at 9|tomorrow 25:00|tomorrow 09.30|tomorow 9:00|not tomorrow|next"
+    "|tomorrow morning|next week|next tomorrow|9:00 10:00|9:00-17:00|9:00 -17:00"
     "|Monday Tuesday|node 5|at|UTC|Tuesday 9|9:00 ../Berlin|9:00 Europe|9:00 \0|2027-03-02 09:00 XYZ"
     "|2027-03-02 09:00 UTC UTC|1800000000"
 )
@@ -221,6 +234,13 @@ def test_a_start_in_words_is_echoed(monkeypatch, capsys):
     start, _ = times.start_of_window("next Tuesday 9:00", HOUR)
     assert times.start_of_window("2027-03-02 09:00", HOUR) == (start, None)
     assert capsys.readouterr() == ("", 'dibs: "next Tuesday 9:00" is Tue 2027-03-02 09:00 CET\n')
+
+
+def test_winter_time_on_a_summer_day_is_echoed(monkeypatch, capsys):
+    monkeypatch.setattr(time, "time", lambda: NOW)
+    times.start_of_window("2027-03-02 09:00 CET", HOUR)
+    times.start_of_window("2027-07-02 09:00 CET", HOUR)
+    assert capsys.readouterr().err == 'dibs: "2027-07-02 09:00 CET" is Fri 2027-07-02 09:00 CEST\n'
 
 
 BOOK = "book --gpus 8 --for 1h"

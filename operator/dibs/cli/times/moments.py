@@ -13,6 +13,8 @@ PAST_EXAMPLES = '7d, yesterday, "last Monday" or 2027-03-02'
 YEARS = range(1971, 9000)
 RELATIVE = re.compile(r"(?:in |\+|now ?\+ ?)(.+)|(.+) from now|(.+) ago", re.IGNORECASE)
 NEEDS_NO_ECHO = re.compile(r"(\d{4}-\d\d-\d\d|today|tomorrow)([ T]\d\d:\d\d(?! ?[apAP]\.?[mM]\b)|$)")
+# With a T, or with seconds, a program wrote it, and the end is an offset.
+RANGE = re.compile(r".* (\d\d?(?::?\d\d)?)-\d\d?(?::?\d\d)?")
 AS_SHOWN = re.compile(r"[A-Z][a-z]{2} \d{4}-")
 
 
@@ -44,9 +46,14 @@ def start_of_window(at: str | None, seconds: int) -> tuple[float, tzinfo | None]
         raise Failure(f"--at: a window from {shown(start, zone)} for {duration(seconds)} is over already")
     if start + 60 < now:
         warn(f"{shown(start, zone)} has passed, so only the rest of the window is asked for")
-    elif at and not NEEDS_NO_ECHO.match(at):
+    elif at and (not NEEDS_NO_ECHO.match(at) or _has_summer_time(at, stated)):
         warn(f'"{at}" is {shown(start, zone)}')
     return start, zone
+
+
+def _has_summer_time(text: str, time: datetime | None) -> bool:
+    """Whether "09:00 CET" has come to mean 09:00 CEST."""
+    return bool(time and time.dst() and text.split()[-1].isalpha())
 
 
 def _from_now(flag: str, text: str, past: bool) -> float | None:
@@ -101,7 +108,12 @@ def _wall(flag: str, text: str, words: str, now: datetime, past: bool) -> dateti
             return wording.read(words, now, past)
         except wording.Unclear as error:
             raise Failure(f'{flag}: "{text}" {error}') from None
-    # Python takes 09.30 for 09:00 and a fraction of a second, and 09:00-17:00 for a time with an offset.
+    if time.tzinfo and (parts := RANGE.fullmatch(words)):
+        said = f'{flag}: "{text}" looks like a range: write its start, "{words[: parts.end(1)]}"'
+        if zones.offset(time) >= zones.WESTMOST:
+            said += f", or {time.isoformat(timespec='minutes')} if you mean an offset from UTC"
+        raise Failure(said)
+    # Python takes 09.30 for 09:00 and a fraction of a second, and takes offsets that no zone has.
     has_fraction_of_an_hour = re.search(r"[ T]\d\d(:?\d\d)?[.,]\d", iso)
     return (
         time

@@ -23,6 +23,7 @@ YEAR_FIRST = re.compile(rf"{_YEAR}([-./])(0?[1-9]|1[0-2])\1{_NUMBER}")
 # "9.30" and "9-17" are more likely times of day.
 NUMBERS = re.compile(rf"{_NUMBER}([-./]){_NUMBER}\2{_YEAR}|{_NUMBER}/{_NUMBER}|{_NUMBER}\.{_NUMBER}\.")
 NAMED = re.compile(rf"({_NUMBER}[ -]{_MONTH}|{_MONTH} {_NUMBER})([ -]{_YEAR})?")
+BARE_HOUR = re.compile(rf"((?:.+ )?at|{'|'.join(DAYS)}) ([01]?\d|2[0-3])((?: .+)?)", re.IGNORECASE)
 LEAP_YEARS_APART = 8
 
 
@@ -32,20 +33,35 @@ class Unclear(Exception):
 
 def read(text: str, now: datetime, past: bool) -> datetime | None:
     """What the text leaves open is the nearest after `now`, or with `past` before it. Neither has a zone."""
+    return _read(text, now, past) or _with_bare_hour(text, now, past)
+
+
+def _with_bare_hour(text: str, now: datetime, past: bool) -> datetime | None:
+    """Such as "tomorrow at 9", which is certain only for an hour that no 12-hour clock has."""
+    if not (parts := BARE_HOUR.fullmatch(text)):
+        return None
+    before, hour, after = parts[1], int(parts[2]), parts[3]
+    found = _read(f"{before} {hour}:00{after}", now, past)
+    if found and 1 <= hour <= 12:
+        raise Unclear(f"is ambiguous: write {hour % 12:02}:00 or {hour % 12 + 12}:00")
+    return found
+
+
+def _read(text: str, now: datetime, past: bool) -> datetime | None:
     day, clock = _split(text)
     if clock == "midnight" and day:
         raise Unclear(f'is ambiguous: write "{day} 00:00" for the start of that day, or name the next day')
     try:
-        hour = parser.parse(CLOCKS.get(clock, clock)).time() if clock else None
+        hour = parser.parse(CLOCKS.get(clock, clock)).time() if clock else time()
     except ValueError:
         return None
     if not (day or clock):
         return None
     if day in DAYS:
-        return datetime.combine(now.date() + timedelta(DAYS[day]), hour or time())
+        return datetime.combine(now.date() + timedelta(DAYS[day]), hour)
     step = -1 if past else 1
     # The minute that is under way counts as not yet gone.
-    gone = hour is not None and (hour > now.time() if past else hour < time(now.hour, now.minute))
+    gone = hour > now.time() if past else hour < time(now.hour, now.minute)
     nearest = now.date() + timedelta(step if gone else 0)
     if parts := re.fullmatch(rf"(?:(next|this|last) )?({_WEEKDAY})", day):
         if parts[1] in ("next", "last"):
@@ -53,8 +69,10 @@ def read(text: str, now: datetime, past: bool) -> datetime | None:
             nearest = now.date() + timedelta(step)
         found: date | None = _on_weekday(parts[2], now.date() if parts[1] == "this" else nearest, step)
     else:
-        found = _dated(day, now.date(), step) if day else nearest
-    return datetime.combine(found, hour or time()) if found else None
+        # A weekday tells the year, so with one the date may be today's even if its time has gone.
+        start = now.date() if re.match(rf"({_WEEKDAY}) ", day) else nearest
+        found = _dated(day, start, step) if day else nearest
+    return datetime.combine(found, hour) if found else None
 
 
 def _split(text: str) -> tuple[str, str]:
