@@ -110,6 +110,11 @@ def test_a_refusal_names_its_cause_and_the_command_for_an_amount(memory, case):
     assert f"by amount: kubectl dibs book {amount}" in str(refusal.value)
 
 
+def test_pods_of_another_scheduler_are_told_that_an_amount_alone_does_not_help(memory):
+    with pytest.raises(Failure, match=r"even room booked by amount\. First change it .* Only then"):
+        memory.draft(memory.make(w.volcano_job()))
+
+
 def test_a_scheduler_that_dibs_is_set_up_for_is_taken(memory):
     operator = w.deployment("dibs", w.template(), 1, {"app": "dibs"})
     operator["metadata"]["labels"] = {"app.kubernetes.io/name": "dibs"}

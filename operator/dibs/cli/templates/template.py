@@ -102,8 +102,14 @@ class Unknown(Failure):
 
 class OtherScheduler(Unknown):
     def __init__(self, cause: str, like: Sequence[Template]) -> None:
-        without = "only pods that go to kube-scheduler or to dibs can use held room"
-        super().__init__(f"{cause}, and {without}", like, "Run it without that scheduler. Then try again")
+        without = (
+            "only pods that go to kube-scheduler or to dibs can use held room, even room booked by amount"
+        )
+        super().__init__(
+            f"{cause}, and {without}",
+            like,
+            "First change it to run without that scheduler. Only then try again",
+        )
 
 
 def _amount(like: Sequence[Template]) -> str:
