@@ -41,8 +41,13 @@ def pod_groups(kube, tmp_path):
     kube.create(head | {"metadata": metadata, "spec": spec})
     rules = kube.get("ClusterRole", "dibs")["rules"]
     (granted,) = (rule for rule in rules if "podgroups" in rule["resources"])
+    # An edit of the chart's own role would make a later `helm upgrade` conflict.
+    named = {"apiVersion": "rbac.authorization.k8s.io/v1", "metadata": {"name": "pod-groups"}}
+    binding = kube.get("ClusterRoleBinding", "dibs")
+    bound = {"subjects": binding["subjects"], "roleRef": binding["roleRef"] | {"name": "pod-groups"}}
+    kube.create(named | {"kind": "ClusterRole", "rules": [granted | {"apiGroups": [GROUP]}]})
+    kube.create(named | {"kind": "ClusterRoleBinding"} | bound)
     try:
-        kube.patch("ClusterRole", "dibs", {"rules": [*rules, granted | {"apiGroups": [GROUP]}]})
         until(lambda: kube.api.find(f"{SERVED}/podgroups"), "PodGroups are served")
         kube.operator.kill()
         kube.operator.start(argv=[sys.executable, "-P", str(script)])
@@ -52,7 +57,8 @@ def pod_groups(kube, tmp_path):
         yield
     finally:
         kube.operator.kill()
-        kube.patch("ClusterRole", "dibs", {"rules": rules})
+        kube.delete("ClusterRoleBinding", "pod-groups")
+        kube.delete("ClusterRole", "pod-groups")
         kube.delete("CustomResourceDefinition", metadata["name"])
         until(lambda: not kube.api.find(SERVED), "PodGroups are gone", 30)
 
