@@ -37,6 +37,7 @@ FREE_VOLUMES = 60
 ACCESS_MODES = ["ReadWriteOnce", "ReadWriteMany"]
 VOLUME_LABELS = {"disk": ["ssd", "hdd", "tape"]}
 EFFECTS = ["NoSchedule", "NoExecute", "PreferNoSchedule"]
+NOT_SERVED = {"PodGroup", "Workload", "DeviceTaintRule"}  # by the versions of Kubernetes that the tests run
 
 
 class Dice(random.Random):
@@ -199,7 +200,7 @@ def populate(kube, expect, dice, nodes):
 def mirrored(kube):
     cache = Cache(Config(HOLDS, ["dibs"]))
     for kind, table in TABLES.items():
-        for item in kube.list(kind):
+        for item in () if kind in NOT_SERVED else kube.list(kind):
             getattr(cache, table).observe(item)
     return cache
 
