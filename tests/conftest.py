@@ -1,4 +1,3 @@
-import logging
 import os
 import signal
 
@@ -55,13 +54,6 @@ SLOW_FIXTURES = {"configure", "no_cluster"}
 def chart_values(item):
     mark = item.get_closest_marker("values")
     return mark.args if mark else ()
-
-
-@pytest.fixture(autouse=True)
-def logging_stays_on():
-    """A command that runs in this process switches warnings off, and later tests look for some."""
-    yield
-    logging.disable(logging.NOTSET)
 
 
 @pytest.fixture(scope="session")

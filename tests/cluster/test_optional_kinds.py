@@ -44,6 +44,7 @@ class Server:
 @pytest.fixture(autouse=True)
 def quick(monkeypatch):
     monkeypatch.setattr(informers, "WATCH_SECONDS", 0.01)
+    monkeypatch.setattr(informers, "WARM_UP_SECONDS", 0.05)
 
 
 @contextlib.asynccontextmanager
@@ -84,6 +85,24 @@ def test_a_start_does_without_a_kind_that_cannot_be_listed(kind, code, unread):
             await until(lambda: informer.in_step)
             assert (store.listed, store.unread) == (False, unread)
 
+    asyncio.run(script())
+
+
+@pytest.mark.parametrize("kind", [WIDGETS, RULES])
+@pytest.mark.parametrize("code", [403, 404])
+def test_a_kind_stays_known_while_a_restarted_api_server_warms_up(kind, code, monkeypatch, caplog):
+    async def script():
+        server, told = Server(v2=200), []
+        async with watching(server, kind) as (informer, store):
+            await until(lambda: store.listed)
+            store.list_listeners.append(lambda: told.append(store.unread))
+            server.codes = {"v2": code}
+            await until(lambda: told or any("Cannot watch" in each for each in caplog.messages))
+            server.codes, heard_at = {"v2": 200}, informer.heard_at
+            await until(lambda: informer.heard_at > heard_at)
+            assert (told, list(store)) == ([], ["a"])
+
+    monkeypatch.setattr(informers, "WARM_UP_SECONDS", 60)
     asyncio.run(script())
 
 

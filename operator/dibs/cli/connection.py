@@ -71,3 +71,5 @@ def run(
     except ApiError as error:
         unknown = error.code == 401
         raise Failure("the cluster does not accept your credentials" if unknown else str(error)) from error
+    finally:
+        logging.disable(logging.NOTSET)

@@ -25,6 +25,9 @@ CHECK_SECONDS = 1
 CATCH_UP_SECONDS = 10
 # The longest that a start waits for the first list of another project's kind.
 FIRST_LIST_SECONDS = 10
+# An API server that has just started answers 403 or 404 until it has loaded its roles and CRDs.
+WARM_UP_SECONDS = 5
+DENIALS = {403: Unread.FORBIDDEN, 404: Unread.ABSENT}
 
 
 class Informer:
@@ -174,6 +177,7 @@ class OptionalInformer(Informer):
     def __init__(self, client: Client, kind: Kind, store: Store[Any], on_sync: Callable[[], None]) -> None:
         super().__init__(client, kind, store, on_sync)
         self._awaited_until = time.monotonic() + FIRST_LIST_SECONDS
+        self._denied_since = 0.0  # when a kind that was being read first got a 403 or a 404
 
     @property
     def in_step(self) -> bool:
@@ -188,11 +192,11 @@ class OptionalInformer(Informer):
     async def list(self) -> None:
         try:
             if not (await self._list_any(self.kind.versions()) or await self._list_any(await self._served())):
-                self._do_without(Unread.ABSENT)
+                raise ApiError(404, "the cluster does not serve them")
         except ApiError as error:
-            if error.code == 410 or (error.code != 403 and self.kind.built_in):
+            if error.code == 410 or (error.code not in DENIALS and self.kind.built_in):
                 raise
-            self._do_without(Unread.FORBIDDEN if error.code == 403 else Unread.FAILING, error)
+            self._do_without(error)
 
     async def _list_any(self, versions: Sequence[Kind]) -> bool:
         for version in versions:
@@ -210,15 +214,20 @@ class OptionalInformer(Informer):
     async def _follow(self) -> None:
         if not self.store.listed:
             await self._rest()
-            return await self.list()
+            await self.list()
+            return
         try:
             await super()._follow()
         except ApiError as error:
             if error.code == 403:
-                return self._do_without(Unread.FORBIDDEN, error)
+                self._do_without(error)
+                return
             if error.code == 404:  # It has gone, or another version has taken this one's place.
                 await self.list()
+            else:
+                self._denied_since = 0
             raise
+        self._denied_since = 0
 
     async def _rest(self) -> None:
         self.store.missed = False
@@ -227,8 +236,13 @@ class OptionalInformer(Informer):
             if self.store.missed and self.store.unread is Unread.ABSENT:
                 return
 
-    def _do_without(self, why: Unread, error: ApiError | None = None) -> None:
-        if error and why is not self.store.unread:
+    def _do_without(self, error: ApiError) -> None:
+        why = DENIALS.get(error.code, Unread.FAILING)
+        if self.store.listed and error.code in DENIALS:
+            self._denied_since = self._denied_since or time.monotonic()
+            if time.monotonic() < self._denied_since + WARM_UP_SECONDS:
+                raise error
+        if why not in (Unread.ABSENT, self.store.unread):
             log.info("Doing without %s.%s: %s", self.kind.plural, self.kind.group, error)
         self.store.unlist(why)
         self.hear()

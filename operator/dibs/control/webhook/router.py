@@ -81,7 +81,7 @@ class Router:
         if routed_before and pod.scheduler == self._scheduler and filters.declined(cache, pod):
             # Called again after another webhook's change, which has made it a pod that dibs declines.
             unrouted = _patch(pod.pending.routed_from or names.DEFAULT_SCHEDULER, None)
-            return _both(_both(unrouted, pod_groups.rejoin(pod.group)), _own_class(pod))
+            return _merged(unrouted, pod_groups.rejoin(pod.group), _own_class(pod))
         if self._out_of_step():
             return _own_class(pod) if denials.ranked_by_kueue(pod) else {}
         pod = await ancestors.added(self._client, cache, pod, PATIENCE_SECONDS)
@@ -105,13 +105,15 @@ class Router:
         if (expected_in := route.reservation or (protector and protector.uid)) and not dry_run:
             self.routed_pods.add(pod.uid, expected_in, pod, now)
         priority = protection.protect(pod.spec, protector.queue) if protector else _own_class(pod)
-        priority = _both(priority, job_sets.own_priority(cache, raw, pod, protector))
-        changes = _both(priority, pod_groups.leave(pod.group))
+        own_priority = job_sets.own_priority(cache, raw, pod, protector)
+        changes = _merged(priority, own_priority, pod_groups.leave(pod.group))
         if names_dibs:
-            return _both(changes, {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector else {})
+            return _merged(
+                changes, {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector else {}
+            )
         scheduler = pod.spec.get("schedulerName")
         routed = _patch(self._scheduler, pod.uid, None if scheduler == names.DEFAULT_SCHEDULER else scheduler)
-        return _both(routed, changes)
+        return _merged(routed, changes)
 
     def unprotect(self, raw: Json) -> Json:
         """A merge patch for a pod that comes with the owners' class, as the copy of an owner does."""
@@ -164,10 +166,12 @@ def _own_class(pod: Pod) -> Json:
     return protection.unprotect(own) if pod.has_owner_class else {}
 
 
-def _both(one: Json, other: Json) -> Json:
-    """Two merge patches as one."""
-    nested = (key for key in one.keys() & other.keys() if isinstance(one[key], dict))
-    return one | other | {key: _both(one[key], other[key]) for key in nested}
+def _merged(*patches: Json) -> Json:
+    """Several merge patches as one."""
+    merged: Json = {}
+    for key, value in (item for patch in patches for item in patch.items()):
+        merged[key] = _merged(merged[key], value) if isinstance(merged.get(key), dict) else value
+    return merged
 
 
 def _patch(scheduler: str, routing_id: str | None, former: str | None = None) -> Json:
