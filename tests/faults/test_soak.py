@@ -14,7 +14,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 import pytest
 
 from tests.builders import queue
-from tests.faults.soak import bookings, chains, devices, handovers, lifetimes, queued
+from tests.faults.soak import bookings, bursts, chains, devices, handovers, lifetimes, queued
 from tests.faults.soak.team import IMPORTANT, MIGHTY, Soak, Team
 from tests.harness import tuned
 from tests.harness.gpus import Gpus
@@ -58,6 +58,8 @@ QUICK = {
     handovers.top_up: 6,
     handovers.stand_in: 6,
     handovers.gathering: 3,
+    bursts.scaling: 25,
+    bursts.members_on_one_node: 10,
     **({devices.shared_out: 8} if KUBERNETES >= "1.34" else {}),
 }
 WEIGHTS = dict.fromkeys(SLOW, 1) | QUICK
@@ -127,7 +129,7 @@ def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, k
 
     def enough():
         told = all(soak.counts[f"stories: {story.__name__}"] for story in WEIGHTS)
-        return told and soak.counts["handovers"] >= HANDOVERS
+        return told and soak.counts["handovers"] >= HANDOVERS and not due
 
     for value in (IMPORTANT, MIGHTY):
         expect.priority(value)
@@ -139,16 +141,16 @@ def test_random_stories_under_random_faults_break_no_rule(kube, expect, proxy, k
     proxy.always(unlucky, lambda _: fault(409, 429, 500, 503))
     proxy.after(unlucky, lambda _: fault(DROP), times=math.inf)
     upsets = itertools.cycle(random.Random(SEED).sample([replicas.kill, replicas.failover, gone, cut], 4))
-    due, broken = UPSET_EVERY // 2, []
+    due, broken = [*range(UPSET_EVERY // 2, HANDOVERS - UPSET_EVERY // 2, UPSET_EVERY)], []
     with ThreadPoolExecutor(TEAMS) as pool:
         # The teams begin by sharing out all the stories, so that a short run tells each.
         teams = [pool.submit(Team(soak, n).run, [*WEIGHTS][n::TEAMS], WEIGHTS) for n in range(TEAMS)]
         try:
             while not (broken or enough() or wait(teams, 0.05, FIRST_EXCEPTION).done):
-                if due <= soak.counts["handovers"] < HANDOVERS - UPSET_EVERY // 2:
+                if due and due[0] <= soak.counts["handovers"]:
                     (upset := next(upsets))()
                     soak.count(f"upsets: {upset.__name__}")
-                    due += UPSET_EVERY
+                    del due[0]
                     # A long run would pile up calls, and more Events than the cleaner has time for.
                     proxy.calls.clear()
                     for namespace in ("default", "dibs-holds"):

@@ -13,6 +13,7 @@ from tests.harness.waiting import until
 SECONDS = 60
 # Priority classes, by their values.
 IMPORTANT, MIGHTY = 100, 10**8
+OWNERS_LEAVE = ("reusable", "scaling", "members_on_one_node")
 
 
 class Soak:
@@ -153,7 +154,7 @@ class Team:
         if not (stranger and stranger.node):
             return
         # HoldLost lasts only until kube-scheduler has refused the new ask, so a poll can miss it.
-        lost = ("Shortfall", "HoldLost", *(["Unschedulable"] if self._story == "reusable" else []))
+        lost = ("Shortfall", "HoldLost", *(["Unschedulable"] if self._story in OWNERS_LEAVE else []))
         if any(each.reason in lost for each in self.reservations(self.home)):
             self.soak.count("shortfalls")
             self.dismiss_stranger()
