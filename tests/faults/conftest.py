@@ -20,10 +20,10 @@ def proxy(kube):
 def launch(kube, proxy):
     """Start the operator behind the proxy, with these constants changed, and wait until it leads."""
 
-    def start(constants=None, argv=None, wait=True):
+    def start(constants=None, argv=None, wait=True, env=None):
         # Each call that the proxy holds back takes up a worker.
         argv = argv or tuned.command({**(constants or {}), "control.controllers.reservation.WORKERS": 96})
-        kube.operator.start(server=proxy.url, argv=argv, wait=wait)
+        kube.operator.start(env, server=proxy.url, argv=argv, wait=wait)
         if wait:
             until(lambda: kube.operator.metrics()["dibs_leader"], "the operator leads", 30)
 

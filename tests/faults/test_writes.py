@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.harness import mutants
+from tests.harness import history, mutants
 from tests.harness.handover_matrix import KINDS
 from tests.harness.proxy import DROP
 
@@ -13,6 +13,19 @@ def test_a_kill_after_any_write_is_repaired(kube, proxy, launch, matrix):
     matrix.hold()
     kube.operator.kill()
     proxy.release(DROP)
+
+    launch()
+    matrix.finish()
+
+
+def test_the_bridges_that_the_last_release_left_standing_are_finished(kube, proxy, launch, matrix, tmp_path):
+    launch(env={"PYTHONPATH": str(history.export(history.RELEASE_WITH_BOOKINGS, tmp_path) / "operator")})
+    matrix.lay(range(1, 7), ["placing", "remainder", "top-up", "leaving"])
+    matrix.hold()
+    kube.operator.kill()
+    proxy.release(DROP)
+    bridged = {case.kind for case, own in matrix.own().items() if any(pod.role == "bridge" for pod in own)}
+    assert len(bridged) == 4
 
     launch()
     matrix.finish()

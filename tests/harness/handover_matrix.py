@@ -51,7 +51,8 @@ class Case:
         return call.sort == "write" and call.name.startswith(self.name)
 
     def build(self):
-        self._kube.add_node(self.name, {"case": self.name}, resources={"cpu": 9})
+        slots = 8 if self.kind == "remainder" else 110  # With so few, the remainder's slot takes a top-up.
+        self._kube.add_node(self.name, {"case": self.name}, resources={"cpu": 9, "pods": slots})
         self._kube.create(builders.pod(f"{self.name}-bystander", nodeName=self.name))
         if self.kind == "gathering":
             self._kube.create(builders.pod(self.blocker, {"cpu": 8}, nodeName=self.name, **self._important))

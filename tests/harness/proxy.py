@@ -110,13 +110,19 @@ class Rule:
 
 
 class Proxy:
-    """A context manager. Give `url` to `operator.start(server=...)`."""
+    """A context manager. Give `url` to `operator.start(server=...)`.
 
-    def __init__(self, control_plane):
+    With `https` it has the API server's certificate, as Kubernetes' own programs send no token without TLS.
+    """
+
+    def __init__(self, control_plane, https=False):
         self.calls = []
         self.watches = {}  # the open ones: Call to its transport
         self._server = control_plane.server
         self._tls = ssl.create_default_context(cafile=control_plane.ca)
+        self._own_tls = ssl.create_default_context(ssl.Purpose.CLIENT_AUTH) if https else None
+        if https:
+            self._own_tls.load_cert_chain(control_plane.ca, control_plane.ca.with_suffix(".key"))
         self._before, self._after, self._silent, self._errors = [], [], set(), []
         self._pool = ThreadPoolExecutor(32)
         self._loop = uvloop.new_event_loop()
@@ -181,8 +187,8 @@ class Proxy:
         server = web.Server(self._handle, handler_cancellation=True, access_log=None)
         self._runner = web.ServerRunner(server, shutdown_timeout=0.05)
         await self._runner.setup()
-        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024).start()
-        self.url = f"http://127.0.0.1:{self._runner.addresses[0][1]}"
+        await web.TCPSite(self._runner, "127.0.0.1", 0, backlog=1024, ssl_context=self._own_tls).start()
+        self.url = f"{'https' if self._own_tls else 'http'}://127.0.0.1:{self._runner.addresses[0][1]}"
 
     async def _stop(self):
         await self._runner.cleanup()
