@@ -24,6 +24,7 @@ from benchmarks import (
     pace,
     replay,
     scale,
+    scaleup,
     webhook,
     writes,
 )
@@ -33,6 +34,7 @@ PARTS = {
     part.__name__.removeprefix("benchmarks."): part.run
     for part in (
         pace,
+        scaleup,
         everyday,
         devices,
         gang,

@@ -43,6 +43,9 @@ class InSet(Reusing):
         await contestants.available(self.cluster, self.app)
 
 
+TARGETS = {Routed.name: ("at most", 1.4), Reusing.name: ("at most", 1.7)}
+
+
 async def run(quick: bool, runs: int) -> list[Result]:
     samples = 2 if quick else 20
     shape = (timing.WARM_UP + samples, NODES, MILLICORES)
@@ -55,5 +58,8 @@ def result(times: dict[str, list[float]]) -> Result:
     medians = {name: median(each) for name, each in times.items()}
     figures = [Figure(f"Median, {name}", each, "ms") for name, each in medians.items()]
     bare = medians.pop(BareScript.name)
-    figures += [Figure(f"Median, {name} / bare script", each / bare, "x") for name, each in medians.items()]
+    figures += [
+        Figure(f"Median, {name} / bare script", each / bare, "x", *TARGETS.get(name, ()))
+        for name, each in medians.items()
+    ]
     return Result(figures, {"milliseconds": times})

@@ -48,6 +48,11 @@ def to(plural: str, writes: list[str]) -> list[str]:
     return [each for each in writes if plural in each.split("/")]
 
 
+def of_handovers(writes: list[str]) -> int:
+    """The Lease and the accounting record are written at their own pace, however many handovers there are."""
+    return len(writes) - sum(len(to(plural, writes)) for plural in ("events", "leases", "configmaps"))
+
+
 async def run(quick: bool, runs: int) -> list[Result]:
     # The full idle time outlasts the operator's renewal of its watches and its periodic list.
     count, idle_seconds = (2, 2) if quick else (4, 65)
@@ -80,9 +85,7 @@ async def run(quick: bool, runs: int) -> list[Result]:
 
 
 def result(handovers: list[list[str]]) -> Result:
-    # The Lease and the accounting record are written at their own pace, however many handovers there are.
-    others = ("events", "leases", "configmaps")
-    most = max(len(each) - sum(len(to(plural, each)) for plural in others) for each in handovers)
+    most = max(map(of_handovers, handovers))
     figures = [
         Figure(f"Writes for a handover, the most of {len(handovers)}", most, "", "at most", 6),
         Figure("Events for a handover", max(len(to("events", each)) for each in handovers)),
