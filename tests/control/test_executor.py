@@ -79,7 +79,7 @@ def test_a_reconcile_logs_each_action_at_debug(caplog):
         asyncio.run(cluster.reservations.reconcile("r"))
     steps = [each for each in caplog.records if each.levelno == logging.DEBUG]
     assert [each.message for each in steps] == ["Create", "Delete", "Bind", "UpdateStatus", "ReleaseBridge"]
-    assert (steps[0].action["purpose"], steps[0].action["for_pod"]) == ("handover", "a")
+    assert (steps[0].action["purpose"], steps[0].action["for_pods"]) == ("handover", ["a"])
     assert steps[2].action == {"pod": "default/a", "node": "n1", "reservation": "r"}
 
 

@@ -94,7 +94,7 @@ class DraSimulation(Simulation):
         ]
         barred = waiting.role is Role.PROBE or (closed and waiting.role is not Role.TOP_UP)
         if any(each.labels.get(names.CLOSES) == FOR_WINDOW for each in self.pods_on("n1")):
-            barred |= not waiting.role or bool(asked and not waiting.for_pod)
+            barred |= not waiting.role or bool(asked and not waiting.for_pods)
         if barred or len(asked) > len(free) or not self.fits("n1", [*self.pods_on("n1"), waiting]):
             return False
         for uid in dict(asked):

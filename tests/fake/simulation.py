@@ -241,7 +241,7 @@ class Simulation(FakeCluster):
             case actions.Evict(victim):
                 return f"evict {victim.name}"
             case actions.Bind(coming, name):
-                return f"bind {coming.name} to {name}"
+                return f"bind {', '.join(each.name for each in coming)} to {name}"
             case actions.MarkBridgeDone():
                 return "spend"
             case actions.ReleaseBridge():

@@ -4,13 +4,14 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import assert_never
 
 from dibs.api import Role
 from dibs.cluster.client import ApiError
 from dibs.control.controllers.pod_scheduler import PodScheduler
 from dibs.control.devices.writer import ClaimWriter
+from dibs.control.workqueue import parallelize
 from dibs.control.writers.binder import Binder
 from dibs.control.writers.evictor import Evictor
 from dibs.control.writers.placeholders import PlaceholderWriter, Refused
@@ -23,6 +24,8 @@ from dibs.scheduling.fit.reasons import UnfitReason
 
 UNEVICTABLE_SECONDS = 30
 MOST_CONFLICTS = 5
+ALONE_SECONDS = 60
+WATCH_PAUSES = (0.001, 0.002, 0.005, *[0.02] * 50)
 
 
 @dataclass
@@ -49,10 +52,10 @@ class Executor:
                 await self._bind(holder, action, memory)
             case actions.Evict():
                 await self._evict(action, memory)
-            case actions.MarkBridgeDone(bridge, at):
-                await self.placeholders.mark_done(bridge, at)
-            case actions.ReleaseBridge(bridge):
-                await self.placeholders.release(bridge)
+            case actions.AwaitWatch(version):
+                await self._await_watch(version)
+            case actions.MarkBridgeDone() | actions.ReleaseBridge():
+                await self._give_up_bridge(action)
             case actions.AssumePod(pod, node):
                 self.cache.assumed.assume(pod, holder, node)
             case actions.ForgetPod(pod, unfit_reason):
@@ -89,6 +92,10 @@ class Executor:
         try:
             await self.placeholders.create(action)
         except Refused as error:
+            if action.shared_with:  # A quota or a LimitRange may allow each part, and not their sum.
+                for each in (action, *action.shared_with):
+                    self.memory[each.holder.uid].alone_until = self.clock() + ALONE_SECONDS
+                return
             memory.fail(str(error), self.clock())
             memory.refused_names.add(action.name)
             if error.denied and isinstance(action.holder, Reservation):
@@ -99,6 +106,10 @@ class Executor:
                 if action.role is Role.BRIDGE:
                     memory.bridge_refusal = str(error)
             return
+        for each in (action, *action.shared_with):
+            self._note_created(each, self.memory[each.holder.uid])
+
+    def _note_created(self, action: actions.Create, memory: ReconcileMemory) -> None:
         memory.last_error = ""
         memory.refused_names.clear()
         avoided = filter(None, map(self.cache.nodes.get, action.avoid))
@@ -135,19 +146,47 @@ class Executor:
             memory.fail(f"The API server refused a write to a ResourceClaim: {error}", self.clock())
             memory.refusals += 1
 
+    async def _await_watch(self, version: int) -> None:
+        for pause in WATCH_PAUSES:
+            if not self.cache.pods.has_watched(version):
+                await asyncio.sleep(pause)
+
+    async def _give_up_bridge(self, action: actions.MarkBridgeDone | actions.ReleaseBridge) -> None:
+        """A shared bridge stays for as long as another holder has a part in it."""
+        part = action.bridge
+        if len(self.cache.pods.sharing(part)) > 1:
+            self.cache.pods.drop_part(part)
+            return
+        bridge = replace(part, uid=part.part_of) if part.part_of else part
+        if isinstance(action, actions.MarkBridgeDone):
+            await self.placeholders.mark_done(bridge, action.at)
+        else:
+            await self.placeholders.release(bridge)
+
     async def _bind(self, holder: str, action: actions.Bind, memory: ReconcileMemory) -> None:
+        joined: list[Pod] = []
+
+        async def bind(pod: Pod) -> None:
+            conflicts = memory.conflicts.pop(pod.uid, 0)
+            try:
+                if await self.binder.bind(pod, action.node, action.reservation):
+                    joined.append(pod)
+            except ApiError as error:
+                # A binding reports etcd's errors as a conflict. Only one that lasts is a webhook's denial.
+                if error.reason == "Conflict" and conflicts < MOST_CONFLICTS:
+                    memory.conflicts[pod.uid] = conflicts + 1
+                    raise
+                if not (error.refused or error.ambiguous):
+                    raise  # It may yet be applied, so the bridge stays until the answer is known.
+                refusal = UnfitReason("refused a binding by the API server", str(error))
+                self.scheduler.take_back(pod, holder, refusal)
+                if action.reservation is None:
+                    memory.fail(f"The API server refused the binding: {error}", self.clock())
+
         try:
-            await self.binder.bind(action.pod, action.node, action.reservation)
-        except ApiError as error:
-            # A binding reports etcd's errors as a conflict. Only one that lasts is a webhook's denial.
-            memory.conflicts = memory.conflicts + 1 if error.reason == "Conflict" else 0
-            if 0 < memory.conflicts <= MOST_CONFLICTS or not (error.refused or error.ambiguous):
-                raise  # It may yet be applied, so the bridge stays until the answer is known.
-            refusal = UnfitReason("refused a binding by the API server", str(error))
-            self.scheduler.take_back(action.pod, holder, refusal)
-            if action.reservation is None:
-                memory.fail(f"The API server refused the binding: {error}", self.clock())
-        memory.conflicts = 0
+            await parallelize(bind, action.pods)
+        finally:
+            self.binder.announce(joined, action.reservation)
 
     async def _evict(self, action: actions.Evict, memory: ReconcileMemory) -> None:
         victim, inside = action.pod, action.pod.reservation == action.reservation.uid

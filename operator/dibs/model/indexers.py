@@ -1,10 +1,10 @@
 """Stores with indexes, which keep the cost of a decision independent of the cluster's size."""
 
 from collections.abc import Callable, Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from dibs.api import Json, Role
-from dibs.model import amounts, pod_groups, pods, reservations, sets
+from dibs.model import amounts, pod_groups, pods, reservations, sets, shared_bridges
 from dibs.model.amounts import Amounts
 from dibs.model.config import Config
 from dibs.model.index import Index
@@ -15,7 +15,14 @@ from dibs.model.sets import ReservationSet
 from dibs.model.store import Store, by_uid, changes
 
 
+class Departure(NamedTuple):
+    version: int  # the resourceVersion at which the pod went
+    requests: Amounts
+
+
 class PodStore(Store[Pod]):
+    """The indexes and listeners get a shared bridge as its parts, and never whole."""
+
     def __init__(self, parse: Callable[[Json], Pod], config: Config) -> None:
         super().__init__(parse, by_uid)
         self.on_node: Index[str, Pod] = Index()
@@ -33,13 +40,16 @@ class PodStore(Store[Pod]):
         self.preempting: dict[str, Placeholder] = {}  # the pending asks that may evict
         # The unschedulable pods that may not preempt, by their priority and requests.
         self.unschedulable: Index[tuple[int, Hashable], Pod] = Index()
-        self.departed: Index[str, int] = Index()  # by holder: the resourceVersion at which each pod went
+        # The pods that a scheduler other than dibs may be binding, by their requests.
+        self.unbound: Index[frozenset[tuple[str, int]], None] = Index()
+        self.departed: Index[str, Departure] = Index()  # by holder
         # The resourceVersion at which dibs last had to list the pods again, until kube-scheduler answers
         # a later ask. It has probably lost its watch too, and takes in the deletions of a new list first.
         self.relisted_at = 0
         self.listeners += self._reindex, self._note_answer
         self._config = config
         self._used: dict[str, Amounts] = {}
+        self._dropped_parts: Index[str, None] = Index()  # by shared bridge: the parts that are done with
 
     def used(self, node: str) -> Amounts:
         """What a node's kubelet counts, which is all but bridges."""
@@ -56,10 +66,30 @@ class PodStore(Store[Pod]):
         if version and (old := self.get(key)) and old.holder:
             left = not old.finished and (new is None or new.finished)
             if left:
-                self.departed.add(old.holder, old.uid, version)
+                self.departed.add(old.holder, old.uid, Departure(version, old.requests))
             if old.surplus and (left or (new and amounts.subtract(old.requests, new.requests))):
-                self.departed.add(old.holder, pods.surplus_of(old.uid), version)
+                self.departed.add(old.holder, pods.surplus_of(old.uid), Departure(version, old.surplus))
         super().put(key, new, version)
+
+    def sharing(self, part: Placeholder) -> list[Placeholder]:
+        """The parts of the same shared bridge that are not done with, in the order of their turns."""
+        return [each for each in self.bridges[part.node].values() if each.part_of == part.part_of != ""]
+
+    def drop_part(self, part: Placeholder) -> None:
+        """Only in memory. A restart brings the part back, and its holder finds that it is done."""
+        self._dropped_parts.add(part.part_of, part.uid, None)
+        super()._tell(part.uid, part, None)
+
+    def _tell(self, key: str, old: Pod | None, new: Pod | None) -> None:
+        if not (isinstance(old, Placeholder) or isinstance(new, Placeholder)):
+            super()._tell(key, old, new)
+            return
+        before, after = shared_bridges.parts(old), shared_bridges.parts(new)
+        for uid in before | after:
+            if uid not in self._dropped_parts[key]:
+                super()._tell(uid, before.get(uid), after.get(uid))
+        if new is None:
+            self._dropped_parts.drop(key)
 
     def keep_only(self, listed: set[str], version: int) -> None:
         self.relisted_at = version if self.listed else 0
@@ -102,6 +132,8 @@ class PodStore(Store[Pod]):
                 self._index_pending(pod, present)
 
     def _index_pending(self, pod: PendingPod, present: bool) -> None:
+        if not self._config.only_dibs_binds(pod):
+            self.unbound.put(frozenset(pod.requests.items()), pod.uid, None, present)
         if pod.nominated:
             self.nominated.put(pod.nominated, pod.uid, pod, present)
         if pod.unschedulable and pod.spec.get("preemptionPolicy") == "Never" and not pod.deleting:

@@ -81,6 +81,10 @@ class Store(dict[str, R]):
         if key in self and self[key].version <= version:
             self.put(key, None, version)
 
+    def has_watched(self, version: int) -> bool:
+        """Whether the store has taken in every change up to this resourceVersion."""
+        return self._watched >= version
+
     def assume(self, raw: Json) -> None:
         """Take in a reply, unless the watch has passed it and seen the object go."""
         if self.key(raw["metadata"]) in self or int(raw["metadata"]["resourceVersion"]) > self._watched:
@@ -141,6 +145,9 @@ class Store(dict[str, R]):
             del self[key]
         else:
             self[key] = new
+        self._tell(key, old, new)
+
+    def _tell(self, key: str, old: R | None, new: R | None) -> None:
         for listener in self.listeners:
             try:
                 listener(old, new)

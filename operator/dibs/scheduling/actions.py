@@ -23,8 +23,9 @@ class Create:
     node: str = ""  # created already bound
     priority: int | None = None  # None is the usual one for its role
     purpose: Purpose | None = None  # of a bridge
-    for_pod: str = ""
+    for_pods: tuple[str, ...] = ()
     covers: tuple[str, ...] = ()
+    shared_with: tuple["Create", ...] = ()  # the bridges of other holders that this one stands for too
     avoid: tuple[str, ...] = ()
     preempts: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()
@@ -41,8 +42,12 @@ class Create:
 
 
 def pod_name(holder: Reservation | Pod, role: Role, seed: str) -> str:
-    suffix = hashlib.sha256(f"{holder.uid} {seed}".encode()).hexdigest()[:10]
-    return f"{holder.name.replace('.', '-')[:40].rstrip('-')}-{role}-{suffix}"
+    return holder.name.replace(".", "-")[:40].rstrip("-") + name_suffix(holder.uid, role, seed)
+
+
+def name_suffix(holder: str, role: Role, seed: str) -> str:
+    digest = hashlib.sha256(f"{holder} {seed}".encode()).hexdigest()
+    return f"-{role}-{digest[:10]}"
 
 
 @dataclass(frozen=True)
@@ -62,9 +67,16 @@ class Evict:
 
 @dataclass(frozen=True)
 class Bind:
-    pod: Pod
+    pods: tuple[Pod, ...]
     node: str
     reservation: Reservation | None
+
+
+@dataclass(frozen=True)
+class AwaitWatch:
+    """Wait a moment for the watch of pods to reach this resourceVersion."""
+
+    version: int
 
 
 @dataclass(frozen=True)
@@ -159,6 +171,7 @@ Action = (
     | Delete
     | Evict
     | Bind
+    | AwaitWatch
     | MarkBridgeDone
     | ReleaseBridge
     | AssumePod

@@ -46,7 +46,7 @@ def _brief(value: Any) -> object:
     match value:
         case Pod() | CustomResource():
             return value.title if isinstance(value, Pod) else value.name
-        case list():
+        case list() | tuple():
             return [_brief(each) for each in value]
         case {"metadata": {"name": name}}:
             return name

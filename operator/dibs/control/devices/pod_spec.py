@@ -62,7 +62,7 @@ def amend(manifest: Json, action: Create, cache: Cache) -> None:
         metadata["labels"][names.CLOSES] = FOR_WINDOW
         _require(spec, "podAntiAffinity", _users_pods(cache))
     if action.role is Role.PROBE:
-        bridge = {"matchLabels": {names.CLOSES: cache.pods[action.for_pod].name}}
+        bridge = {"matchLabels": {names.CLOSES: cache.pods[action.for_pods[0]].name}}
         _require(spec, "podAffinity", {"labelSelector": bridge, "topologyKey": names.HOSTNAME})
         if action.covers:
             _add_claim(spec, action)
@@ -70,7 +70,7 @@ def amend(manifest: Json, action: Create, cache: Cache) -> None:
         devices or any(slices.serving(cache.devices.classes, n) for n in action.requests)
     ):
         # For its own term, it is retried when one goes.
-        passes = action.role is Role.ASK and action.for_pod
+        passes = action.role is Role.ASK and action.for_pods
         _require(spec, "podAntiAffinity", CLOSED_FOR_MOVES if passes else CLOSED_BRIDGES)
         spec["volumes"] = [NEVER_MOUNTED]
         spec["containers"][0]["volumeMounts"] = [{"name": NEVER_MOUNTED["name"], "mountPath": "/never"}]

@@ -43,7 +43,8 @@ class Binder:
     cache: Cache
     events: Events
 
-    async def bind(self, pod: Pod, node: str, reservation: Reservation | None) -> None:
+    async def bind(self, pod: Pod, node: str, reservation: Reservation | None) -> bool:
+        """Return False if the pod has gone, or someone else has bound it."""
         membership = _membership(self.cache, pod, reservation)
         annotations = _owner_annotations(pod, reservation, membership) if reservation else {}
         binding = {
@@ -59,7 +60,7 @@ class Binder:
                 raise
             now = self.cache.pods.get(pod.uid)
             if not (now and reservation and now.reservation == reservation.uid):
-                return
+                return False
         if (now := self.cache.pods.get(pod.uid)) and not now.node:
             holder = reservation.uid if reservation else ""
             self.cache.pods.put(pod.uid, replace(now, node=node, holder=holder, membership=membership))
@@ -67,8 +68,14 @@ class Binder:
         self.events.record(pod, "Scheduled", f"Successfully assigned {pod.title} to {node}{within}")
         if reservation:
             self._warn_if_unprotected(pod, reservation)
-        if reservation and not reservation.once:
-            self.events.record(reservation, "Allocated", f"Pod {pod.title} joined")
+        return True
+
+    def announce(self, joined: Sequence[Pod], reservation: Reservation | None) -> None:
+        """One Event for the owners that were bound together. With allocateOnce, the phase says it."""
+        if joined and reservation and not reservation.once:
+            titles = ", ".join(sorted(pod.title for pod in joined))
+            message = f"{len(joined)} pods joined: {titles}" if joined[1:] else f"Pod {titles} joined"
+            self.events.record(reservation, "Allocated", message)
 
     async def adopt(self, pod: Pod, reservation: Reservation, replaces: tuple[str, ...]) -> None:
         joined = _owner_annotations(pod, reservation, _membership(self.cache, pod, reservation))

@@ -15,7 +15,7 @@ from dibs.model.custom_resource import instant
 
 log = logging.getLogger(__name__)
 
-DELAY_SECONDS = 5
+DELAY_SECONDS = 20
 BACKLOG = 10_000
 MESSAGE_LENGTH = 1024
 

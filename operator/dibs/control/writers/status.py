@@ -57,7 +57,7 @@ class StatusWriter:
         if (phase, reason) != (old.phase, old.reason):
             log_about(old, reason, new.message, phase=phase)
         # A set speaks for its members while all goes well.
-        routine = isinstance(old, Reservation) and old.set and reason == Reason.AVAILABLE
+        routine = isinstance(old, Reservation) and old.set and reason in (Reason.AVAILABLE, Reason.SUCCEEDED)
         if reason != old.reason and not routine:
             self._events.post(old, reason, new.message, reason not in ORDINARY)
 

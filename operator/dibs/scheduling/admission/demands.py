@@ -8,7 +8,7 @@ from dibs.model.queues import BEYOND, OUTSIDE, Admission, Running
 from dibs.scheduling import membership
 from dibs.scheduling.capacity import until
 from dibs.scheduling.queues import quota, running
-from dibs.scheduling.reservation import asks, handover
+from dibs.scheduling.reservation import asks, bridges
 from dibs.scheduling.sets import gangs, member_summary
 
 IN_USE = "A member of an earlier template counts at its own size while it has owners"
@@ -171,7 +171,7 @@ def _has(cache: Cache, reservation: Reservation, whole: Amounts) -> Amounts:
     if not (reservation.set or reservation.node or info.owners):
         return {}  # Its template and its queue can still be edited.
     # While a bridge covers pods, the room counts as theirs.
-    pods = [*info.holds, *info.owners, *(each for each in info.bridges if not handover.covered(cache, each))]
+    pods = [*info.holds, *info.owners, *(each for each in info.bridges if not bridges.covered(cache, each))]
     return (
         amounts.min_each(whole, {**cache.in_queue_terms(amounts.of(pods)), "pods": amounts.ONE})
         if pods

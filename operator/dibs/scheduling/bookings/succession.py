@@ -100,7 +100,7 @@ def keep_room(cache: Cache, uid: str, ctx: Context) -> Action | None:
     owners = [
         replace(pod, requests=cache.devices.with_claims([pod])) for pod in owners_to_cover(cache, info, now)
     ]
-    if cover := ctx.first(departures.cover(replace(info, owners=owners), owners)):
+    if cover := ctx.first(departures.cover(cache, replace(info, owners=owners), owners, now)):
         return cover
     covered = (pod.node for pod in own if pod.purpose is Purpose.DEPARTURE)
     held = (pod.node for pod in own if pod.role is Role.HOLD and not pod.finished)

@@ -14,7 +14,7 @@ from dibs.scheduling.bookings import clearing
 from dibs.scheduling.context import Context
 from dibs.scheduling.drain import closing, obtainable
 from dibs.scheduling.fit import node_rules, resources
-from dibs.scheduling.reservation import asks, departures, handover, placement
+from dibs.scheduling.reservation import asks, bridges, departures, handover, placement
 
 
 def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
@@ -39,8 +39,8 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
         return handover.release_bridge(bridge, ctx)
     if _is_swapping(cache, info):
         return None
-    if not _covers(cache, info, bridge, missing):
-        if any(_covers(cache, info, other, missing) for other in info.bridges if other.node == node.name):
+    if not _covers(cache, bridge, missing):
+        if any(_covers(cache, other, missing) for other in info.bridges if other.node == node.name):
             return handover.release_bridge(bridge, ctx)
         return replace(closing.close(member, node.name, missing), seed=bridge.uid)
     if node.unavailable or ctx.settled_at > ctx.now:
@@ -81,7 +81,7 @@ def _is_swapping(cache: Cache, info: ReservationInfo) -> bool:
     return not all(b.closes_node or b.done_at or departures.awaited(cache, info, b) for b in info.bridges)
 
 
-def _covers(cache: Cache, info: ReservationInfo, bridge: Placeholder, missing: Amounts) -> bool:
-    """Whether the bridge closes the node for so much. Each bridge gives one hold."""
-    is_spent = bridge.done_at or handover.remainder_held(cache, info.reservation, bridge)
-    return bridge.closes_node and not (is_spent or amounts.subtract(missing, bridge.requests))
+def _covers(cache: Cache, bridge: Placeholder, missing: Amounts) -> bool:
+    """Whether the bridge closes the node for so much."""
+    is_open = bridge.closes_node and not bridges.is_spent(cache, bridge)
+    return is_open and not amounts.subtract(missing, bridge.requests)

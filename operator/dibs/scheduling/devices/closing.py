@@ -35,7 +35,7 @@ def reopen(holding: Holding) -> Action | None:
     """Once nothing is left to move."""
     bridges = {pod.uid: pod for pod in holding.closing if pod.role is Role.BRIDGE}
     for probe in sorted(holding.closing, key=lambda pod: pod.covers):
-        if probe.role is Role.PROBE and probe.for_pod not in bridges:
+        if probe.role is Role.PROBE and bridges.keys().isdisjoint(probe.for_pods):
             claims = filter(None, map(holding.cache.devices.claims.get, probe.resource_claims))
             return next((EndProbe(claim, probe) for claim in claims), Delete(probe))
     for bridge in bridges.values():
@@ -59,8 +59,8 @@ def _last_change(holding: Holding) -> str:
 def _ask(holding: Holding, bridge: Placeholder, after: tuple[str, ...]) -> Action | None:
     """None once the probe for this bridge, and for the claims as of the version in `after`, is answered."""
     like, seed = asks.only_at(bridge.node, [{"operator": "Exists"}]), f"{bridge.uid} {after}"
-    wanted = Create(Role.PROBE, holding.holder, seed, {}, like, for_pod=bridge.uid, covers=after)
-    probe = next((p for p in holding.closing if (p.for_pod, p.covers) == (bridge.uid, after)), None)
+    wanted = Create(Role.PROBE, holding.holder, seed, {}, like, for_pods=(bridge.uid,), covers=after)
+    probe = next((p for p in holding.closing if bridge.uid in p.for_pods and p.covers == after), None)
     if probe is None:
         # Where admission refuses probes, the closed bridge alone has to do.
         memory = holding.ctx.memory

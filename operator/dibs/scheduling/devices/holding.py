@@ -60,8 +60,9 @@ class Holding:
         """The owner whose handover has begun, with its claims as they are now."""
         assumed = self.cache.assumed.by_holder[self.uid]
         for bridge in self.placeholders:
-            if bridge.purpose is Purpose.HANDOVER and bridge.for_pod in assumed and not bridge.done_at:
-                return self.cache.pods.waiting.get(bridge.for_pod)
+            for uid in bridge.for_pods if bridge.purpose is Purpose.HANDOVER and not bridge.done_at else ():
+                if uid in assumed:
+                    return self.cache.pods.waiting.get(uid)
         return None
 
     def closed(self, node: str) -> bool:

@@ -10,7 +10,7 @@ from dibs.scheduling.devices.holding import Holding
 from dibs.scheduling.fit.devices import matching
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod.schedule import Outcome
-from dibs.scheduling.reservation import handover, prepare_handover
+from dibs.scheduling.reservation import bridges, handover, prepare_handover
 
 # kube-scheduler usually answers a probe within milliseconds. Reporting the wait would only cost a write.
 ANSWER_SECONDS = 3
@@ -106,7 +106,7 @@ def _hold(holding: Holding, node: str) -> Action | None:
     if (bridge := closing.bridge_on(holding, node)) is None:
         return None
     idle = held.amount(each for each in holding.states if each.node == node and not holding.needed(each))
-    if handover.remainder_held(holding.cache, holding.holder, bridge):
+    if bridges.remainder_held(holding.cache, bridge):
         return None
     return handover.hold_remainder(holding.cache, holding.holder, bridge, holding.cache.nodes[node], idle)
 

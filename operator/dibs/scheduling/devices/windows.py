@@ -27,13 +27,13 @@ def advance(cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Conte
             return Delete(ask)  # Only the answer to a newer one shows that kube-scheduler knows the bridge.
     is_free = ctx.now >= ctx.settled_at and _is_free(cache, bridge, node, share)
     for ask in info.asks:
-        passes = ask.for_pod == bridge.uid
+        passes = bridge.uid in ask.for_pods
         return Delete(ask) if ask.unschedulable and passes != is_free else None
     if not is_free:
         return None
     like = asks.only_at(node.name, asks.as_admitted(cache, member).spec["tolerations"])
     priority = asks.priority(cache, member)
-    return Create(Role.ASK, member, bridge.uid, devices, like, priority=priority, for_pod=bridge.uid)
+    return Create(Role.ASK, member, bridge.uid, devices, like, priority=priority, for_pods=(bridge.uid,))
 
 
 def awaits_scheduler(info: ReservationInfo) -> bool:

@@ -12,7 +12,7 @@ from dibs.model import Amounts, Cache, Node, Placeholder, Pod, Reservation, Rese
 from dibs.scheduling.actions import Action, Create, Evict, ReleaseBridge
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import resources
-from dibs.scheduling.reservation import asks, handover, placement
+from dibs.scheduling.reservation import asks, bridges, handover, placement
 
 # The pods to evict now for so much room on a node. None gives the node up.
 Victims = Callable[[Node, Amounts], list[Pod] | None]
@@ -26,9 +26,9 @@ def advance(
     cache: Cache, info: ReservationInfo, bridge: Placeholder, ctx: Context, victims: Victims
 ) -> Action | None:
     """The next action under a bridge that closes a node: evict, wait, hold the room, or open the node."""
-    reservation, node = info.reservation, handover.covered_node(cache, bridge)
+    reservation, node = info.reservation, bridges.covered_node(cache, bridge)
     share = amounts.min_each(bridge.requests, placement.lacks(info))
-    done = bridge.done_at or not share or handover.remainder_held(cache, reservation, bridge)
+    done = not share or bridges.is_spent(cache, bridge)
     if done or node is None or node != info.node:
         return handover.release_bridge(bridge, ctx)
     if asks.is_outdated(cache, reservation, bridge) or (going := victims(node, share)) is None:
@@ -54,15 +54,15 @@ def ahead_of(cache: Cache, bridge: Placeholder, node: Node) -> list[Pod]:
     def gives_way(other: Placeholder) -> bool:
         return other.holder == bridge.holder or (not other.done_at and _turn(cache, other) > own_turn)
 
-    bridges = cache.pods.bridges[node.name].values()
-    later = {other.uid for other in bridges if other.closes_node and gives_way(other)}
+    here = cache.pods.bridges[node.name].values()
+    later = {other.uid for other in here if other.closes_node and gives_way(other)}
     return [pod for pod in cache.pods.on_node[node.name].values() if pod.uid not in later]
 
 
 def waiting_on(cache: Cache, node: str) -> list[Placeholder]:
     """The bridges that close the node and have yet to get their room, in the order in which they do."""
-    bridges = (bridge for bridge in cache.pods.bridges[node].values() if bridge.closes_node)
-    return sorted((b for b in bridges if not b.done_at), key=lambda bridge: _turn(cache, bridge))
+    closing = (bridge for bridge in cache.pods.bridges[node].values() if bridge.closes_node)
+    return sorted((b for b in closing if not b.done_at), key=lambda bridge: _turn(cache, bridge))
 
 
 def _turn(cache: Cache, bridge: Placeholder) -> tuple[float, float, int]:

@@ -7,13 +7,13 @@ from dibs.model.schedules import Span
 from dibs.scheduling.capacity import guard, outages, room, until
 from dibs.scheduling.drain import blockers, closing
 from dibs.scheduling.fit import daemon_sets
-from dibs.scheduling.reservation import handover, placement
+from dibs.scheduling.reservation import bridges, placement
 
 
 def by_bridge(cache: Cache, bridge: Placeholder, node: Node, now: float) -> Amounts:
     """What the bridge's holder still waits for, and will find on the node once the strangers have left."""
     holder = cache.reservations.get(bridge.holder)
-    if holder is None or handover.remainder_held(cache, holder, bridge):
+    if holder is None or bridges.remainder_held(cache, bridge):
         return {}
     wanted = amounts.min_each(bridge.requests, placement.lacks(cache.info(holder.uid)))
     if not cache.calendar.keeps_rest(holder.set):

@@ -1,5 +1,6 @@
 """The next action for one reservation: that of the first rule in `RULES` which has one and may act now."""
 
+import math
 from collections.abc import Callable
 
 from dibs.api import Purpose
@@ -68,7 +69,7 @@ def end(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
 
 
 def cover_departures(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
-    return ctx.first(departures.cover(info, _soon_leaving(cache, info, ctx)))
+    return ctx.first(departures.cover(cache, info, _soon_leaving(cache, info, ctx), ctx.now))
 
 
 def _soon_leaving(cache: Cache, info: ReservationInfo, ctx: Context) -> list[Pod]:
@@ -89,8 +90,8 @@ def finish_bridges(cache: Cache, info: ReservationInfo, ctx: Context) -> Action 
             return taking_back.advance(cache, info, bridge, ctx) or windows.advance(cache, info, bridge, ctx)
         if bridge.purpose is Purpose.GATHERING:
             return gathering.advance(cache, info, bridge, ctx)
-        if owner := departures.awaited(cache, info, bridge):
-            return departures.wait(cache, bridge, owner, _soon_leaving(cache, info, ctx), ctx)
+        if owners := departures.awaited(cache, info, bridge):
+            return departures.wait(cache, bridge, owners, _soon_leaving(cache, info, ctx), ctx)
         elsewhere = info.node is None or info.node.name != bridge.node
         outdated = not (info.reservation.node or info.owners or info.reservation.matches_template(bridge))
         wanted = {} if elsewhere or outdated else placement.lacks(info)
@@ -100,6 +101,8 @@ def finish_bridges(cache: Cache, info: ReservationInfo, ctx: Context) -> Action 
 
 
 def wait_under_bridge(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
+    if (split_at := departures.next_split(cache, info, ctx.now)) < math.inf:
+        return RequeueAt(split_at)
     waits = (b.closes_node or b.done_at or departures.awaited(cache, info, b) for b in info.bridges)
     return (
         None
@@ -149,7 +152,7 @@ RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = 
     clearing.begin,  # A member of a confirmed set closes a node too, once the ordinary ask is refused.
     taking_back.begin,  # It also closes the node that it is on, for a part that it has lost.
     report,  # Status comes before owners, which join only a reservation that is Available.
-    prepare_handover.advance,  # Get what an owner needs, and then take step 1 of the handover.
+    prepare_handover.advance,  # Get what the owners need, and then take step 1 of the handover.
     placement.merge_holds,  # Merging or shrinking holds can wait until no owner does.
     placement.dry_run_bridge,  # It only shows whether the API server takes bridges again.
     clearing.evict,  # Last, as it mostly waits for a grace period to begin.

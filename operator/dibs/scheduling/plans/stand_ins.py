@@ -93,7 +93,7 @@ def _hand_over(cache: Cache, pod: Pod, stand_in: Placeholder | None, ctx: Contex
         return _explain(cache, pod, message, RequeueAt(ctx.memory.retry_at))
     if volumes.unbound(cache, pod):
         return prepare_handover.provision(cache, assumed, ctx) or RequeueAt()
-    return handover.create_bridge(pod, [stand_in], pod) if stand_in else Bind(pod, node.name, None)
+    return handover.create_bridge(pod, [stand_in], [pod]) if stand_in else Bind((pod,), node.name, None)
 
 
 def _ask(

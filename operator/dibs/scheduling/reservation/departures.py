@@ -1,34 +1,59 @@
 """Keeping the share that an owner gives up, when it leaves or is resized down.
 
 Schedulers count the share until the kubelet reports it free. A bridge covers it from before that moment.
+Owners that are leaving at the same time share a bridge, and so one hold. If some of them linger after others
+have gone, those get a new bridge, which lets the old one give its hold.
 """
 
+import math
 from collections.abc import Iterator
 from dataclasses import replace
 
 from dibs.api import Purpose
 from dibs.model import Cache, Placeholder, Pod, ReservationInfo, amounts, pods
-from dibs.scheduling.actions import Action, Create, ReleaseBridge
+from dibs.scheduling.actions import Action, AwaitWatch, Create, ReleaseBridge
 from dibs.scheduling.context import Context
-from dibs.scheduling.reservation import handover
+from dibs.scheduling.reservation import bridges, handover
+
+# For so long, the room of an owner that has gone waits for that of the others under its bridge.
+STRAGGLER_SECONDS = 2
 
 
-def cover(info: ReservationInfo, victims: list[Pod]) -> Iterator[Create]:
+def cover(cache: Cache, info: ReservationInfo, victims: list[Pod], now: float) -> Iterator[Create]:
     """Bridges for the owners that shrink or leave, and for the `victims` that dibs is about to evict."""
-    reservation, covered = info.reservation, info.covered
-    for owner in info.owners if info.node and info.node.takes_holds else ():
+    if not (info.owners and info.node and info.node.takes_holds):
+        return
+    lasting = (each for each in info.bridges if now < _split_at(cache, info, each))
+    covered, together = {uid for bridge in lasting for uid in bridge.covers}, []
+    for owner in info.owners:
         if owner.surplus and not owner.leaving:
-            mark = pods.surplus_of(owner.uid)
-            have = amounts.of(each for each in info.bridges if mark in each.covers and not each.done_at)
-            if share := amounts.subtract(amounts.min_each(owner.surplus, info.amount), have):
-                bridge, seed = handover.create_bridge(reservation, [owner]), f"{mark} {owner.version}"
-                yield replace(bridge, purpose=Purpose.RESIZE, requests=share, seed=seed, covers=(mark,))
+            yield from _cover_surplus(info, owner)
         matters = info.nominees or amounts.min_each(owner.requests, info.amount)
         if _goes(owner, victims) and owner.uid not in covered and matters:
-            ports = (port for port in amounts.ports(info.amount) if amounts.clashes(port, owner.requests))
-            share = {**amounts.resources(owner.requests), **dict.fromkeys(ports, amounts.ONE)}
-            bridge = handover.create_bridge(reservation, [owner])
-            yield replace(bridge, purpose=Purpose.DEPARTURE, requests=share)
+            # A victim may yet stay, and devices come back one owner at a time.
+            if owner.leaving and info.reservation.live and not info.node.devices_among(owner.requests):
+                together.append(owner)
+            else:
+                yield _bridge(info, [owner])
+    if together:
+        yield _bridge(info, together)
+
+
+def _cover_surplus(info: ReservationInfo, owner: Pod) -> Iterator[Create]:
+    mark = pods.surplus_of(owner.uid)
+    have = amounts.of(each for each in info.bridges if mark in each.covers and not each.done_at)
+    if share := amounts.subtract(amounts.min_each(owner.surplus, info.amount), have):
+        bridge, seed = handover.create_bridge(info.reservation, [owner]), f"{mark} {owner.version}"
+        yield replace(bridge, purpose=Purpose.RESIZE, requests=share, seed=seed, covers=(mark,))
+
+
+def _bridge(info: ReservationInfo, owners: list[Pod]) -> Create:
+    requests = amounts.of(owners)
+    ports = (port for port in amounts.ports(info.amount) if amounts.clashes(port, requests))
+    share = {**amounts.resources(requests), **dict.fromkeys(ports, amounts.ONE)}
+    return replace(
+        handover.create_bridge(info.reservation, owners), purpose=Purpose.DEPARTURE, requests=share
+    )
 
 
 def _goes(owner: Pod, victims: list[Pod]) -> bool:
@@ -36,17 +61,45 @@ def _goes(owner: Pod, victims: list[Pod]) -> bool:
     return (owner.leaving or any(victim.uid == owner.uid for victim in victims)) and not owner.preempted
 
 
-def awaited(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> Pod | None:
-    """The owner that has yet to give up the share which this bridge covers."""
+def _split_at(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> float:
+    """When the owners that linger under a bridge need a new one. Never, while it has all or none of them."""
+    if bridge.purpose is not Purpose.DEPARTURE or not info.reservation.live:
+        return math.inf
+    lingering = sum(not pod.preempted for pod in bridges.covered(cache, bridge))
+    if lingering in (0, len(bridge.covers)):
+        return math.inf
+    is_needed = info.nominees or cache.assumed.by_holder[info.reservation.uid]
+    return 0 if is_needed else bridge.created + STRAGGLER_SECONDS
+
+
+def next_split(cache: Cache, info: ReservationInfo, now: float) -> float:
+    """Until then, room that a bridge keeps has no hold yet."""
+    times = (_split_at(cache, info, bridge) for bridge in info.bridges)
+    return min((each for each in times if now < each), default=math.inf)
+
+
+def awaited(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> list[Pod]:
+    """The owners that have yet to give up the share which this bridge covers, and no later one does."""
     if bridge.purpose is Purpose.RESIZE:
-        return next((o for o in info.owners if o.surplus and pods.surplus_of(o.uid) in bridge.covers), None)
-    owners = (pod for pod in handover.covered(cache, bridge) if not pod.role)
-    return next((pod for pod in owners if pod not in info.left_behind), None)
+        return [each for each in info.owners if each.surplus and pods.surplus_of(each.uid) in bridge.covers]
+    owners = [pod for pod in bridges.covered(cache, bridge) if not pod.role and pod not in info.left_behind]
+    if len(bridge.covers) == 1:
+        return owners
+    later = (each for each in info.bridges if each.first_seen > bridge.first_seen and not each.done_at)
+    # Only the watch can tell that the later bridge came in time.
+    relieved = {uid for each in later if cache.pods.has_watched(each.first_seen) for uid in each.covers}
+    return [pod for pod in owners if not (pod.preempted or pod.uid in relieved)]
 
 
-def wait(cache: Cache, bridge: Placeholder, owner: Pod, victims: list[Pod], ctx: Context) -> Action | None:
+def wait(
+    cache: Cache, bridge: Placeholder, owners: list[Pod], victims: list[Pod], ctx: Context
+) -> Action | None:
     """Keep the bridge for as long as the share will come free under it."""
-    intact = handover.covered_node(cache, bridge)
+    intact = bridges.covered_node(cache, bridge)
     if bridge.purpose is Purpose.RESIZE:
         return None if intact else handover.release_bridge(bridge, ctx)
-    return None if intact and _goes(owner, victims) else ReleaseBridge(bridge)
+    if not (intact and any(_goes(owner, victims) for owner in owners)):
+        return ReleaseBridge(bridge)
+    newest = max(each.first_seen for each in cache.info(bridge.holder).bridges)
+    may_be_relieved = len(bridge.covers) > len(owners) and not cache.pods.has_watched(newest)
+    return AwaitWatch(newest) if may_be_relieved else None

@@ -1,4 +1,4 @@
-"""The handover: how a hold's room passes to an owner with no instant in which a stranger could take it.
+"""The handover: how a hold's room passes to owners with no instant in which a stranger could take it.
 
 To delete the hold and then bind the owner would let a stranger in between the two. To bind first would
 make the kubelet reject the owner. So a bridge covers the room. kube-scheduler counts it like any
@@ -7,15 +7,16 @@ bound pod, and the kubelet does not, because it has the annotation of a mirror p
     step                   kube-scheduler counts   the kubelet counts
     1. create the bridge   hold + bridge           hold
     2. delete the hold     bridge                  nothing
-    3. bind the owner      bridge + owner          owner
-    4. hold the remainder  bridge + owner + hold   owner + hold
-    5. release the bridge  owner + hold            owner + hold
+    3. bind the owners     bridge + owners         owners
+    4. hold the remainder  bridge + owners + hold  owners + hold
+    5. release the bridge  owners + hold           owners + hold
 
 kube-scheduler never sees the room free, and the kubelet never sees it twice. Without step 3, the same
-steps put a hold in the place of an ask, or of an owner that has left. With allocateOnce, step 4 is to
-write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5.
+steps put a hold in the place of an ask, or of owners that have left. With allocateOnce, step 4 is to
+write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5. Reservations on one node can
+take steps 1 and 5 together: see `sharing`.
 
-The bridge is the only record: it names the pods that it covers and the owner, and the hold of step 4 is
+The bridge is the only record: it names the pods that it covers and the owners, and the hold of step 4 is
 named after it. So `next_step` can tell after a crash too how far the handover has got.
 """
 
@@ -23,17 +24,27 @@ from collections.abc import Sequence
 
 from dibs.api import Purpose, Role
 from dibs.model import Amounts, Cache, Node, Placeholder, Pod, Reservation, amounts, pods
-from dibs.scheduling import actions, membership
-from dibs.scheduling.actions import Action, Bind, Create, Delete, ForgetPod, MarkBridgeDone, ReleaseBridge
+from dibs.scheduling import membership
+from dibs.scheduling.actions import (
+    Action,
+    AwaitWatch,
+    Bind,
+    Create,
+    Delete,
+    ForgetPod,
+    MarkBridgeDone,
+    ReleaseBridge,
+)
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import filters, resources, volumes
-from dibs.scheduling.reservation import asks
+from dibs.scheduling.reservation import asks, bridges, pod_slots, sharing
 
 Holder = Reservation | Pod  # a pod is the holder of its stand-in
+BOUND_AT_ONCE = 16
 
 
-def create_bridge(holder: Holder, outgoing: Sequence[Pod], owner: Pod | None = None) -> Create:
-    """Step 1. `prepare_handover.advance` calls it once the owner has all that it needs."""
+def create_bridge(holder: Holder, outgoing: Sequence[Pod], owners: Sequence[Pod] = ()) -> Create:
+    """Step 1. `prepare_handover.advance` calls it for all the owners that have what they need."""
     covers = tuple(pod.uid for pod in outgoing)
     return Create(
         role=Role.BRIDGE,
@@ -42,8 +53,8 @@ def create_bridge(holder: Holder, outgoing: Sequence[Pod], owner: Pod | None = N
         requests=amounts.of(outgoing),
         like=holder.template if isinstance(holder, Reservation) else holder,
         node=outgoing[0].node,
-        purpose=Purpose.HANDOVER if owner else Purpose.SWAP,
-        for_pod=owner.uid if owner else "",
+        purpose=Purpose.HANDOVER if owners else Purpose.SWAP,
+        for_pods=tuple(pod.uid for pod in owners),
         covers=covers,
         replaces=tuple(uid for pod in outgoing if pod.role is Role.ASK for uid in pod.replaces),
     )
@@ -53,44 +64,70 @@ def next_step(
     cache: Cache, holder: Holder, bridge: Placeholder, wanted: Amounts, ctx: Context
 ) -> Action | None:
     """Steps 2 to 5. `wanted` is the amount that still needs a hold."""
-    node = covered_node(cache, bridge)
-    if node is None or bridge.done_at or remainder_held(cache, holder, bridge):
+    node = bridges.covered_node(cache, bridge)
+    if node is None or bridges.is_spent(cache, bridge):
         return release_bridge(bridge, ctx)
-    holds = pods.placeholders(covered(cache, bridge))
-    if owner := cache.assumed.by_holder[holder.uid].get(bridge.for_pod):
-        own = cache.matcher.reservations_of(owner, holder.uid, owner.uid)
-        if filters.unfit_reason(cache, owner, node, own):
+    holds = pods.placeholders(bridges.covered(cache, bridge))
+    owners = [*filter(None, map(cache.assumed.by_holder[holder.uid].get, bridge.for_pods))]
+    for owner in owners:
+        if filters.unfit_reason(
+            cache, owner, node, cache.matcher.reservations_of(owner, holder.uid, owner.uid)
+        ):
             return ForgetPod(owner)
-        return _delete_hold(bridge, holds, owner) or _bind_owner(cache, holder, owner, node)
-    bound = cache.pods.on_node[node.name].get(bridge.for_pod)
-    if bridge.for_pod and not bound and len(holds) == len(bridge.covers):
-        return ReleaseBridge(bridge)  # The owner has gone before step 2, so there is nothing to undo.
-    left = amounts.left_of(bridge.requests, bound.requests) if bound else bridge.requests
-    return (
-        _delete_hold(bridge, holds)
-        or hold_remainder(cache, holder, bridge, node, amounts.min_each(left, wanted))
-        or release_bridge(bridge, ctx)
-    )
+    if len(holds) == len(bridge.covers):
+        if bridge.for_pods and not (owners or bridges.bound(cache, bridge)):
+            # The owners have gone before step 2, so there is nothing to undo.
+            return release_bridge(bridge, ctx) if bridge.part_of else ReleaseBridge(bridge)
+        if wait := sharing.await_turn(cache, bridge, ctx):
+            return wait
+    vacant = bridges.vacant(cache, bridge)
+    share = amounts.min_each(vacant, wanted)
+    if hold := _next_to_delete(bridge, holds, owners, vacant):
+        return Delete(hold)
+    if owners:
+        needs_hold = not holds and keeps_remainder(holder, share, owners)
+        return _check_slots(cache, bridge, node, owners, needs_hold) or _bind(cache, holder, owners, node)
+    return hold_remainder(cache, holder, bridge, node, share) or release_bridge(bridge, ctx)
 
 
-def _delete_hold(bridge: Placeholder, holds: list[Placeholder], owner: Pod | None = None) -> Delete | None:
+def _next_to_delete(
+    bridge: Placeholder, holds: list[Placeholder], owners: Sequence[Pod], vacant: Amounts
+) -> Placeholder | None:
     """Step 2, for one hold or top-up at a time.
 
-    The owner and the remainder take two of the node's pod slots, and the bridge keeps only one. So a hold
-    whose room the owner does not need stays until the owner is bound.
+    An owner and the remainder take two of the node's pod slots, and the bridge keeps only one. So a hold
+    whose room the owners do not need stays until they are bound.
     """
-    if owner and len(holds) < len(bridge.covers) and not any(amounts.ports(each.requests) for each in holds):
-        cleared = amounts.subtract(bridge.requests, amounts.of(holds))
-        if not resources.lacking(owner.requests, cleared):
-            return None
-    return Delete(holds[0]) if holds else None
+    has_begun, has_ports = len(holds) < len(bridge.covers), amounts.ports(amounts.of(holds))
+    is_enough = owners and has_begun and not (has_ports or resources.lacking(amounts.of(owners), vacant))
+    return holds[0] if holds and not is_enough else None
 
 
-def _bind_owner(cache: Cache, holder: Holder, owner: Pod, node: Node) -> Bind | ForgetPod:
-    """Step 3, unless the kubelet would reject the owner."""
-    if unfit_reason := resources.shortage(node, resources.occupants(cache, node), owner.requests):
-        return ForgetPod(owner, unfit_reason)
-    return Bind(owner, node.name, holder if isinstance(holder, Reservation) else None)
+def keeps_remainder(holder: Holder, share: Amounts, owners: Sequence[Pod]) -> bool:
+    """Whether step 4 makes a hold, once these owners have taken theirs of the share."""
+    is_reusable = isinstance(holder, Reservation) and not holder.once
+    return is_reusable and bool(amounts.left_of(share, amounts.of(owners)))
+
+
+def _check_slots(
+    cache: Cache, bridge: Placeholder, node: Node, owners: Sequence[Pod], needs_hold: bool
+) -> AwaitWatch | ForgetPod | None:
+    """Any pod slot beyond the bridge's must be spare, counting every pod that is older than the bridge."""
+    if not (needed := len(owners) + needs_hold - 1):
+        return None
+    if not cache.pods.has_watched(bridge.first_seen):
+        return AwaitWatch(bridge.first_seen)
+    return None if needed <= pod_slots.spare(cache, node, bridge.holder) else ForgetPod(owners[-1])
+
+
+def _bind(cache: Cache, holder: Holder, owners: Sequence[Pod], node: Node) -> Bind | ForgetPod:
+    """Step 3, unless the kubelet would reject one of the owners."""
+    used, owners = cache.pods.used(node.name), owners[:BOUND_AT_ONCE]
+    for owner in owners:
+        if unfit_reason := resources.shortage_beside(node, used, owner.requests):
+            return ForgetPod(owner, unfit_reason)
+        used = amounts.total([used, amounts.load([owner])])
+    return Bind(tuple(owners), node.name, holder if isinstance(holder, Reservation) else None)
 
 
 def hold_remainder(
@@ -113,21 +150,3 @@ def release_bridge(bridge: Placeholder, ctx: Context) -> Action | None:
     if ctx.linger and not bridge.done_at:
         return MarkBridgeDone(bridge, ctx.now)
     return ReleaseBridge(bridge) if ctx.now >= bridge.done_at + ctx.linger else None
-
-
-def covered(cache: Cache, bridge: Placeholder) -> list[Pod]:
-    """The pods under the bridge that are still there."""
-    return [pod for pod in map(cache.pods.get, bridge.covers) if pod and not pod.finished]
-
-
-def covered_node(cache: Cache, bridge: Placeholder) -> Node | None:
-    """The bridge's node, unless a pod left before the bridge came: a stranger may then have the room."""
-    departed = cache.pods.departed[bridge.holder]
-    late = any(departed.get(uid, bridge.first_seen) < bridge.first_seen for uid in bridge.covers)
-    node = cache.nodes.get(bridge.node)
-    return None if late or bridge.finished or node is None or not node.takes_holds else node
-
-
-def remainder_held(cache: Cache, holder: Holder, bridge: Placeholder) -> bool:
-    name = actions.pod_name(holder, Role.HOLD, bridge.uid)
-    return any(pod.name == name and pod.role for pod in cache.pods.of_holder[holder.uid].values())

@@ -97,7 +97,7 @@ def blocked(cache: Cache, info: ReservationInfo) -> bool:
 
 
 def ask(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
-    if any(pod.for_pod == bridge.uid for pod in info.asks for bridge in info.bridges):
+    if any(bridge.uid in pod.for_pods for pod in info.asks for bridge in info.bridges):
         return None  # That one asks for the devices under a window's bridge.
     barred = blocked(cache, info) if info.node is None else not quota.admitted(cache, info.reservation)
     wanted = None if barred else _wanted(cache, info, ctx)

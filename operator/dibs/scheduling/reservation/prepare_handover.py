@@ -1,9 +1,9 @@
-"""Getting ready for a handover: the owner's volumes, and what it needs beyond the holds."""
+"""Getting ready for a handover: which owners go in together, and what they need first."""
 
 from collections.abc import Sequence
 
 from dibs.api import Role, names
-from dibs.model import Cache, PendingPlaceholder, Pod, ReservationInfo, amounts
+from dibs.model import Amounts, Cache, PendingPlaceholder, Pod, ReservationInfo, amounts
 from dibs.scheduling import actions
 from dibs.scheduling.actions import (
     Action,
@@ -18,33 +18,56 @@ from dibs.scheduling.fit import filters, resources, volumes
 from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.pod import eligibility
 from dibs.scheduling.pod.schedule import Outcome
-from dibs.scheduling.reservation import asks, handover
+from dibs.scheduling.reservation import asks, handover, pod_slots
 
 TOP_UP_SECONDS = 10
+MOST_OWNERS = 32  # under one bridge
 
 
 def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
-    uid = info.reservation.uid
-    assumed = cache.assumed.by_holder[uid]
+    """The batch is whoever is ready now, so a lone owner waits for no other."""
+    assumed = cache.assumed.by_holder[info.reservation.uid]
     for top_up in info.top_ups:
-        if top_up.for_pod not in assumed:
+        if assumed.keys().isdisjoint(top_up.for_pods):
             return Delete(top_up)
+    batch: list[Pod] = []
     for pod in assumed.values():
-        own = cache.matcher.reservations_of(pod, pod.uid)
-        moved = info.node is None or info.node.name != pod.node
-        if moved or uid not in own or volumes.unready(cache, pod):
-            return ForgetPod(pod)
-        fit = filters.Filter(cache, pod, own)
-        if eligibility.unfit_reason(cache, info, pod, info.ahead_of(pod, ()), fit, ctx.now):
-            return ForgetPod(pod)
-        if ctx.backing_off:
-            detail = f"{Reason.HOLD_REFUSED}: {ctx.memory.last_error}"
-            return ForgetPod(pod, UnfitReason("failing to hand over", detail))
-        if not volumes.unbound(cache, pod):
-            return _hand_over(cache, info, pod, ctx)
-        if action := provision(cache, pod, ctx):
-            return action
+        if refusal := _refusal(cache, info, pod, batch, ctx):
+            if not batch:
+                return refusal
+            break  # It is judged again once those before it are in.
+        if volumes.unbound(cache, pod):
+            if not batch and (action := provision(cache, pod, ctx)):
+                return action
+        elif _needs_devices(cache, pod):
+            batch = batch or [pod]  # Devices move to one owner at a time.
+            break
+        else:
+            batch.append(pod)
+        if len(batch) == MOST_OWNERS:
+            break
+    return _hand_over(cache, info, batch, ctx) if batch else None
+
+
+def _refusal(
+    cache: Cache, info: ReservationInfo, pod: Pod, batch: list[Pod], ctx: Context
+) -> ForgetPod | None:
+    own = cache.matcher.reservations_of(pod, pod.uid)
+    moved = info.node is None or info.node.name != pod.node
+    if moved or info.reservation.uid not in own or volumes.unready(cache, pod):
+        return ForgetPod(pod)
+    fit = filters.Filter(cache, pod, own)
+    if eligibility.unfit_reason(cache, info, pod, info.ahead_of(pod, batch), fit, ctx.now):
+        return ForgetPod(pod)
+    if ctx.backing_off:
+        detail = f"{Reason.HOLD_REFUSED}: {ctx.memory.last_error}"
+        return ForgetPod(pod, UnfitReason("failing to hand over", detail))
     return None
+
+
+def _needs_devices(cache: Cache, pod: Pod) -> bool:
+    has_claims = pod.pending is not None and bool(pod.pending.resource_claims)
+    return has_claims or cache.nodes[pod.node].serves_by_dra(pod.requests)
 
 
 def provision(cache: Cache, pod: Pod, ctx: Context) -> Action | None:
@@ -72,27 +95,45 @@ def pod_condition(cache: Cache, pod: Pod, reason: str, message: str) -> actions.
     )
 
 
-def _hand_over(cache: Cache, info: ReservationInfo, pod: Pod, ctx: Context) -> Action:
-    top_ups = [each for each in info.top_ups if each.for_pod == pod.uid]
-    for top_up in top_ups:
-        if isinstance(top_up, PendingPlaceholder) and not top_up.node:
-            return _await(cache, top_up, pod, ctx)
-    # Host ports go first, as the owner may need them. A top-up that is only a pod slot goes last.
-    outgoing = sorted([*info.holds, *top_ups], key=lambda p: (not amounts.ports(p.requests), not p.requests))
-    have = amounts.of(outgoing)
-    missing = amounts.subtract(amounts.resources(pod.requests), have)
-    if missing or not outgoing or _needs_slot(info, pod, outgoing):
-        priority = min(pod.priority, names.HIGHEST_PRIORITY)
-        seed = " ".join([pod.uid, *(each.uid for each in top_ups)])
-        like = asks.only_at(pod.node, [{"operator": "Exists"}])
-        return Create(Role.TOP_UP, info.reservation, seed, missing, like, priority=priority, for_pod=pod.uid)
-    return handover.create_bridge(info.reservation, outgoing, pod)
+def _hand_over(cache: Cache, info: ReservationInfo, batch: list[Pod], ctx: Context) -> Action:
+    """Each owner gets the top-up that it needs, and those at the front that have theirs go in."""
+    spare = pod_slots.spare(cache, cache.nodes[batch[0].node], info.reservation.uid)
+    left, outgoing, ready = amounts.of(info.holds), [*info.holds], list[Pod]()
+    wait: Action | None = None
+    for pod in batch[: max(spare, 1)]:
+        top_ups = [each for each in info.top_ups if pod.uid in each.for_pods]
+        have = amounts.total([left, amounts.of(top_ups)])
+        left = amounts.subtract(have, pod.requests)
+        if asked := next((e for e in top_ups if isinstance(e, PendingPlaceholder) and not e.node), None):
+            wait = wait or _await(cache, asked, pod, ctx)
+        elif (missing := amounts.subtract(amounts.resources(pod.requests), have)) or not (
+            outgoing or top_ups
+        ):
+            return _top_up(info, pod, missing, top_ups)
+        elif not wait:
+            outgoing += top_ups
+            ready.append(pod)
+    if wait and not ready:
+        return wait
+    # Host ports go first, as the owners may need them. A top-up that is only a pod slot goes last.
+    outgoing.sort(key=lambda pod: (not amounts.ports(pod.requests), not pod.requests))
+    if not spare and _needs_slot(info, ready[0], outgoing):
+        return _top_up(info, ready[0], {}, [each for each in outgoing if each.role is Role.TOP_UP])
+    return handover.create_bridge(info.reservation, outgoing, ready)
+
+
+def _top_up(info: ReservationInfo, pod: Pod, missing: Amounts, earlier: Sequence[Pod]) -> Create:
+    priority = min(pod.priority, names.HIGHEST_PRIORITY)
+    seed = " ".join([pod.uid, *(each.uid for each in earlier)])
+    like = asks.only_at(pod.node, [{"operator": "Exists"}])
+    return Create(Role.TOP_UP, info.reservation, seed, missing, like, priority=priority, for_pods=(pod.uid,))
 
 
 def _needs_slot(info: ReservationInfo, pod: Pod, outgoing: Sequence[Pod]) -> bool:
-    """Whether a top-up must keep one of the node's pod slots for the remainder's hold."""
-    remains = amounts.min_each(amounts.of(outgoing), info.wanted)
-    if info.reservation.once or not amounts.left_of(remains, pod.requests):
+    """Whether the remainder's hold has no pod slot, unless a top-up keeps one."""
+    if not handover.keeps_remainder(
+        info.reservation, amounts.min_each(amounts.of(outgoing), info.wanted), [pod]
+    ):
         return False
     *first, last = outgoing
     needs_last = amounts.ports(last.requests) or resources.lacking(pod.requests, amounts.of(first))

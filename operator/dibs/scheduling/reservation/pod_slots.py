@@ -1,0 +1,39 @@
+"""How many of a node's pod slots dibs can use without asking kube-scheduler for them.
+
+kube-scheduler counts a pod on a node before it binds it, so a slot that looks free may be given away. But it
+can be so only to a pod that is still unbound, and that fits into what the node has free.
+"""
+
+from dibs.api import Purpose
+from dibs.model import Amounts, Cache, Node, amounts
+from dibs.scheduling.reservation import bridges
+
+# For the pods that are created while dibs binds, which it has not seen yet.
+MARGIN = 16
+
+
+def spare(cache: Cache, node: Node, holder: str) -> int:
+    """For the pods that are assumed into this holder."""
+    pods = cache.pods
+    left = node.capacity.get("pods", 0) // amounts.ONE - _taken(cache, node.name, holder) - MARGIN
+    free = _free(cache, node)
+    for requests in pods.unbound:
+        if left <= 0:
+            break
+        fitting = (free.get(name, 0) // value for name, value in requests if name in node.allocatable)
+        left -= min([len(pods.unbound[requests]), *fitting])
+    return max(left, 0)
+
+
+def _taken(cache: Cache, node: str, holder: str) -> int:
+    pods, assumed = cache.pods, cache.assumed
+    parts = [each.part_of for each in pods.bridges[node].values() if each.part_of]
+    present = len(pods.on_node[node]) - len(parts) + len(set(parts))
+    return present + len(pods.nominated[node]) + len(assumed.on_node[node]) - len(assumed.by_holder[holder])
+
+
+def _free(cache: Cache, node: Node) -> Amounts:
+    """Room that is changing hands under a bridge only looks free."""
+    here = cache.pods.bridges[node.name].values()
+    changing = (bridges.vacant(cache, each) for each in here if each.purpose is not Purpose.RESIZE)
+    return amounts.subtract(node.allocatable, amounts.total([cache.pods.used(node.name), *changing]))

@@ -1,0 +1,60 @@
+"""One bridge for all the reservations whose room changes hands on a node at the same moment.
+
+Each then takes steps 2 to 4 of the handover for its own part, and the last one releases the bridge. They take
+turns, because a bridge keeps only one of the node's pod slots.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from dibs.api import Purpose, Role
+from dibs.model import Cache, Placeholder, Reservation, amounts
+from dibs.scheduling.actions import Action, Create, ReleaseBridge, RequeueAt
+from dibs.scheduling.context import Context
+
+MOST_PARTS = 16
+# One whose turn has not come by then makes a new bridge, so a reservation that is stuck stalls no other.
+TURN_SECONDS = 5
+
+
+def can_share(cache: Cache, bridge: Create, ctx: Context) -> bool:
+    """Anti-affinity, host ports and devices make a bridge particular to its holder."""
+    if bridge.purpose not in (Purpose.HANDOVER, Purpose.SWAP) or bridge.dry_run or bridge.replaces:
+        return False
+    if not isinstance(bridge.holder, Reservation) or ctx.now < ctx.memory.alone_until:
+        return False
+    has_devices = cache.nodes[bridge.node].devices_among(bridge.requests)
+    return not (bridge.like.repels or amounts.ports(bridge.requests) or has_devices)
+
+
+def neighbours(cache: Cache, bridge: Create) -> list[str]:
+    """The other holders on the bridge's node that may need one too: an owner has come, or an ask is bound."""
+    arriving = (cache.assumed.holder_of[uid] for uid in cache.assumed.on_node[bridge.node])
+    granted = (pod.holder for pod in cache.pods.on_node[bridge.node].values() if pod.role is Role.ASK)
+    return [uid for uid in dict.fromkeys([*arriving, *granted]) if uid != bridge.holder.uid]
+
+
+def alike(one: Create, other: Create) -> bool:
+    """A bridge carries its template's labels and namespace, for the anti-affinity of asks."""
+    same_labels = (one.like.namespace, one.like.labels) == (other.like.namespace, other.like.labels)
+    return same_labels and one.node == other.node
+
+
+def shared(first: Create, others: Sequence[Create]) -> Create:
+    every = [first, *others]
+    return replace(
+        first,
+        seed=" ".join(each.seed for each in every),
+        requests=amounts.total(each.requests for each in every),
+        shared_with=tuple(others),
+    )
+
+
+def await_turn(cache: Cache, part: Placeholder, ctx: Context) -> Action | None:
+    """For a part whose holds are all there. After a restart, a later part may be the one that has begun."""
+    line = cache.pods.sharing(part)
+    has_begun = any(uid not in cache.pods for other in line for uid in other.covers)
+    if not line or (line[0].uid == part.uid and not has_begun):
+        return None
+    deadline = part.created + TURN_SECONDS
+    return RequeueAt(deadline) if ctx.now < deadline else ReleaseBridge(part)
