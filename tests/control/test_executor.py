@@ -80,7 +80,7 @@ def test_a_reconcile_logs_each_action_at_debug(caplog):
     steps = [each for each in caplog.records if each.levelno == logging.DEBUG]
     assert [each.message for each in steps] == ["Create", "Delete", "Bind", "UpdateStatus", "ReleaseBridge"]
     assert (steps[0].action["purpose"], steps[0].action["for_pods"]) == ("handover", ["a"])
-    assert steps[2].action == {"pod": "default/a", "node": "n1", "reservation": "r"}
+    assert steps[2].action == {"pods": ["default/a"], "node": "n1", "reservation": "r"}
 
 
 def test_a_bridge_states_its_purpose():

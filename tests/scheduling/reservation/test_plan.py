@@ -96,13 +96,7 @@ def test_a_hold_is_steered_off_a_node_that_its_owner_could_not_use():
         (4, True, 4, ["bridge cpu 4", "delete hold", "bind a to n1", SUCCEEDED, "release"]),
         (4, True, 1, ["bridge cpu 4", "delete hold", "bind a to n1", SUCCEEDED, "release"]),
         (4, False, 4, ["bridge cpu 4", "delete hold", "bind a to n1", "release", AVAILABLE]),
-        (
-            *(4, False, 1),
-            [
-                *["top-up slot", "bridge cpu 4", "delete hold", "bind a to n1", "delete top-up"],
-                *["hold cpu 3", "release", AVAILABLE],
-            ],
-        ),
+        (4, False, 1, ["bridge cpu 4", "delete hold", "bind a to n1", "hold cpu 3", "release", AVAILABLE]),
         (
             *(2, False, 3),
             [
@@ -147,7 +141,7 @@ def test_a_bridge_and_the_remainder_carry_the_host_port():
     port = "host port 0.0.0.0:80/TCP"
     cluster.add(with_port(owner("a")))
     assert cluster.settle() == [
-        *["top-up slot", f"bridge cpu 2, {port}", "delete hold", "bind a to n1", "delete top-up"],
+        *[f"bridge cpu 2, {port}", "delete hold", "bind a to n1"],
         *["hold cpu 1", "release", AVAILABLE],
     ]
     cluster.terminate("a")
@@ -317,7 +311,7 @@ def test_a_reservation_that_never_got_a_node_expires():
 
 
 def test_a_reservation_that_is_deleted_during_a_handover_leaves_nothing():
-    cluster = placed()
+    cluster = placed(nodes=[node(allocatable={"pods": "4"})])
     cluster.log.clear()
     cluster.add(owner("a", annotations={names.AFFINITY: "{}"}))
     cluster.run_until("delete hold")

@@ -117,7 +117,8 @@ def _check_slots(
         return None
     if not cache.pods.has_watched(bridge.first_seen):
         return AwaitWatch(bridge.first_seen)
-    return None if needed <= pod_slots.spare(cache, node, bridge.holder) else ForgetPod(owners[-1])
+    has_slots = needed <= pod_slots.spare(cache, node, bridge.holder)
+    return None if has_slots else ForgetPod(owners[-1], pod_slots.NOT_SPARE)
 
 
 def _bind(cache: Cache, holder: Holder, owners: Sequence[Pod], node: Node) -> Bind | ForgetPod:

@@ -6,10 +6,12 @@ can be so only to a pod that is still unbound, and that fits into what the node 
 
 from dibs.api import Purpose
 from dibs.model import Amounts, Cache, Node, amounts
+from dibs.scheduling.fit.reasons import UnfitReason
 from dibs.scheduling.reservation import bridges
 
 # For the pods that are created while dibs binds, which it has not seen yet.
 MARGIN = 16
+NOT_SPARE = UnfitReason("waiting for a pod slot", transient=True)
 
 
 def spare(cache: Cache, node: Node, holder: str) -> int:
