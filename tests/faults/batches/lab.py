@@ -140,8 +140,8 @@ class Watches(replica.Watches):
 class Lab:
     """To a scene it is what `kube` is on a real cluster."""
 
-    def __init__(self, loop, seed=0, minor="34", lags=None):
-        self.random, self.minor, self.lags = Random(seed), minor, lags or {}
+    def __init__(self, loop, seed=0, minor="34", lags=None, downtime=1):
+        self.random, self.minor, self.lags, self.downtime = Random(seed), minor, lags or {}, downtime
         self.server, self._loop = ApiServer(loop.time), loop
         self.audit, self.scheduler = Auditor(self.server), Scheduler(self.server)
         self.writes, self.paused, self.unbindable = [], [], set()
@@ -186,7 +186,8 @@ class Lab:
             if self.dibs.client.writes_left <= 0:
                 await self.dibs.kill()
                 meanwhile()
-                await asyncio.sleep(0.9)
+                self._loop.call_at(self._loop.time() + self.downtime, (over := asyncio.Event()).set)
+                await over.wait()
                 self._start()
             meanwhile()
             assert not self.audit.violations(quiet=False), self.report("a rule is broken")

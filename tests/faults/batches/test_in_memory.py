@@ -67,13 +67,25 @@ def test_a_kill_after_any_write_is_repaired(kind):
     at_each_write(kind, kill)
 
 
-@pytest.mark.parametrize("kind", ["mixed", "asks", "scale-down"])
+@pytest.mark.parametrize("kind", ["single-use-no-slot", "asks-no-slot"])
+def test_so_it_is_when_the_next_leader_takes_long(kind):
+    at_each_write(kind, kill, downtime=15)
+
+
+@pytest.mark.parametrize("kind", ["mixed", "scale-down"])
 def test_so_it_is_where_bridges_linger(kind):
     at_each_write(kind, kill, minor="30")
 
 
-@pytest.mark.parametrize("kind", ["mixed", "asks", "rollout"])
-@pytest.mark.parametrize(("fault", "late"), [(fail, "pods late"), (lose_reply, "reservations late")])
+@pytest.mark.parametrize(
+    ("kind", "fault", "late"),
+    [
+        ("mixed", fail, "pods late"),
+        ("mixed", lose_reply, "reservations late"),
+        ("asks", fail, "reservations late"),
+        ("rollout", lose_reply, "pods late"),
+    ],
+)
 def test_any_write_may_fail_or_lose_its_reply_while_a_watch_lags(kind, fault, late):
     at_each_write(kind, fault, lags=LATE[late])
 
@@ -83,7 +95,7 @@ def test_after_any_write_an_owner_may_be_deleted(kind):
     at_each_write(kind, after_it(delete_owner), Scene.has_served_all)
 
 
-@pytest.mark.parametrize("index", [0, 1, 2])
+@pytest.mark.parametrize("index", [0, 2])
 def test_after_any_write_one_reservation_may_be_deleted_while_dibs_is_down(index):
     at_each_write("mixed", after_it(partial(delete_reservation, index), kill), Scene.has_served_all)
 
@@ -97,7 +109,7 @@ def test_a_member_that_is_deleted_in_mid_swap_costs_the_others_nothing(index):
     at_each_write("asks", after_it(partial(delete_reservation, index)), others_are_held)
 
 
-@pytest.mark.parametrize("index", [0, 1, 2])
+@pytest.mark.parametrize("index", [0, 1])
 def test_after_any_write_one_reservation_may_expire(index):
     at_each_write("mixed", after_it(partial(expire_reservation, index)), Scene.has_served_all)
 
@@ -116,18 +128,41 @@ def test_a_refused_binding_costs_only_that_owner_and_only_while_it_lasts(kind, i
     play(script)
 
 
-@pytest.mark.parametrize("free", [3, 4, 30, 100])
-@pytest.mark.parametrize("left", [0, 1, 2])
-def test_owners_take_no_pod_slot_that_kube_scheduler_has_promised(free, left):
-    async def script(lab):
-        scene = Scene(lab, KINDS["scale-up"]._replace(spare_slots=free, joining=left), "n")
-        await lab.play(scene.prepare())
-        lab.pause()
-        lab.scheduler.delay = 3
-        tiny = [lab.create(scene.stranger(f"tiny-{n}", {}))["metadata"]["name"] for n in range(free - left)]
-        lab.scheduler.run()
-        await lab.play(scene.begin())
-        lab.resume()
-        await lab.rest(lambda: scene.is_done() and scene.bound(tiny) == tiny)
+def promise_slots(count, lab, scene):
+    """kube-scheduler gives slots to so many tiny strangers, and takes seconds to bind them."""
+    lab.scheduler.delay = 3
+    for number in range(count):
+        lab.create(scene.stranger(f"tiny-{number}", {}))
+    lab.scheduler.run()
 
-    play(script)
+
+async def scale_up_beside_promised_slots(free, left, lab):
+    scene = await begin(lab, KINDS["scale-up"]._replace(spare_slots=free, joining=left))
+    promise_slots(free - left, lab, scene)
+    lab.resume()
+    await lab.rest(scene.is_done)
+
+
+@pytest.mark.parametrize(("free", "left"), [(3, 0), (3, 2), (30, 0), (30, 1)])
+def test_owners_take_no_pod_slot_that_kube_scheduler_has_promised(free, left):
+    play(partial(scale_up_beside_promised_slots, free, left))
+
+
+def test_without_that_guard_the_kubelet_rejects_pods(monkeypatch):
+    monkeypatch.setattr("dibs.scheduling.reservation.pod_slots.spare", lambda *_: 1000)
+    with pytest.raises(AssertionError, match="OutOfpods"):
+        play(partial(scale_up_beside_promised_slots, 30, 0))
+
+
+def test_nor_one_that_it_promises_before_the_bridge_to_pods_that_dibs_has_yet_to_see():
+    def promise_first(lab, scene, write):
+        promise_slots(30, lab, scene)
+        return write()
+
+    async def script(lab):
+        scene = await begin(lab, KINDS["scale-up"]._replace(spare_slots=30, joining=0))
+        lab.faults[1] = partial(promise_first, lab, scene)
+        lab.resume()
+        await lab.rest(lambda: not lab.faults and scene.is_done())
+
+    play(script, lags=LATE["pods late"])

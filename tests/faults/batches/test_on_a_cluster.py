@@ -7,8 +7,8 @@ from tests.harness.expect import at_once
 from tests.harness.proxy import DROP, HOLD
 from tests.harness.waiting import until
 
-# Each with more steps than it has writes.
-STEPS = {"scale-up": 10, "single-use": 14, "asks": 14, "scale-down": 7}
+# The most writes that each takes.
+STEPS = {"scale-up": 9, "single-use": 13, "asks": 15, "scale-down": 10}
 SECONDS = 60
 
 
@@ -57,6 +57,7 @@ def test_a_kill_after_any_write_of_a_batch_is_repaired(kube, expect, proxy, laun
     kube.operator.kill()
     proxy.release(DROP)
     assert {scene.kind for scene in steps if scene.pods("bridge")} == {scenes.KINDS[kind] for kind in STEPS}
+    assert any(bridge.shared for scene in steps for bridge in scene.pods("bridge"))
 
     launch()
     wait(lambda scene: scene.is_done() or scene.thieves(), "are done")

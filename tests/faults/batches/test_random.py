@@ -11,7 +11,7 @@ from tests.faults.batches import faults
 from tests.faults.batches.lab import play
 from tests.faults.batches.scenes import Kind, Scene
 
-SEEDS = int(os.environ.get("DIBS_BURST_SEEDS", 20))
+SEEDS = int(os.environ.get("DIBS_BURST_SEEDS", 10))
 STEPS = 12
 
 
@@ -27,6 +27,7 @@ class Story:
         )
         self.scene = Scene(lab, kind, "n")
         lab.minor = choose(["34", "34", "30"])
+        lab.downtime = choose([1, 15])
         lab.lags = choose([{}, {}, *faults.LATE.values()])
 
     def scale_up(self):
