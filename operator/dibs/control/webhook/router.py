@@ -59,7 +59,6 @@ class Router:
             if capped:
                 patch["spec"] = patch.get("spec", {}) | capped
         except Exception:
-            # Kopf would turn an exception into a refusal, which failurePolicy: Ignore does not cover.
             log.exception("Admitting a pod unchanged")
             patch, outcome = {}, "error"
         self._admissions.labels(outcome).observe(time.perf_counter() - began)

@@ -1,4 +1,8 @@
-"""Serves the webhook through Kopf, and keeps its certificate good."""
+"""Serves the webhook on Kopf's server, and keeps its certificate good.
+
+The reviews do not go through Kopf's handlers. Those copy and compare each object, which takes three times as
+long as the answer, and serve only the kinds that existed when Kopf started.
+"""
 
 import asyncio
 import logging
@@ -6,17 +10,18 @@ import tempfile
 import time
 from collections.abc import AsyncIterator
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 from urllib.parse import urlsplit
 
 import kopf
+import orjson
 from aiohttp import web
 
-from dibs.api import names
+from dibs.api import Json, names
 from dibs.cluster import decoding
 from dibs.cluster.client import ApiError, Client
 from dibs.control.settings import Settings, split_address
+from dibs.control.webhook import reviews
 from dibs.control.webhook.certificates import Certificates
 from dibs.control.webhook.router import Router
 from dibs.control.webhook.suspender import Suspender
@@ -36,13 +41,13 @@ class Server(kopf.WebhookServer):
     keep_alive = True
 
     async def _serve(self, fn: kopf.WebhookFn, request: web.Request) -> web.Response:  # type: ignore[override]
-        async def text() -> str:
-            return decoding.tamed(await request.clone(client_max_size=REVIEW_BYTES).read())
-
-        tame = SimpleNamespace(
-            headers=request.headers, transport=request.transport, match_info=request.match_info, text=text
-        )
-        response = await kopf.WebhookServer._serve(fn, cast(web.Request, tame))
+        body = await request.clone(client_max_size=REVIEW_BYTES).read()
+        try:
+            review: Any = decoding.decode(body)
+        except ValueError as error:
+            raise web.HTTPBadRequest(text=f"The body is no JSON: {error}") from error
+        answer = await fn(review, webhook=request.match_info["id"])
+        response = web.Response(body=orjson.dumps(answer), content_type="application/json")
         if not self.keep_alive:
             response.force_close()
         return response
@@ -81,20 +86,29 @@ class Webhook:
             self._server.keep_alive = not self._terminating
 
     def register(self, settings: kopf.OperatorSettings) -> None:
-        """Kopf refuses to start with an admission handler but no server, so both come or neither does."""
         settings.admission.server = self._serve
-        kopf.on.mutate("v1", "pods", id="route")(route)
-        kopf.on.mutate("v1", "pods", id="unprotect")(unprotect)
 
-    async def _serve(self, fn: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
-        async def answer(request: Any, *, webhook: str | None = None, **more: Any) -> Any:
-            handler = self._suspender.review if webhook == "suspend" else fn
-            return await handler(request, webhook=webhook, **more)
-
+    async def _serve(self, _: kopf.WebhookFn) -> AsyncIterator[kopf.WebhookClientConfig]:
         async with self._server:
-            async for config in self._server(answer):
+            async for config in self._server(self.answer):
                 self.listening = True
                 yield config
+
+    async def answer(self, request: Any, *, webhook: str | None = None, **_: Any) -> Any:
+        """`request` is the AdmissionReview, and `webhook` the last part of the URL."""
+        if not reviews.has_object(request):
+            raise web.HTTPBadRequest(text="The body is no AdmissionReview of an object")
+        raw: Json = request["request"]["object"]
+        match webhook:
+            case "route":
+                warnings: list[str] = []
+                patch = await self._router.admit(raw, bool(request["request"].get("dryRun")), warnings)
+                return reviews.allowing(request, patch, warnings)
+            case "unprotect":
+                return reviews.allowing(request, self._router.unprotect(raw))
+            case "suspend":
+                return await self._suspender.review(request)
+        raise web.HTTPNotFound
 
     async def run(self) -> None:
         with self._folder:
@@ -105,11 +119,3 @@ class Webhook:
                     await self.certificates.refresh()
                 except ApiError as error:
                     log.warning("Cannot check the webhook's certificate: %s", error)
-
-
-async def route(body: Any, patch: Any, dryrun: bool, warnings: Any, memo: Any, **_: Any) -> None:
-    patch.update(await memo.operator.router.admit(dict(body), dryrun, warnings))
-
-
-async def unprotect(body: Any, patch: Any, memo: Any, **_: Any) -> None:
-    patch.update(memo.operator.router.unprotect(dict(body)))
