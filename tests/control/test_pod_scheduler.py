@@ -32,7 +32,7 @@ class Loop(FakeCluster):
 
     def __init__(self):
         super().__init__(*(node(f"n{i}", {"cpu": "200", "pods": "500"}, labels={ZONE: "a"}) for i in (1, 2)))
-        self.writes, self.decisions = [], []
+        self.writes, self.decisions, self.reconciling = [], [], set()
 
     async def explain(self, waiting, reason, message):
         self.writes.append(waiting.name)
@@ -69,7 +69,8 @@ def in_a_loop(test):
 
             monkeypatch.setattr(schedule, "decide", decide)
             synced.set()
-            scheduler = pod_scheduler.PodScheduler(cluster.cache, cluster, Mock(), synced, Mock(), Mock())
+            holders = Mock(busy=cluster.reconciling)
+            scheduler = pod_scheduler.PodScheduler(cluster.cache, cluster, Mock(), synced, holders, Mock())
             Triggers(cluster.cache, MagicMock(), scheduler, Mock(), Mock()).listen()
             running = asyncio.create_task(scheduler.run())
             await test(cluster)
@@ -101,6 +102,24 @@ async def test_one_more_reservation_costs_a_backlog_a_few_decisions_and_writes(c
     writes, decisions = await cluster.rest()
     assert cluster.told("p0") == f"0/{MANY + 1} reservations fit: {MANY + 1} being placed"
     assert writes == scheduling_queue.DETAILED and decisions < 3 * scheduling_queue.DETAILED
+
+
+@pytest.mark.parametrize("ending", ["the work", "the time"])
+def test_only_the_first_of_a_crowd_are_told_why_they_wait_while_reservations_are_reconciled(
+    monkeypatch, ending
+):
+    async def story(cluster):
+        cluster.reconciling.add("r")
+        cluster.add(reservation("r"), *crowd(30))
+        assert (await cluster.rest())[0] == scheduling_queue.DETAILED
+        if ending == "the work":
+            cluster.reconciling.clear()
+        else:
+            monkeypatch.setattr(pod_scheduler, "BRIEF_SECONDS", 0)
+        await cluster.rest()
+        assert cluster.told("p29") == schedule.NONE_FITS
+
+    in_a_loop(story)(monkeypatch)
 
 
 @in_a_loop

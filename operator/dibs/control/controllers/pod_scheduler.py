@@ -35,6 +35,9 @@ PATIENCE_SECONDS = 5
 # For changes far from the reservation, such as a pod that leaves its zone.
 RECHECK_SECONDS = 5
 EXPLAIN_SECONDS = 1
+# For so long, a pod that would get only the brief message waits for it behind reconciles. A large gang
+# is then bound without a write for each pod to say that it waits.
+BRIEF_SECONDS = 60
 # For a pod that matches more reservations than this, only those that have changed are tried again.
 MANY = 50
 EXPLAINED = (Outcome.WAIT, Outcome.PREEMPT, Outcome.VOLUMES, Outcome.CLAIMS, Outcome.DECLINE)
@@ -273,6 +276,12 @@ class PodScheduler:
         outcome, message = queued.result.outcome, queued.result.message
         if time.time() < queued.explained_at + EXPLAIN_SECONDS:
             return queued.explained_at + EXPLAIN_SECONDS
+        if (
+            message == queued.result.brief
+            and self.holders.busy
+            and time.time() < queued.since + BRIEF_SECONDS
+        ):
+            return time.time() + EXPLAIN_SECONDS
         if prepare_handover.pod_condition(self.cache, pod, outcome, message):
             queued.explained_at = time.time()
             await self.binder.explain(pod, outcome, message)
