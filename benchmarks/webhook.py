@@ -21,6 +21,9 @@ from dibs.model.cache import Cache
 from dibs.model.config import Config
 
 RESERVATIONS = f"/apis/{names.API_VERSION}/reservations"
+STRANGER, ONE, ALL = "a stranger", "an owner of one", "an owner of all"
+# Its reservations are as many, but none has its size.
+MISFIT = "an odd-sized owner of all"
 
 
 async def load(cluster: FakeCluster, everyone_owns: bool) -> Cache:
@@ -36,14 +39,16 @@ async def load(cluster: FakeCluster, everyone_owns: bool) -> Cache:
     return cache
 
 
-def newcomer(cluster: FakeCluster, workload: int, stranger: bool) -> Json:
+def newcomer(cluster: FakeCluster, workload: int, case: str) -> Json:
     """One of the workload's pods: as it is, or with the label and the size that its reservation is for."""
     raw = orjson.loads(cluster.pod(workload * REPLICAS))
     del raw["spec"]["nodeName"], raw["status"]
-    if not stranger:
+    if case != STRANGER:
         template = fake_objects.reservation(workload, workload)["spec"]["template"]
         raw["metadata"]["labels"].update(template["metadata"]["labels"])
         raw["spec"]["containers"][0]["resources"] = template["spec"]["containers"][0]["resources"]
+    if case == MISFIT:
+        raw["spec"]["containers"][0]["resources"]["requests"]["cpu"] = f"{50 * (workload % 40) + 25}m"
     return raw
 
 
@@ -52,12 +57,12 @@ async def admit_all(cluster: FakeCluster, cache: Cache, case: str, count: int, r
     router = Router(None, cache, Settings(), lambda: "", Metrics(cache, lambda: True))
     times, routed = [], 0
     for number in range(count):
-        raw = newcomer(cluster, number, case == "a stranger")
+        raw = newcomer(cluster, number, case)
         began = time.perf_counter()
         await asyncio.sleep(0)  # A collection that is due comes first, and counts.
         routed += bool(await router.admit(raw, False, []))
         times.append(1000 * (time.perf_counter() - began))
-    if (routed > 0) == (case == "a stranger"):
+    if (routed > 0) == (case == STRANGER):
         raise Invalid(f"{routed} of {len(times)} were routed as {case}")
     result.samples[case] = {"milliseconds": times, "routed": routed}
     result.figures.append(Figure(f"Median, {case}", median(times), "ms"))
@@ -70,10 +75,14 @@ async def run(quick: bool, runs: int) -> list[Result]:
     results = [Result([]) for _ in range(runs)]
     async with asyncio.TaskGroup() as group:
         collecting = group.create_task(garbage.Collector().run(asyncio.Event()))
-        for everyone_owns, cases in ((False, ["a stranger", "an owner of one"]), (True, ["an owner of all"])):
+        for everyone_owns, cases in ((False, [STRANGER, ONE]), (True, [ALL, MISFIT])):
             cache = await load(cluster, everyone_owns)
             for result in results:
                 for case in cases:
                     await admit_all(cluster, cache, case, min(size, 1000), result)
         collecting.cancel()
+    for result in results:
+        p99 = {each.name.removeprefix("p99, "): each.value for each in result.figures}
+        for case in (ALL, MISFIT):
+            result.figures.append(Figure(f"p99, {case} / {ONE}", p99[case] / p99[ONE], "x", "at most", 1.5))
     return results

@@ -2,18 +2,21 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from itertools import product
 from operator import attrgetter
 
 import orjson
 
 from dibs.model import amounts
+from dibs.model.amounts import Amounts
 from dibs.model.index import Index
 from dibs.model.owner_matcher import Rule
 from dibs.model.pods import Pod
 from dibs.model.reservation_info import ReservationInfo
 from dibs.model.reservations import Reservation
 
-AGE = attrgetter("created", "name", "uid")
+AGE = attrgetter("created", "node", "name", "uid")  # as in `eligibility.rank`
+ANY, ORDERED = "any", "ordered"
 
 
 def signature(info: ReservationInfo, assumed: Collection[Pod]) -> Hashable:
@@ -30,6 +33,13 @@ def signature(info: ReservationInfo, assumed: Collection[Pod]) -> Hashable:
     )
 
 
+def _traits(reservation: Reservation) -> list[Hashable]:
+    """What its class can be looked up by, beside an owner rule."""
+    if reservation.order:
+        return [ANY, ORDERED]
+    return [ANY, frozenset(reservation.template.requests.items())] if reservation.once else [ANY]
+
+
 class Classes:
     """A reservation that changes leaves its class at once, and is given a new one when someone asks."""
 
@@ -38,7 +48,7 @@ class Classes:
         self._unsorted: Index[Rule, Reservation] = Index()
         self._sorted: dict[str, tuple[Hashable, Reservation]] = {}
         self._members: dict[Hashable, list[Reservation]] = {}
-        self._by_rule: dict[Rule, dict[Hashable, list[Reservation]]] = {}
+        self._index: dict[tuple[Rule, Hashable], dict[Hashable, list[Reservation]]] = {}
 
     def add(self, reservation: Reservation) -> None:
         for rule in reservation.rules:
@@ -54,10 +64,10 @@ class Classes:
         del members[bisect_left(members, AGE(reservation), key=AGE)]
         if not members:
             del self._members[key]
-            for rule in set(reservation.rules):
-                del self._by_rule[rule][key]
-                if not self._by_rule[rule]:
-                    del self._by_rule[rule]
+            for entry in product(set(reservation.rules), _traits(reservation)):
+                del self._index[entry][key]
+                if not self._index[entry]:
+                    del self._index[entry]
 
     def outdate(self, uid: str) -> None:
         if uid in self._sorted:
@@ -66,17 +76,25 @@ class Classes:
 
     def of(self, rules: Iterable[Rule]) -> list[Sequence[Reservation]]:
         """The classes that have one of these owner rules, each with its oldest reservation first."""
+        return self._having(rules, [ANY])
+
+    def favourites(self, rules: Iterable[Rule], requests: Amounts) -> list[Sequence[Reservation]]:
+        """Those of them that a pod prefers to all others: with an order, or made for one pod of its size."""
+        return self._having(rules, [ORDERED, frozenset(requests.items())])
+
+    def _having(self, rules: Iterable[Rule], traits: list[Hashable]) -> list[Sequence[Reservation]]:
         found: dict[Hashable, list[Reservation]] = {}
-        for rule in rules:
+        for trait, rule in product(traits, rules):
             for reservation in list(self._unsorted[rule].values()):
                 self._sort(reservation)
-            found.update(self._by_rule.get(rule, ()))
+            found.update(self._index.get((rule, trait), ()))
         return list(found.values())
 
     def _sort(self, reservation: Reservation) -> None:
-        key = reservation.rules, self._signature_of(reservation.uid)
+        traits = _traits(reservation)
+        key = reservation.rules, *traits, self._signature_of(reservation.uid)
         self.remove(reservation)
         self._sorted[reservation.uid] = key, reservation
         insort(members := self._members.setdefault(key, []), reservation, key=AGE)
-        for rule in reservation.rules if len(members) == 1 else ():
-            self._by_rule.setdefault(rule, {})[key] = members
+        for entry in product(reservation.rules, traits) if len(members) == 1 else ():
+            self._index.setdefault(entry, {})[key] = members

@@ -23,6 +23,11 @@ def gated(pod: Pod) -> bool:
     return bool(pod.spec.get("schedulingGates"))
 
 
+def _tried_again(pod: Pod, earlier: Pod) -> bool:
+    """Whether these are two tries at creating one pod."""
+    return bool(pod.name) and pod.name == earlier.name and pod.namespace == earlier.namespace
+
+
 class RoutedPods:
     def __init__(self, cache: Cache) -> None:
         self._cache = cache
@@ -34,7 +39,7 @@ class RoutedPods:
             self._drop(routing_id)
         # A StatefulSet tries many times a second to create a pod that is refused after the webhook.
         expected = self._by_reservation[reservation].items() if pod.name else ()
-        for earlier_try in [key for key, each in expected if each.pod.title == pod.title]:
+        for earlier_try in [key for key, each in expected if _tried_again(pod, each.pod)]:
             self._drop(earlier_try)
         self._routed[routing_id] = RoutedPod(reservation, pod, now + UNSEEN_SECONDS)
         self._by_reservation.add(reservation, routing_id, self._routed[routing_id])
@@ -55,17 +60,14 @@ class RoutedPods:
 
     def ahead_of(self, pod: Pod, reservation: str, now: float) -> list[Pod]:
         """Who is on the way in. A gated pod uses nothing, so it counts only against other gated ones."""
-        routed = [each.pod for each in self._by_reservation[reservation].values() if now < each.until]
-        return [
-            *self._cache.assumed.by_holder[reservation].values(),
-            *(
-                other
-                for other in routed
-                if other.uid not in self._cache.assumed.holder_of
-                and (gated(pod) or not gated(other))
-                and not (pod.name and pod.title == other.title)  # a second try at creating it
-            ),
-        ]
+        assumed = self._cache.assumed
+        ahead: list[Pod] = [*assumed.by_holder[reservation].values()]
+        for each in self._by_reservation[reservation].values():
+            other = each.pod
+            waits = now < each.until and other.uid not in assumed.holder_of
+            if waits and (gated(pod) or not gated(other)) and not _tried_again(pod, other):
+                ahead.append(other)
+        return ahead
 
     def _drop(self, routing_id: str) -> None:
         self._by_reservation.remove(self._routed.pop(routing_id).reservation, routing_id)

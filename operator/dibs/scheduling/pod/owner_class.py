@@ -19,18 +19,19 @@ def granted_by(
     classes = [[cache.reservations[first_choice]]] if first_choice else schedule.classes_of(cache, pod)
     protecting = [members for members in classes if cache.config.protects(members[0])]
     for info, unfit_reason, _ in routing.candidates(cache, pod, protecting, others, now):
+        if unfit_reason or not cache.config.protects(info.reservation):
+            continue
         earlier = [*info.owners, *info.ahead_of(pod, others(info.reservation.uid))]
-        if unfit_reason is None and resources.covers(
-            cache.amount(info.reservation), [pod, *filter(_takes_protected_room, earlier)]
-        ):
+        if resources.covers(cache.amount(info.reservation), [pod, *filter(_takes_protected_room, earlier)]):
             return info.reservation
     if member := successors.awaited(cache, pod, protecting, others):
         return member
     for info in _awaited(cache, pod) if pod.requires_reservation else ():
-        suits = resources.covers(cache.amount(info.reservation), [pod]) and not eligibility.refusal(
-            cache, info, pod, None
-        )
-        if suits and cache.config.protects(info.reservation):
+        if (
+            cache.config.protects(info.reservation)
+            and resources.covers(cache.amount(info.reservation), [pod])
+            and not eligibility.refusal(cache, info, pod, None)
+        ):
             return info.reservation
     return None
 

@@ -3,8 +3,8 @@
 import zlib
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
-from typing import NamedTuple, cast
+from itertools import chain, dropwhile, islice
+from typing import NamedTuple, TypeVar, cast
 
 from dibs.api import kueue, names
 from dibs.model import Cache, PendingPod, Pod, Reservation
@@ -18,6 +18,8 @@ from dibs.scheduling.pod.schedule import Candidate, Classes, Others
 # Any reservation with room settles the route, so only this many classes are ranked at a time.
 BATCH = 20
 LEFT = "dibs leaves this pod to kube-scheduler"
+
+T = TypeVar("T")
 
 
 class Route(NamedTuple):
@@ -91,16 +93,39 @@ def _by_itself(cache: Cache, pod: Pod, others: Others, now: float) -> Route:
 
 
 def candidates(cache: Cache, pod: Pod, classes: Classes, others: Others, now: float) -> Iterator[Candidate]:
-    """As the scheduler's, but ranked only within each batch."""
-    working = (_rotated(members, pod) for members in classes if members[0].reason != Reason.HOLD_REFUSED)
-    while batch := list(islice(working, BATCH)):
-        yield from schedule.candidates(cache, pod, batch, now, others=others)
+    """As the scheduler's, but ranked only within each batch, and without most that are spoken for.
+
+    Among many classes, the pod's favourites are a batch of their own, as it will probably join one of those.
+    """
+    fit = schedule.filter_for(cache, pod)
+
+    def in_batches(some: Classes) -> Iterator[Candidate]:
+        worthwhile = filter(None, (_open(cache, pod, members, others) for members in _rotated(some, pod)))
+        while batch := list(islice(worthwhile, BATCH)):
+            yield from schedule.candidates(cache, pod, batch, now, others=others, fit=fit)
+
+    if len(classes) > BATCH and not schedule.named(pod):
+        yield from in_batches(cache.equivalent.favourites(cache.matcher.rules_of(pod), pod.requests))
+    yield from in_batches(classes)
 
 
-def _rotated(members: Sequence[Reservation], pod: Pod) -> Sequence[Reservation]:
-    """In a burst the oldest are all spoken for, so each pod's search begins somewhere else."""
-    start = zlib.crc32(pod.uid.encode()) % len(members) if members[0].once else 0
-    return [*members[start:], *members[:start]] if start else members
+def _open(cache: Cache, pod: Pod, members: Sequence[Reservation], others: Others) -> Sequence[Reservation]:
+    """The class, from a member on that may take the pod."""
+
+    def spoken_for(member: Reservation) -> bool:
+        return any(other.uid != pod.uid for other in others(member.uid))
+
+    first = members[0]
+    # If a pod is assumed in one member, then some pod is in each.
+    if first.reason == Reason.HOLD_REFUSED or (first.once and cache.assumed.by_holder[first.uid]):
+        return []
+    return list(dropwhile(spoken_for, _rotated(members, pod))) if first.once else members
+
+
+def _rotated(items: Sequence[T], pod: Pod) -> Iterator[T]:
+    """In a burst the first are all spoken for, so each pod's search begins somewhere else."""
+    start = zlib.crc32(pod.uid.encode()) % max(len(items), 1)
+    return chain(items[start:], items[:start])
 
 
 def _listed(cache: Cache, pod: Pod) -> bool:

@@ -83,6 +83,11 @@ def _owned(cache: Cache, pod: Pod, among: Iterable[str]) -> Classes:
     return [[cache.reservations[uid]] for uid in among if uid in own]
 
 
+def filter_for(cache: Cache, pod: Pod) -> filters.Filter:
+    """The holds of the pod's own reservations do not stand in its way."""
+    return filters.Filter(cache, pod, cache.matcher.reservations_of(pod, pod.uid))
+
+
 def candidates(
     cache: Cache,
     pod: Pod,
@@ -90,9 +95,10 @@ def candidates(
     now: float,
     failed: Mapping[str, UnfitReason] | None = None,
     others: Others | None = None,
+    fit: filters.Filter | None = None,
 ) -> Iterator[Candidate]:
     """The best come first, with what speaks against each."""
-    fit = filters.Filter(cache, pod, cache.matcher.reservations_of(pod, pod.uid))
+    fit = fit or filter_for(cache, pod)
 
     def entry(members: Sequence[Reservation], place: int) -> tuple[Any, ...]:
         info = cache.info(members[place].uid)
