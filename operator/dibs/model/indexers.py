@@ -156,7 +156,7 @@ class PodStore(Store[Pod]):
 
 class ReservationStore(Store[Reservation]):
     def __init__(self, config: Config) -> None:
-        super().__init__(reservations.parse, by_uid)
+        super().__init__(lambda raw: reservations.parse(raw, self.get(raw["metadata"]["uid"])), by_uid)
         self.members: Index[str, Reservation] = Index()  # by set
         self.by_job: Index[str, None] = Index()  # by the Job that they end with
         # The other indexes have only live reservations.

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 
 import orjson
 from pydantic import ValidationError
@@ -36,6 +36,7 @@ STRAY = (
     f"To use it alone, leave out the annotation {names.INDEX}"
 )
 BLANK_POD = pods.parse_template({}, {})
+OF_ANY_KIND = [each.name for each in fields(CustomResource)]
 
 
 @dataclass(slots=True, frozen=True)
@@ -83,6 +84,11 @@ class Reservation(CustomResource):
     fatal_error: str = ""  # why the spec can never be used
     spec_error: str = ""  # why it cannot be used, until that is mended
     fraction: str = ""  # a warning, if the template asks for a part of a device
+    # A digest of all that was read but the status, or empty if another status could change how that reads.
+    source: str = field(default="", compare=False)
+    # These repeat parts of the status, for the loops over all members of a set.
+    held_until: float = 0
+    warning: str = ""  # the reason of the Warning condition
 
     def matches_template(self, pod: Placeholder) -> bool:
         """Whether one of its holds or bridges was made from the template as it is now."""
@@ -121,8 +127,25 @@ class Reservation(CustomResource):
         return [each.uid or "" for each in self.status.nominations or ()]
 
 
-def parse(raw: Json) -> Reservation:
+def parse(raw: Json, before: Reservation | None = None) -> Reservation:
+    """Most versions bring only a new status, so the rest is taken from the record `before` if it can be."""
     meta, reservation = raw["metadata"], Reservation.begin(raw, ReservationStatus)
+    source = digest_of([meta.get(key) for key in ("generation", "labels", "annotations", "ownerReferences")])
+    # Without a node, a template is read more strictly.
+    if before and before.source == source and (reservation.node or not before.node):
+        reservation = replace(before, **{name: getattr(reservation, name) for name in OF_ANY_KIND})
+    else:
+        _read_all_but_status(reservation, raw)
+        valid = not (reservation.fatal_error or reservation.spec_error)
+        orphaned = not reservation.set and names.INDEX in (meta.get("annotations") or {})
+        reservation.source = source if reservation.generation and valid and not orphaned else ""
+    reservation.held_until = custom_resource.seconds(reservation.status.held_until)
+    reservation.warning = reservation.condition("Warning").reason or ""
+    return reservation
+
+
+def _read_all_but_status(reservation: Reservation, raw: Json) -> None:
+    meta = raw["metadata"]
     annotations = meta.get("annotations") or {}
     for parent in meta.get("ownerReferences") or ():
         if (parent["apiVersion"], parent["kind"]) == (names.OWN_API_VERSION, "ReservationSet"):
@@ -148,7 +171,6 @@ def parse(raw: Json) -> Reservation:
         _read_metadata(reservation, annotations)
     except ValueError as error:
         reservation.spec_error = str(error)
-    return reservation
 
 
 def digest_of(value: object) -> str:

@@ -158,7 +158,7 @@ def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand | None:
         end,
         confirmed,
         may_borrow=all(until.may_borrow(cache, task.member) for task in rsvset.tasks),
-        gives_way=any(member.status.held_until for member in summary.live),
+        gives_way=any(member.held_until for member in summary.live),
     )
 
 

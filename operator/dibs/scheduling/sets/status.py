@@ -9,7 +9,7 @@ from dibs.api.names import QUEUE, SET
 from dibs.api.reservation import Condition, Phase
 from dibs.api.reservation_set import ReservationSetStatus
 from dibs.model import sets
-from dibs.model.custom_resource import ENDED, instant, seconds
+from dibs.model.custom_resource import ENDED, instant
 from dibs.model.schedules import Times, Window
 from dibs.scheduling import conditions
 from dibs.scheduling.capacity import until
@@ -50,7 +50,7 @@ def progress(summary: MemberSummary) -> str:
 
 def _first_to_give_way(summary: MemberSummary) -> str:
     end = until.of_set(summary.rsvset, summary.now)
-    times = [due for member in summary.live if 0 < (due := seconds(member.status.held_until)) < end]
+    times = [member.held_until for member in summary.live if 0 < member.held_until < end]
     return f"{times.count(min(times))} of them only {tenure.notice(min(times))}" if times else ""
 
 
@@ -76,8 +76,8 @@ def idle_skips(times: Times | None) -> str:
 def _warnings(summary: MemberSummary, cut: Cut | None, now: float) -> dict[Reason, str]:
     rsvset = summary.rsvset
     fractions = (f"Task {task.name}: {task.member.fraction}" for task in rsvset.tasks if task.member.fraction)
-    warned = ((member.name, member.condition(conditions.WARNING)) for member in summary.live)
-    down = (f"Member {name}: {said.message}" for name, said in warned if said.reason == Reason.MAINTENANCE)
+    warned = (member for member in summary.live if member.warning == Reason.MAINTENANCE)
+    down = (f"Member {member.name}: {member.condition(conditions.WARNING).message}" for member in warned)
     return {
         Reason.MAINTENANCE: min(down, default=""),
         Reason.EXTENSION_CUT: cut.message if cut else "",
