@@ -11,6 +11,7 @@ from tests.harness.expect import S
 
 CPUS = 2  # of a stranger, of a set's member and of most owners
 STRANGERS = 2
+UNSEEN_PODS = 16  # So many may come to a node in mid-handover, and none is rejected.
 STRANGER_PRIORITY, OWNER_PRIORITY = 1000, 2000
 STRANGER_CLASS, OWNER_CLASS = f"p{STRANGER_PRIORITY}", f"p{OWNER_PRIORITY}-polite"
 # Once deleted, an owner stays until `nudge` has seen its bridge, however slow the machine is.

@@ -8,7 +8,7 @@ import pytest
 from tests.fake.api_server import stamp
 from tests.faults.batches.faults import LATE, after_it, fail, kill, lose_reply
 from tests.faults.batches.lab import play
-from tests.faults.batches.scenes import KINDS, Scene
+from tests.faults.batches.scenes import KINDS, UNSEEN_PODS, Scene
 
 WITH_OWNERS = ("scale-up", "single-use", "members", "mixed")
 
@@ -166,3 +166,21 @@ def test_nor_one_that_it_promises_before_the_bridge_to_pods_that_dibs_has_yet_to
         await lab.rest(lambda: not lab.faults and scene.is_done())
 
     play(script, lags=LATE["pods late"])
+
+
+@pytest.mark.parametrize("beyond", [2, 3])
+def test_slots_are_left_for_pods_that_come_after_the_last_look(beyond):
+    """The three owners need three more slots than the hold had. With two, one of them has to wait."""
+
+    def come_first(lab, scene, write):
+        promise_slots(UNSEEN_PODS, lab, scene)
+        return write()
+
+    async def script(lab):
+        scene = await begin(lab, KINDS["scale-up"]._replace(spare_slots=UNSEEN_PODS + beyond, joining=beyond))
+        lab.faults[3] = partial(come_first, lab, scene)
+        lab.resume()
+        await lab.rest(scene.is_done)
+        assert lab.writes[2].endswith("/binding")
+
+    play(script)

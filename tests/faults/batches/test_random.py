@@ -9,7 +9,7 @@ import pytest
 
 from tests.faults.batches import faults
 from tests.faults.batches.lab import play
-from tests.faults.batches.scenes import Kind, Scene
+from tests.faults.batches.scenes import UNSEEN_PODS, Kind, Scene
 
 SEEDS = int(os.environ.get("DIBS_BURST_SEEDS", 10))
 STEPS = 12
@@ -45,9 +45,11 @@ class Story:
             self._lab.delete("Pod", pod.name, grace=0)
 
     def tiny_strangers_come(self):
+        """No more than dibs leaves slots for, until its watch has had the time to bring them."""
         self._lab.scheduler.delay = self._random.choice([0, 1])
-        for _ in range(self._random.choice([2, 10, 24])):
+        for _ in range(self._random.choice([2, 10, UNSEEN_PODS])):
             self._lab.create(self.scene.stranger(f"tiny-{next(self._numbers)}", {}))
+        return 0.5
 
     def tiny_strangers_go(self):
         for pod in self.scene.pods(None):
@@ -68,7 +70,7 @@ WEIGHTS = {
     Story.scale_down: 3,
     Story.some_stop: 3,
     Story.fault: 4,
-    Story.tiny_strangers_come: 1,
+    Story.tiny_strangers_come: 2,
     Story.tiny_strangers_go: 1,
 }
 
@@ -81,9 +83,9 @@ def test_no_room_is_lost_no_pod_is_rejected_and_all_who_fit_get_in(seed):
         await lab.play(scene.prepare())
         lab.create(scene.stranger("small", {"cpu": 1}))
         for step in lab.random.choices(list(WEIGHTS), WEIGHTS.values(), k=STEPS):
-            step(story)
+            least = step(story) or 0
             lab.writes.append(f"({step.__name__})")
-            await asyncio.sleep(lab.random.choice([0, 0.005, 0.02, 0.1, 0.5, 3]))
+            await asyncio.sleep(least + lab.random.choice([0, 0.005, 0.02, 0.1, 0.5, 3]))
             await lab.until(lambda: True)
         story.tiny_strangers_go()
         await lab.rest(scene.has_served_all, scene.nudge)
