@@ -172,8 +172,8 @@ class Executor:
                 if await self.binder.bind(pod, action.node, action.reservation):
                     joined.append(pod)
             except ApiError as error:
-                # A binding reports etcd's errors as a conflict. Only one that lasts is a webhook's denial.
-                if error.reason == "Conflict" and conflicts < MOST_CONFLICTS:
+                # That is how a binding reports etcd's errors. Only one that lasts is a webhook's denial.
+                if (error.reason == "Conflict" or error.ambiguous) and conflicts < MOST_CONFLICTS:
                     memory.conflicts[pod.uid] = conflicts + 1
                     raise
                 if not (error.refused or error.ambiguous):

@@ -95,7 +95,9 @@ def neighbours(*called, linger=0, change=lambda manifest: manifest, **spec):
 
 
 def in_turn(*called):
-    return [step for name in called for step in ("delete hold", f"bind {name}-owner to n1", SUCCEEDED, "release")]
+    return [
+        step for name in called for step in ("delete hold", f"bind {name}-owner to n1", SUCCEEDED, "release")
+    ]
 
 
 def bridges(cluster):

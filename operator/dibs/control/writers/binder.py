@@ -52,7 +52,10 @@ class Binder:
             "target": {"kind": "Node", "name": node},
         }
         try:
-            await self.client.create(kinds.PODS.path(pod.namespace, pod.name, "binding"), binding)
+            # Only a new plan repeats it, as the node's spare pod slots may have gone by then.
+            await self.client.call(
+                "POST", kinds.PODS.path(pod.namespace, pod.name, "binding"), binding, attempts=1
+            )
         except ApiError:
             # The pod may be gone, or bound: by kube-scheduler, or by this call with its reply lost.
             await conflicts.read_pod_again(self.client, self.cache, pod)
