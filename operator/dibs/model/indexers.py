@@ -73,12 +73,19 @@ class PodStore(Store[Pod]):
 
     def sharing(self, part: Placeholder) -> list[Placeholder]:
         """The parts of the same shared bridge that are not done with, in the order of their turns."""
-        return [each for each in self.bridges[part.node].values() if each.part_of == part.part_of != ""]
+        here = self.bridges[part.node].values()
+        return [each for each in here if each.part_of == part.part_of] if part.part_of else []
 
     def drop_part(self, part: Placeholder) -> None:
         """Only in memory. A restart brings the part back, and its holder finds that it is done."""
         self._dropped_parts.add(part.part_of, part.uid, None)
         super()._tell(part.uid, part, None)
+
+    def restore_parts(self) -> None:
+        """For a new term as leader, as the leader in between may have used a part that was dropped here."""
+        for key in [*self._dropped_parts]:
+            self._dropped_parts.drop(key)
+            self._tell(key, self[key], self[key])
 
     def _tell(self, key: str, old: Pod | None, new: Pod | None) -> None:
         if not (isinstance(old, Placeholder) or isinstance(new, Placeholder)):

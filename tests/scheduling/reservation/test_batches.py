@@ -7,8 +7,9 @@ import pytest
 from dibs.api import names
 from dibs.scheduling.actions import AwaitWatch, RequeueAt
 from dibs.scheduling.reservation import departures, pod_slots, sharing
-from tests.builders import owner, pod, reservation
+from tests.builders import claiming, owner, pod, reservation, reservation_set, task
 from tests.fake.cluster import affinity, node, with_port
+from tests.fake.dra import DraSimulation
 from tests.fake.simulation import Simulation
 from tests.scheduling.reservation.test_plan import AVAILABLE, SUCCEEDED, cpu, node_of, placed
 
@@ -46,8 +47,9 @@ def test_owners_beyond_the_reservation_get_their_top_ups_and_then_one_bridge():
     cluster = placed(1, stranger=False)
     cluster.add(*owners("a", "b", "c"))
     assert cluster.settle() == [
-        *["top-up cpu 1", "top-up cpu 1", "bridge cpu 3", "delete hold", "delete top-up", "delete top-up"],
-        *["bind a, b, c to n1", "release", AVAILABLE],
+        *["bridge cpu 1", "delete hold", "bind a to n1", "release", AVAILABLE],
+        *["top-up cpu 1", "top-up cpu 1", "bridge cpu 2", "delete top-up", "delete top-up"],
+        *["bind b, c to n1", "release", AVAILABLE],
     ]
 
 
@@ -213,3 +215,89 @@ def test_a_bridge_that_is_late_for_one_owner_still_keeps_the_room_of_the_others(
     for name in "bcd":
         cluster.delete(name)
     assert cluster.settle()[:2] == ["hold cpu 3", "release"]
+
+
+@pytest.mark.parametrize("staying", ["b", "bc"])
+def test_after_a_restart_the_bridge_of_those_that_linger_still_relieves_the_old_one(staying):
+    cluster = leaving("a", *staying)
+    cluster.settle()
+    old = cluster.the("bridge")
+    cluster.delete("a")
+    cluster.now += departures.STRAGGLER_SECONDS
+    cluster.run_until(f"low bridge cpu {len(staying)}")
+    cluster.terminate(old.uid)  # The kubelet deletes mirror pods, so this one now looks the newer.
+    cluster.restart()
+    cluster.add(pod("news", {}, nodeName="n1"))
+    assert cluster.settle()[:2] == ["hold cpu 1", "release"]
+    assert (cluster.phase()[1], node_of(cluster, "stranger")) == ("Available", "")
+
+
+def test_an_owner_that_the_hold_has_room_for_does_not_depend_on_anothers_top_up():
+    cluster = placed(1, stranger=False)
+    cluster.client.refused_roles.add("top-up")
+    cluster.add(*owners("a", "b"))
+    cluster.settle()
+    assert (node_of(cluster, "a"), node_of(cluster, "b")) == ("n1", "")
+
+
+def test_nobody_waits_for_a_turn_behind_an_owner_with_claims():
+    cluster = DraSimulation(gpus=1)
+    cluster.add(reservation("p", app="p"), reservation("q", app="q"))
+    cluster.settle()
+    cluster.add_with_gpu(pod("user", {}))
+    cluster.schedule()
+    cluster.add(owner("p-owner", app="p", annotations=INSISTS, **claiming(shared="user-gpu")))
+    cluster.add(owner("q-owner", app="q", annotations=INSISTS))
+    cluster.scheduler.decide()
+    assert [cluster.next_action(name).requests for name in "pq"] == [{"cpu": 1000}] * 2
+
+
+def test_owners_with_devices_leave_under_a_bridge_each():
+    cluster = DraSimulation(gpus=2)
+    cluster.add(reservation("r", cpu(2), template=claiming("all"), allocateOnce=False))
+    cluster.settle()
+    for name in "ab":
+        cluster.add_with_gpu(owner(name))
+    cluster.settle()
+    for name in "ab":
+        cluster.terminate(name)
+    assert sum(each.startswith("low bridge") for each in cluster.settle()) == 2
+
+
+def test_a_new_term_as_leader_takes_up_the_parts_that_another_leader_has_begun():
+    cluster = neighbours("p", "q")
+    cluster.run_until("bridge cpu 2")
+    cluster.now += sharing.TURN_SECONDS
+    assert cluster.carry_out("q", cluster.next_action("q")) == "release"
+    cluster.delete(cluster.cache.info("q").holds[0].uid)
+    cluster.add(pod("stranger", cpu(3), priority=100))
+    list(cluster.reservations.resume(0))
+    cluster.settle()
+    assert "report Pending/HoldLost" not in cluster.log
+    assert (node_of(cluster, "q-owner"), node_of(cluster, "stranger")) == ("n1", "")
+
+
+def test_a_part_that_a_restart_brings_back_binds_nobody_into_room_that_has_been_given_away():
+    cluster = neighbours("p", "q", allocateOnce=False, allocatePolicy="Restricted")
+    cluster.run_until("bridge cpu 2")
+    cluster.cache.assumed.forget("q-owner")
+    cluster.add(owner("other", app="q", annotations=INSISTS))
+    cluster.cache.assumed.assume(cluster.cache.pods["other"], "q", "n1")
+    asyncio.run(cluster.reservations.reconcile("q"))
+    assert node_of(cluster, "other") == "n1"
+    cluster.restart()
+    cluster.settle()
+    assert (node_of(cluster, "q-owner"), bridges(cluster)) == ("", [])
+
+
+def test_the_ask_that_a_member_inherits_is_not_covered_twice():
+    cluster = Simulation(node(), reservation_set("s"))
+    cluster.run_until("ask cpu 1")
+    cluster.schedule()
+    (old,) = cluster.cache.reservations
+    edited = reservation_set("s", task(requests=cpu(2)))["spec"]
+    cluster.patch("s", metadata={"generation": 2}, spec=edited)
+    asyncio.run(cluster.sets.reconcile("s"))
+    (new,) = cluster.cache.reservations.keys() - {old}
+    bridge = cluster.next_action(new)
+    assert (bridge.covers, bridge.requests) == ((cluster.the("ask").uid,), {"cpu": 1000})

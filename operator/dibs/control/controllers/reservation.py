@@ -86,9 +86,11 @@ class ReservationController:
     def resume(self, linger: float) -> Iterator[str]:
         """Assume the owners of unfinished bridges again, and yield every uid that is to be reconciled."""
         cache, self._linger = self._cache, linger
-        for bridge in self._bridges():
+        cache.pods.restore_parts()
+        for bridge in sorted(self._bridges(), key=lambda each: bool(each.part_of)):
             for owner in filter(None, map(cache.pods.waiting.get, () if bridge.done_at else bridge.for_pods)):
-                cache.assumed.assume(owner, bridge.holder, bridge.node)
+                if not sharing.has_moved_on(cache, bridge, owner):
+                    cache.assumed.assume(owner, bridge.holder, bridge.node)
             self.queue.enqueue(bridge.holder, URGENT)
         yield from (*cache.reservations, *cache.pods.of_holder)
         yield from (*cache.pods.closing, *cache.devices.claims.of_holder)

@@ -65,11 +65,18 @@ def _split_at(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> float
     """When the owners that linger under a bridge need a new one. Never, while it has all or none of them."""
     if bridge.purpose is not Purpose.DEPARTURE or not info.reservation.live:
         return math.inf
-    lingering = sum(not pod.preempted for pod in bridges.covered(cache, bridge))
-    if lingering in (0, len(bridge.covers)):
+    if len(_lingering(cache, bridge)) in (0, len(bridge.covers)):
         return math.inf
     is_needed = info.nominees or cache.assumed.by_holder[info.reservation.uid]
     return 0 if is_needed else bridge.created + STRAGGLER_SECONDS
+
+
+def _lingering(cache: Cache, bridge: Placeholder) -> list[Pod]:
+    return [pod for pod in bridges.covered(cache, bridge) if not pod.preempted]
+
+
+def _has_all(cache: Cache, bridge: Placeholder) -> bool:
+    return len(_lingering(cache, bridge)) == len(bridge.covers)
 
 
 def next_split(cache: Cache, info: ReservationInfo, now: float) -> float:
@@ -83,9 +90,12 @@ def awaited(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> list[Po
     if bridge.purpose is Purpose.RESIZE:
         return [each for each in info.owners if each.surplus and pods.surplus_of(each.uid) in bridge.covers]
     owners = [pod for pod in bridges.covered(cache, bridge) if not pod.role and pod not in info.left_behind]
-    if len(bridge.covers) == 1:
+    if len(bridge.covers) == 1 or _has_all(cache, bridge):
         return owners
-    later = (each for each in info.bridges if each.first_seen > bridge.first_seen and not each.done_at)
+    if bridges.is_spent(cache, bridge):
+        return []
+    # After a restart, versions do not show which is the later bridge. It is the one that has lost no owner.
+    later = (each for each in info.bridges if _has_all(cache, each) and not each.done_at)
     # Only the watch can tell that the later bridge came in time.
     relieved = {uid for each in later if cache.pods.has_watched(each.first_seen) for uid in each.covers}
     return [pod for pod in owners if not (pod.preempted or pod.uid in relieved)]

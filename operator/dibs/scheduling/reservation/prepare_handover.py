@@ -109,6 +109,8 @@ def _hand_over(cache: Cache, info: ReservationInfo, batch: list[Pod], ctx: Conte
         elif (missing := amounts.subtract(amounts.resources(pod.requests), have)) or not (
             outgoing or top_ups
         ):
+            if ready and len(outgoing) == len(info.holds):
+                break  # Those that the holds have room for do not depend on a top-up, which may be refused.
             return _top_up(info, pod, missing, top_ups)
         elif not wait:
             outgoing += top_ups

@@ -8,9 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from dibs.api import Purpose, Role
-from dibs.model import Cache, Placeholder, Reservation, amounts
+from dibs.model import Cache, Placeholder, Pod, Reservation, amounts
 from dibs.scheduling.actions import Action, Create, ReleaseBridge, RequeueAt
 from dibs.scheduling.context import Context
+from dibs.scheduling.pod import eligibility
 
 MOST_PARTS = 16
 # One whose turn has not come by then makes a new bridge, so a reservation that is stuck stalls no other.
@@ -23,8 +24,10 @@ def can_share(cache: Cache, bridge: Create, ctx: Context) -> bool:
         return False
     if not isinstance(bridge.holder, Reservation) or ctx.now < ctx.memory.alone_until:
         return False
+    assumed = cache.assumed.by_holder[bridge.holder.uid]
     has_devices = cache.nodes[bridge.node].devices_among(bridge.requests)
-    return not (bridge.like.repels or amounts.ports(bridge.requests) or has_devices)
+    has_claims = any(assumed[uid].pending.resource_claims for uid in bridge.for_pods)
+    return not (bridge.like.repels or amounts.ports(bridge.requests) or has_devices or has_claims)
 
 
 def neighbours(cache: Cache, bridge: Create) -> list[str]:
@@ -37,7 +40,8 @@ def neighbours(cache: Cache, bridge: Create) -> list[str]:
 def alike(one: Create, other: Create) -> bool:
     """A bridge carries its template's labels and namespace, for the anti-affinity of asks."""
     same_labels = (one.like.namespace, one.like.labels) == (other.like.namespace, other.like.labels)
-    return same_labels and one.node == other.node
+    # A set's member may be about to inherit the very ask that the other would swap.
+    return same_labels and one.node == other.node and set(one.covers).isdisjoint(other.covers)
 
 
 def shared(first: Create, others: Sequence[Create]) -> Create:
@@ -58,3 +62,11 @@ def await_turn(cache: Cache, part: Placeholder, ctx: Context) -> Action | None:
         return None
     deadline = part.created + TURN_SECONDS
     return RequeueAt(deadline) if ctx.now < deadline else ReleaseBridge(part)
+
+
+def has_moved_on(cache: Cache, bridge: Placeholder, owner: Pod) -> bool:
+    """For a part that a restart brings back: whether others have got the owner's room since."""
+    if not bridge.part_of or bridge.holder not in cache.reservations:
+        return False
+    others = cache.assumed.by_holder[bridge.holder].values()
+    return eligibility.overflow(cache.info(bridge.holder), owner, others) is not None
