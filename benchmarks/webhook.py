@@ -75,11 +75,10 @@ async def run(quick: bool, runs: int) -> list[Result]:
     results = [Result([]) for _ in range(runs)]
     async with asyncio.TaskGroup() as group:
         collecting = group.create_task(garbage.Collector().run(asyncio.Event()))
-        for everyone_owns, cases in ((False, [STRANGER, ONE]), (True, [ALL, MISFIT])):
-            cache = await load(cluster, everyone_owns)
-            for result in results:
-                for case in cases:
-                    await admit_all(cluster, cache, case, min(size, 1000), result)
+        apart, shared = await load(cluster, False), await load(cluster, True)
+        for result in results:
+            for case, cache in ((STRANGER, apart), (ONE, apart), (ALL, shared), (MISFIT, shared)):
+                await admit_all(cluster, cache, case, min(size, 1000), result)
         collecting.cancel()
     for result in results:
         p99 = {each.name.removeprefix("p99, "): each.value for each in result.figures}

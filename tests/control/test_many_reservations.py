@@ -149,3 +149,8 @@ def test_a_burst_takes_equals_node_by_node_but_an_older_one_first():
     cluster.now -= 1
     cluster.reserve("older", cpu(100), on="n9", allocateOnce=True)
     assert cluster.seat(5) == ["older", "r000", "r010", "r020", "r001"]
+
+
+def test_equal_reservations_are_tried_until_one_is_on_a_node_that_the_pod_allows():
+    cluster = Reserved([100] * 3 * NODES)
+    assert cluster.routed([100] * 4, nodeSelector={names.HOSTNAME: "n3"}) == [True, True, True, False]

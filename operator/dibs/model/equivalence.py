@@ -2,8 +2,9 @@
 
 from bisect import bisect_left, insort
 from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
+from functools import reduce
 from itertools import product
-from operator import attrgetter
+from operator import attrgetter, or_
 
 import orjson
 
@@ -74,21 +75,25 @@ class Classes:
             self.remove(reservation := self._sorted[uid][1])
             self.add(reservation)
 
-    def of(self, rules: Iterable[Rule]) -> list[Sequence[Reservation]]:
-        """The classes that have one of these owner rules, each with its oldest reservation first."""
+    def of(self, rules: Iterable[Rule]) -> Collection[Sequence[Reservation]]:
+        """The classes that have one of these owner rules, each with its oldest reservation first.
+
+        They are good until the cache changes.
+        """
         return self._having(rules, [ANY])
 
-    def favourites(self, rules: Iterable[Rule], requests: Amounts) -> list[Sequence[Reservation]]:
+    def favourites(self, rules: Iterable[Rule], requests: Amounts) -> Collection[Sequence[Reservation]]:
         """Those of them that a pod prefers to all others: with an order, or made for one pod of its size."""
         return self._having(rules, [ORDERED, frozenset(requests.items())])
 
-    def _having(self, rules: Iterable[Rule], traits: list[Hashable]) -> list[Sequence[Reservation]]:
-        found: dict[Hashable, list[Reservation]] = {}
-        for trait, rule in product(traits, rules):
+    def _having(self, rules: Iterable[Rule], traits: list[Hashable]) -> Collection[Sequence[Reservation]]:
+        found = []
+        for rule in rules:
             for reservation in list(self._unsorted[rule].values()):
                 self._sort(reservation)
-            found.update(self._index.get((rule, trait), ()))
-        return list(found.values())
+            found += [self._index[rule, trait] for trait in traits if (rule, trait) in self._index]
+        # With one rule, as is usual, nothing is copied.
+        return reduce(or_, found).values() if found else ()
 
     def _sort(self, reservation: Reservation) -> None:
         traits = _traits(reservation)

@@ -2,9 +2,9 @@
 
 import zlib
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
-from itertools import chain, dropwhile, islice
-from typing import NamedTuple, TypeVar, cast
+from dataclasses import dataclass, replace
+from itertools import chain, islice
+from typing import Any, NamedTuple, cast
 
 from dibs.api import kueue, names
 from dibs.model import Cache, PendingPod, Pod, Reservation
@@ -18,8 +18,6 @@ from dibs.scheduling.pod.schedule import Candidate, Classes, Others
 # Any reservation with room settles the route, so only this many classes are ranked at a time.
 BATCH = 20
 LEFT = "dibs leaves this pod to kube-scheduler"
-
-T = TypeVar("T")
 
 
 class Route(NamedTuple):
@@ -100,7 +98,9 @@ def candidates(cache: Cache, pod: Pod, classes: Classes, others: Others, now: fl
     fit = schedule.filter_for(cache, pod)
 
     def in_batches(some: Classes) -> Iterator[Candidate]:
-        worthwhile = filter(None, (_open(cache, pod, members, others) for members in _rotated(some, pod)))
+        start = _start(pod, len(some))
+        rotated = chain(islice(some, start, None), islice(some, start))
+        worthwhile = filter(None, (_open(cache, pod, members, others) for members in rotated))
         while batch := list(islice(worthwhile, BATCH)):
             yield from schedule.candidates(cache, pod, batch, now, others=others, fit=fit)
 
@@ -119,13 +119,32 @@ def _open(cache: Cache, pod: Pod, members: Sequence[Reservation], others: Others
     # If a pod is assumed in one member, then some pod is in each.
     if first.reason == Reason.HOLD_REFUSED or (first.once and cache.assumed.by_holder[first.uid]):
         return []
-    return list(dropwhile(spoken_for, _rotated(members, pod))) if first.once else members
+    if not first.once:
+        return members
+    start = _start(pod, len(members))
+    for place in range(start, start + len(members)):
+        if not spoken_for(members[place % len(members)]):
+            return _Ring(members, place)
+    return []
 
 
-def _rotated(items: Sequence[T], pod: Pod) -> Iterator[T]:
+def _start(pod: Pod, count: int) -> int:
     """In a burst the first are all spoken for, so each pod's search begins somewhere else."""
-    start = zlib.crc32(pod.uid.encode()) % max(len(items), 1)
-    return chain(items[start:], items[:start])
+    return zlib.crc32(pod.uid.encode()) % max(count, 1)
+
+
+@dataclass
+class _Ring(Sequence[Reservation]):
+    """The members from one of them on, and round again. To copy thousands would cost more than the search."""
+
+    members: Sequence[Reservation]
+    start: int
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    def __getitem__(self, place: Any) -> Any:
+        return self.members[(self.start + range(len(self))[place]) % len(self)]
 
 
 def _listed(cache: Cache, pod: Pod) -> bool:

@@ -49,7 +49,7 @@ class ScheduleResult(NamedTuple):
 
 
 Others = Callable[[str], Collection[Pod]]
-Classes = Sequence[Sequence[Reservation]]
+Classes = Collection[Sequence[Reservation]]
 
 
 class Candidate(NamedTuple):
