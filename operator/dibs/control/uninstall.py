@@ -39,6 +39,8 @@ log = logging.getLogger(__name__)
 
 STOP_SECONDS = 45
 RETRY_SECONDS = 2
+# kube-scheduler backs off from a pod that it has just refused, and meanwhile serves pods of lower priority.
+BACKOFF_SECONDS = 3
 REPLICAS = "app.kubernetes.io/name=dibs"
 HOLD_CLASSES = re.compile(
     rf"{names.HOLD_CLASS}|{names.BRIDGE_CLASS}|({names.ASK_CLASS}|{names.PREEMPTING_CLASS})(minus-)?[0-9]+"
@@ -116,6 +118,7 @@ async def make_room(client: Client, cache: Cache, namespace: str) -> None:
     for pod in cache.pods.values():
         follow(None, pod)
     while await changed.wait():
+        await asyncio.sleep(BACKOFF_SECONDS)
         changed.clear()
         while stuck:
             try:
