@@ -129,7 +129,7 @@ class FakeCluster:
     def restart(self):
         self.cache, self.memory = Cache(self.config), defaultdict(ReconcileMemory)
         for raw in self.objects.values():
-            self._table(raw).take(raw)
+            self._table(raw).observe(raw)
 
     def add(self, *manifests):
         for manifest in manifests:
