@@ -40,7 +40,7 @@ from dibs.scheduling.fit import filters, resources, volumes
 from dibs.scheduling.reservation import asks, bridges, pod_slots, sharing
 
 Holder = Reservation | Pod  # a pod is the holder of its stand-in
-BOUND_AT_ONCE = 16
+BOUND_AT_ONCE = 4  # More would each need a new connection, whose handshake costs more than a binding.
 
 
 def create_bridge(holder: Holder, outgoing: Sequence[Pod], owners: Sequence[Pod] = ()) -> Create:
