@@ -58,7 +58,7 @@ QUICK = {
     handovers.top_up: 6,
     handovers.stand_in: 6,
     handovers.gathering: 3,
-    bursts.scaling: 25,
+    bursts.scaling: 35,
     bursts.members_on_one_node: 10,
     **({devices.shared_out: 8} if KUBERNETES >= "1.34" else {}),
 }

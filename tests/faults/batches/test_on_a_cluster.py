@@ -1,4 +1,4 @@
-"""One kill meets each kind of batch after each of its writes, on a real control plane."""
+"""One kill meets each kind of batch after each of its writes under a bridge, on a real control plane."""
 
 import math
 
@@ -7,8 +7,8 @@ from tests.harness.expect import at_once
 from tests.harness.proxy import DROP, HOLD
 from tests.harness.waiting import until
 
-# The most writes that each takes.
-STEPS = {"scale-up": 9, "single-use": 13, "asks": 15, "scale-down": 10}
+# The writes of each up to the release of its bridge. The tests in memory go on to the last status.
+STEPS = {"scale-up": 6, "single-use": 10, "asks": 7, "scale-down": 4}
 SECONDS = 60
 
 
