@@ -144,11 +144,11 @@ def test_choosing_among_equals_is_no_more_work_among_more_or_late_in_a_burst():
     assert calls(lambda: many.seat(10)) < 1.1 * calls(lambda: few.seat(10))
 
 
-def test_a_burst_takes_equals_node_by_node_but_an_older_one_first():
+def test_a_burst_takes_the_oldest_first_and_equals_by_name():
     cluster = Reserved([100] * 3 * NODES)
     cluster.now -= 1
     cluster.reserve("older", cpu(100), on="n9", allocateOnce=True)
-    assert cluster.seat(5) == ["older", "r000", "r010", "r020", "r001"]
+    assert cluster.seat(5) == ["older", "r000", "r001", "r002", "r003"]
 
 
 def test_equal_reservations_are_tried_until_one_is_on_a_node_that_the_pod_allows():

@@ -96,7 +96,6 @@ class Pod:
     role: str | None
     holder: str  # the uid of the reservation or pod whose room this is: for a stranger, its own
     covers: list
-    shared: dict  # the other reservations under this bridge, each with the pods that it covers for them
     replaces: list  # the holds that its reservation gives up for it
     clears: bool  # dibs may evict for it
     requests: Counter
@@ -131,7 +130,6 @@ class Pod:
             labels.get("dibs.dev/role"),
             json.loads(allocated)["uid"] if owns else labels.get("dibs.dev/holder-uid", uid),
             notes.get("dibs.dev/covers", "").split(),
-            {part["holder"]: part["covers"] for part in json.loads(notes.get("dibs.dev/shared-with", "[]"))},
             notes.get("dibs.dev/replaces", "").split(),
             "dibs.dev/preempts" in notes,
             counted(raw),

@@ -100,9 +100,7 @@ class Ledger:
         return pod.role != "bridge" and (taken or (ended and not self._covered(pod)))
 
     def _covered(self, pod, part=""):
-        own = (other.covers for other in self._of_holder[pod.holder].values())
-        shared = (other.shared.get(pod.holder, ()) for other in self._on_node[pod.node].values())
-        return any(pod.uid + part in covers for covers in (*own, *shared))
+        return any(pod.uid + part in other.covers for other in self._of_holder[pod.holder].values())
 
     def _bequeathed(self, hold):
         """Whether another member of its set takes over the room. The old member then has to go."""
@@ -180,10 +178,10 @@ class Ledger:
         shares = defaultdict(Counter)
         for pod in pods:
             shares[pod.holder] += Counter() if pod.role == "bridge" else pod.requests
+        for bridge in bridges:
+            shares[bridge.holder] |= bridge.requests
         for held in self._promised(victim.node):
             shares[held.uid] |= held.amount
-        for bridge in bridges:
-            shares[bridge.holder] |= bridge.requests - sum((shares[uid] for uid in bridge.shared), Counter())
         free = node.allocatable - sum(shares.values(), Counter())
         for pod in self._on_node[None].values():
             if (

@@ -233,33 +233,6 @@ def test_a_share_that_was_bridged_in_a_resize_can_be_stolen(stream):
     assert stream.findings() == ["stolen: stranger took the room of ['r']"]
 
 
-def share_a_bridge(stream):
-    """Two reservations of 1 CPU. The bridge is the first one's, and covers the other's hold too."""
-    for name in ("first", "second"):
-        stream.held(name, 1)
-    parts = json.dumps([{"holder": "second", "covers": ["second-hold"]}])
-    stream.pod("bridge", 2, "a", "bridge", "first", {"dibs.dev/shared-with": parts})
-
-
-def test_a_hold_that_fails_under_another_reservations_bridge_is_no_excuse(stream):
-    share_a_bridge(stream)
-    stream.ledger._sabotaged.add("second-hold")
-    stream.delete("second-hold")
-    stream.delete("bridge")
-    stream.schedule("stranger", 3, "a")
-
-    assert stream.findings() == ["stolen: stranger took the room of ['first', 'second']"]
-
-
-def test_the_room_under_a_shared_bridge_counts_once_when_an_eviction_is_judged(stream):
-    stream.pod("bystander", 1, "a")
-    share_a_bridge(stream)
-    stream.pod("fits", 1, priority=5)
-    stream.evict("bystander", BY_SCHEDULER)
-
-    assert stream.findings() == ["needless-eviction: bystander was evicted because of a bridge"]
-
-
 @pytest.mark.parametrize("of", [None, "r"])
 def test_the_owners_class_beyond_what_is_reserved_must_be_marked_and_must_then_yield(of):
     stream = Stream()

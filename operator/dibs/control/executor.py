@@ -4,7 +4,7 @@ import asyncio
 import time
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import assert_never
 
 from dibs.api import Role
@@ -24,7 +24,6 @@ from dibs.scheduling.fit.reasons import UnfitReason
 
 UNEVICTABLE_SECONDS = 30
 MOST_CONFLICTS = 5
-ALONE_SECONDS = 60
 WATCH_PAUSES = (0.001, 0.002, 0.005, *[0.02] * 50)
 
 
@@ -54,8 +53,10 @@ class Executor:
                 await self._evict(action, memory)
             case actions.AwaitWatch(version):
                 await self._await_watch(version)
-            case actions.MarkBridgeDone() | actions.ReleaseBridge():
-                await self._give_up_bridge(action)
+            case actions.MarkBridgeDone(bridge, at):
+                await self.placeholders.mark_done(bridge, at)
+            case actions.ReleaseBridge(bridge):
+                await self.placeholders.release(bridge)
             case actions.AssumePod(pod, node):
                 self.cache.assumed.assume(pod, holder, node)
             case actions.ForgetPod(pod, unfit_reason):
@@ -92,10 +93,6 @@ class Executor:
         try:
             await self.placeholders.create(action)
         except Refused as error:
-            if action.shared_with:  # A quota or a LimitRange may allow each part, and not their sum.
-                for each in (action, *action.shared_with):
-                    self.memory[each.holder.uid].alone_until = self.clock() + ALONE_SECONDS
-                return
             memory.fail(str(error), self.clock())
             memory.refused_names.add(action.name)
             if error.denied and isinstance(action.holder, Reservation):
@@ -106,10 +103,6 @@ class Executor:
                 if action.role is Role.BRIDGE:
                     memory.bridge_refusal = str(error)
             return
-        for each in (action, *action.shared_with):
-            self._note_created(each, self.memory[each.holder.uid])
-
-    def _note_created(self, action: actions.Create, memory: ReconcileMemory) -> None:
         memory.last_error = ""
         memory.refused_names.clear()
         avoided = filter(None, map(self.cache.nodes.get, action.avoid))
@@ -150,18 +143,6 @@ class Executor:
         for pause in WATCH_PAUSES:
             if not self.cache.pods.has_watched(version):
                 await asyncio.sleep(pause)
-
-    async def _give_up_bridge(self, action: actions.MarkBridgeDone | actions.ReleaseBridge) -> None:
-        """A shared bridge stays for as long as another holder has a part in it."""
-        part = action.bridge
-        if len(self.cache.pods.sharing(part)) > 1:
-            self.cache.pods.drop_part(part)
-            return
-        bridge = replace(part, uid=part.part_of) if part.part_of else part
-        if isinstance(action, actions.MarkBridgeDone):
-            await self.placeholders.mark_done(bridge, action.at)
-        else:
-            await self.placeholders.release(bridge)
 
     async def _bind(self, holder: str, action: actions.Bind, memory: ReconcileMemory) -> None:
         joined: list[Pod] = []

@@ -12,7 +12,7 @@ from dibs.control.controllers.pod_scheduler import PodScheduler
 from dibs.control.controllers.reservation import ReservationController
 from dibs.control.controllers.reservation_queue import QueueController
 from dibs.control.controllers.reservation_set import SetController
-from dibs.control.workqueue import AWAITED, ORDINARY, URGENT
+from dibs.control.workqueue import ORDINARY, URGENT
 from dibs.model import (
     Booking,
     Cache,
@@ -87,8 +87,6 @@ class Triggers:
             self.queues.enqueue(old.holder)
         if old and pod.role is Role.HOLD and pod.preempted and not old.preempted:
             self.reservations.executor.note_preempted(pod)
-        if new is None and isinstance(old, Placeholder) and old.part_of:  # It is the next one's turn.
-            self._holders((part.holder for part in cache.pods.sharing(old)[:1]), AWAITED)
         for node in new.preempts if isinstance(new, Placeholder) else ():  # A gatherer gives way to it.
             self._holders((b.holder for b in cache.pods.bridges[node].values() if b.closes_node), URGENT)
         self._holders([cache.reservations.nominated_in.get(pod.uid)])

@@ -5,8 +5,7 @@ import itertools
 import logging
 import math
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Awaitable, Callable, Iterable
 from operator import length_hint
 from typing import TypeVar
 
@@ -17,8 +16,7 @@ log = logging.getLogger(__name__)
 T = TypeVar("T")
 Reconcile = Callable[[str], Awaitable[float]]  # returns the time at which to reconcile the key again
 PARALLEL = 16
-# AWAITED is for work that others wait behind.
-AWAITED, URGENT, ORDINARY = URGENCIES = range(3)
+URGENT, ORDINARY = 0, 1
 # Timers run on the monotonic clock, so a long one would miss a step of the wall clock.
 LONGEST_TIMER = 600
 # Kopf holds back an object's later events until its handler returns, so a handler waits no longer than this.
@@ -42,7 +40,7 @@ class WorkQueue:
         self._queue: asyncio.PriorityQueue[tuple[int, int, int, str]] = asyncio.PriorityQueue()
         self._order = itertools.count()
         self._turns: dict[tuple[int, str], int] = {}  # by urgency and group: the turn of its last key
-        self._turn = dict.fromkeys(URGENCIES, 0)  # by urgency: the turn that is being served
+        self._turn = {URGENT: 0, ORDINARY: 0}  # by urgency: the turn that is being served
         self._due: dict[str, int] = {}
         self._timers: dict[str, asyncio.TimerHandle] = {}
         self._failures: dict[str, int] = {}
@@ -70,23 +68,6 @@ class WorkQueue:
         if self._tasks and len(self.busy) < self._workers and self._claim(key):
             task = self._tasks.create_task(self._process(reconcile, key))
             await asyncio.wait([task], timeout=HANDLER_SECONDS)
-
-    @contextmanager
-    def keeping(self, keys: Collection[str]) -> Iterator[None]:
-        """Keep these keys, none of which is busy, from being reconciled while another acts for them."""
-        self.busy.update(keys)
-        try:
-            yield
-        finally:
-            for key in keys:
-                self._release(key)
-
-    def _release(self, key: str) -> bool:
-        """Return whether the key is due again."""
-        self.busy.discard(key)
-        if is_due := key in self._due:
-            self.enqueue(key, self._due.pop(key))
-        return is_due
 
     async def pause(self) -> None:
         """Yield to the event loop during long work. The lock lets one caller resume in each iteration."""
@@ -148,7 +129,10 @@ class WorkQueue:
                 log.warning("Will try again: %s", error, exc_info=not expected, extra={"uid": key})
             until = time.time() + backoff.delay(failures, 0.1, 2 if expected else 10)
         self._observe_seconds(time.monotonic() - began)
-        if not self._release(key) and until < math.inf:
+        self.busy.discard(key)
+        if key in self._due:
+            self.enqueue(key, self._due.pop(key))
+        elif until < math.inf:
             delay = min(until - time.time(), LONGEST_TIMER)
             self._timers[key] = asyncio.get_running_loop().call_later(delay, self.enqueue, key, URGENT)
 

@@ -16,7 +16,7 @@ from dibs.model.pods import Pod
 from dibs.model.reservation_info import ReservationInfo
 from dibs.model.reservations import Reservation
 
-AGE = attrgetter("created", "node", "name", "uid")  # as in `eligibility.rank`
+AGE = attrgetter("created", "name", "uid")
 ANY, ORDERED = "any", "ordered"
 
 

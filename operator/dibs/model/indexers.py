@@ -4,7 +4,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, NamedTuple
 
 from dibs.api import Json, Role
-from dibs.model import amounts, pod_groups, pods, reservations, sets, shared_bridges
+from dibs.model import amounts, pod_groups, pods, reservations, sets
 from dibs.model.amounts import Amounts
 from dibs.model.config import Config
 from dibs.model.index import Index
@@ -21,8 +21,6 @@ class Departure(NamedTuple):
 
 
 class PodStore(Store[Pod]):
-    """The indexes and listeners get a shared bridge as its parts, and never whole."""
-
     def __init__(self, parse: Callable[[Json], Pod], config: Config) -> None:
         super().__init__(parse, by_uid)
         self.on_node: Index[str, Pod] = Index()
@@ -49,7 +47,6 @@ class PodStore(Store[Pod]):
         self.listeners += self._reindex, self._note_answer
         self._config = config
         self._used: dict[str, Amounts] = {}
-        self._dropped_parts: Index[str, None] = Index()  # by shared bridge: the parts that are done with
 
     def used(self, node: str) -> Amounts:
         """What a node's kubelet counts, which is all but bridges."""
@@ -70,33 +67,6 @@ class PodStore(Store[Pod]):
             if old.surplus and (left or (new and amounts.subtract(old.requests, new.requests))):
                 self.departed.add(old.holder, pods.surplus_of(old.uid), Departure(version, old.surplus))
         super().put(key, new, version)
-
-    def sharing(self, part: Placeholder) -> list[Placeholder]:
-        """The parts of the same shared bridge that are not done with, in the order of their turns."""
-        here = self.bridges[part.node].values()
-        return [each for each in here if each.part_of == part.part_of] if part.part_of else []
-
-    def drop_part(self, part: Placeholder) -> None:
-        """Only in memory. A restart brings the part back, and its holder finds that it is done."""
-        self._dropped_parts.add(part.part_of, part.uid, None)
-        super()._tell(part.uid, part, None)
-
-    def restore_parts(self) -> None:
-        """For a new term as leader, as the leader in between may have used a part that was dropped here."""
-        for key in [*self._dropped_parts]:
-            self._dropped_parts.drop(key)
-            self._tell(key, self[key], self[key])
-
-    def _tell(self, key: str, old: Pod | None, new: Pod | None) -> None:
-        if not (isinstance(old, Placeholder) or isinstance(new, Placeholder)):
-            super()._tell(key, old, new)
-            return
-        before, after = shared_bridges.parts(old), shared_bridges.parts(new)
-        for uid in before | after:
-            if uid not in self._dropped_parts[key]:
-                super()._tell(uid, before.get(uid), after.get(uid))
-        if new is None:
-            self._dropped_parts.drop(key)
 
     def keep_only(self, listed: set[str], version: int) -> None:
         self.relisted_at = version if self.listed else 0

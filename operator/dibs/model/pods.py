@@ -172,30 +172,6 @@ class PendingPod(Pod):
     pending: PendingInfo
 
 
-class Part(NamedTuple):
-    """What a bridge covers for one more reservation. See `shared_bridges`."""
-
-    holder: str
-    template: str
-    for_pods: tuple[str, ...]
-    covers: tuple[str, ...]
-    requests: Amounts
-
-    @classmethod
-    def parse(cls, raw: Json) -> "Part":
-        uids = tuple(raw["forPods"]), tuple(raw["covers"])
-        return cls(raw["holder"], raw["template"], *uids, amounts.parse(raw["requests"]))
-
-    def as_json(self) -> Json:
-        uids = {"forPods": self.for_pods, "covers": self.covers}
-        return {
-            "holder": self.holder,
-            "template": self.template,
-            **uids,
-            "requests": amounts.render(self.requests),
-        }
-
-
 @dataclass(slots=True, kw_only=True)
 class Placeholder(Pod):
     """One of dibs's own pods: a hold of any role, or a bridge."""
@@ -206,8 +182,6 @@ class Placeholder(Pod):
     purpose: Purpose | None  # of a bridge
     for_pods: tuple[str, ...]  # a bridge's owners; any other pod is for one at most
     covers: tuple[str, ...]
-    shared_with: tuple[Part, ...]
-    part_of: str = ""  # the uid of a shared bridge, if this record is one holder's part of it
     avoid: tuple[str, ...]
     preempts: tuple[str, ...]  # the nodes on which pods may be evicted for it
     template: str
@@ -437,7 +411,6 @@ def _placeholder(meta: Json, spec: Json, status: Json) -> Json:
         "first_seen": int(meta.get("resourceVersion") or 0),
         "purpose": _purpose(annotations, spec) if role is Role.BRIDGE else None,
         "for_pods": tuple(annotations.get(names.FOR_POD, "").split()),
-        "shared_with": tuple(map(Part.parse, orjson.loads(annotations.get(names.SHARED_WITH, "[]")))),
         "covers": tuple(annotations.get(names.COVERS, "").split()),
         "avoid": tuple(annotations.get(names.AVOID, "").split()),
         "preempts": tuple(annotations.get(names.PREEMPTS, "").split()),

@@ -145,9 +145,6 @@ class Store(dict[str, R]):
             del self[key]
         else:
             self[key] = new
-        self._tell(key, old, new)
-
-    def _tell(self, key: str, old: R | None, new: R | None) -> None:
         for listener in self.listeners:
             try:
                 listener(old, new)

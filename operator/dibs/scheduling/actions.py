@@ -25,7 +25,6 @@ class Create:
     purpose: Purpose | None = None  # of a bridge
     for_pods: tuple[str, ...] = ()
     covers: tuple[str, ...] = ()
-    shared_with: tuple["Create", ...] = ()  # the bridges of other holders that this one stands for too
     avoid: tuple[str, ...] = ()
     preempts: tuple[str, ...] = ()
     replaces: tuple[str, ...] = ()

@@ -25,7 +25,6 @@ class ReconcileMemory:
     refused_names: set[str] = field(default_factory=set)  # of the pods that failed since one was last made
     refusals: int = 0  # how many of its pods the API server has refused
     conflicts: dict[str, int] = field(default_factory=dict)  # by pod: how many bindings in a row have met one
-    alone_until: float = 0  # until then it shares no bridge, as a shared one was refused
     bridge_refusal: str = ""  # why its last bridge was refused, until one is accepted
     avoid: set[str] = field(default_factory=set)
     discarded_on: list[str] = field(default_factory=list)  # the nodes of its last asks that dibs turned down

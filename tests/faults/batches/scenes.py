@@ -135,10 +135,7 @@ class Scene:
         return [name for name in names if (pod := self._audit.peek("Pod", name)) and pod.node]
 
     def covered(self):
-        parts = (
-            covers for bridge in self.pods("bridge") for covers in (bridge.covers, *bridge.shared.values())
-        )
-        return {uid for covers in parts for uid in covers}
+        return {uid for bridge in self.pods("bridge") for uid in bridge.covers}
 
     def thieves(self):
         return [pod.name for pod in self.pods(None) if "-stranger-" in pod.name and pod.node and pod.requests]

@@ -57,7 +57,6 @@ def test_a_kill_after_any_write_of_a_batch_is_repaired(kube, expect, proxy, laun
     kube.operator.kill()
     proxy.release(DROP)
     assert {scene.kind for scene in steps if scene.pods("bridge")} == {scenes.KINDS[kind] for kind in STEPS}
-    assert any(bridge.shared for scene in steps for bridge in scene.pods("bridge"))
 
     launch()
     wait(lambda scene: scene.is_done() or scene.thieves(), "are done")

@@ -1,17 +1,15 @@
 """The exact steps when several pods change hands at once. `tests/faults/batches` adds the faults."""
 
-import asyncio
 
 import pytest
 
 from dibs.api import names
-from dibs.scheduling.actions import AwaitWatch, RequeueAt
-from dibs.scheduling.reservation import departures, pod_slots, sharing
-from tests.builders import claiming, owner, pod, reservation, reservation_set, task
-from tests.fake.cluster import affinity, node, with_port
+from dibs.scheduling.actions import AwaitWatch
+from dibs.scheduling.reservation import departures, pod_slots
+from tests.builders import claiming, owner, pod, reservation
+from tests.fake.cluster import node
 from tests.fake.dra import DraSimulation
-from tests.fake.simulation import Simulation
-from tests.scheduling.reservation.test_plan import AVAILABLE, SUCCEEDED, cpu, node_of, placed
+from tests.scheduling.reservation.test_plan import AVAILABLE, cpu, node_of, placed
 
 INSISTS = {names.AFFINITY: "{}"}
 
@@ -86,92 +84,6 @@ def test_slots_are_not_counted_until_the_watch_has_reached_the_bridge(monkeypatc
     assert cluster.next_action() == AwaitWatch(first_seen)
 
 
-def neighbours(*called, linger=0, change=lambda manifest: manifest, **spec):
-    wanted = [change(reservation(name, app=name, **spec)) for name in called]
-    cluster = Simulation(node(), *wanted, linger=linger)
-    cluster.settle()
-    cluster.settle(linger)
-    cluster.add(*(owner(f"{name}-owner", app=name, annotations=INSISTS) for name in called))
-    cluster.log.clear()
-    return cluster
-
-
-def in_turn(*called):
-    return [
-        step for name in called for step in ("delete hold", f"bind {name}-owner to n1", SUCCEEDED, "release")
-    ]
-
-
-def bridges(cluster):
-    return [raw for raw in cluster.objects.values() if names.MIRROR in raw["metadata"].get("annotations", ())]
-
-
-def test_reservations_on_one_node_share_a_bridge_and_the_last_releases_it():
-    cluster = neighbours("p", "q", "r")
-    cluster.run_until("bind r-owner to n1")
-    assert len(bridges(cluster)) == 1
-    cluster.settle()
-    assert (cluster.log, bridges(cluster)) == (["bridge cpu 3", *in_turn("p", "q", "r")], [])
-
-
-def test_each_counts_only_its_own_part_of_the_bridge():
-    cluster = neighbours("p", "q")
-    cluster.run_until("bridge cpu 2")
-    for name in "pq":
-        (part,) = cluster.cache.info(name).bridges
-        assert (part.holder, part.requests, part.for_pods) == (name, {"cpu": 1000}, (f"{name}-owner",))
-
-
-def test_asks_on_one_node_become_holds_under_one_bridge():
-    cluster = Simulation(node(), reservation("p"), reservation("q"))
-    for name in "pq":
-        cluster.carry_out(name, cluster.next_action(name))
-    swap = ["delete ask", "hold cpu 1", "release", AVAILABLE]
-    assert cluster.settle() == ["bridge cpu 2", *swap, *swap]
-
-
-def test_on_an_old_cluster_a_shared_bridge_lingers_after_the_last_turn():
-    cluster = neighbours("p", "q", linger=1)
-    cluster.settle()
-    assert (cluster.phase("q")[0], len(bridges(cluster))) == ("Succeeded", 1)
-    assert (cluster.settle(1), bridges(cluster)) == (["release"], [])
-
-
-def test_one_that_is_stuck_in_its_turn_keeps_the_next_waiting_only_so_long():
-    cluster = neighbours("p", "q")
-    cluster.run_until("delete hold")
-    assert cluster.next_action("q") == RequeueAt(cluster.now + sharing.TURN_SECONDS)
-    cluster.now += sharing.TURN_SECONDS
-    asyncio.run(cluster.reservations.reconcile("q"))
-    assert (node_of(cluster, "q-owner"), node_of(cluster, "p-owner"), len(bridges(cluster))) == ("n1", "", 1)
-
-
-def test_a_shared_bridge_that_is_refused_is_tried_again_in_parts():
-    cluster = neighbours("p", "q")
-    cluster.client.refused_roles.add("bridge")
-    cluster.run_until("bridge cpu 2")
-    cluster.client.refused_roles.clear()
-    assert cluster.settle() == ["bridge cpu 1", *in_turn("p"), "bridge cpu 1", *in_turn("q")]
-
-
-def repelling(manifest):
-    manifest["spec"]["template"]["spec"]["affinity"] = affinity("podAntiAffinity", "other")
-    return manifest
-
-
-def labelled(manifest):
-    manifest["spec"]["template"]["metadata"] = {"labels": {"role": manifest["metadata"]["name"]}}
-    return manifest
-
-
-@pytest.mark.parametrize(
-    "change", [repelling, labelled, lambda each: with_port(each, ord(each["metadata"]["name"]))]
-)
-def test_a_bridge_that_is_particular_to_its_holder_is_not_shared(change):
-    steps = neighbours("p", "q", change=change).settle()
-    assert sum(each.startswith("bridge") for each in steps) == 2
-
-
 def leaving(*called):
     cluster = placed(4, *owners(*called))
     for name in called:
@@ -240,18 +152,6 @@ def test_an_owner_that_the_hold_has_room_for_does_not_depend_on_anothers_top_up(
     assert (node_of(cluster, "a"), node_of(cluster, "b")) == ("n1", "")
 
 
-def test_nobody_waits_for_a_turn_behind_an_owner_with_claims():
-    cluster = DraSimulation(gpus=1)
-    cluster.add(reservation("p", app="p"), reservation("q", app="q"))
-    cluster.settle()
-    cluster.add_with_gpu(pod("user", {}))
-    cluster.schedule()
-    cluster.add(owner("p-owner", app="p", annotations=INSISTS, **claiming(shared="user-gpu")))
-    cluster.add(owner("q-owner", app="q", annotations=INSISTS))
-    cluster.scheduler.decide()
-    assert [cluster.next_action(name).requests for name in "pq"] == [{"cpu": 1000}] * 2
-
-
 def test_owners_with_devices_leave_under_a_bridge_each():
     cluster = DraSimulation(gpus=2)
     cluster.add(reservation("r", cpu(2), template=claiming("all"), allocateOnce=False))
@@ -262,42 +162,3 @@ def test_owners_with_devices_leave_under_a_bridge_each():
     for name in "ab":
         cluster.terminate(name)
     assert sum(each.startswith("low bridge") for each in cluster.settle()) == 2
-
-
-def test_a_new_term_as_leader_takes_up_the_parts_that_another_leader_has_begun():
-    cluster = neighbours("p", "q")
-    cluster.run_until("bridge cpu 2")
-    cluster.now += sharing.TURN_SECONDS
-    assert cluster.carry_out("q", cluster.next_action("q")) == "release"
-    cluster.delete(cluster.cache.info("q").holds[0].uid)
-    cluster.add(pod("stranger", cpu(3), priority=100))
-    list(cluster.reservations.resume(0))
-    cluster.settle()
-    assert "report Pending/HoldLost" not in cluster.log
-    assert (node_of(cluster, "q-owner"), node_of(cluster, "stranger")) == ("n1", "")
-
-
-def test_a_part_that_a_restart_brings_back_binds_nobody_into_room_that_has_been_given_away():
-    cluster = neighbours("p", "q", allocateOnce=False, allocatePolicy="Restricted")
-    cluster.run_until("bridge cpu 2")
-    cluster.cache.assumed.forget("q-owner")
-    cluster.add(owner("other", app="q", annotations=INSISTS))
-    cluster.cache.assumed.assume(cluster.cache.pods["other"], "q", "n1")
-    asyncio.run(cluster.reservations.reconcile("q"))
-    assert node_of(cluster, "other") == "n1"
-    cluster.restart()
-    cluster.settle()
-    assert (node_of(cluster, "q-owner"), bridges(cluster)) == ("", [])
-
-
-def test_the_ask_that_a_member_inherits_is_not_covered_twice():
-    cluster = Simulation(node(), reservation_set("s"))
-    cluster.run_until("ask cpu 1")
-    cluster.schedule()
-    (old,) = cluster.cache.reservations
-    edited = reservation_set("s", task(requests=cpu(2)))["spec"]
-    cluster.patch("s", metadata={"generation": 2}, spec=edited)
-    asyncio.run(cluster.sets.reconcile("s"))
-    (new,) = cluster.cache.reservations.keys() - {old}
-    bridge = cluster.next_action(new)
-    assert (bridge.covers, bridge.requests) == ((cluster.the("ask").uid,), {"cpu": 1000})

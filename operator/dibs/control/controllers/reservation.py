@@ -2,20 +2,16 @@
 
 import asyncio
 from collections.abc import Iterator
-from contextlib import suppress
-from itertools import islice
 
 from dibs.api import Role
-from dibs.cluster.client import ApiError
 from dibs.control.controllers import loop
 from dibs.control.controllers.rechecks import Rechecks
 from dibs.control.executor import Executor
-from dibs.control.workqueue import URGENT, Stale, WorkQueue
-from dibs.model import Placeholder, Pod
-from dibs.scheduling.actions import Action, Create, RequeueAt
+from dibs.control.workqueue import URGENT, WorkQueue
+from dibs.model import Pod
+from dibs.scheduling.actions import Action, RequeueAt
 from dibs.scheduling.context import Context
 from dibs.scheduling.plans import reservation_plan, stand_ins
-from dibs.scheduling.reservation import sharing
 
 WORKERS = 16
 # A preemptor is nominated right after its victims are deleted.
@@ -34,7 +30,7 @@ class ReservationController:
         self._rechecks = Rechecks[str](self._cache, queue.enqueue)
 
     async def reconcile(self, uid: str) -> float:
-        wait, acted = await loop.run(uid, self.plan, self._execute, self._synced, self.queue)
+        wait, acted = await loop.run(uid, self.plan, self.executor.execute, self._synced, self.queue)
         self._rechecks.note(uid, wait.recheck, acted)
         self._drop_memory(uid)
         if acted:
@@ -42,39 +38,14 @@ class ReservationController:
         return wait.until
 
     def plan(self, uid: str) -> Action:
-        action = self._plan_alone(uid)
-        if not (isinstance(action, Create) and sharing.can_share(self._cache, action, self._context(uid))):
-            return action
-        at_rest = (each for each in sharing.neighbours(self._cache, action) if each not in self.queue.busy)
-        planned = filter(None, map(self._bridge_to_share, at_rest))
-        others = [*islice((each for each in planned if sharing.alike(action, each)), sharing.MOST_PARTS - 1)]
-        return sharing.shared(action, others) if others else action
-
-    def _bridge_to_share(self, uid: str) -> Create | None:
-        try:
-            action = self._plan_alone(uid)
-        except Exception:
-            return None  # Its own reconcile deals with that.
-        if isinstance(action, Create) and sharing.can_share(self._cache, action, self._context(uid)):
-            return action
-        return None
-
-    def _context(self, uid: str) -> Context:
-        return Context(self.executor.clock(), self._memory[uid], self._linger, self._retention)
-
-    def _plan_alone(self, uid: str) -> Action:
-        cache, memory, ctx = self._cache, self._memory[uid], self._context(uid)
+        cache, memory = self._cache, self._memory[uid]
+        ctx = Context(self.executor.clock(), memory, self._linger, self._retention)
         if self._draining and not self._bridged(uid):
             return RequeueAt()
         if uid not in cache.reservations:
             return stand_ins.next_action(cache, uid, self._scheduler.result(uid), ctx)
         memory.closed_at = (memory.closed_at or ctx.now) if cache.info(uid).closes_node else None
         return reservation_plan.next_action(cache, uid, ctx)
-
-    async def _execute(self, uid: str, action: Action) -> None:
-        others = [each.holder.uid for each in action.shared_with] if isinstance(action, Create) else []
-        with self.queue.keeping(others):
-            await self.executor.execute(uid, action)
 
     async def run(self, linger: float) -> None:
         try:
@@ -86,11 +57,9 @@ class ReservationController:
     def resume(self, linger: float) -> Iterator[str]:
         """Assume the owners of unfinished bridges again, and yield every uid that is to be reconciled."""
         cache, self._linger = self._cache, linger
-        cache.pods.restore_parts()
-        for bridge in sorted(self._bridges(), key=lambda each: bool(each.part_of)):
+        for bridge in [each for node in cache.pods.bridges for each in cache.pods.bridges[node].values()]:
             for owner in filter(None, map(cache.pods.waiting.get, () if bridge.done_at else bridge.for_pods)):
-                if not sharing.has_moved_on(cache, bridge, owner):
-                    cache.assumed.assume(owner, bridge.holder, bridge.node)
+                cache.assumed.assume(owner, bridge.holder, bridge.node)
             self.queue.enqueue(bridge.holder, URGENT)
         yield from (*cache.reservations, *cache.pods.of_holder)
         yield from (*cache.pods.closing, *cache.devices.claims.of_holder)
@@ -99,13 +68,6 @@ class ReservationController:
         """Finish the handovers that are running. The next leader picks up any other bridge."""
         self._draining = True
         await self.queue.drain()
-        for holder in [each.holder for each in self._bridges() if each.part_of]:
-            with suppress(ApiError, Stale):
-                await self.reconcile(holder)
-
-    def _bridges(self) -> list[Placeholder]:
-        by_node = self._cache.pods.bridges
-        return [each for node in by_node for each in by_node[node].values()]
 
     def note_refusal(self, refusal: str) -> None:
         """Take in the outcome of a dry run of holds and bridges. A change concerns every holder."""

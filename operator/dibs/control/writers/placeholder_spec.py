@@ -3,8 +3,6 @@
 import ipaddress
 import zlib
 
-import orjson
-
 from dibs.api import Json, Role, names
 from dibs.control.devices import pod_spec as devices
 from dibs.control.settings import Settings
@@ -126,11 +124,10 @@ def _metadata(action: Create, settings: Settings) -> Json:
     own = {names.ROLE: str(action.role), names.HOLDER: holder.uid, names.NAMESPACE: action.like.namespace}
     annotations = {
         names.HOLDER_NAME: holder.name if isinstance(holder, Reservation) else holder.title,
-        names.TEMPLATE: _digest(action),
+        names.TEMPLATE: holder.digest if isinstance(holder, Reservation) else "",
         names.PURPOSE: action.purpose,
         names.FOR_POD: " ".join(action.for_pods),
         names.COVERS: " ".join(action.covers),
-        names.SHARED_WITH: action.shared_with and orjson.dumps([*map(_part, action.shared_with)]).decode(),
         names.PREEMPTIBLE: "true" if action.role is Role.HOLD and action.priority is not None else "",
         names.PREEMPTS: " ".join(action.preempts),
         names.REPLACES: " ".join(action.replaces),
@@ -146,16 +143,6 @@ def _metadata(action: Create, settings: Settings) -> Json:
     if isinstance(holder, Reservation) and action.role is not Role.BRIDGE:
         metadata["ownerReferences"] = [{**holder.reference, "controller": True}]
     return metadata
-
-
-def _digest(action: Create) -> str:
-    return action.holder.digest if isinstance(action.holder, Reservation) else ""
-
-
-def _part(bridge: Create) -> Json:
-    return pods.Part(
-        bridge.holder.uid, _digest(bridge), bridge.for_pods, bridge.covers, bridge.requests
-    ).as_json()
 
 
 def _container(requests: Amounts, image: str) -> Json:

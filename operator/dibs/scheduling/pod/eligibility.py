@@ -157,11 +157,8 @@ def score(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> int:
     return sum(shares) // max(len(shares), 1)
 
 
-def rank(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> tuple[bool, int, int, float, str, str]:
-    """Lowest first: by order, then the best fit, then the oldest.
-
-    Ages are in whole seconds. Equals go node by node, so that the handovers of a burst share their bridges.
-    """
+def rank(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> tuple[bool, int, int, float, str]:
+    """Lowest first: by order, then the best fit, then the oldest."""
     reservation = info.reservation
     order, fit = reservation.order, score(info, pod, others)
-    return not order, order, -fit, reservation.created, reservation.node, reservation.name
+    return not order, order, -fit, reservation.created, reservation.name

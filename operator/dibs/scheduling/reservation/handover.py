@@ -13,8 +13,7 @@ bound pod, and the kubelet does not, because it has the annotation of a mirror p
 
 kube-scheduler never sees the room free, and the kubelet never sees it twice. Without step 3, the same
 steps put a hold in the place of an ask, or of owners that have left. With allocateOnce, step 4 is to
-write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5. Reservations on one node can
-take steps 1 and 5 together: see `sharing`.
+write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5.
 
 The bridge is the only record: it names the pods that it covers and the owners, and the hold of step 4 is
 named after it. So `next_step` can tell after a crash too how far the handover has got.
@@ -37,7 +36,7 @@ from dibs.scheduling.actions import (
 )
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import filters, resources, volumes
-from dibs.scheduling.reservation import asks, bridges, pod_slots, sharing
+from dibs.scheduling.reservation import asks, bridges, pod_slots
 
 Holder = Reservation | Pod  # a pod is the holder of its stand-in
 BOUND_AT_ONCE = 4  # More would each need a new connection, whose handshake costs more than a binding.
@@ -74,12 +73,8 @@ def next_step(
             cache, owner, node, cache.matcher.reservations_of(owner, holder.uid, owner.uid)
         ):
             return ForgetPod(owner)
-    if len(holds) == len(bridge.covers):
-        if bridge.for_pods and not (owners or bridges.bound(cache, bridge)):
-            # The owners have gone before step 2, so there is nothing to undo.
-            return release_bridge(bridge, ctx) if bridge.part_of else ReleaseBridge(bridge)
-        if wait := sharing.await_turn(cache, bridge, ctx):
-            return wait
+    if bridge.for_pods and not (owners or bridges.bound(cache, bridge)) and len(holds) == len(bridge.covers):
+        return ReleaseBridge(bridge)  # The owners have gone before step 2, so there is nothing to undo.
     vacant = bridges.vacant(cache, bridge)
     share = amounts.min_each(vacant, wanted)
     if hold := _next_to_delete(bridge, holds, owners, vacant):

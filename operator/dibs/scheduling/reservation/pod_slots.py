@@ -29,9 +29,8 @@ def spare(cache: Cache, node: Node, holder: str) -> int:
 
 def _taken(cache: Cache, node: str, holder: str) -> int:
     pods, assumed = cache.pods, cache.assumed
-    parts = [each.part_of for each in pods.bridges[node].values() if each.part_of]
-    present = len(pods.on_node[node]) - len(parts) + len(set(parts))
-    return present + len(pods.nominated[node]) + len(assumed.on_node[node]) - len(assumed.by_holder[holder])
+    others_coming = len(pods.nominated[node]) + len(assumed.on_node[node]) - len(assumed.by_holder[holder])
+    return len(pods.on_node[node]) + others_coming
 
 
 def _free(cache: Cache, node: Node) -> Amounts:
