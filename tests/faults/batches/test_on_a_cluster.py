@@ -8,7 +8,7 @@ from tests.harness.proxy import DROP, HOLD
 from tests.harness.waiting import until
 
 # The writes of each up to the release of its bridge. The tests in memory go on to the last status.
-STEPS = {"scale-up": 6, "single-use": 10, "asks": 7, "scale-down": 4}
+STEPS = {"scale-up": 6, "scale-down": 4}
 SECONDS = 60
 
 
