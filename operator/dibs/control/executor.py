@@ -24,6 +24,7 @@ from dibs.scheduling.fit.reasons import UnfitReason
 
 UNEVICTABLE_SECONDS = 30
 MOST_CONFLICTS = 5
+# The watch is usually a millisecond behind a reply. After a second, the reconcile backs off.
 WATCH_PAUSES = (0.001, 0.002, 0.005, *[0.02] * 50)
 
 

@@ -1,6 +1,5 @@
 """The exact steps when several pods change hands at once. `tests/faults/batches` adds the faults."""
 
-
 import pytest
 
 from dibs.api import names

@@ -51,9 +51,8 @@ def _bridge(info: ReservationInfo, owners: list[Pod]) -> Create:
     requests = amounts.of(owners)
     ports = (port for port in amounts.ports(info.amount) if amounts.clashes(port, requests))
     share = {**amounts.resources(requests), **dict.fromkeys(ports, amounts.ONE)}
-    return replace(
-        handover.create_bridge(info.reservation, owners), purpose=Purpose.DEPARTURE, requests=share
-    )
+    bridge = handover.create_bridge(info.reservation, owners)
+    return replace(bridge, purpose=Purpose.DEPARTURE, requests=share)
 
 
 def _goes(owner: Pod, victims: list[Pod]) -> bool:

@@ -69,9 +69,8 @@ def next_step(
     holds = pods.placeholders(bridges.covered(cache, bridge))
     owners = [*filter(None, map(cache.assumed.by_holder[holder.uid].get, bridge.for_pods))]
     for owner in owners:
-        if filters.unfit_reason(
-            cache, owner, node, cache.matcher.reservations_of(owner, holder.uid, owner.uid)
-        ):
+        own = cache.matcher.reservations_of(owner, holder.uid, owner.uid)
+        if filters.unfit_reason(cache, owner, node, own):
             return ForgetPod(owner)
     if bridge.for_pods and not (owners or bridges.bound(cache, bridge)) and len(holds) == len(bridge.covers):
         return ReleaseBridge(bridge)  # The owners have gone before step 2, so there is nothing to undo.

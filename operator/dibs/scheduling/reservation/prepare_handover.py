@@ -103,12 +103,11 @@ def _hand_over(cache: Cache, info: ReservationInfo, batch: list[Pod], ctx: Conte
     for pod in batch[: max(spare, 1)]:
         top_ups = [each for each in info.top_ups if pod.uid in each.for_pods]
         have = amounts.total([left, amounts.of(top_ups)])
+        missing = amounts.subtract(amounts.resources(pod.requests), have)
         left = amounts.subtract(have, pod.requests)
         if asked := next((e for e in top_ups if isinstance(e, PendingPlaceholder) and not e.node), None):
             wait = wait or _await(cache, asked, pod, ctx)
-        elif (missing := amounts.subtract(amounts.resources(pod.requests), have)) or not (
-            outgoing or top_ups
-        ):
+        elif missing or not (outgoing or top_ups):  # A bridge needs some pod to cover.
             if ready and len(outgoing) == len(info.holds):
                 break  # Those that the holds have room for do not depend on a top-up, which may be refused.
             return _top_up(info, pod, missing, top_ups)
@@ -133,9 +132,8 @@ def _top_up(info: ReservationInfo, pod: Pod, missing: Amounts, earlier: Sequence
 
 def _needs_slot(info: ReservationInfo, pod: Pod, outgoing: Sequence[Pod]) -> bool:
     """Whether the remainder's hold has no pod slot, unless a top-up keeps one."""
-    if not handover.keeps_remainder(
-        info.reservation, amounts.min_each(amounts.of(outgoing), info.wanted), [pod]
-    ):
+    share = amounts.min_each(amounts.of(outgoing), info.wanted)
+    if not handover.keeps_remainder(info.reservation, share, [pod]):
         return False
     *first, last = outgoing
     needs_last = amounts.ports(last.requests) or resources.lacking(pod.requests, amounts.of(first))
