@@ -211,6 +211,18 @@ spec:
                 description: 'Under evict: Any, the least notice for a pod that was there first. By default
                   the parent''s, or 10m.'
                 nullable: true
+              reclaimWithin:
+                maxLength: 64
+                x-kubernetes-int-or-string: true
+                x-kubernetes-validations:
+                - message: 'must be a duration of 0 or more: write one such as 90s, 1h30m, 30d or 2w'
+                  rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\.\\\
+                    d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') && duration(self.replace('d',\
+                    \ 'h').replace('w', 'h')) >= duration('0s')"
+                description: 'Lends the idle room of all that is in this queue: the longest that an owner
+                  waits to get it back. 0 lends nothing. By default as in the parent. The annotation dibs.dev/reclaim-within
+                  overrides it.'
+                nullable: true
               autoscaled:
                 description: Whether a node autoscaler backs it and its descendants. Then only limits
                   decide what is confirmed.

@@ -893,8 +893,8 @@ spec:
                   - status
                   type: object
                 type: array
-                description: Scheduled and Ready, each with its cause. Ready is True while an owner could
-                  run in it.
+                description: 'Scheduled and Ready, each with its cause. Ready is True while an owner could
+                  run in it: at once, or after reclaimWithin at the latest.'
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
@@ -939,6 +939,26 @@ spec:
                   x-kubernetes-preserve-unknown-fields: true
                 type: object
                 description: What the current owners request of the reserved resources.
+              lent:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                    - []
+                    - {}
+                  pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: What borrowers have of the rest.
+              reclaimWithin:
+                type: string
+                description: The longest that an owner waits for lent room, such as 60s. Absent while
+                  it does not lend.
               shortfall:
                 additionalProperties:
                   maxItems: 0
@@ -957,7 +977,7 @@ spec:
                 description: What is reserved but not held now.
               usage:
                 type: string
-                description: Allocated and allocatable in short, such as "cpu 1/4, memory 2Gi/8Gi".
+                description: Allocated and allocatable in short, such as "cpu 1/4 (2 lent), memory 2Gi/8Gi".
               currentOwners:
                 items:
                   description: A pod that uses the reservation, or is about to.

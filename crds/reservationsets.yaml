@@ -64,6 +64,10 @@ spec:
       type: string
       jsonPath: .status.conditions[?(@.type=="Confirmed")].status
       priority: 0
+    - name: Lending
+      type: integer
+      jsonPath: .status.lending
+      priority: 0
     - name: Age
       type: date
       jsonPath: .metadata.creationTimestamp
@@ -1207,6 +1211,25 @@ spec:
               inUse:
                 type: integer
                 description: 'Members that have owners now. Only a set with allocateOnce: false has this.'
+              lent:
+                additionalProperties:
+                  maxItems: 0
+                  maxLength: 64
+                  maxProperties: 0
+                  minimum: 0
+                  not:
+                    enum:
+                    - true
+                    - false
+                    - []
+                    - {}
+                  pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
+                  x-kubernetes-preserve-unknown-fields: true
+                type: object
+                description: What borrowers have of its members.
+              lending:
+                type: integer
+                description: Members that have borrowers now. Only a set that lends has this.
               minAvailable:
                 type: integer
                 description: The minAvailable that applies.

@@ -43,6 +43,12 @@ def owner(
     )
 
 
+def room_borrower(name, requests=None, *, grace=5, labels=None, **fields) -> Manifest:
+    """A pod that may borrow reserved room."""
+    labels = {"dibs.dev/borrow": "true"} | (labels or {})
+    return pod(name, requests, labels=labels, terminationGracePeriodSeconds=grace, **fields)
+
+
 def borrower(name, millicores=1000, mebibytes=256, *, domain="dibs.dev/batch-", **fields) -> Manifest:
     return pod(name, {f"{domain}cpu": millicores, f"{domain}memory": f"{mebibytes}Mi"}, **fields)
 

@@ -71,6 +71,7 @@ maxAdvance: 720h
 atEnd: Evict
 evict: Any
 minNotice: 5m
+reclaimWithin: 60s
 autoscaled: true
 """
 SET = """

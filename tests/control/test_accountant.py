@@ -220,7 +220,9 @@ async def test_the_metrics_name_the_queue_and_the_namespace(cluster):
     assert {(each.name, *each.labels.values()): each.value for each in samples} == {
         ("dibs_namespace_reserved_resources", *CPU): 4,
         ("dibs_namespace_used_resources", *CPU): 1,
+        ("dibs_namespace_lent_resources", *CPU): 0,
         ("dibs_namespace_idle_resources", *CPU): 3,
+        ("dibs_namespace_borrowed_resources", *CPU): 0,
         ("dibs_bookings", "q", "team", "False", "CapacityLost"): 1,
         ("dibs_capacity_lost", "q", "team", "Booking", "b"): 1,
         ("dibs_capacity_lost", "", "default", "ReservationSet", "night"): 1,

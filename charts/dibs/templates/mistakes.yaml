@@ -89,7 +89,19 @@ spec:
           : duration(part)).sum()
     - name: expires
       expression: variables.times[0][2]
+    - name: reclaimWithin
+      expression: >-
+        [dyn(object), dyn(oldObject)].filter(each, each != null)
+        .map(each, string(each.metadata.?annotations[?'dibs.dev/reclaim-within'].orValue('0')))
   validations:
+    # The pattern is that of dibs/api/durations.py. With so few digits, no duration is too long.
+    - expression: >-
+        (oldObject != null && variables.reclaimWithin[0] == variables.reclaimWithin[1])
+        || (variables.reclaimWithin[0].matches('^[+]?(0|(([0-9]+([.][0-9]*)?|[.][0-9]+)([num]?s|[mhdw]))+)$')
+          && !variables.reclaimWithin[0].matches('[0-9]{10}|[0-9]{7}[mh]|[0-9]{5}[dw]'))
+      messageExpression: >-
+        'the annotation dibs.dev/reclaim-within must be a duration such as 60s or 5m, not "'
+        + variables.reclaimWithin[0] + '"'
     - expression: >-
         [variables.specs.map(spec,
           (request.kind.kind == 'Reservation' ? [spec.template] : spec.tasks.map(task, task.template))

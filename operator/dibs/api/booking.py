@@ -200,6 +200,7 @@ KIND = Kind(
         Column("Queue", ".status.queue", wide=True),
         Column("Used", ".status.used", type="integer", wide=True),
         Column("In-Use", ".status.inUse", type="integer", wide=True),
+        Column("Lending", ".status.lending", type="integer", wide=True),
         Column("Ready", f"{READY}.reason", wide=True),
         Column("Message", f"{CONFIRMED}.message", wide=True),
     ),

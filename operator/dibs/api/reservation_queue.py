@@ -62,6 +62,9 @@ class ReservationQueueSpec(Model):
     replaces, or any pod. By default as in the parent, or else Later, or Any if preemption is enabled."""
     min_notice: Duration | None = None
     """Under evict: Any, the least notice for a pod that was there first. By default the parent's, or 10m."""
+    reclaim_within: Duration | None = None
+    """Lends the idle room of all that is in this queue: the longest that an owner waits to get it back.
+    0 lends nothing. By default as in the parent. The annotation dibs.dev/reclaim-within overrides it."""
     autoscaled: bool = False
     """Whether a node autoscaler backs it and its descendants. Then only limits decide what is confirmed."""
 

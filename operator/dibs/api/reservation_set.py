@@ -5,7 +5,7 @@ from typing import Annotated, Literal, Self
 from pydantic import AwareDatetime, ConfigDict, Field, model_validator
 
 from dibs.api import names
-from dibs.api.fields import Duration, Model, checks, rule
+from dibs.api.fields import Amounts, Duration, Model, checks, rule
 from dibs.api.kinds import READY, Column, Kind
 from dibs.api.owners import MAX_OWNERS, Owner
 from dibs.api.place_in_line import PlaceInLine
@@ -221,6 +221,10 @@ class ReservationSetStatus(Counts):
     Warning is there only while the spec will not do what it says."""
     in_use: int | None = None
     """Members that have owners now. Only a set with allocateOnce: false has this."""
+    lent: Amounts | None = None
+    """What borrowers have of its members."""
+    lending: int | None = None
+    """Members that have borrowers now. Only a set that lends has this."""
     min_available: int | None = None
     """The minAvailable that applies."""
     selector: str | None = None
@@ -289,6 +293,7 @@ KIND = Kind(
         Column("In-Use", ".status.inUse", type="integer"),
         Column("Window-End", ".status.currentWindow.end"),
         Column("Confirmed", f"{CONFIRMED}.status"),
+        Column("Lending", ".status.lending", type="integer"),
         Column("Age", ".metadata.creationTimestamp", type="date"),
         Column("Min", ".status.minAvailable", type="integer", wide=True),
         Column("Next-End", ".status.nextWindow.end", wide=True),

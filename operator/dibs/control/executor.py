@@ -52,6 +52,10 @@ class Executor:
                 await self._bind(holder, action, memory)
             case actions.Evict():
                 await self._evict(action, memory)
+            case actions.Reclaim():
+                await self._reclaim(action, memory)
+            case actions.EndLoan(pod):
+                await self.binder.end_loan(pod)
             case actions.AwaitWatch(version):
                 await self._await_watch(version)
             case actions.MarkBridgeDone(bridge, at):
@@ -177,12 +181,28 @@ class Executor:
             self.note_preempted(victim)
         message = f"Preempted {where} for {action.displaced_by}"
         if not await self.evictor.evict(victim, "owner" if inside else "reservation", "Preempted", message):
-            now = self.clock()
-            memory.unevictable = {uid: until for uid, until in memory.unevictable.items() if now < until}
-            memory.unevictable[victim.uid] = now + UNEVICTABLE_SECONDS
-            calendar = self.cache.calendar
-            calendar.unevictable = {uid: until for uid, until in calendar.unevictable.items() if now < until}
-            calendar.unevictable[victim.uid] = now + 2 * UNEVICTABLE_SECONDS  # That outlasts the next try.
+            self._note_unevictable(victim, memory)
+
+    async def _reclaim(self, action: actions.Reclaim, memory: ReconcileMemory) -> None:
+        async def evict(entry: tuple[Pod, int]) -> None:
+            borrower, grace = entry
+            message = f"dibs evicts this pod with a grace period of {grace}s, as {action.cause}"
+            if await self.evictor.evict(borrower, "loan", "Reclaimed", message, grace):
+                self.binder.events.record(
+                    action.reservation, "Reclaimed", f"Evicted {borrower.title}, as {action.cause}"
+                )
+            else:
+                self._note_unevictable(borrower, memory)
+
+        await parallelize(evict, action.graces)
+
+    def _note_unevictable(self, victim: Pod, memory: ReconcileMemory) -> None:
+        now = self.clock()
+        memory.unevictable = {uid: until for uid, until in memory.unevictable.items() if now < until}
+        memory.unevictable[victim.uid] = now + UNEVICTABLE_SECONDS
+        calendar = self.cache.calendar
+        calendar.unevictable = {uid: until for uid, until in calendar.unevictable.items() if now < until}
+        calendar.unevictable[victim.uid] = now + 2 * UNEVICTABLE_SECONDS  # That outlasts the next try.
 
     def note_preempted(self, hold: Pod) -> None:
         reservation = self.cache.reservations.get(hold.holder)

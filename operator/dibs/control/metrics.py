@@ -23,6 +23,7 @@ AMOUNTS: dict[str, tuple[str, Callable[[ReservationInfo], Amounts]]] = {
     "reserved": ("What placed reservations are for", lambda info: info.amount),
     "held": ("What holds keep idle", lambda info: info.kept),
     "used": ("What owners use of it", lambda info: amounts.min_each(info.allocated, info.amount)),
+    "reserved_lent": ("What borrowers use of it", lambda info: info.lent),
     "shortfall": ("What Available reservations do not hold now", lambda info: info.shortfall),
 }
 HANDOVER_BUCKETS = (0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -49,7 +50,7 @@ class Metrics(Collector):
             "dibs_api_errors", "Failed API calls. Code 0 is no answer.", ["method", "code"]
         )
         self.evictions = counter("dibs_evictions", "Pods that were evicted for dibs.", ["cause"])
-        for cause in ("reservation", "owner", "window", "unprotected", "reclaim", "pressure"):
+        for cause in ("reservation", "owner", "window", "loan", "unprotected", "reclaim", "pressure"):
             self.evictions.labels(cause)
         self._starts = counter(
             "dibs_window_starts",

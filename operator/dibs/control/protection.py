@@ -40,6 +40,7 @@ class ProtectionController:
 
     def __post_init__(self) -> None:
         self._guarded: set[str] = set()  # the victims whose eviction was refused, since dibs last had none
+        self._lapsed_at: dict[str, float] = {}  # by pod, for those that have lapsed under this process
         self._rechecks = Rechecks[str](self.cache, self.queue.enqueue)
         self.cache.pods.listeners.append(self._pod_changed)
         self.cache.reservations.listeners.append(self._reservation_changed)
@@ -59,6 +60,9 @@ class ProtectionController:
         if key != PREEMPT:
             return lapses.next_action(cache, key, now)
         if due := preemption.next_preemption(cache, self._guarded, now):
+            # Other holds of its set may be on their way out, and their room would do for the preemptor.
+            if now < (settled_at := self._lapsed_at.get(due.victim.uid, 0) + preemption.SETTLE_SECONDS):
+                return RequeueAt(settled_at)
             return Preempt(due, due.victim.uid in self._guarded)
         self._guarded.clear()
         settled = (pod.created + preemption.SETTLE_SECONDS for pod in preemption.preemptors(cache))
@@ -84,6 +88,10 @@ class ProtectionController:
         for pod, _ in changes(old, new):
             if pod.has_owner_class and pod.node:
                 self.queue.enqueue(pod.owner_group)
+        if old and not new:
+            self._lapsed_at.pop(old.uid, None)
+        if old and new and new.lapse and old.protected and old.holder:
+            self._lapsed_at[new.uid] = self.clock()
         if new and new.lapse and not (old and old.lapse):
             self.queue.enqueue(PREEMPT)
 

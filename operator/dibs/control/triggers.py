@@ -111,8 +111,9 @@ class Triggers:
         self.scheduler.note_pod(old, new)
         if pod.uid in self.cache.pods.waiting:
             self.scheduler.enqueue(pod.uid)
-        if new and new.role is Role.STAND_IN and self.cache.config.preemption_enabled:
-            self.scheduler.enqueue(new.holder)
+        waiting = self.cache.pods.waiting.get(pod.holder) if pod.role is Role.STAND_IN else None
+        if waiting and (waiting.is_borrower or (new and self.cache.config.preemption_enabled)):
+            self.scheduler.enqueue(waiting.uid)
         if pod.node and not pod.role and _presence(old) != _presence(new):
             self.scheduler.reconsider(*{pod.holder, *self.cache.reservations.on_node[pod.node]})
             for claim in filter(None, map(self.cache.volume_claims.get, pod.claims)):

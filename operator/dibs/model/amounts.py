@@ -178,7 +178,10 @@ def left_of(amount: Amounts, taken: Amounts) -> Amounts:
     return {name: value for name, value in left.items() if name not in gone}
 
 
-def usage(used: Amounts, whole: Amounts) -> str:
-    """Such as "cpu 1/4, memory 0/8Gi"."""
+def usage(used: Amounts, whole: Amounts, lent: Amounts | None = None) -> str:
+    """Such as "cpu 1/4 (2 lent), memory 0/8Gi"."""
+    notes = {name: f" ({value} lent)" for name, value in render(lent or {}).items()}
     shown = render({name: used.get(name, 0) for name in whole})
-    return ", ".join(f"{name} {shown[name]}/{value}" for name, value in render(whole).items())
+    return ", ".join(
+        f"{name} {shown[name]}/{value}{notes.get(name, '')}" for name, value in render(whole).items()
+    )

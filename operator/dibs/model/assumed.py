@@ -37,10 +37,14 @@ class AssumedPods:
         self._placed = placed
         self._holder_changed = holder_changed
 
-    def assume(self, pod: PendingPod, holder: str, node: str) -> None:
+    def assume(self, pod: PendingPod, holder: str, node: str, borrows: bool = False) -> None:
         self.forget(pod.uid)
         self.holder_of[pod.uid] = holder
-        self._index(holder, replace(pod, node=node), True)
+        self._index(holder, replace(pod, node=node, borrows=borrows), True)
+
+    def owners_in(self, holder: str) -> list[PendingPod]:
+        """The pods that are assumed into a reservation, but for borrowers."""
+        return [pod for pod in self.by_holder[holder].values() if not pod.borrows]
 
     def propose(self, pod: PendingPod, reservation: str) -> None:
         self.proposed[pod.uid] = reservation

@@ -1,6 +1,7 @@
 """All that dibs knows of the cluster: a store for each kind, and what is derived from several of them."""
 
 from collections.abc import Hashable, Mapping
+from dataclasses import replace
 from typing import Any, Final
 
 from dibs.api import Json, Role
@@ -93,7 +94,7 @@ class Cache:
         self._infos: dict[str, ReservationInfo] = {}
 
         # What the controllers have decided or found out.
-        self.assumed: Final = AssumedPods(self.placed, self.equivalent.outdate)
+        self.assumed: Final = AssumedPods(self.placed, self._assumed_changed)
         self.admissions: Final = queues.Admissions()
         self._refusal = ""
         self.tolerates_extended = True  # whether admission runs ExtendedResourceToleration
@@ -133,6 +134,8 @@ class Cache:
             found = reservation_info.derive(
                 reservation, self.with_share(reservation), own, self.nodes, nominees
             )
+            if uid in self.reservations.lending and found.is_regaining_room:
+                found = replace(found, coming=self.assumed.owners_in(uid))
             self._infos[uid] = found = self.devices.of_info(found)
         return found
 
@@ -204,6 +207,11 @@ class Cache:
         for uid in holders:
             self._infos.pop(uid, None)
             self.equivalent.outdate(uid)
+
+    def _assumed_changed(self, holder: str) -> None:
+        if holder in self.reservations.lending:
+            self._infos.pop(holder, None)
+        self.equivalent.outdate(holder)
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if old and (new is None or new.node or new.deleting or new.finished):

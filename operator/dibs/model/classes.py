@@ -82,7 +82,8 @@ class Budget(NamedTuple):
         return not is_free and self.selects(pod)
 
     def selects(self, pod: Pod) -> bool:
-        here = pod.namespace == self.namespace
+        """No budget keeps a borrower in lent room: dibs deletes it if its eviction is refused."""
+        here = pod.namespace == self.namespace and not pod.must_yield
         return here and self.selector is not None and selectors.matches(self.selector, pod.labels)
 
 

@@ -31,6 +31,8 @@ def signature(info: ReservationInfo, assumed: Collection[Pod]) -> Hashable:
         (info.node is None, info.used_by is None, frozenset(info.amount.items())),
         (frozenset(info.allocated.items()), *sorted(owner.priority for owner in info.owners)),
         frozenset(amounts.load(assumed).items()),
+        any(pod.borrows for pod in assumed),
+        *sorted((pod.priority, pod.leaving, *sorted(pod.requests.items())) for pod in info.borrowers),
     )
 
 

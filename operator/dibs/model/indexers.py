@@ -142,6 +142,7 @@ class ReservationStore(Store[Reservation]):
         self.by_claim: Index[str, None] = Index()
         self.in_slot: Index[tuple[str, str, int], Reservation] = Index()  # by set, task and index
         self.queued: dict[str, Reservation] = {}  # those that a queue must admit
+        self.lending: dict[str, Reservation] = {}  # those whose status says that they lend
         self.nominated_in: dict[str, str] = {}  # by pod: the reservation in which owners are evicted for it
         self.listeners.append(self._reindex)
         self._config = config
@@ -153,6 +154,7 @@ class ReservationStore(Store[Reservation]):
             self.by_job.put(each.job, uid, None, present and bool(each.job))
             self.on_node.put(each.site, uid, None, live)
             _put(self.queued, uid, each, live and bool(each.queue or self._config.queue_required))
+            _put(self.lending, uid, each, live and bool(each.status.reclaim_within))
             if live or self.named.get(each.name) is each:
                 _put(self.named, each.name, each, live)
             if each.slot:

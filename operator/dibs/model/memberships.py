@@ -16,18 +16,18 @@ class Membership(NamedTuple):
     asked: bool = False  # the pod required a reservation, and so has agreed to leave after its window
 
 
-def parse(text: str) -> tuple[str, Membership | None]:
-    """From the annotation reservation-allocated: the uid of the reservation, and the membership."""
+def parse(text: str) -> tuple[str, Membership | None, bool]:
+    """From reservation-allocated: the reservation's uid, the membership, and whether the pod borrows."""
     try:
         raw = orjson.loads(text)
         uid = str(raw["uid"])
     except (ValueError, KeyError, TypeError):
-        return "", None
+        return "", None, False
     try:
         window = float(raw["start"]), float(raw["end"])
-        return uid, _shared(str(raw["set"]), str(raw["queue"]), *window, raw.get("asked") is True)
+        return uid, _shared(str(raw["set"]), str(raw["queue"]), *window, raw.get("asked") is True), False
     except (ValueError, KeyError, TypeError):
-        return uid, None
+        return uid, None, raw.get("borrowed") is True
 
 
 _shared = lru_cache(maxsize=1024)(Membership)

@@ -86,6 +86,7 @@ class Pod:
     grace: int = 30  # terminationGracePeriodSeconds, or what its deletion has given it
     has_owner_class: bool = False  # dibs-owner; `priority` and `pending` have the pod's own
     class_queue: str | None = None  # the queue that it got that class from, if that is recorded
+    class_for_borrowing: bool = False  # it got that class as a borrower
     lapse: str = ""  # a `Lapse`, while dibs has marked it as not protected by that class
     adoption_priority: int = 0
     replaces: tuple[str, ...] = ()  # the uids of the holds whose place it takes, on another node
@@ -97,7 +98,8 @@ class Pod:
     safe_to_evict: bool | None = None  # what its annotations for node autoscalers say
     leave_by: float = 0  # the notice that dibs has given it
     health: Health = Health.READY
-    # Of owners only.
+    # Of owners and borrowers only.
+    borrows: bool = False  # it was bound or is assumed into its reservation as a borrower
     membership: Membership | None = None  # if it joined a member of a set
     stopped: bool = False
     surplus: Amounts = field(default_factory=lambda: shared(None))  # what it gives up in a resize under way
@@ -117,7 +119,7 @@ class Pod:
 
     @property
     def reservation(self) -> str:
-        """The uid of the reservation that it is an owner in."""
+        """The uid of the reservation that it is an owner or a borrower in."""
         return "" if self.role else self.holder
 
     @property
@@ -147,6 +149,25 @@ class Pod:
         return self.labels.get(names.IGNORED) == "true"
 
     @property
+    def asks_to_borrow(self) -> bool:
+        return self.labels.get(names.BORROW, "").lower() == "true"
+
+    @property
+    def is_borrower(self) -> bool:
+        """Whether it would take lent room. One that waits for a reservation of its own does not."""
+        return not self.role and (self.ignored or (self.asks_to_borrow and not self.requires_reservation))
+
+    @property
+    def is_on_loan(self) -> bool:
+        """Whether it has lent room, until dibs marks that its reservation has ended."""
+        return self.borrows and not self.lapse
+
+    @property
+    def must_yield(self) -> bool:
+        """Whether no budget or label shields it: a borrower in lent room, or with notice for a window."""
+        return self.is_on_loan or bool(self.leave_by and (self.borrows or self.class_for_borrowing))
+
+    @property
     def booking(self) -> str:
         """The name of the only Booking that the pod may join, if its label names one."""
         return self.labels.get(names.BOOKING, "")
@@ -158,7 +179,8 @@ class Pod:
 
     @property
     def protected(self) -> bool:
-        return self.has_owner_class and not self.lapse
+        """A borrower outside any reservation is never protected, even before dibs has marked it."""
+        return self.has_owner_class and not self.lapse and bool(self.holder or not self.class_for_borrowing)
 
     @property
     def leaving(self) -> bool:
@@ -181,6 +203,7 @@ class Placeholder(Pod):
     first_seen: int  # the resourceVersion at which dibs first saw it
     purpose: Purpose | None  # of a bridge
     for_pods: tuple[str, ...]  # a bridge's owners; any other pod is for one at most
+    awaited_by: tuple[str, ...]  # of a borrower's bridge: the owners that it is evicted for
     covers: tuple[str, ...]
     avoid: tuple[str, ...]
     preempts: tuple[str, ...]  # the nodes on which pods may be evicted for it
@@ -278,6 +301,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
         pod.repels = same(repels[:-1] if own and names.CLOSES in labels else repels)
     if pod.has_owner_class:
         pod.class_queue = protection.recorded_queue(annotations)
+        pod.class_for_borrowing = protection.is_for_borrowing(annotations)
         pod.lapse = condition(status, names.PROTECTED, "False").get("reason", "")
     if names.REPLACES in annotations:
         pod.replaces = tuple(annotations[names.REPLACES].split())
@@ -287,7 +311,7 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     if pod.node and not own:
         _read_stay(pod, meta, spec, status)
     if pod.node and not own and annotations.get(names.OWNER_UID) == pod.uid:
-        pod.holder, pod.membership = memberships.parse(annotations.get(names.ALLOCATED, ""))
+        pod.holder, pod.membership, pod.borrows = memberships.parse(annotations.get(names.ALLOCATED, ""))
         pod.stopped = containers.stopped(spec, status)
         pod.surplus = amounts.subtract(pod.requests, amounts.requested(spec))
     if own and (ports := annotations.get(names.PORTS)):
@@ -404,13 +428,16 @@ def _placeholder(meta: Json, spec: Json, status: Json) -> Json:
     annotations, role = meta.get("annotations") or {}, Role(meta["labels"][names.ROLE])
     claims = [each.key for each in pod_claims.of(spec, status, meta["namespace"])]
     claims.append(pod_claims.extended_claim(status, meta["namespace"]))
+    purpose = _purpose(annotations, spec) if role is Role.BRIDGE else None
+    for_pods = tuple(annotations.get(names.FOR_POD, "").split())
     return {
         "role": role,
         "holder": meta["labels"][names.HOLDER],
         "holder_name": annotations.get(names.HOLDER_NAME, ""),
         "first_seen": int(meta.get("resourceVersion") or 0),
-        "purpose": _purpose(annotations, spec) if role is Role.BRIDGE else None,
-        "for_pods": tuple(annotations.get(names.FOR_POD, "").split()),
+        "purpose": purpose,
+        "for_pods": () if purpose is Purpose.DEPARTURE else for_pods,
+        "awaited_by": for_pods if purpose is Purpose.DEPARTURE else (),
         "covers": tuple(annotations.get(names.COVERS, "").split()),
         "avoid": tuple(annotations.get(names.AVOID, "").split()),
         "preempts": tuple(annotations.get(names.PREEMPTS, "").split()),

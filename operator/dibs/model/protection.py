@@ -15,6 +15,7 @@ class Lapse(StrEnum):
     DELETED = "ReservationDeleted"
     ENDED = "ReservationEnded"
     BEYOND = "BeyondReservation"
+    NO_LOAN = "NotBorrowing"
 
 
 class Priority(NamedTuple):
@@ -54,6 +55,13 @@ def recorded_queue(annotations: Json) -> str | None:
         return None
 
 
+def is_for_borrowing(annotations: Json) -> bool:
+    try:
+        return orjson.loads(annotations[names.OWN_PRIORITY])["borrower"] is True
+    except (KeyError, ValueError, TypeError):
+        return False
+
+
 def own_spec(raw: Json) -> Json:
     """A pod's spec, with its own priority in place of the protecting one."""
     spec: Json = raw["spec"]
@@ -67,6 +75,13 @@ def protect(spec: Json, queue: str) -> Json:
     """The merge patch that protects a pod."""
     own = orjson.dumps({**Priority.of(spec).fields, "queue": queue}).decode()
     return {"metadata": {"annotations": {names.OWN_PRIORITY: own}}, "spec": PROTECTED.fields}
+
+
+def protect_loan(spec: Json) -> Json:
+    """The same for a borrower. Without a grace period it could go before a bridge covers its room."""
+    own = orjson.dumps({**Priority.of(spec).fields, "queue": "", "borrower": True}).decode()
+    grace = {"terminationGracePeriodSeconds": 1} if spec.get("terminationGracePeriodSeconds") == 0 else {}
+    return {"metadata": {"annotations": {names.OWN_PRIORITY: own}}, "spec": PROTECTED.fields | grace}
 
 
 def unprotect(own: Priority) -> Json:

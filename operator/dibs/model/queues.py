@@ -32,13 +32,14 @@ class Queue(CustomResource):
     evicts: bool = False  # it requires atEnd: Evict
     evict: Evict | None = None
     min_notice: float | None = None
+    reclaim_within: float | None = None
     autoscaled: bool = False
     spec_error: str = ""  # why the spec cannot be used, until it is mended
 
     @property
     def read_by_reservations(self) -> tuple[object, ...]:
-        """What decides where its reservations ask, and at which priority."""
-        return self.parent, self.affinity, self.max_priority
+        """What decides where its reservations ask, at which priority, and whether they lend."""
+        return self.parent, self.affinity, self.max_priority, self.reclaim_within
 
 
 class Running(NamedTuple):
@@ -139,6 +140,10 @@ class Ancestors(NamedTuple):
         return next((queue.min_notice for queue in self.queues if queue.min_notice is not None), None)
 
     @property
+    def reclaim_within(self) -> float | None:
+        return next((queue.reclaim_within for queue in self.queues if queue.reclaim_within is not None), None)
+
+    @property
     def autoscaled(self) -> bool:
         return any(each.autoscaled for each in self.queues)
 
@@ -156,6 +161,8 @@ def parse(raw: Json) -> Queue:
     queue.evicts, queue.evict = spec.at_end == "Evict", spec.evict
     if spec.min_notice is not None:
         queue.min_notice = durations.parse(spec.min_notice)
+    if spec.reclaim_within is not None:
+        queue.reclaim_within = durations.parse(spec.reclaim_within)
     if spec.max_duration is not None:
         queue.max_duration = durations.parse(spec.max_duration)
     if spec.max_advance is not None:

@@ -1,10 +1,10 @@
 """What one reservation has in the cluster at a moment, derived from its pods."""
 
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from dibs.api import Role
+from dibs.api import Purpose, Role
 from dibs.model import amounts
 from dibs.model.amounts import Amounts
 from dibs.model.devices.held import Held
@@ -33,7 +33,10 @@ class ReservationInfo:
     remainder: Amounts
     nominees: list[PendingPod]  # the pods for which owners are being evicted, first served first
     left_behind: list[Pod]  # the owners of a member that has moved, which are still on an earlier node
+    borrowers: list[Pod]
+    former_borrowers: list[Pod]  # on a node that the reservation has left
     devices: Held = NO_DEVICES
+    coming: Sequence[Pod] = ()  # the owners that are assumed into it, while it takes lent room back
 
     @property
     def kept(self) -> Amounts:
@@ -41,8 +44,34 @@ class ReservationInfo:
 
     @property
     def has_room(self) -> bool:
-        """Whether owners use some of its room, or a hold keeps some."""
-        return bool(self.owners) or any(hold.role is Role.HOLD for hold in self.holds)
+        """Whether owners or borrowers use some of its room, or a hold keeps some."""
+        return bool(self.owners or self.borrowers) or any(hold.role is Role.HOLD for hold in self.holds)
+
+    @property
+    def occupants(self) -> list[Pod]:
+        return [*self.owners, *self.borrowers]
+
+    @property
+    def holds_and_borrowers(self) -> list[Pod]:
+        """The pods that have the room which no owner uses."""
+        return [*self.holds, *self.borrowers]
+
+    @property
+    def lent(self) -> Amounts:
+        return amounts.min_each(amounts.of(self.borrowers), self.remainder)
+
+    @property
+    def unlent(self) -> Amounts:
+        """The part of the remainder that no borrower has."""
+        return (
+            amounts.subtract(self.remainder, amounts.of(self.borrowers)) if self.borrowers else self.remainder
+        )
+
+    @property
+    def is_regaining_room(self) -> bool:
+        """Whether room is on its way into holds, or has come there with more than is reserved."""
+        is_changing = any(bridge.purpose in (Purpose.DEPARTURE, Purpose.SWAP) for bridge in self.bridges)
+        return is_changing or bool(amounts.subtract(amounts.of(self.holds), self.unlent))
 
     @property
     def all_owners(self) -> list[Pod]:
@@ -59,24 +88,27 @@ class ReservationInfo:
 
     @property
     def shortfall(self) -> Amounts:
-        return amounts.subtract(self.remainder, self.kept)
+        return amounts.subtract(self.unlent, self.kept)
 
     @property
     def wanted(self) -> Amounts:
-        """What holds should keep: the remainder, and whatever nominees need beyond the reservation."""
-        if not self.nominees:
-            return self.remainder
-        future = amounts.of([*(owner for owner in self.owners if not owner.leaving), *self.nominees])
-        return amounts.max_each(self.remainder, amounts.subtract(amounts.resources(future), self.allocated))
+        """What holds should keep: the remainder and what waiting owners need beyond it, less what is lent."""
+        if not (self.nominees or self.coming):
+            return self.unlent
+        waiting = {pod.uid: pod for pod in (*self.nominees, *self.coming)}.values()
+        future = amounts.of([*(owner for owner in self.owners if not owner.leaving), *waiting])
+        whole = amounts.max_each(self.remainder, amounts.subtract(amounts.resources(future), self.allocated))
+        return amounts.subtract(whole, self.lent)
 
     @property
     def covered(self) -> set[str]:
         return {uid for bridge in self.bridges for uid in bridge.covers}
 
     def ahead_of(self, pod: Pod, others: Iterable[Pod]) -> list[Pod]:
-        """`others`, and the nominees that are served before this pod."""
+        """`others`, and the nominees that are served before this pod. No borrower is ahead of an owner."""
         earlier = takewhile(lambda each: each.uid != pod.uid and each.priority >= pod.priority, self.nominees)
-        return list({each.uid: each for each in (*earlier, *others) if each.uid != pod.uid}.values())
+        ahead = (each for each in (*earlier, *others) if each.uid != pod.uid and not each.borrows)
+        return list({each.uid: each for each in ahead}.values())
 
     def emptied(self) -> "ReservationInfo":
         return replace(self, owners=[], allocated={}, remainder=self.amount)
@@ -89,8 +121,9 @@ def derive(
     nodes: Mapping[str, Node],
     nominees: list[PendingPod],
 ) -> ReservationInfo:
-    own, users = placeholders(pods), [pod for pod in pods if not pod.role]
-    node = _node_of(reservation, [*users, *(pod for pod in own if not pod.done_at)], nodes)
+    own, users = placeholders(pods), [pod for pod in pods if not (pod.role or pod.borrows)]
+    borrowers = [pod for pod in pods if pod.borrows and not pod.finished]
+    node = _node_of(reservation, [*users, *borrowers, *(pod for pod in own if not pod.done_at)], nodes)
 
     def here(pod: Pod) -> bool:
         return node is not None and pod.node == node.name and not pod.finished
@@ -118,6 +151,8 @@ def derive(
         remainder=amounts.left_of(amount, allocated),
         nominees=nominees,
         left_behind=[pod for pod in running if reservation.set and not here(pod)],
+        borrowers=[*filter(here, borrowers)],
+        former_borrowers=[pod for pod in borrowers if not here(pod)],
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field, fields, replace
 import orjson
 from pydantic import ValidationError
 
-from dibs.api import Json, limits, names, selectors
+from dibs.api import Json, durations, limits, names, selectors
 from dibs.api.annotations import RestrictedOptions, describe, read
 from dibs.api.reservation import PreAllocationPolicy, ReservationSpec, ReservationStatus
 from dibs.api.selectors import Labels
@@ -81,6 +81,7 @@ class Reservation(CustomResource):
     must_adopt: bool = False
     movable: bool | None = None
     yields: bool = False  # its holds stay at its own priority
+    reclaim_within: float | None = None  # from the annotation
     fatal_error: str = ""  # why the spec can never be used
     spec_error: str = ""  # why it cannot be used, until that is mended
     fraction: str = ""  # a warning, if the template asks for a part of a device
@@ -305,6 +306,11 @@ def _read_metadata(reservation: Reservation, annotations: Json) -> None:
         options = read(RestrictedOptions, annotations, names.RESTRICTED_OPTIONS)
         listed = frozenset(options.resources if options else ())
         reservation.restricted = listed.intersection(reservation.template.requests)
+    if names.RECLAIM_WITHIN in annotations:
+        try:
+            reservation.reclaim_within = durations.parse(annotations[names.RECLAIM_WITHIN])
+        except ValueError as error:
+            raise ValueError(f"annotation {names.RECLAIM_WITHIN}: {error}") from None
     reservation.packs = bool(_switch(annotations, names.PACK))
     reservation.protects = _switch(annotations, names.PROTECT_OWNERS)
     if (adopts := annotations.get(names.ADOPT, "")).lower() not in ("", "new", "all"):

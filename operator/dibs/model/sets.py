@@ -29,6 +29,7 @@ INHERITED = (
     names.ADOPT,
     names.PACK,
     names.PROTECT_OWNERS,
+    names.RECLAIM_WITHIN,
     names.RESTRICTED_OPTIONS,
     *names.UNSUPPORTED,
 )

@@ -9,7 +9,7 @@ from dibs.model.pods import PendingPod
 
 # The fields of a spec that differ between a workload's replicas. Of volumes, only kinds and claims count.
 PER_REPLICA = ("hostname", "subdomain", "volumes")
-READ_BY_DIBS = (names.IGNORED, names.OPERATING_MODE, names.BOOKING)
+READ_BY_DIBS = (names.IGNORED, names.BORROW, names.OPERATING_MODE, names.BOOKING)
 
 
 def of(pod: PendingPod, selected: Container[str]) -> Hashable:
@@ -27,6 +27,7 @@ def of(pod: PendingPod, selected: Container[str]) -> Hashable:
         frozenset(labels),
         frozenset(pod.requests.items()),
         pod.claims,
+        pod.has_owner_class and pod.is_borrower,
         pod.group and (pod.group, pod.unschedulable),
         frozenset(kind for volume in volumes for kind in volume),
         pending.affinity and pending.affinity.model_dump_json(),

@@ -65,6 +65,22 @@ class Evict:
 
 
 @dataclass(frozen=True)
+class Reclaim:
+    """Evict borrowers, each with this grace period."""
+
+    reservation: Reservation
+    graces: tuple[tuple[Pod, int], ...]
+    cause: str
+
+
+@dataclass(frozen=True)
+class EndLoan:
+    """Make an ordinary pod of a borrower."""
+
+    pod: Pod
+
+
+@dataclass(frozen=True)
 class Bind:
     pods: tuple[Pod, ...]
     node: str
@@ -169,6 +185,8 @@ Action = (
     Create
     | Delete
     | Evict
+    | Reclaim
+    | EndLoan
     | Bind
     | AwaitWatch
     | MarkBridgeDone

@@ -62,7 +62,7 @@ def test_a_member_is_called_too_small_only_if_the_pod_alone_is_larger(used, want
         (
             {GPU: 4},
             {kueue.QUEUE: "q"},
-            f"Kueue would rank it by that class, as it lacks the label {denials.KUEUE_PRIORITY}",
+            f"Kueue would rank it by the class dibs-owner, as it lacks the label {denials.KUEUE_PRIORITY}",
         ),
         (
             {GPU: 4, "cpu": 2},

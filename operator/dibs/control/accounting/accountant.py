@@ -43,7 +43,9 @@ class Accountant:
         self._unsaved_starts: list[tuple[Account, Starts]] = []
         self._ledger = Ledger(None)
         self._leading, self._leading_since = False, 0.0
-        self._changed_at: dict[str, float] = {}  # by reservation, or by pod whose protection has lapsed
+        self._changed_at: dict[
+            str, float
+        ] = {}  # by reservation, borrower, or pod whose protection has lapsed
         self._changed, self._unsaved, self._saving = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._size = 0
         cache.pods.listeners.append(self._pod_changed)
@@ -128,9 +130,8 @@ class Accountant:
         ledger, rates, at = self._ledger, Rates(self._cache), time.time()
         # Only the whole sum can be compared with what the last leader has stored.
         pods = self._cache.pods
-        async for uid in paced(
-            [*pods.of_holder, *(uid for node in pods.lapsed for uid in pods.lapsed[node])]
-        ):
+        lapsed = (uid for node in pods.lapsed for uid in pods.lapsed[node])
+        async for uid in paced([*pods.of_holder, *lapsed, *self._borrowers_in(pods.of_holder)]):
             _update(rates, uid)
         if sum(ledger.set_rate(key, rates.of(key), at) for key in rates.keys() | ledger.rates.keys()):
             self._unsaved.set()
@@ -202,15 +203,20 @@ class Accountant:
                 log.warning("The ConfigMap %s was deleted, and is made again", name)
             return restored
 
+    def _borrowers_in(self, holders: Iterable[str]) -> list[str]:
+        of_holder = self._cache.pods.of_holder
+        return [pod.uid for uid in holders for pod in of_holder[uid].values() if pod.borrows]
+
     def _note(self, holders: Iterable[str]) -> None:
-        for uid in filter(None, holders) if self._leading else ():
+        uids = [*filter(None, holders)] if self._leading else []
+        for uid in (*uids, *self._borrowers_in(uids)):
             self._changed_at.setdefault(uid, time.time())
             self._changed.set()
 
     def _pod_changed(self, old: Pod | None, new: Pod | None) -> None:
         if (old and old.holder) or (new and new.holder):
             self._note(pod.holder for pod, _ in changes(old, new))
-        if (old and old.lapse) or (new and new.lapse):
+        if any(pod.lapse or pod.borrows for pod, _ in changes(old, new)):
             self._note([latest(old, new).uid])
 
     def _reservation_changed(self, old: Reservation | None, new: Reservation | None) -> None:

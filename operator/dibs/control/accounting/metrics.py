@@ -13,9 +13,11 @@ from dibs.scheduling.accounting import shares
 
 OF_A_SET = [*Account._fields, "kind", "name"]
 MEANINGS = {
-    "reserved": "What holds keep and owners use",
+    "reserved": "What holds keep, and owners and borrowers use",
     "used": "What owners use of their reservations",
-    "idle": "What is reserved and not used",
+    "lent": "What borrowers use of the namespace's reservations",
+    "idle": "What is reserved, and neither used nor lent",
+    "borrowed": "What the namespace's pods use of any lent room",
 }
 
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass
 
 from dibs.cluster.pacing import Pace, paced
 from dibs.control.controllers.rechecks import Rechecks
-from dibs.control.controllers.scheduling_queue import Group, QueuedPod, SchedulingQueue
+from dibs.control.controllers.scheduling_queue import LENDERS, Group, QueuedPod, SchedulingQueue
 from dibs.control.workqueue import ORDINARY, URGENT, WorkQueue
 from dibs.control.writers.binder import Binder
 from dibs.control.writers.events import Events
@@ -88,7 +88,7 @@ class PodScheduler:
 
     def note_pod(self, old: Pod | None, new: Pod | None) -> None:
         queued = self._forget(old.uid) if old and old.uid not in self.cache.pods.waiting else None
-        if queued and queued.assumed_at and new and new.reservation:
+        if queued and queued.assumed_at and new and new.reservation and not new.borrows:
             self.observe_handover(time.time() - queued.assumed_at)
         if self._label_keys != len(self.cache.placed.repelled_keys):
             # Some anti-affinity uses a new label key, so regroup all waiting pods.
@@ -186,8 +186,10 @@ class PodScheduler:
             if info.reservation.uid in self._changed:
                 return False  # In the next pass, a more important pod gets its chance first.
             self.holders.enqueue(info.reservation.uid, URGENT)
-            if result.outcome is Outcome.JOIN:
-                cache.assumed.assume(pod, info.reservation.uid, info.node.name)
+            if result.outcome in (Outcome.JOIN, Outcome.BORROW):
+                cache.assumed.assume(
+                    pod, info.reservation.uid, info.node.name, result.outcome is Outcome.BORROW
+                )
                 queued.assumed_at = time.time()
                 self._publish(uid, result)
                 return self._leave_if_assumed(uid)
@@ -218,7 +220,7 @@ class PodScheduler:
         # Try only the reservations that have changed, unless that could send a new pod to a stand-in.
         stands = last and not group.alone and (last.outcome is Outcome.WAIT or not group.fresh)
         many = sum(len(cache.matcher.having(rule)) for rule in cache.matcher.rules_of(pod)) > MANY
-        if last and stands and many and group.changed is not None and not pod.group:
+        if last and stands and many and group.changed is not None and not (pod.group or pod.is_borrower):
             found = schedule.decide(cache, pod, now, failed, group.patient, among=group.changed)
             if found.outcome is Outcome.JOIN:
                 return found
@@ -299,5 +301,7 @@ class PodScheduler:
 
     def _note_change(self, reservation: Reservation) -> None:
         if self._work and self.cache.pods.waiting:
-            self._changed.setdefault(reservation.uid, set()).update(reservation.rules, reservation.known_as)
+            subjects = self._changed.setdefault(reservation.uid, set())
+            subjects.update(reservation.rules, reservation.known_as)
+            subjects.update([LENDERS] if reservation.status.reclaim_within else ())
             self._work.set()

@@ -11,6 +11,7 @@ from dibs.control.workqueue import URGENT, WorkQueue
 from dibs.model import Pod
 from dibs.scheduling.actions import Action, RequeueAt
 from dibs.scheduling.context import Context
+from dibs.scheduling.lending import loans
 from dibs.scheduling.plans import reservation_plan, stand_ins
 
 WORKERS = 16
@@ -58,8 +59,11 @@ class ReservationController:
         """Assume the owners of unfinished bridges again, and yield every uid that is to be reconciled."""
         cache, self._linger = self._cache, linger
         for bridge in [each for node in cache.pods.bridges for each in cache.pods.bridges[node].values()]:
-            for owner in filter(None, map(cache.pods.waiting.get, () if bridge.done_at else bridge.for_pods)):
-                cache.assumed.assume(owner, bridge.holder, bridge.node)
+            uids = () if bridge.done_at else (*bridge.for_pods, *bridge.awaited_by)
+            for owner in filter(None, map(cache.pods.waiting.get, uids)):
+                cache.assumed.assume(
+                    owner, bridge.holder, bridge.node, loans.would_borrow(cache, owner, bridge.holder)
+                )
             self.queue.enqueue(bridge.holder, URGENT)
         yield from (*cache.reservations, *cache.pods.of_holder)
         yield from (*cache.pods.closing, *cache.devices.claims.of_holder)
@@ -82,7 +86,7 @@ class ReservationController:
         """Record the first owner of an allocateOnce reservation, and a preemption: the pod may soon go."""
         if (reservation := self._cache.reservations.get(owner.reservation)) and reservation.live:
             memory = self._memory[reservation.uid]
-            if reservation.once:
+            if reservation.once and not owner.borrows:
                 memory.first_owner = memory.first_owner or owner
             if owner.preempted:
                 memory.nomination_due = self.executor.clock() + NOMINATION_SECONDS

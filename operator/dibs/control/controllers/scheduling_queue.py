@@ -14,6 +14,9 @@ from dibs.scheduling.pod.schedule import ScheduleResult
 # Only so many pods of a group get amounts in their message, as each change of one costs a write for each.
 DETAILED = 10
 
+# What borrowers follow besides their owner rules. No reservation can have this name.
+LENDERS = "any lender"
+
 Order = tuple[int, float, int, str]  # lowest first: by priority, then by age. The last part is the uid.
 
 
@@ -73,6 +76,7 @@ class SchedulingQueue:
             rules,
             to_come,
             schedule.awaits_chain(cache, pod),
+            pod.is_borrower and schedule.is_refused_outside(cache, pod),
             pod.uid if alone else "",
         )
         if queued.detailed is None:
@@ -80,7 +84,8 @@ class SchedulingQueue:
             queued.detailed = sum(len(each.queue) for each in groups) < DETAILED
         if (group := self._groups.get(key := (alike, patient))) is None:
             name = schedule.named(pod)
-            group = self._groups[key] = Group(key, patient, alone, (name,) if name else rules)
+            follows = (*((name,) if name else rules), *([LENDERS] if pod.is_borrower else []))
+            group = self._groups[key] = Group(key, patient, alone, follows)
             for each in group.follows:
                 self._followers.setdefault(each, set()).add(group)
         if group is not queued.group:

@@ -19,6 +19,7 @@ from dibs.model.routed_pods import RoutedPods
 from dibs.scheduling.colocation import limits
 from dibs.scheduling.fit import filters
 from dibs.scheduling.fit.pod_groups import store_of
+from dibs.scheduling.lending import loans
 from dibs.scheduling.pod import owner_class, routing
 from dibs.scheduling.pod.routing import Route
 from dibs.scheduling.protection import denials, job_sets
@@ -104,11 +105,14 @@ class Router:
         if (expected_in := route.reservation or (protector and protector.uid)) and not dry_run:
             self.routed_pods.add(pod.uid, expected_in, pod, now)
         priority = protection.protect(pod.spec, protector.queue) if protector else _own_class(pod)
+        if borrows := not protector and loans.is_wanted(cache, pod) and not loans.obstacle(cache, pod):
+            priority = protection.protect_loan(pod.spec)
         own_priority = job_sets.own_priority(cache, raw, pod, protector)
         changes = _merged(priority, own_priority, pod_groups.leave(pod.group))
         if names_dibs:
             return _merged(
-                changes, {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector else {}
+                changes,
+                {"metadata": {"annotations": {names.ROUTED: pod.uid}}} if protector or borrows else {},
             )
         scheduler = pod.spec.get("schedulerName")
         routed = _patch(self._scheduler, pod.uid, None if scheduler == names.DEFAULT_SCHEDULER else scheduler)

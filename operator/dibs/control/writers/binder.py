@@ -14,13 +14,14 @@ from dibs.control.writers.events import Events
 from dibs.model import Cache, Pod, Reservation, Volume, VolumeClaim, pods
 from dibs.model.custom_resource import instant
 from dibs.model.memberships import Membership
+from dibs.model.protection import Lapse
 from dibs.model.storage import BOUND_BY_CONTROLLER
 from dibs.scheduling.capacity import until
 from dibs.scheduling.protection import denials
 
 
 def _membership(cache: Cache, pod: Pod, reservation: Reservation | None) -> Membership | None:
-    if not (reservation and reservation.slot and (rsvset := cache.sets.get(reservation.set))):
+    if pod.borrows or not (reservation and reservation.slot and (rsvset := cache.sets.get(reservation.set))):
         return None
     start = pods.timestamp(reservation.slot.window_start)
     has_window = rsvset.times and rsvset.times.window(start)
@@ -30,7 +31,8 @@ def _membership(cache: Cache, pod: Pod, reservation: Reservation | None) -> Memb
 
 def _owner_annotations(pod: Pod, reservation: Reservation, membership: Membership | None) -> Json:
     allocated = {
-        "name": reservation.name,
+        # A borrower's team may not learn the name of another's booking.
+        **({"borrowed": True} if pod.borrows else {"name": reservation.name}),
         "uid": reservation.uid,
         **(membership._asdict() if membership else {}),
     }
@@ -66,27 +68,41 @@ class Binder:
                 return False
         if (now := self.cache.pods.get(pod.uid)) and not now.node:
             holder = reservation.uid if reservation else ""
-            self.cache.pods.put(pod.uid, replace(now, node=node, holder=holder, membership=membership))
+            self.cache.pods.put(
+                pod.uid, replace(now, node=node, holder=holder, membership=membership, borrows=pod.borrows)
+            )
         within = f", in reservation {reservation.name}" if reservation else ", outside any reservation"
+        if reservation and pod.borrows:
+            within = ", in reserved room that it must leave when an owner comes"
         self.events.record(pod, "Scheduled", f"Successfully assigned {pod.title} to {node}{within}")
-        if reservation:
+        if reservation and not pod.borrows:
             self._warn_if_unprotected(pod, reservation)
         return True
 
     def announce(self, joined: Sequence[Pod], reservation: Reservation | None) -> None:
         """One Event for the owners that were bound together. With allocateOnce, the phase says it."""
-        if joined and reservation and not reservation.once:
-            titles = ", ".join(sorted(pod.title for pod in joined))
+        titles = ", ".join(sorted(pod.title for pod in joined))
+        if joined and reservation and joined[0].borrows:
+            self.events.record(reservation, "Lent", f"Lent room to {titles}")
+        elif joined and reservation and not reservation.once:
             message = f"{len(joined)} pods joined: {titles}" if joined[1:] else f"Pod {titles} joined"
             self.events.record(reservation, "Allocated", message)
 
     async def adopt(self, pod: Pod, reservation: Reservation, replaces: tuple[str, ...]) -> None:
+        pod = replace(pod, borrows=False)  # It may have borrowed from a reservation that has ended.
         joined = _owner_annotations(pod, reservation, _membership(self.cache, pod, reservation))
         annotations = {**joined, names.REPLACES: " ".join(replaces) or None}
         if await self._patch_status(pod, {"annotations": annotations}, {}):
             self._warn_if_unprotected(pod, reservation)
             self.events.record(pod, "Adopted", f"Reservation {reservation.name} counts this pod as an owner")
             self.events.record(reservation, "Allocated", f"Adopted pod {pod.title}")
+
+    async def end_loan(self, pod: Pod) -> None:
+        if await self._patch_status(
+            pod, {"annotations": dict.fromkeys([names.ALLOCATED, names.OWNER_UID])}, {}
+        ):
+            message = "The reservation that lent its room has left the node, so it runs on as an ordinary pod"
+            self.events.record(pod, "LoanEnded", message)
 
     async def update_membership(self, pod: Pod, membership: Membership) -> None:
         """The cache has only a part of the owner's annotation, so that is read first."""
@@ -128,7 +144,10 @@ class Binder:
             "message": message,
             "lastTransitionTime": instant(time.time()),
         }
-        if await self._patch_status(pod, {}, {"conditions": [condition]}) and lapse:
+        if await self._patch_status(pod, {}, {"conditions": [condition]}) and lapse not in (
+            "",
+            Lapse.NO_LOAN,
+        ):
             self.events.record(pod, "Unprotected", message, warning=True, once=True)
 
     async def explain(self, pod: Pod, reason: str, message: str) -> None:

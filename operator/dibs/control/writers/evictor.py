@@ -6,6 +6,7 @@ import time
 from collections import deque
 from typing import NamedTuple
 
+from dibs.api import Json
 from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client, ignoring
 from dibs.control.metrics import Metrics
@@ -25,12 +26,16 @@ class Nomination(NamedTuple):
     pod: Pod
 
 
-async def request(client: Client, pod: Pod, **query: str) -> None:
+def _shortened(pod: Pod, grace: int | None) -> Json:
+    return {} if grace in (None, pod.grace) else {"gracePeriodSeconds": grace}
+
+
+async def request(client: Client, pod: Pod, grace: int | None = None, **query: str) -> None:
     eviction = {
         "apiVersion": "policy/v1",
         "kind": "Eviction",
         "metadata": {"name": pod.name},
-        "deleteOptions": {"preconditions": {"uid": pod.uid}},
+        "deleteOptions": {"preconditions": {"uid": pod.uid}, **_shortened(pod, grace)},
     }
     path = kinds.PODS.path(pod.namespace, pod.name, "eviction")
     await client.call("POST", path, eviction, query=query, attempts=1)
@@ -62,13 +67,13 @@ class Evictor:
         if cache.config.preemption_enabled:
             cache.pods.listeners.append(self._pod_changed)
 
-    async def evict(self, pod: Pod, cause: str, reason: str, message: str) -> bool:
+    async def evict(self, pod: Pod, cause: str, reason: str, message: str, grace: int | None = None) -> bool:
         """Return whether the pod is on its way out. The Event comes first, so that a crash cannot lose it."""
         refusal = None
         try:
             await request(self._client, pod, dryRun="All")
             await self._events.write(pod, reason, message)
-            await request(self._client, pod)
+            await request(self._client, pod, grace)
             self._evictions.labels(cause).inc()
             log_about(pod, reason, message)
         except ApiError as error:
@@ -77,16 +82,28 @@ class Evictor:
             refusal = error
         # The code does not tell whether the pod is gone, as a webhook may deny with 404 or 409 too.
         await conflicts.read_pod_again(self._client, self._cache, pod)
-        if refusal and (now := self._cache.pods.get(pod.uid)) and not now.deleting:
-            log.warning("Cannot evict: %s", refusal, extra={"pod": pod.title})
-            return False
-        return True
+        if not (refusal and (now := self._cache.pods.get(pod.uid))):
+            return True
+        if now.must_yield:
+            try:
+                await self.delete(pod, cause, reason, message, grace)
+                return True
+            except ApiError as error:
+                if not error.refused:
+                    raise
+                refusal = error
+        elif now.deleting:
+            return True
+        log.warning("Cannot evict: %s", refusal, extra={"pod": pod.title})
+        return False
 
-    async def delete(self, pod: Pod, cause: str, reason: str, message: str) -> None:
+    async def delete(self, pod: Pod, cause: str, reason: str, message: str, grace: int | None = None) -> None:
         """Preempt as kube-scheduler does, with the grace period and whatever a budget says."""
         await self._events.write(pod, reason, message)
         with ignoring(*conflicts.CHANGED_OR_GONE):
-            await self._client.delete(kinds.PODS.path(pod.namespace, pod.name), pod.uid)
+            await self._client.delete(
+                kinds.PODS.path(pod.namespace, pod.name), pod.uid, **_shortened(pod, grace)
+            )
             self._evictions.labels(cause).inc()
             log_about(pod, reason, message)
         await conflicts.read_pod_again(self._client, self._cache, pod)

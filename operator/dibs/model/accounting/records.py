@@ -31,10 +31,12 @@ class Usage(NamedTuple):
     reserved: float = 0
     used: float = 0
     outside: float = 0  # what pods of the class dibs-owner request while it does not protect them
+    lent: float = 0  # the part of `reserved` that borrowers use
+    borrowed: float = 0  # what the account's own pods use of any lent room
 
     @property
     def idle(self) -> float:
-        return self.reserved - self.used
+        return self.reserved - self.used - self.lent
 
     def plus(self, other: "Usage", times: float = 1) -> "Usage":
         return Usage(*(own + more * times for own, more in zip(self, other, strict=True)))
@@ -42,10 +44,11 @@ class Usage(NamedTuple):
 
 NOTHING = Usage()
 Figures = dict[Key, Usage]
-# A Key and its Usage. The last figure is left out where it is 0.
+# A Key and its Usage. Figures after the first two are left out where they are 0.
 Row = (
     tuple[str, str, str, FiniteFloat, FiniteFloat]
     | tuple[str, str, str, FiniteFloat, FiniteFloat, FiniteFloat]
+    | tuple[str, str, str, FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 )
 
 
@@ -109,7 +112,13 @@ def day_of(seconds: float) -> date:
 
 
 def rows(some: Mapping[Key, Usage]) -> list[Row]:
-    return [(*key, *usage) if usage.outside else (*key, *usage[:2]) for key, usage in sorted(some.items())]
+    return [_row(key, usage) for key, usage in sorted(some.items())]
+
+
+def _row(key: Key, usage: Usage) -> Row:
+    if usage.lent or usage.borrowed:
+        return (*key, *usage)
+    return (*key, *usage[:3]) if usage.outside else (*key, *usage[:2])
 
 
 def add_starts(totals: StartsByAccount, more: Iterable[tuple[Account, Starts]]) -> None:

@@ -11,7 +11,14 @@ from dibs.api.selectors import Requirement
 from dibs.model import bounds, terms
 from dibs.model.custom_resource import DEFAULT_TTL, deadline, instant
 
-PASSED_ON = (names.MOVABLE, names.PACK, names.PROTECT_OWNERS, names.RESTRICTED_OPTIONS, names.UNTIL_JOB)
+PASSED_ON = (
+    names.MOVABLE,
+    names.PACK,
+    names.PROTECT_OWNERS,
+    names.RECLAIM_WITHIN,
+    names.RESTRICTED_OPTIONS,
+    names.UNTIL_JOB,
+)
 REFUSED = (names.ADOPT, names.PREEMPTIBLE, *names.UNSUPPORTED)
 # The length of the window of a booking that has no end: a hundred years.
 ENDLESS_SECONDS = 876_000 * 3600

@@ -158,13 +158,15 @@ class Devices:
         if node:
             closed = self.closed(reservation.uid, node.name)
             here = [s for s in self.states(reservation.uid) if s.node == node.name and not s.lost(closed)]
-        idle = (s for s in here if node and not s.device.flaw(node) and not s.consumers)
+        sound = [s for s in here if node and not s.device.flaw(node)]
+        idle = tuple(s for s in sound if not s.consumers)
+        lent = tuple(s for s in sound if s.consumers and all(pod.borrows for pod in s.consumers))
         trouble = (
             wanted.error or self.in_use(reservation) or (_trouble(node, wanted.groups, here) if node else "")
         )
         now = self._from_templates(reservation)
         warning = "" if now == wanted else REPLACED
-        return held.attribute(info, Held(wanted.groups, tuple(idle), trouble, warning), here)
+        return held.attribute(info, Held(wanted.groups, idle, trouble, warning, lent), here)
 
     def nodes_affected(self, old: Claim | None, new: Claim | None) -> set[str]:
         """Return the nodes on which this change of a claim frees devices, or gives some to a pod."""

@@ -66,24 +66,35 @@ class Held(NamedTuple):
     idle: tuple[State, ...] = ()  # on the reservation's node, and used by no pod
     trouble: str = ""  # why an owner could not have all that is wanted there
     warning: str = ""
+    lent: tuple[State, ...] = ()  # used by borrowers alone
 
 
 def attribute(info: "ReservationInfo", held: Held, here: list[State]) -> "ReservationInfo":
-    """The same, with the idle devices counted on one hold, and each used one on an owner."""
+    """The same, with the idle devices counted on one hold, and each used one on an owner or a borrower."""
     names = {*requests.amount(held.wanted), *(each.device.resource for each in here)}
     names.update(info.node.by_dra if info.node else ())
-    owners, uids = [], {owner.uid for owner in info.owners}
-    for owner in info.owners:
+    occupants, uids = [], {pod.uid for pod in info.occupants}
+    for pod in info.occupants:
         # The pods that share a claim have its devices once. An extended resource is among their requests.
-        its = (s for s in here if next((p.uid for p in s.consumers if p.uid in uids), "") == owner.uid)
+        its = (s for s in here if next((p.uid for p in s.consumers if p.uid in uids), "") == pod.uid)
+        its = (s for s in its if not pod.borrows or s in held.lent)  # Another pod may share its claim.
         by_class = {name: n for name, n in amount(its).items() if name.endswith(requests.OF_CLASS)}
-        owners.append(replace(owner, requests={**requests.without_classes(owner.requests), **by_class}))
+        occupants.append(replace(pod, requests={**requests.without_classes(pod.requests), **by_class}))
+    owners, borrowers = occupants[: len(info.owners)], occupants[len(info.owners) :]
     allocated = amounts.of(owners)
     remainder = amounts.left_of(info.amount, allocated)
     first = min(info.holds, key=lambda hold: hold.role is not Role.HOLD, default=None)
-    idle = amounts.min_each(amount(held.idle), remainder)
+    idle = amounts.min_each(amount(held.idle), amounts.subtract(remainder, amounts.of(borrowers)))
     holds = [_stating(hold, names, idle if hold is first else {}) for hold in info.holds]
-    return replace(info, owners=owners, holds=holds, allocated=allocated, remainder=remainder, devices=held)
+    return replace(
+        info,
+        owners=owners,
+        borrowers=borrowers,
+        holds=holds,
+        allocated=allocated,
+        remainder=remainder,
+        devices=held,
+    )
 
 
 def amount(some: Iterable[State]) -> Amounts:

@@ -31,11 +31,13 @@ class Rates:
         return {key for share, sign in ((old, -1), (new, 1)) if share for key in self._add(share, sign)}
 
     def _add(self, share: Share, sign: int) -> list[Key]:
-        keys = [Key(*share.account, resource) for resource in {**share.reserved, **share.outside}]
+        keys = [
+            Key(*share.account, resource)
+            for resource in {**share.reserved, **share.outside, **share.borrowed}
+        ]
+        figures = [getattr(share, name) for name in Usage._fields]
         for key in keys:
-            parts = zip(
-                self._sums.pop(key, (0, 0, 0)), (share.reserved, share.used, share.outside), strict=True
-            )
+            parts = zip(self._sums.pop(key, (0,) * len(figures)), figures, strict=True)
             if any(sums := tuple(before + sign * part.get(key.resource, 0) for before, part in parts)):
                 self._sums[key] = sums
         return keys

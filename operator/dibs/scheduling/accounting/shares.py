@@ -1,4 +1,4 @@
-"""What one reservation, or one pod whose protection has lapsed, counts for at a moment, and against whom."""
+"""What a reservation, a borrower or a pod whose protection has lapsed counts for now, and against whom."""
 
 from typing import NamedTuple
 
@@ -6,6 +6,7 @@ from dibs.api import Role, names
 from dibs.model import Amounts, Cache, Pod, Reservation, ReservationSet, amounts, pods
 from dibs.model.accounting.records import Account
 from dibs.model.devices.requests import OF_CLASS
+from dibs.model.protection import Lapse
 from dibs.scheduling.capacity import left_behind
 from dibs.scheduling.protection import lapses
 
@@ -16,6 +17,8 @@ class Share(NamedTuple):
     reserved: Amounts = {}  # noqa: RUF012
     used: Amounts = {}  # noqa: RUF012
     outside: Amounts = {}  # noqa: RUF012
+    lent: Amounts = {}  # noqa: RUF012
+    borrowed: Amounts = {}  # noqa: RUF012
 
 
 def account_of(reservation: Reservation) -> Account:
@@ -30,7 +33,9 @@ def account_of_set(rsvset: ReservationSet) -> Account:
 
 def of(cache: Cache, uid: str, last: Share | None) -> Share | None:
     """For a reservation or a pod. None if it counts for nothing. `last` is what this returned before."""
-    if (pod := cache.pods.get(uid)) and pod.lapse and not pod.finished:
+    if (pod := cache.pods.get(uid)) and pod.borrows:
+        return _of_borrower(cache, pod)
+    if pod and pod.lapse and pod.lapse != Lapse.NO_LOAN and not pod.finished:
         account = Account(lapses.queue_of(cache, pod), pod.namespace)
         return Share(account, {}, outside=cache.devices.with_claims([pod]))
     present = [pod for pod in cache.pods.of_holder[uid].values() if pod.node and not pod.finished]
@@ -44,10 +49,24 @@ def of(cache: Cache, uid: str, last: Share | None) -> Share | None:
     return share if share.reserved else None
 
 
+def _of_borrower(cache: Cache, pod: Pod) -> Share | None:
+    lender = cache.reservations.get(pod.holder)
+    if not (lender and lender.live):
+        return None
+    info = cache.info(lender.uid)
+    # That record has the devices of the pod's claims among its requests.
+    borrowed = amounts.min_each(
+        amounts.of(each for each in info.borrowers if each.uid == pod.uid), info.amount
+    )
+    account = Account(lapses.queue_of_namespace(cache, pod.namespace), pod.namespace)
+    return Share(account, {}, borrowed=borrowed) if borrowed else None
+
+
 def _while_live(cache: Cache, reservation: Reservation, last: Share | None) -> Share:
     info = cache.info(reservation.uid)
     used = amounts.total([info.allocated, amounts.of(left_behind.counted(cache, info))])
-    share = _filled(Share(account_of(reservation), info.amount), info.kept, used)
+    share = _filled(Share(account_of(reservation), info.amount), amounts.total([info.kept, info.lent]), used)
+    share = share._replace(lent=amounts.min_each(info.lent, amounts.subtract(share.reserved, share.used)))
     bridges = [each for each in info.bridges if not (each.done_at or each.closes_node)]
     if not (last and bridges):
         return share

@@ -70,7 +70,7 @@ def decide(cache: Cache, asked: Iterable[Demand], now: float, exact: bool = Fals
     in_order = sorted(asked, key=attrgetter("rank"))
     before = cache.admissions.granted
     for demand in in_order:
-        due = demand.may_borrow and demand.uid in before and before[demand.uid].until <= now
+        due = demand.may_be_provisional and demand.uid in before and before[demand.uid].until <= now
         found.admissions[demand.uid] = admission = _already_admitted({} if due else before, found, demand)
         if admission.amount:
             count(demand, admission.amount)
@@ -97,8 +97,10 @@ def decide(cache: Cache, asked: Iterable[Demand], now: float, exact: bool = Fals
             wait = lines.wait(demand, ancestors(demand.queue), more)
             if not wait and (clash := _clash(cache, found, demand, demand.wants, now)):
                 # A loan is never made of what was granted for good.
-                borrows = demand.may_borrow and (not have or found.admissions[demand.uid].until < LATEST)
-                if borrows and clash.time > now + guard.SHORTEST_LOAN_SECONDS:
+                is_provisional = demand.may_be_provisional and (
+                    not have or found.admissions[demand.uid].until < LATEST
+                )
+                if is_provisional and clash.time > now + guard.SHORTEST_LOAN_SECONDS:
                     end = clash.time - extensions.MARGIN_SECONDS
                 else:
                     wait = Reason.OVER_LIMIT, clash.message
@@ -125,12 +127,12 @@ def _clash(
 
 
 def _renew_loans(cache: Cache, found: AdmissionCycle, in_order: list[Demand], now: float) -> None:
-    """End each admission that was borrowed when the limit is needed. One that is not needed is for good."""
+    """End each provisional admission when the limit is needed. One that is not needed is for good."""
     before = cache.admissions.granted
     for demand in reversed(in_order):
-        if demand.may_borrow and (admission := found.admissions[demand.uid]).amount:
-            borrowed = before[demand.uid].until < LATEST if demand.uid in before else demand.gives_way
-            if borrowed and (clash := _clash(cache, found, demand, admission.amount, now)):
+        if demand.may_be_provisional and (admission := found.admissions[demand.uid]).amount:
+            provisional = before[demand.uid].until < LATEST if demand.uid in before else demand.gives_way
+            if provisional and (clash := _clash(cache, found, demand, admission.amount, now)):
                 found.admissions[demand.uid] = admission._replace(
                     until=clash.time - extensions.MARGIN_SECONDS
                 )

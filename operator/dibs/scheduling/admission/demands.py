@@ -35,7 +35,7 @@ class Demand(NamedTuple):
     until: float = 0  # when it will want nothing more; 0 if the calendar counts it
     confirmed: bool = False  # the calendar has checked the limits for all that it wants
     running: Running | None = None
-    may_borrow: bool = False  # it may have a part of a limit that is booked for later
+    may_be_provisional: bool = False  # it may have a part of a limit that is booked for later
     gives_way: bool = False  # its status says that it has room only for a time
 
 
@@ -117,7 +117,7 @@ def _of_reservation(cache: Cache, reservation: Reservation, now: float) -> Deman
         wants,
         has,
         until=until.of_reservation(cache, reservation),
-        may_borrow=not reservation.set and until.may_borrow(cache, reservation),
+        may_be_provisional=not reservation.set and until.may_be_provisional(cache, reservation),
         gives_way=bool(reservation.status.held_until),
     )
 
@@ -157,7 +157,7 @@ def _of_set(cache: Cache, rsvset: ReservationSet, now: float) -> Demand | None:
         remark,
         end,
         confirmed,
-        may_borrow=all(until.may_borrow(cache, task.member) for task in rsvset.tasks),
+        may_be_provisional=all(until.may_be_provisional(cache, task.member) for task in rsvset.tasks),
         gives_way=any(member.held_until for member in summary.live),
     )
 
@@ -171,7 +171,11 @@ def _has(cache: Cache, reservation: Reservation, whole: Amounts) -> Amounts:
     if not (reservation.set or reservation.node or info.owners):
         return {}  # Its template and its queue can still be edited.
     # While a bridge covers pods, the room counts as theirs.
-    pods = [*info.holds, *info.owners, *(each for each in info.bridges if not bridges.covered(cache, each))]
+    pods = [
+        *info.holds,
+        *info.occupants,
+        *(each for each in info.bridges if not bridges.covered(cache, each)),
+    ]
     return (
         amounts.min_each(whole, {**cache.in_queue_terms(amounts.of(pods)), "pods": amounts.ONE})
         if pods

@@ -19,12 +19,13 @@ from dibs.model import (
 from dibs.model.custom_resource import LATEST, instant
 from dibs.model.devices import stock
 from dibs.scheduling import membership
-from dibs.scheduling.actions import Action, Delete, Evict, RequeueAt
+from dibs.scheduling.actions import Action, Evict, RequeueAt
 from dibs.scheduling.capacity import guard, room, tenants
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import windows
 from dibs.scheduling.drain import closing, eviction, obtainable
 from dibs.scheduling.fit import daemon_sets, resources
+from dibs.scheduling.lending import reclaim
 from dibs.scheduling.reservation import asks, downtime, moving
 from dibs.scheduling.sets.member_summary import MemberSummary
 
@@ -37,10 +38,10 @@ def begin(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     member = info.reservation
     if info.bridges or not closes(cache, info):
         return None
-    if info.node and info.holds and any(ask.unschedulable for ask in info.moving):
+    if info.node and info.holds_and_borrowers and any(ask.unschedulable for ask in info.moving):
         # The calendar has moved it off a node that is of no use. Only without its hold can it close another.
         moved = info.node.name not in membership.confirmed_nodes(cache, member)
-        return Delete(info.holds[0]) if moved and moving.unusable(cache, info, info.node) else None
+        return reclaim.give_up(info) if moved and moving.unusable(cache, info, info.node) else None
     if info.node or not _finds_no_room(cache, info):
         return None
     return closing.close(member, chosen, info.amount) if (chosen := choose_node(cache, info, ctx)) else None
@@ -201,5 +202,7 @@ def may_evict(cache: Cache, summary: MemberSummary, ctx: Context) -> bool:
         if (found := _victims(cache, rsvset, node, ctx, going)) is not None:
             clear.add(name)
             going += found
-    coming = sum(bool(info.node and (info.holds or info.owners or info.node.name in clear)) for info in infos)
+    coming = sum(
+        bool(info.node and (info.holds or info.occupants or info.node.name in clear)) for info in infos
+    )
     return bool(closed) and (rsvset.assembled or coming + summary.count("used") >= rsvset.min_available)

@@ -126,7 +126,7 @@ def idle_since(cache: Cache, summary: MemberSummary, assembled: bool, now: float
         return 0
     owners = [pod for pod in cache.pods.of_set[rsvset.uid].values() if now < until.of_owner(cache, pod)]
     for member in summary.live:
-        owners += [*cache.info(member.uid).owners, *cache.assumed.by_holder[member.uid].values()]
+        owners += [*cache.info(member.uid).owners, *cache.assumed.owners_in(member.uid)]
     if any(booked_devices.is_use(cache, rsvset, pod) for pod in owners):
         return 0
     return seconds(summary.recorded.idle_since) or math.ceil(now)

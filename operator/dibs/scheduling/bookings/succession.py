@@ -116,7 +116,7 @@ def give_way(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None
 
 def _waits_to_give_way(cache: Cache, info: ReservationInfo, now: float) -> bool:
     reservation = info.reservation
-    if not (info.node and info.holds and 0 < tenure.gives_way_at(cache, reservation) <= now):
+    if not (info.node and info.holds_and_borrowers and 0 < tenure.gives_way_at(cache, reservation) <= now):
         return False
     return bool(awaited(cache, [info.node.name], reservation.set, now))
 

@@ -73,7 +73,9 @@ def _missing(info: ReservationInfo, node: Node) -> Amounts:
     """On a node that is down, no other bridge covers the room of the owners that are leaving."""
     if node.takes_holds:
         return placement.lacks(info)
-    return amounts.left_of(info.amount, amounts.of([*info.holds, *(o for o in info.owners if not o.leaving)]))
+    return amounts.left_of(
+        info.amount, amounts.of([*info.holds_and_borrowers, *(o for o in info.owners if not o.leaving)])
+    )
 
 
 def _is_swapping(cache: Cache, info: ReservationInfo) -> bool:

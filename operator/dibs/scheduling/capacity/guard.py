@@ -16,7 +16,7 @@ from dibs.scheduling.fit import daemon_sets
 from dibs.scheduling.fit.reasons import UnfitReason
 
 BOOKED = "booked before it would end"
-# Room that is booked sooner than this is not worth borrowing.
+# Room that is booked sooner than this is not worth holding provisionally.
 SHORTEST_LOAN_SECONDS = 600
 
 
@@ -154,7 +154,7 @@ def _first_clash(
     is_window = key in cache.calendar.entries
     # A recurring set is lost only for its next window, and keeps its claim to the later ones.
     # What has its node for good gives it up to no lost window, whose claim may overlap an older one's.
-    is_settled = reservation.node == node.name and not (more or until.may_borrow(cache, reservation))
+    is_settled = reservation.node == node.name and not (more or until.may_be_provisional(cache, reservation))
     counts = room.stands if is_settled and not is_window else goes_before(cache, key)
     view = room.Room(cache, key, lambda entry: counts(entry) or (entry.times.recurs and not is_window))
     if start >= end or not (booked := view.booked(node.name, start, end)):

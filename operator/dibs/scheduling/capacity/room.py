@@ -69,7 +69,9 @@ def held(cache: Cache, node: Node) -> Iterator[tuple[Reservation | None, Use]]:
         elif each and each.live:
             if each.uid not in seen and (its := cache.info(each.uid).node) and its.name == node.name:
                 seen.add(each.uid)
-                used = requests.without_classes(cache.info(each.uid).allocated)  # Devices have no top-up.
+                used = requests.without_classes(
+                    amounts.of(cache.info(each.uid).occupants)
+                )  # Devices have no top-up.
                 taken = amounts.max_each(shape_on(cache, each, node), used)
                 yield each, Use(0, until.on_node(cache, each, node.name), taken, each.set or each.uid)
         elif pod.membership and pod.membership.end and pod.membership.set in cache.sets:

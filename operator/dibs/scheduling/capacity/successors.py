@@ -131,9 +131,7 @@ def _open_seats(cache: Cache, successor: Successor, node: Node) -> Iterator[Seat
             member = next((other for other in in_slot if other.digest == task.member.digest), None)
             info = cache.info(member.uid) if member else None
             if index not in used and not (info and info.node and info.node.name != node.name):
-                owners = (
-                    [*info.owners, *cache.assumed.by_holder[info.reservation.uid].values()] if info else []
-                )
+                owners = [*info.owners, *cache.assumed.owners_in(info.reservation.uid)] if info else []
                 yield Seat(rsvset, task, amount, member, owners)
 
 

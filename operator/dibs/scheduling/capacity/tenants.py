@@ -43,11 +43,14 @@ class Census:
 
     @cached_property
     def ordinary(self) -> list[Pod]:
-        return [pod for pod in self.pods if not (pod.holder or known_end(self._cache, pod))]
+        return [pod for pod in self.pods if not self._is_special(pod)]
 
     @cached_property
     def special(self) -> list[Pod]:
-        return [pod for pod in self.pods if pod.holder or known_end(self._cache, pod)]
+        return [pod for pod in self.pods if self._is_special(pod)]
+
+    def _is_special(self, pod: Pod) -> bool:
+        return bool(pod.holder or pod.asks_to_borrow or known_end(self._cache, pod))
 
     @cached_property
     def lasting(self) -> list[Use]:
@@ -92,7 +95,8 @@ def _reserved(cache: Cache, pod: Pod) -> tuple[float, float]:
     """Until when a reservation or window stands for the pod, and until when it is an owner there."""
     reservation = cache.reservations.get(pod.reservation)
     if reservation and reservation.live:
-        return gives_way_at(cache, reservation, pod.node), until.of_reservation(cache, reservation)
+        owner_until = 0 if pod.borrows else until.of_reservation(cache, reservation)
+        return gives_way_at(cache, reservation, pod.node), owner_until
     joined = pod.membership
     end = until.of_owner(cache, pod) if joined and joined.end and joined.set in cache.sets else 0
     return end, end

@@ -40,7 +40,7 @@ def of_reservation(cache: Cache, reservation: Reservation) -> float:
     return of_set(rsvset, start)
 
 
-def may_borrow(cache: Cache, reservation: Reservation) -> bool:
+def may_be_provisional(cache: Cache, reservation: Reservation) -> bool:
     """Whether a reservation with no end may have room that is booked for later.
 
     Its owner has to become an ordinary pod: any other would have to be evicted, or would block the window.
@@ -60,8 +60,8 @@ def on_node(cache: Cache, reservation: Reservation, node: str) -> float:
     """Until when the reservation counts on its node. One that is reusable may have owners that stay."""
     if reservation.node == node:
         gives_way = reservation.once
-    else:  # Its status has yet to say for how long it borrows.
-        gives_way = may_borrow(cache, reservation) and not cache.info(reservation.uid).closes_node
+    else:  # Its status has yet to say until when it keeps booked room.
+        gives_way = may_be_provisional(cache, reservation) and not cache.info(reservation.uid).closes_node
     return granted(cache, reservation, node) if gives_way else of_reservation(cache, reservation)
 
 

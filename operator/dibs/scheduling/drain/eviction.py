@@ -42,6 +42,8 @@ class Rule(NamedTuple):
         """Why the pod may be no victim even after its reservation or window. Empty if it may be one."""
         if self.highest is None:
             return "nobody is evicted for this window"
+        if self.asked_at and pod.must_yield:
+            return ""
         if pod.permanent:
             return "it is a permanent part of its node"
         if is_protected(pod):
@@ -61,7 +63,7 @@ class Rule(NamedTuple):
 
     def _uncovered(self, pod: Pod) -> str:
         """Why evict: Later spares the pod, if that is the mode and it does."""
-        if self.highest_latecomer is None or _asked_for_a_window(pod):
+        if self.highest_latecomer is None or _has_agreed(pod):
             return ""
         if not self._came_later(pod):
             return "it was there first"
@@ -72,7 +74,7 @@ class Rule(NamedTuple):
         cache = self.cache
 
         def spending(pod: Pod) -> Workload | None:
-            return None if pod.safe_to_evict or _asked_for_a_window(pod) else job_of(cache.jobs, pod)
+            return None if pod.safe_to_evict or _has_agreed(pod) else job_of(cache.jobs, pod)
 
         def of_job(job: Workload) -> Callable[[Pod], bool]:
             return lambda pod: spending(pod) is job
@@ -87,7 +89,7 @@ class Rule(NamedTuple):
 
     def notice(self, pod: Pod) -> float:
         """The least time between the pod's notice and its eviction."""
-        return 0 if self._came_later(pod) or _asked_for_a_window(pod) else self.min_notice
+        return 0 if self._came_later(pod) or _has_agreed(pod) else self.min_notice
 
     def spares_all_bound_by(self, time: float) -> bool:
         """Whether no pod may be evicted that was bound by this time and is no owner."""
@@ -159,8 +161,13 @@ def _unreplaced(cache: Cache, pod: Pod) -> str:
     return "its Job has no retry left" if job and job.spare_evictions == 0 else ""
 
 
-def _asked_for_a_window(pod: Pod) -> bool:
-    return bool(pod.membership and pod.membership.end and pod.membership.asked)
+def _has_agreed(pod: Pod) -> bool:
+    """Whether the pod has agreed to its eviction: as a borrower, or by asking for a window that ends."""
+    return (
+        pod.borrows
+        or pod.asks_to_borrow
+        or bool(pod.membership and pod.membership.end and pod.membership.asked)
+    )
 
 
 def entitled(cache: Cache, reservation: Reservation) -> bool:

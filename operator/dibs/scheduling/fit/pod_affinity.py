@@ -88,7 +88,10 @@ def _within(domains: Domains, node: Node, summary: str) -> UnfitReason | None:
 
 
 def counts(other: Pod, pod: Pod, own: Container[str]) -> bool:
-    return other.uid != pod.uid and not (other.role and other.holder in own)
+    """`own` has the holders whose holds make way for the pod, and the borrowers that do."""
+    return other.uid != pod.uid and not (
+        other.holder in own if other.role else other.borrows and other.uid in own
+    )
 
 
 def first_of_its_group(cache: Cache, pod: Pod) -> bool:

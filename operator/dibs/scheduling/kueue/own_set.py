@@ -60,7 +60,7 @@ def manifest(cache: Cache, workload: Workload, lacking: list[Unseated], queue: s
         "metadata": {
             "name": name(workload),
             "labels": labels,
-            "annotations": {names.PROTECT_OWNERS: "false"},
+            "annotations": {names.PROTECT_OWNERS: "false", names.RECLAIM_WITHIN: "0s"},
         },
         "spec": {
             "tasks": confined["spec"]["tasks"],

@@ -12,6 +12,7 @@ from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.devices import plan as devices
 from dibs.scheduling.devices import windows
+from dibs.scheduling.lending import reclaim
 from dibs.scheduling.pod import among_owners
 from dibs.scheduling.preallocation import adoption, gathering
 from dibs.scheduling.preemption import for_reservation
@@ -73,7 +74,8 @@ def cover_departures(cache: Cache, info: ReservationInfo, ctx: Context) -> Actio
 
 
 def _soon_leaving(cache: Cache, info: ReservationInfo, ctx: Context) -> list[Pod]:
-    return among_owners.next_victims(cache, info, ctx) + succession.owners_to_cover(cache, info, ctx.now)
+    victims = among_owners.next_victims(cache, info, ctx) + reclaim.next_victims(cache, info, ctx.now)
+    return victims + succession.owners_to_cover(cache, info, ctx.now)
 
 
 def move_devices(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
@@ -130,6 +132,8 @@ def _update(info: ReservationInfo, result: PhaseResult | None, ctx: Context) -> 
 RULES: tuple[Callable[[Cache, ReservationInfo, Context], Action | None], ...] = (
     end,  # A final phase is written before any room is given back, so it is never held twice.
     cover_departures,  # An owner's share is lost unless the bridge is there before the owner has gone.
+    reclaim.withdraw,  # A borrower that is not bound yet need not be evicted.
+    reclaim.advance,  # Victims have their bridges now, and an owner's time is running.
     move_devices,  # An owner's claims are allocated before the next rule binds it.
     carry_over.advance,  # The next rule would take the owners of the window before for strangers.
     finish_bridges,  # Steps 2 to 5 of a handover. Until they are done, the node looks fuller than it is.

@@ -120,4 +120,6 @@ def _ask(
     rest = RequeueAt(recheck=_recheck(pod) if steered else None)
     if not (isinstance(stand_in, PendingPlaceholder) and stand_in.pending.message):
         return rest
+    if pod.is_borrower and result.transient:
+        return rest  # The pod scheduler has yet to look for a lender.
     return _explain(cache, pod, f"{result.message}. {asks.refusal(stand_in, avoided)}", rest)

@@ -45,7 +45,7 @@ def victims_for(
     staying = [owner for owner in info.owners if not owner.leaving]
     movable = [owner for owner in staying if not victims.shielded(owner) and owner.uid not in unevictable]
     fixed = [*(owner for owner in staying if owner not in movable), *others]
-    outside = resources.occupants(cache, node, without=[*info.owners, *info.holds, *info.top_ups])
+    outside = resources.occupants(cache, node, without=[*info.occupants, *info.holds, *info.top_ups])
 
     def within(rest: list[Pod]) -> bool:
         return not eligibility.overflow(info.emptied(), pod, fixed + rest)

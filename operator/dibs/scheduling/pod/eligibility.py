@@ -12,6 +12,7 @@ from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import booked_devices, filters, resources
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
+from dibs.scheduling.lending import victims
 from dibs.scheduling.queues import overflow as queue_overflow
 
 UNSCHEDULABLE = {"key": names.CORDON, "effect": "NoSchedule"}
@@ -31,6 +32,8 @@ def unfit_reason(
         return closed
     if info.node is None or reservation.phase != Phase.AVAILABLE or reservation.spec_error:
         return _not_available(cache, info, pod, others)
+    if info.borrowers and pod.repels:
+        fit = victims.filter_without(cache, pod, info.borrowers)
     return (
         device_filter.by_reservation(info, info.node, pod, others)
         or refusal(cache, info, pod, info.node.labels)
@@ -141,10 +144,13 @@ def overflow(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> UnfitR
 def _no_room(
     cache: Cache, info: ReservationInfo, node: Node, pod: Pod, others: Collection[Pod]
 ) -> UnfitReason | None:
-    """What the holds do not cover has to come from the node."""
-    going = [each for each in (*info.holds, *info.top_ups) if each.node]
+    """What the holds and the borrowers do not cover has to come from the node."""
+    going = [each for each in (*info.holds_and_borrowers, *info.top_ups) if each.node]
     staying = amounts.subtract(cache.pods.used(node.name), amounts.load(going))
-    return resources.shortage_beside(node, amounts.total([staying, amounts.load(others)]), pod.requests)
+    used = amounts.total([staying, amounts.load(others)])
+    if resources.shortage_beside(node, used, {}):
+        return UnfitReason("on a node that is at its limit of pods", node.name)
+    return resources.shortage_beside(node, used, pod.requests)
 
 
 def score(info: ReservationInfo, pod: Pod, others: Collection[Pod]) -> int:

@@ -12,6 +12,7 @@ from dibs.model.routed_pods import gated
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import filters, pod_groups
 from dibs.scheduling.fit.devices import filter as device_filter
+from dibs.scheduling.lending import loans
 from dibs.scheduling.pod import avoiding, schedule, successors
 from dibs.scheduling.pod.schedule import Candidate, Classes, Others
 
@@ -28,8 +29,10 @@ class Route(NamedTuple):
 
 def concerns(cache: Cache, pod: Pod) -> bool:
     """Whether the pod is worth a closer look. Most are not."""
-    if pod.node or pod.permanent or pod.ignored or not pod.pending:
+    if pod.node or pod.permanent or not pod.pending:
         return False
+    if (is_wanted := loans.is_wanted(cache, pod)) or pod.ignored:
+        return is_wanted
     if pod_groups.has_routed_fellow(cache, pod):
         return True
     awaits_window = gated(pod) and cache.sets.scheduled.reservations_of(pod)
@@ -86,6 +89,11 @@ def _by_itself(cache: Cache, pod: Pod, others: Others, now: float) -> Route:
     # Left to kube-scheduler, it would preempt owners as a stranger does, and run outside on their room.
     if inside := schedule.preemptible(cache, pod, classes, now, others=others):
         return Route(True, inside.reservation.uid)
+    if loans.is_wanted(cache, pod):
+        if not (cause := loans.obstacle(cache, pod)):
+            return Route(True)
+        if not (gated(pod) and cache.matcher.reservations_of(pod)):
+            return Route(False, warning=f"{LEFT}: it cannot borrow, as {cause}")
     # There may be room by the time that its gate lifts, and then its scheduler could not be changed.
     return Route(pod.requires_reservation or (gated(pod) and _listed(cache, pod)))
 
@@ -117,7 +125,7 @@ def _open(cache: Cache, pod: Pod, members: Sequence[Reservation], others: Others
 
     first = members[0]
     # If a pod is assumed in one member, then some pod is in each.
-    if first.reason == Reason.HOLD_REFUSED or (first.once and cache.assumed.by_holder[first.uid]):
+    if first.reason == Reason.HOLD_REFUSED or (first.once and cache.assumed.owners_in(first.uid)):
         return []
     if not first.once:
         return members

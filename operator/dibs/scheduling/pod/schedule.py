@@ -4,6 +4,7 @@ import heapq
 from collections import Counter
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from enum import StrEnum
+from itertools import islice
 from typing import Any, NamedTuple, cast
 
 from dibs.api import names
@@ -12,11 +13,15 @@ from dibs.scheduling import membership
 from dibs.scheduling.fit import booked_devices, filters, pod_groups, reasons, resources, volumes
 from dibs.scheduling.fit.devices import filter as device_filter
 from dibs.scheduling.fit.reasons import UnfitReason
+from dibs.scheduling.lending import loans, victims
 from dibs.scheduling.pod import among_owners, eligibility, successors
 
 INVALID = UnfitReason("with an invalid spec")
 NONE_FITS = "no reservation fits, and `dibs why` gives the causes"
+NO_LENDER = "no reservation lends now. A booking lends only from a few seconds after its start"
 PREEMPTING = "waiting for owners to leave reservation "
+# Before a loan, dibs looks at so many of the pods that wait for the lender.
+OWNERS_SAMPLED = 20
 
 
 class Outcome(StrEnum):
@@ -25,6 +30,8 @@ class Outcome(StrEnum):
     JOIN = "Joining"
     WAIT = "WaitingForReservation"
     PREEMPT = "Preempting"
+    BORROW = "Borrowing"
+    RECLAIM = "WaitingForBorrowers"
     STAND_IN = "WaitingForNode"
     VOLUMES = "WaitingForVolumes"
     CLAIMS = "WaitingForResourceClaims"
@@ -104,7 +111,10 @@ def candidates(
         info = cache.info(members[place].uid)
         coming = _coming(cache, info, pod, others)
         useless = bool(info.reservation.fatal_error or (info.reservation.once and (coming or info.used_by)))
-        rank = useless, () if useless else eligibility.rank(info, pod, coming), info.reservation.uid
+        order = (
+            () if useless else (victims.cost(cache, info, pod, coming), eligibility.rank(info, pod, coming))
+        )
+        rank = useless, order, info.reservation.uid
         return rank, members, place, info, coming
 
     heapq.heapify(heap := [entry(members, 0) for members in classes])
@@ -151,6 +161,8 @@ def decide(
     """`patient` says that the pod is new enough to wait for a reservation that is being placed."""
     ours, ignored = cache.config.only_dibs_binds(pod), pod.ignored
     if not ours and (ignored or not cache.matcher.rules_of(pod)):
+        if pod.is_borrower and cache.reservations.lending:
+            return _as_borrower(cache, pod, now, failed, Outcome.WAIT)
         return ScheduleResult(Outcome.LEAVE)
     if pod.group and not (ours or pod.unschedulable or pod_groups.has_routed_fellow(cache, pod)):
         return ScheduleResult(Outcome.LEAVE, "dibs steps in once that finds it unschedulable")
@@ -172,13 +184,45 @@ def decide(
         return ScheduleResult(Outcome.PREEMPT, PREEMPTING + where.name)
     if not transient and (info := preemptible(cache, pod, classes, now, failed)):
         # A refusal may be due to a bridge that has just gone, so kube-scheduler gets time to try again.
-        if pod.requires_reservation or (not patient and _refused_outside(cache, pod)):
+        if pod.requires_reservation or (not patient and _is_refused_for_good(cache, pod)):
             return ScheduleResult(Outcome.PREEMPT, PREEMPTING + info.reservation.name, info)
         outcome = Outcome.STAND_IN if ours else Outcome.WAIT
         return ScheduleResult(outcome, message, transient=patient, non_preempting=True, brief=brief)
     waits = transient or not ours or _insists(cache, pod, now)
     outcome = Outcome.WAIT if waits else Outcome.STAND_IN
+    if not waits and pod.is_borrower and (pod.class_for_borrowing or cache.reservations.lending):
+        return _as_borrower(cache, pod, now, failed, outcome)
     return ScheduleResult(outcome, message, transient=transient, brief=brief)
+
+
+def _as_borrower(
+    cache: Cache, pod: Pod, now: float, failed: Mapping[str, UnfitReason], otherwise: Outcome
+) -> ScheduleResult:
+    """A borrower runs outside if it can. Its stand-in stays while it waits, in case room comes free."""
+    if cause := loans.why_unserved(cache, pod):
+        return ScheduleResult(otherwise, f"it cannot borrow, as {cause}")
+    if not is_refused_outside(cache, pod):
+        return ScheduleResult(Outcome.STAND_IN, "it borrows only if no node has room", transient=True)
+    info, against = loans.choose(cache, pod, now, failed, lambda lender: _an_owner_fits(cache, lender, now))
+    if info:
+        return ScheduleResult(Outcome.BORROW, info=info)
+    if not against:
+        return ScheduleResult(otherwise, NO_LENDER)
+    message = f"it cannot borrow now: {reasons.summarize(against)}"
+    return ScheduleResult(otherwise, message, brief=f"it cannot borrow now: {NONE_FITS}")
+
+
+def _an_owner_fits(cache: Cache, info: ReservationInfo, now: float) -> bool:
+    """Whether one waits although it fits, as it does for a moment after a write has failed."""
+    waiting = (pod for rule in info.reservation.rules for pod in cache.matcher.waiting_for(rule))
+    owners = (pod for pod in waiting if not (pod.ignored or pod.uid in cache.assumed.holder_of or pod.group))
+    return any(
+        not (
+            _held_back(cache, pod)
+            or eligibility.unfit_reason(cache, info, pod, (), filter_for(cache, pod), now)
+        )
+        for pod in islice(owners, OWNERS_SAMPLED)
+    )
 
 
 def _held_back(cache: Cache, pod: Pod) -> ScheduleResult | None:
@@ -297,10 +341,14 @@ def preemptible(
     return among_owners.choose(cache, pod, classes, skip, lambda info: _coming(cache, info, pod, others), now)
 
 
-def _refused_outside(cache: Cache, pod: Pod) -> bool:
+def is_refused_outside(cache: Cache, pod: Pod) -> bool:
+    """Whether kube-scheduler has found neither room nor victims for the pod, or for its stand-in."""
     tried = cache.pods.of_holder[pod.uid].values() if cache.config.only_dibs_binds(pod) else [pod]
-    refused = any(each.unschedulable and not each.nominated for each in tried)
-    return refused and not _fits_but_for_a_bridge(cache, pod)
+    return any(each.unschedulable and not each.nominated for each in tried)
+
+
+def _is_refused_for_good(cache: Cache, pod: Pod) -> bool:
+    return is_refused_outside(cache, pod) and not _fits_but_for_a_bridge(cache, pod)
 
 
 def _fits_but_for_a_bridge(cache: Cache, pod: Pod) -> bool:

@@ -86,7 +86,7 @@ def where_it_fits(cache: Cache, info: ReservationInfo, ctx: Context) -> Adopt | 
 def from_outside(cache: Cache, info: ReservationInfo, ctx: Context) -> Adopt | None:
     """For `dibs.dev/adopt`: an idle reservation goes to where its pods run, and so frees its holds."""
     reservation = info.reservation
-    busy = info.owners or info.bridges or info.nominees or cache.assumed.by_holder[reservation.uid]
+    busy = info.occupants or info.bridges or info.nominees or cache.assumed.by_holder[reservation.uid]
     if not reservation.adopts or busy or reservation.spec_error or not asks.may_ask(cache, reservation):
         return None
     since = cache.sets.get(reservation.set, reservation).created if reservation.adopts == "new" else 0

@@ -5,6 +5,7 @@ from dibs.model import Cache, Pod, Reservation, amounts
 from dibs.scheduling.fit import resources
 
 KUEUE_PRIORITY = "kueue.x-k8s.io/priority-class"
+BY_KUEUE = f"Kueue would rank it by the class dibs-owner, as it lacks the label {KUEUE_PRIORITY}"
 # Kueue's webhook marks the pods of these controllers, and bare ones, and reads their priority from each pod.
 RANKED_BY_POD = ("ReplicaSet", "Deployment")
 
@@ -12,7 +13,7 @@ RANKED_BY_POD = ("ReplicaSet", "Deployment")
 def why_not_granted(cache: Cache, pod: Pod, reservation: Reservation) -> str:
     """For an owner that lacks the class. What the webhook saw when the pod was created is not recorded."""
     if ranked_by_kueue(pod):
-        return f"Kueue would rank it by that class, as it lacks the label {KUEUE_PRIORITY}"
+        return BY_KUEUE
     reserved = cache.amount(reservation)
     if not resources.covers(reserved, [pod]):
         for name, value in sorted(amounts.resources(pod.requests).items()):

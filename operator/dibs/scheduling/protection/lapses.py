@@ -16,6 +16,7 @@ CAUSES: dict[str, str] = {
     Lapse.DELETED: "has outlasted a reservation or booking that was deleted",
     Lapse.ENDED: "has outlasted its reservation or window",
     Lapse.BEYOND: "needs more than its reservation has left for protected owners",
+    Lapse.NO_LOAN: "is a borrower that has no lent room",
 }
 
 
@@ -41,7 +42,7 @@ def next_action(cache: Cache, owner_group: str, now: float) -> MarkPod | Requeue
             due = min(due, until.overstays_from(cache, pod))
             continue
         lapse = _lapse(cache, reservation, pod, now)
-        if reservation and not lapse:
+        if reservation and not (lapse or pod.borrows):
             if resources.covers(cache.amount(reservation), [*protected, owner := owners.get(pod.uid, pod)]):
                 protected += [] if pod in dead else [owner]
                 due = min(due, protection_end(cache, reservation, pod))
@@ -53,6 +54,10 @@ def next_action(cache: Cache, owner_group: str, now: float) -> MarkPod | Requeue
 
 
 def _lapse(cache: Cache, reservation: Reservation | None, pod: Pod, now: float) -> Lapse | None:
+    if pod.borrows:
+        return None if reservation and reservation.live else Lapse.NO_LOAN
+    if pod.class_for_borrowing and not (reservation and cache.config.protects(reservation)):
+        return Lapse.NO_LOAN
     if not pod.holder:
         return Lapse.OUTSIDE
     if reservation is None or reservation.deleting:
@@ -91,9 +96,11 @@ def queue_of(cache: Cache, pod: Pod) -> str:
         return pod.class_queue
     if reservation := cache.reservations.get(pod.holder):
         return reservation.queue
-    return min(
-        (name for name, queue in cache.queues.items() if pod.namespace in queue.namespaces), default=""
-    )
+    return queue_of_namespace(cache, pod.namespace)
+
+
+def queue_of_namespace(cache: Cache, namespace: str) -> str:
+    return min((name for name, queue in cache.queues.items() if namespace in queue.namespaces), default="")
 
 
 def message(pod: Pod, lapse: str) -> str:

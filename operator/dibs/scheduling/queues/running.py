@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dibs.api.reservation import Phase
 from dibs.model import Amounts, Cache, Pod, Reservation, amounts
 from dibs.model.custom_resource import LATEST
+from dibs.model.protection import Lapse
 from dibs.model.queues import BEYOND, Admission, Running
 from dibs.scheduling.capacity import left_behind, successors, until
 from dibs.scheduling.protection import lapses
@@ -56,7 +57,8 @@ def _counted(cache: Cache, owner_group: str, now: float) -> list[Pod]:
     return [
         pod
         for pod in pods
-        if (pod.has_owner_class or (pod.membership and pod.membership.end))
+        if not pod.borrows
+        and ((pod.has_owner_class and pod.lapse != Lapse.NO_LOAN) or (pod.membership and pod.membership.end))
         and not (until.is_as_good_as_gone(cache, pod, now) or successors.awaits_adoption(cache, pod, now))
     ]
 
@@ -105,9 +107,7 @@ def newly_beyond(cache: Cache, now: float) -> dict[str, Admission | None]:
     """By key: `beyond` where owners have changed since the last admission cycle, or are being bound."""
     unread = (key.removeprefix(BEYOND) for key in cache.admissions.unread if key.startswith(BEYOND))
     return {
-        BEYOND + uid: beyond(
-            cache, uid, now, [*cache.info(uid).owners, *cache.assumed.by_holder[uid].values()]
-        )
+        BEYOND + uid: beyond(cache, uid, now, [*cache.info(uid).owners, *cache.assumed.owners_in(uid)])
         for uid in {*unread, *cache.assumed.by_holder}
         if uid in cache.reservations
     }

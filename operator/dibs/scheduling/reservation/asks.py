@@ -30,7 +30,7 @@ from dibs.scheduling.queues import quota
 
 # cluster-autoscaler adds no node for a pod of lower priority.
 LOWEST_THAT_SCALES_UP = -10
-# Before it borrows, a reservation looks for unbooked room on so many of the nodes that have windows.
+# Before it takes booked room, a reservation looks for other room on so many of the nodes that have windows.
 SAMPLE = 50
 
 
@@ -158,10 +158,12 @@ class NodeFilter:
         return found or self._booked_before(until.of_reservation(self._cache, self._reservation), node)
 
     def unfit_to_ask(self, node: Node) -> UnfitReason | None:
-        """As `unfit`, but a reservation with no end borrows booked room if no other is free."""
+        """As `unfit`, but a reservation with no end takes booked room if no other is free."""
         reason = self.unfit(node)
         if not (
-            reason and reason.summary == guard.BOOKED and until.may_borrow(self._cache, self._reservation)
+            reason
+            and reason.summary == guard.BOOKED
+            and until.may_be_provisional(self._cache, self._reservation)
         ):
             return reason
         too_soon = self._booked_before(self._now + guard.SHORTEST_LOAN_SECONDS, node)

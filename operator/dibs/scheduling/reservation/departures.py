@@ -1,4 +1,4 @@
-"""Keeping the share that an owner gives up, when it leaves or is resized down.
+"""Keeping the share that an owner gives up, when it leaves or is resized down. The same goes for a borrower.
 
 Schedulers count the share until the kubelet reports it free. A bridge covers it from before that moment.
 Owners that are leaving at the same time share a bridge, and so one hold. If some of them linger after others
@@ -21,11 +21,11 @@ STRAGGLER_SECONDS = 2
 
 def cover(cache: Cache, info: ReservationInfo, victims: list[Pod], now: float) -> Iterator[Create]:
     """Bridges for the owners that shrink or leave, and for the `victims` that dibs is about to evict."""
-    if not (info.owners and info.node and info.node.takes_holds):
+    if not (info.occupants and info.node and info.node.takes_holds):
         return
     lasting = (each for each in info.bridges if now < _split_at(cache, info, each))
     covered, together = {uid for bridge in lasting for uid in bridge.covers}, []
-    for owner in info.owners:
+    for owner in info.occupants:
         if owner.surplus and not owner.leaving:
             yield from _cover_surplus(info, owner)
         matters = info.nominees or amounts.min_each(owner.requests, info.amount)
@@ -34,7 +34,8 @@ def cover(cache: Cache, info: ReservationInfo, victims: list[Pod], now: float) -
             if owner.leaving and info.reservation.live and not info.node.devices_among(owner.requests):
                 together.append(owner)
             else:
-                yield _bridge(info, [owner])
+                coming = cache.assumed.owners_in(info.reservation.uid) if owner.borrows else ()
+                yield replace(_bridge(info, [owner]), for_pods=tuple(pod.uid for pod in coming))
     if together:
         yield _bridge(info, together)
 
@@ -87,7 +88,9 @@ def next_split(cache: Cache, info: ReservationInfo, now: float) -> float:
 def awaited(cache: Cache, info: ReservationInfo, bridge: Placeholder) -> list[Pod]:
     """The owners that have yet to give up the share which this bridge covers, and no later one does."""
     if bridge.purpose is Purpose.RESIZE:
-        return [each for each in info.owners if each.surplus and pods.surplus_of(each.uid) in bridge.covers]
+        return [
+            each for each in info.occupants if each.surplus and pods.surplus_of(each.uid) in bridge.covers
+        ]
     owners = [pod for pod in bridges.covered(cache, bridge) if not pod.role and pod not in info.left_behind]
     if len(bridge.covers) == 1 or _has_all(cache, bridge):
         return owners

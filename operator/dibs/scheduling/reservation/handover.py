@@ -12,7 +12,8 @@ bound pod, and the kubelet does not, because it has the annotation of a mirror p
     5. release the bridge  owners + hold           owners + hold
 
 kube-scheduler never sees the room free, and the kubelet never sees it twice. Without step 3, the same
-steps put a hold in the place of an ask, or of owners that have left. With allocateOnce, step 4 is to
+steps put a hold in the place of an ask, or of owners that have left. A borrower goes in as an owner does.
+With allocateOnce, step 4 is to
 write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5.
 
 The bridge is the only record: it names the pods that it covers and the owners, and the hold of step 4 is
@@ -99,8 +100,8 @@ def _next_to_delete(
 
 def keeps_remainder(holder: Holder, share: Amounts, owners: Sequence[Pod]) -> bool:
     """Whether step 4 makes a hold, once these owners have taken theirs of the share."""
-    is_reusable = isinstance(holder, Reservation) and not holder.once
-    return is_reusable and bool(amounts.left_of(share, amounts.of(owners)))
+    goes_on = isinstance(holder, Reservation) and (not holder.once or all(pod.borrows for pod in owners))
+    return goes_on and bool(amounts.left_of(share, amounts.of(owners)))
 
 
 def _check_slots(

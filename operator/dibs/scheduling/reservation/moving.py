@@ -12,6 +12,7 @@ from dibs.model.nodes import BEING_REMOVED
 from dibs.scheduling.actions import Action, Create, Delete
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import node_rules, resources
+from dibs.scheduling.lending import reclaim
 from dibs.scheduling.reservation import asks, downtime, placement
 
 
@@ -39,9 +40,10 @@ def is_stranded(cache: Cache, info: ReservationInfo) -> bool:
 
 
 def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
-    if info.node and info.node.unavailable == BEING_REMOVED and info.holds and not info.reservation.pinned:
+    is_being_removed = info.node and info.node.unavailable == BEING_REMOVED
+    if is_being_removed and info.holds_and_borrowers and not info.reservation.pinned:
         # The autoscaler waits for the hold, and no owner can use it.
-        return Delete(info.holds[0])
+        return reclaim.give_up(info)
     wanted = _wanted(cache, info, ctx)
     for ask in info.moving:
         return None if placement.serves(ask, wanted, info) else Delete(ask)
@@ -50,7 +52,12 @@ def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
 
 def _wanted(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
     reservation = info.reservation
-    if not (info.node and info.holds) or info.owners or reservation.pinned or reservation.must_adopt:
+    if (
+        not (info.node and info.holds_and_borrowers)
+        or info.owners
+        or reservation.pinned
+        or reservation.must_adopt
+    ):
         return None
     if cache.refusal or placement.blocked(cache, info) or ctx.now < ctx.memory.ask_at:
         return None
@@ -64,5 +71,5 @@ def _wanted(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
     ):
         return None
     ask = placement.anywhere(cache, info, info.amount, ctx, refuge)
-    old = tuple(sorted(hold.uid for hold in info.holds))
+    old = tuple(sorted(pod.uid for pod in info.holds_and_borrowers))
     return replace(ask, seed=f"{ask.seed} {old}", replaces=old)

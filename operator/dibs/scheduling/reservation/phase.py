@@ -10,8 +10,9 @@ from dibs.scheduling.capacity import left_behind
 from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit.devices import filter as device_filter
+from dibs.scheduling.lending import terms
 from dibs.scheduling.queues import extensions, quota
-from dibs.scheduling.reservation import asks, downtime, job_end, moving, placement, tenure
+from dibs.scheduling.reservation import asks, downtime, job_end, moving, placement, status, tenure
 from dibs.scheduling.reservation.status import PhaseResult
 
 # kube-scheduler usually answers within milliseconds. Reporting the wait would only cost a write.
@@ -76,6 +77,7 @@ def current(
 
 def _placed(cache: Cache, info: ReservationInfo, node: Node, ctx: Context) -> PhaseResult:
     needed = tenure.needed_from(cache, info.reservation, node, ctx.now)
+    within = f"{wait}s" if (wait := terms.longest_wait(cache, info, ctx.now)) else ""
     if cause := moving.unusable(cache, info, node):
         waits = any(ask.unschedulable for ask in info.moving)
         then = ". It moves once another node has room" if waits else ""
@@ -93,10 +95,13 @@ def _placed(cache: Cache, info: ReservationInfo, node: Node, ctx: Context) -> Ph
     else:
         reason, message = Reason.AVAILABLE, f"Holds {amounts.describe(info.amount)} on {node.name}"
         message += f" {tenure.notice(needed)}" if needed < LATEST else ""
+        message += f". {status.lending_notice(within)}" if within else ""
         message += f". {REPLACED}" if membership.outdated(cache, info.reservation) else ""
     message += left_behind.remark(cache, info)
     held_until = tenure.held_until(cache, info.reservation, needed)
-    return PhaseResult(Phase.AVAILABLE, reason, message, node.name, held_until=held_until)
+    return PhaseResult(
+        Phase.AVAILABLE, reason, message, node.name, held_until=held_until, reclaim_within=within
+    )
 
 
 def _pending(cache: Cache, info: ReservationInfo, ctx: Context) -> tuple[Reason, str] | None:

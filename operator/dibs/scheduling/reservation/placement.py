@@ -5,7 +5,7 @@ from dataclasses import replace
 from dibs.api import Role
 from dibs.model import Amounts, Cache, Placeholder, Pod, ReservationInfo, amounts, steering, terms
 from dibs.scheduling import membership
-from dibs.scheduling.actions import Action, Create, Delete, RequeueAt
+from dibs.scheduling.actions import Action, Create, Delete, EndLoan, RequeueAt
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import resources
 from dibs.scheduling.fit.reasons import UnfitReason
@@ -38,14 +38,17 @@ def discard(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     """Drop the holds that are of no use."""
     reservation = info.reservation
     # The holds that it moves from stay until the new room has been judged, and is safe from preemption.
-    if info.orphans and not any(hold.role is Role.ASK and hold.replaces for hold in info.holds):
-        return Delete(info.orphans[0])
+    if not any(hold.role is Role.ASK and hold.replaces for hold in info.holds):
+        for orphan in info.orphans:
+            return Delete(orphan)
+        for borrower in info.former_borrowers:
+            return EndLoan(borrower)
     if info.node is None:
         return None
     for hold in info.holds:
-        if not info.owners and asks.is_outdated(cache, reservation, hold):
+        if not info.occupants and asks.is_outdated(cache, reservation, hold):
             return Delete(hold)
-        alone = len(info.holds) == 1 and not info.owners
+        alone = len(info.holds) == 1 and not info.occupants
         if hold.role is Role.ASK and (
             info.node.unavailable
             or (alone and asks.NodeFilter(cache, reservation, ctx.now).turned_down(info.node))
@@ -81,7 +84,7 @@ def merge_holds(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | N
 
 def dry_run_bridge(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     """While its bridges are refused the webhook sends it no owner, so only a dry run can show a change."""
-    if ctx.memory.bridge_refusal and (outgoing := info.holds or info.owners[:1]):
+    if ctx.memory.bridge_refusal and (outgoing := info.holds or info.occupants[:1]):
         return replace(handover.create_bridge(info.reservation, outgoing), dry_run=True)
     return None
 
@@ -127,10 +130,10 @@ def _wanted(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
     reservation = info.reservation
     if not (missing := lacks(info)) or ctx.now < ctx.memory.ask_at:
         return None
-    if tenure.share_lent_until(cache, reservation) <= ctx.now:
+    if tenure.share_granted_until(cache, reservation) <= ctx.now:
         return None  # The next admission cycle takes the share back.
-    if info.node and (info.owners or info.holds):
-        preempted = any(pod.preempted for pod in info.owners)
+    if info.node and (info.occupants or info.holds):
+        preempted = any(pod.preempted for pod in info.occupants)
         if info.node.unavailable or preempted or contested(cache, info.node.name, ctx):
             return None
         like = asks.only_at(info.node.name, asks.as_admitted(cache, reservation).spec["tolerations"])

@@ -16,6 +16,7 @@ from dibs.scheduling.conditions import Reason
 from dibs.scheduling.context import Context
 from dibs.scheduling.fit import filters, resources, volumes
 from dibs.scheduling.fit.reasons import UnfitReason
+from dibs.scheduling.lending import loans, victims
 from dibs.scheduling.pod import eligibility
 from dibs.scheduling.pod.schedule import Outcome
 from dibs.scheduling.reservation import asks, handover, pod_slots
@@ -30,15 +31,17 @@ def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     for top_up in info.top_ups:
         if assumed.keys().isdisjoint(top_up.for_pods):
             return Delete(top_up)
-    batch: list[Pod] = []
+    batch, waiting = list[Pod](), list[Pod]()
     for pod in assumed.values():
-        if refusal := _refusal(cache, info, pod, batch, ctx):
+        if refusal := _refusal(cache, info, pod, [*batch, *waiting], ctx):
             if not batch:
                 return refusal
             break  # It is judged again once those before it are in.
         if volumes.unbound(cache, pod):
             if not batch and (action := provision(cache, pod, ctx)):
                 return action
+        elif not pod.borrows and victims.must_wait(cache, info, pod, batch, waiting):
+            waiting.append(pod)
         elif _needs_devices(cache, pod):
             batch = batch or [pod]  # Devices move to one owner at a time.
             break
@@ -46,7 +49,10 @@ def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
             batch.append(pod)
         if len(batch) == MOST_OWNERS:
             break
-    return _hand_over(cache, info, batch, ctx) if batch else None
+    if batch:
+        return _hand_over(cache, info, batch, ctx)
+    message = f"its room is lent, and comes back within {info.reservation.status.reclaim_within}"
+    return ctx.first(pod_condition(cache, cache.pods[pod.uid], Outcome.RECLAIM, message) for pod in waiting)
 
 
 def _refusal(
@@ -54,10 +60,14 @@ def _refusal(
 ) -> ForgetPod | None:
     own = cache.matcher.reservations_of(pod, pod.uid)
     moved = info.node is None or info.node.name != pod.node
-    if moved or info.reservation.uid not in own or volumes.unready(cache, pod):
+    if moved or not (pod.borrows or info.reservation.uid in own) or volumes.unready(cache, pod):
         return ForgetPod(pod)
-    fit = filters.Filter(cache, pod, own)
-    if eligibility.unfit_reason(cache, info, pod, info.ahead_of(pod, batch), fit, ctx.now):
+    if pod.borrows:
+        unfit_reason = loans.unfit_reason(cache, info, pod, batch, ctx.now)
+    else:
+        fit = filters.Filter(cache, pod, own)
+        unfit_reason = eligibility.unfit_reason(cache, info, pod, info.ahead_of(pod, batch), fit, ctx.now)
+    if unfit_reason:
         return ForgetPod(pod)
     if ctx.backing_off:
         detail = f"{Reason.HOLD_REFUSED}: {ctx.memory.last_error}"

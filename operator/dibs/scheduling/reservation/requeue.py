@@ -9,6 +9,7 @@ from dibs.scheduling import membership
 from dibs.scheduling.actions import Recheck
 from dibs.scheduling.conditions import WARNING, Reason
 from dibs.scheduling.context import Context
+from dibs.scheduling.lending import terms as lending_terms
 from dibs.scheduling.reservation import asks, downtime, job_end, phase, tenure
 
 SECONDS = 2
@@ -23,6 +24,7 @@ def next_deadline(cache: Cache, info: ReservationInfo, ctx: Context) -> float:
         reservation.deadline or 0,
         seconds(reservation.status.expires_at),
         job_end.due(cache, reservation),
+        lending_terms.begins_at(cache, reservation),
     ]
     times += [memory.retry_at, memory.ask_at, memory.nomination_due, *memory.unevictable.values()]
     times += [bridge_due(cache, reservation.uid, ctx), *(a.created + phase.ANSWER_SECONDS for a in info.asks)]

@@ -20,16 +20,22 @@ class PhaseResult(NamedTuple):
     downtime: str = ""  # a warning, if it cannot leave a node that is due for maintenance
     held_until: float = 0
     gap: str = ""  # a warning, if dibs cannot follow the controllers of its owners
+    reclaim_within: str = ""
+
+
+def lending_notice(within: str) -> str:
+    return f"Idle room is lent, so an owner may wait up to {within} for it"
 
 
 def render(
     info: ReservationInfo, result: PhaseResult, now: float, owners: list[Pod] | None = None
 ) -> ReservationStatus:
     reservation = info.reservation
-    phase, reason, message, node, nominated, capped, cut, downtime, held_until, gap = result
+    phase, reason, message, node, nominated, capped, cut, downtime, held_until, gap, within = result
     owners = sorted(info.owners if owners is None else owners, key=lambda pod: pod.uid)
     reserved = amounts.resources(info.amount)
     allocated = {name: value for name, value in amounts.of(owners).items() if name in reserved}
+    lent = {} if phase in ENDED else info.lent
     cap = {} if reservation.max_owners is None else {"pods": reservation.max_owners * amounts.ONE}
     placed = (True, "Scheduled", f"Placed on {node}") if node else (False, reason, message)
     # A set warns for its members.
@@ -51,12 +57,14 @@ def render(
         nominated_node_name=nominated,
         allocatable=node and amounts.render({**reserved, **cap}),
         allocated=amounts.render(allocated),
+        lent=amounts.render(lent),
+        reclaim_within=within,
         shortfall=node and phase not in ENDED and amounts.render(info.shortfall),
         current_owners=[
             pod.reference for pod in (*owners, *sorted(info.left_behind, key=lambda pod: pod.uid))
         ],
         nominations=phase == Phase.AVAILABLE and [pod.reference for pod in info.nominees],
-        usage=amounts.usage(allocated, reserved),
+        usage=amounts.usage(allocated, reserved, lent),
         expires_at=conditions.timestamp(cut.end if cut else reservation.deadline),
         held_until=conditions.timestamp(held_until),
     )

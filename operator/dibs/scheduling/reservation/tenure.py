@@ -1,26 +1,29 @@
 """Until when a reservation keeps its room, where a confirmed window needs that room before its end.
 
-A reservation with no end may borrow room that is booked for later. Another comes to this by an extension,
-or on a node that has shrunk. `status.heldUntil` records the time, so the one that took booked room is the
-one that gives way.
+A reservation with no end may provisionally hold room that is booked for later. Another comes to this by an
+extension, or on a node that has shrunk. `status.heldUntil` records the time, so the one that took booked
+room is the one that gives way.
 """
 
 from dibs.api import Purpose
 from dibs.model import Cache, Node, Reservation, ReservationInfo
 from dibs.model.custom_resource import LATEST, instant, seconds
-from dibs.scheduling.actions import Action, Delete
+from dibs.scheduling.actions import Action
 from dibs.scheduling.capacity import guard, until
 from dibs.scheduling.context import Context
+from dibs.scheduling.lending import reclaim
 
 
 def needed_from(cache: Cache, reservation: Reservation, node: Node, now: float) -> float:
     """When a confirmed window needs the reservation's room, or its share of a limit. LATEST if none does."""
-    return min(guard.needed_from(cache, reservation, node, now), share_lent_until(cache, reservation))
+    return min(guard.needed_from(cache, reservation, node, now), share_granted_until(cache, reservation))
 
 
-def share_lent_until(cache: Cache, reservation: Reservation) -> float:
+def share_granted_until(cache: Cache, reservation: Reservation) -> float:
     admission = cache.admissions.granted.get(reservation.set or reservation.uid)
-    return (admission.until or LATEST) if admission and until.may_borrow(cache, reservation) else LATEST
+    return (
+        (admission.until or LATEST) if admission and until.may_be_provisional(cache, reservation) else LATEST
+    )
 
 
 def held_until(cache: Cache, reservation: Reservation, needed: float) -> float:
@@ -43,15 +46,15 @@ def notice(needed: float) -> str:
 def give_way(cache: Cache, info: ReservationInfo, ctx: Context) -> Action | None:
     """Give up the hold once its time has come. Owners stay."""
     reservation, node, now = info.reservation, info.node, ctx.now
-    if not (node and info.holds and 0 < gives_way_at(cache, reservation) <= now):
+    if not (node and info.holds_and_borrowers and 0 < gives_way_at(cache, reservation) <= now):
         return None
-    if share_lent_until(cache, reservation) <= now:
-        return Delete(info.holds[0])
+    if share_granted_until(cache, reservation) <= now:
+        return reclaim.give_up(info)
     if guard.needed_from(cache, reservation, node, now) > now:
         return None
     # With owners it would ask for the same node again, which only a closed node refuses.
     stays = info.owners and not _is_closed_for_window(cache, node)
-    return None if stays else Delete(info.holds[0], avoid=True)
+    return None if stays else reclaim.give_up(info, avoid=True)
 
 
 def _is_closed_for_window(cache: Cache, node: Node) -> bool:

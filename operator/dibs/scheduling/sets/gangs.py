@@ -33,7 +33,7 @@ def _is_of_use(cache: Cache, member: Reservation) -> bool:
     """Whether a small owner could run in the member, which may be short of a part."""
     info = cache.info(member.uid)
     is_up = member.phase == Phase.AVAILABLE and info.node is not None and not info.node.unavailable
-    return is_up and info.kept.keys() >= info.amount.keys()
+    return is_up and {*info.kept, *info.lent} >= info.amount.keys()
 
 
 def stuck(summary: MemberSummary) -> bool:

@@ -193,7 +193,7 @@ def _worth(cache: Cache, each: TaskSummary, index: int) -> tuple[bool, bool, int
     """Lowest first: scaling down keeps the members with owners, and then those that are held."""
     member = each.live[index]
     return (
-        not (cache.info(member.uid).all_owners or cache.assumed.by_holder[member.uid]),
+        not (cache.info(member.uid).all_owners or cache.assumed.owners_in(member.uid)),
         not member.ready,
         index,
     )

@@ -12,7 +12,7 @@ from dibs.scheduling.reservation import asks, handover
 def can_hand_on(cache: Cache, member: Reservation, successor: Reservation, now: float) -> bool:
     """Whether an outdated member holds room on a node that suits the new template."""
     info = cache.info(member.uid)
-    if not (info.node and (info.holds or info.bridges)):
+    if not (info.node and (info.holds_and_borrowers or info.bridges)):
         return False
     return not asks.unfit(cache, successor, info.node, now, instead_of=member.uid)
 
@@ -24,7 +24,7 @@ def inherit(cache: Cache, info: ReservationInfo, ctx: Context) -> Create | None:
         return None
     for other in cache.reservations.in_slot[member.set, slot.task, slot.index].values():
         theirs = cache.info(other.uid)
-        idle = theirs.holds and not (theirs.bridges or cache.assumed.by_holder[other.uid])
+        idle = theirs.holds and not (theirs.bridges or theirs.borrowers or cache.assumed.by_holder[other.uid])
         if idle and membership.outdated(cache, other) and can_hand_on(cache, other, member, ctx.now):
             return replace(handover.create_bridge(member, theirs.holds), replaces=())
     return None

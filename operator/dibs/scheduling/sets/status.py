@@ -4,17 +4,17 @@ import math
 from collections import Counter
 from typing import NamedTuple
 
-from dibs.api import Json
+from dibs.api import Json, durations
 from dibs.api.names import QUEUE, SET
 from dibs.api.reservation import Condition, Phase
 from dibs.api.reservation_set import ReservationSetStatus
-from dibs.model import sets
+from dibs.model import amounts, sets
 from dibs.model.custom_resource import ENDED, instant
 from dibs.model.schedules import Times, Window
 from dibs.scheduling import conditions
 from dibs.scheduling.capacity import until
 from dibs.scheduling.conditions import CONFIRMED, Answer, Cut, Reason
-from dibs.scheduling.reservation import tenure
+from dibs.scheduling.reservation import status, tenure
 from dibs.scheduling.sets.member_summary import COUNTS, MemberSummary
 
 MOST_NAMED = 5
@@ -45,7 +45,10 @@ def progress(summary: MemberSummary) -> str:
     causes = Counter(member.message for member in summary.live if not member.ready)
     cause = next((text for text, _ in causes.most_common() if text), "")
     cause = cause or _first_to_give_way(summary)
-    return f"{held}{needs}. {cause}" if cause else f"{held}{needs}"
+    wait = max(
+        filter(None, (each.status.reclaim_within for each in summary.live)), key=durations.parse, default=""
+    )
+    return ". ".join(filter(None, [held + needs, wait and status.lending_notice(wait), cause]))
 
 
 def _first_to_give_way(summary: MemberSummary) -> str:
@@ -125,8 +128,11 @@ def render(
     refused_edit = (edited.message or "") if edited.reason == Reason.EDIT_REFUSED else ""
     warnings = {Reason.EDIT_REFUSED: refused_edit, **_warnings(summary, cut, now)}
     in_use = None if rsvset.once else 0 if over else summary.in_use
+    lent = [amounts.parse(m.status.lent) for m in summary.live if m.status.reclaim_within and not over]
+    lending = sum(map(bool, lent)) if lent else None
     return ReservationSetStatus.of(
-        {**totals, "in_use": in_use, "min_available": rsvset.min_available},
+        {**totals, "in_use": in_use, "lending": lending, "min_available": rsvset.min_available},
+        lent=amounts.render(amounts.total(lent)),
         observed_generation=rsvset.generation,
         phase=result.phase
         or (Phase.AVAILABLE if usable else Phase.WAITING if totals["available"] else Phase.PENDING),
@@ -159,7 +165,7 @@ def render(
 def decisions(status: ReservationSetStatus) -> object:
     """A status without its counts and messages."""
     rest = status.model_dump(
-        exclude={"available", "pending", "used", "failed", "in_use", "tasks", "conditions"}
+        exclude={"available", "pending", "used", "failed", "in_use", "lent", "lending", "tasks", "conditions"}
     )
     return rest, [(each.type, each.status, each.reason) for each in status.conditions or ()]
 

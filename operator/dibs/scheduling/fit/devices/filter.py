@@ -103,7 +103,7 @@ def by_node(cache: Cache, pod: Pod, node: Node) -> UnfitReason | None:
 
 
 def by_reservation(
-    info: ReservationInfo, node: Node, pod: Pod, others: Collection[Pod]
+    info: ReservationInfo, node: Node, pod: Pod, others: Collection[Pod], is_loan: bool = False
 ) -> UnfitReason | None:
     """Whether the reservation has the pod's devices, once `others` have theirs. There is no top-up."""
     if not (_named(pod) or node.by_dra) or not (own := matching.demands(pod, node)):
@@ -114,7 +114,8 @@ def by_reservation(
     ahead = [demand for other in others for demand in matching.demands(other, node)]
     if shared := {each.claim for each in own} & {each.claim for each in ahead}:
         return UnfitReason("allocating a claim that the pod shares", min(shared), transient=True)
-    found = matching.choose(info.devices.idle, [*ahead, *own])
+    lent = () if is_loan else info.devices.lent
+    found = matching.choose([*info.devices.idle, *lent], [*ahead, *own])
     return found if isinstance(found, UnfitReason) else None
 
 

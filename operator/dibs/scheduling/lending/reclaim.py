@@ -1,0 +1,70 @@
+"""Getting lent room back. A victim leaves as an owner does: under a bridge, which then gives a hold.
+
+The victims are whoever must still go for the owners that are assumed into the reservation. A victim's bridge
+names those owners, so a restart comes to the same answer.
+"""
+
+from dibs.model import Cache, Pod, Reservation, ReservationInfo
+from dibs.scheduling.actions import Action, Delete, EndLoan, ForgetPod, Reclaim
+from dibs.scheduling.capacity import until
+from dibs.scheduling.context import Context
+from dibs.scheduling.fit import volumes
+from dibs.scheduling.lending import terms, victims
+
+FOR_AN_OWNER = "an owner needs the reserved room that it has borrowed"
+TOO_SLOW = "its deletion would keep the reserved room that it has borrowed for too long"
+NO_LONGER_LENT = "the reserved room that it has borrowed is no longer lent"
+
+
+def withdraw(cache: Cache, info: ReservationInfo, ctx: Context) -> ForgetPod | None:
+    """Send back the borrowers that are not bound yet, once an owner comes."""
+    assumed = cache.assumed.by_holder[info.reservation.uid].values()
+    borrower = next((pod for pod in assumed if pod.borrows), None)
+    return ForgetPod(borrower) if borrower and cache.assumed.owners_in(info.reservation.uid) else None
+
+
+def next_victims(cache: Cache, info: ReservationInfo, now: float) -> list[Pod]:
+    if not info.borrowers:
+        return []
+    if not terms.in_force(cache, info.reservation, now):
+        return [borrower for borrower in info.borrowers if not borrower.leaving]
+    return victims.choose(cache, info, _ready_owners(cache, info))
+
+
+def _ready_owners(cache: Cache, info: ReservationInfo) -> list[Pod]:
+    """Nobody is evicted for an owner whose volumes may never come."""
+    return [pod for pod in cache.assumed.owners_in(info.reservation.uid) if not volumes.unbound(cache, pod)]
+
+
+def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Reclaim | None:
+    """Evict the victims that have their bridges, and hurry those that were deleted with too long a grace."""
+    if not info.borrowers:
+        return None
+    reservation, covered = info.reservation, info.covered
+    most = terms.longest_grace(cache, reservation)
+    if slow := tuple((pod, most) for pod in info.borrowers if pod.deleting and pod.grace > most):
+        return _unless_refused(reservation, slow, TOO_SLOW, ctx)
+    # An owner that is bound after the reservation's end would come too late.
+    left = (
+        (reservation.held_until or until.of_reservation(cache, reservation)) - ctx.now - terms.MARGIN_SECONDS
+    )
+    due = (victim for victim in next_victims(cache, info, ctx.now) if victim.uid in covered)
+    graces = tuple((pod, min(pod.grace, most, max(int(left), 1))) for pod in due)
+    return _unless_refused(
+        reservation,
+        graces,
+        FOR_AN_OWNER if terms.in_force(cache, reservation, ctx.now) else NO_LONGER_LENT,
+        ctx,
+    )
+
+
+def _unless_refused(
+    reservation: Reservation, graces: tuple[tuple[Pod, int], ...], cause: str, ctx: Context
+) -> Reclaim | None:
+    due = tuple((pod, grace) for pod, grace in graces if pod.uid not in ctx.unevictable)
+    return Reclaim(reservation, due, cause) if due else None
+
+
+def give_up(info: ReservationInfo, avoid: bool = False) -> Action:
+    """One step of leaving a node. Its borrowers run on there, as ordinary pods."""
+    return EndLoan(info.borrowers[0]) if info.borrowers else Delete(info.holds[0], avoid=avoid)
