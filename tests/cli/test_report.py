@@ -80,19 +80,31 @@ def test_the_table_has_a_column_for_unprotected_pods_where_there_were_some(capsy
 
 @pytest.mark.parametrize("only", [{"queue": ""}, {"namespace": "team-b"}])
 def test_json_is_exact_and_has_only_what_was_asked_for(capsys, only):
-    found = json.loads(printed(capsys, Format.JSON, {A: Usage(1, 1), B: Usage(0.5, 0.125, 2)}, **only))
-    row = {**B._asdict(), "reservedHours": 0.5 / HOUR, "usedHours": 0.125 / HOUR, "idleHours": 0.375 / HOUR}
-    row["outsideHours"] = 2 / HOUR
+    found = json.loads(
+        printed(capsys, Format.JSON, {A: Usage(1, 1), B: Usage(0.5, 0.125, 2, 0.25, 3)}, **only)
+    )
+    row = {**B._asdict(), "reservedHours": 0.5 / HOUR, "usedHours": 0.125 / HOUR, "idleHours": 0.125 / HOUR}
+    row |= {"outsideHours": 2 / HOUR, "lentHours": 0.25 / HOUR, "borrowedHours": 3 / HOUR}
     assert (found["totals"], found["days"]) == ([row], [{"day": "2027-03-09", **row}])
+
+
+def test_the_table_has_lent_and_borrowed_hours_only_if_a_row_does(capsys):
+    assert "LENT" not in printed(capsys, None, {A: Usage(HOUR, 0)})
+    table = printed(capsys, None, {A: Usage(4 * HOUR, HOUR, lent=2 * HOUR), B: Usage(borrowed=2 * HOUR)})
+    head, borrower, lender = (line.split() for line in table.splitlines()[2:5])
+    assert head[-6:] == ["RESERVED", "USED", "IDLE", "IDLE%", "LENT", "BORROWED"]
+    assert lender[-6:] == ["4.0", "1.0", "1.0", "25%", "2.0", "0.0"]
+    assert borrower[-6:] == ["0.0", "0.0", "0.0", "0%", "0.0", "2.0"]
 
 
 def test_names_stay_text(capsys):
     odd = {Key("=1+1", '[red]"a",\x1b[2J', "\t@x"): Usage(HOUR, 0), Key("007", " -a", "cpu"): Usage(HOUR, 0)}
     assert '=1+1    [red]"a",\\x1b[2J   \\t@x' in printed(capsys, None, odd)
+    figures = ("reserved", "used", "idle", "outside", "lent", "borrowed")
     assert list(csv.reader(printed(capsys, Format.CSV, odd).splitlines(), quoting=csv.QUOTE_NONNUMERIC)) == [
-        ["day", "queue", "namespace", "resource", "reservedHours", "usedHours", "idleHours", "outsideHours"],
-        ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1, 0],
-        ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1, 0],
+        ["day", "queue", "namespace", "resource", *(f"{each}Hours" for each in figures)],
+        ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1, 0, 0, 0],
+        ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1, 0, 0, 0],
     ]
 
 

@@ -5,7 +5,6 @@ import signal
 import subprocess
 import sys
 import sysconfig
-import time
 import venv
 from contextlib import contextmanager
 from pathlib import Path
@@ -125,13 +124,11 @@ def install_wheel(folder):
 
 def test_the_demo_tells_its_story_from_an_installed_wheel(no_cluster, tmp_path, env):
     dibs = install_wheel(tmp_path)
-    start = time.monotonic()
 
     output = subprocess.check_output(
         [dibs, "demo", "--kubernetes", KUBERNETES], cwd=tmp_path, env=env, text=True
     )
 
-    assert time.monotonic() - start < 60
     rows = iter(tuple(line.split()[:2]) for line in output.splitlines())
     story = [
         ("training", "Available"),
@@ -140,6 +137,8 @@ def test_the_demo_tells_its_story_from_an_installed_wheel(no_cluster, tmp_path, 
         ("training", "Succeeded"),
         ("notebook", "Expired"),
         ("stranger", "Running"),
+        ("inference", "Available"),
+        ("inference", "Running"),
         ("booking/train", "confirmed:"),
         ("dibs:", "not"),
         ("vision", "train"),

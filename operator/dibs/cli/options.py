@@ -35,6 +35,14 @@ Queue = Annotated[
     str | None,
     typer.Option(help="The ReservationQueue to reserve in.", autocompletion=completion.queue_names),
 ]
+ReclaimWithin = Annotated[
+    str | None,
+    typer.Option(
+        metavar="LENGTH",
+        help="Lend its idle room to borrowers. This is the longest that an owner waits to get it back.",
+        show_default="as its queue says",
+    ),
+]
 Start = Annotated[
     str | None,
     typer.Option(

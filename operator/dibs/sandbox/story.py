@@ -61,13 +61,37 @@ def tell(sandbox: Sandbox) -> None:
     stage.run("get", "reservations")
     stage.show_pods()
 
+    _lend(stage)
     _book(stage)
 
     stage.say("That is dibs. `dibs sandbox` gives you this cluster to try for yourself.")
 
 
+def _lend(stage: "Stage") -> None:
+    stage.say(
+        "6. The stranger ends. A new reservation for its GPUs lends them to a borrower while they are idle."
+    )
+    stage.run("delete", "pod", "stranger", "--now")
+    lender, borrower = _reservation("inference"), _pod("borrower", gpus=4)
+    lender["metadata"]["annotations"] = {"dibs.dev/reclaim-within": "10s"}
+    lender["spec"]["allocateOnce"] = False
+    borrower["metadata"]["labels"]["dibs.dev/borrow"] = "true"
+    borrower["spec"]["terminationGracePeriodSeconds"] = 2
+    stage.apply(lender)
+    stage.wait("reservation/inference", "condition=Ready")
+    stage.apply(borrower)
+    stage.wait("reservation/inference", "jsonpath={.status.usage}=nvidia.com/gpu 0/4 (4 lent)")
+    stage.run("get", "reservation", "inference")
+
+    stage.say("7. The owner comes. dibs evicts the borrower, and the owner has its GPUs within 10 seconds.")
+    stage.apply(_pod("inference", gpus=4))
+    stage.wait("pod/inference", "condition=Ready")
+    stage.show_pods()
+    stage.run("delete", "reservation", "inference")
+
+
 def _book(stage: "Stage") -> None:
-    stage.say("6. The pods finish. Two teams want all 16 GPUs tomorrow: one gets a yes, and the other a no.")
+    stage.say("8. The pods finish. Two teams want all 16 GPUs tomorrow: one gets a yes, and the other a no.")
     stage.clear_pods()
     for team in ("vision", "speech"):
         stage.apply({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": team}})

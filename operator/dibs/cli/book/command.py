@@ -72,6 +72,7 @@ def book(
     idle_timeout: Annotated[
         str | None, typer.Option(metavar="LENGTH", help="Free it once no pod has used it for this long.")
     ] = None,
+    reclaim_within: options.ReclaimWithin = None,
     timeout: Annotated[str, typer.Option(metavar="LENGTH", help="How long to wait for the answer.")] = "30s",
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the Booking, and ask nothing.")] = False,
     namespace: options.Namespace = None,
@@ -90,7 +91,7 @@ def book(
         from dibs.cli.book import asking, drafting, earlier, joining, replacing, view
         from dibs.cli.book.starting import Starter
         from dibs.cli.output import dump
-        from dibs.cli.reserve import for_workload
+        from dibs.cli.reserve import for_workload, lending
 
         if target and (gpus or resource or nodes or node_selector):
             raise Failure(
@@ -109,6 +110,7 @@ def book(
             at_end or "",
             None if idle_timeout is None else times.length("--idle-timeout", idle_timeout),
         )
+        lent = lending.annotations(reclaim_within)
         patience = times.length("--timeout", timeout)
         start, zone = times.start_of_window(at, terms.length)
         workload = targets.parse_any(target, name, WORKLOADS) if target else None
@@ -127,6 +129,7 @@ def book(
                 starter = await Starter.of(cluster, await cluster.get(*workload), private and not labelled)
                 await earlier.warn(cluster, starter.workload, zone)
                 shape = starter.named_in(shape)
+            shape = lending.added(shape, lent)
             if private:
                 shape = joining.private(shape, called)
             if replaced:

@@ -7,7 +7,7 @@ from dibs.cli.report.reading import Reading
 from dibs.model.accounting import records
 from dibs.model.accounting.records import NOTHING, Account, Figures, Key, Starts, StartsByAccount, Usage
 
-COLUMNS = ("reservedHours", "usedHours", "idleHours", "outsideHours")
+COLUMNS = ("reservedHours", "usedHours", "idleHours", "outsideHours", "lentHours", "borrowedHours")
 OUTCOMES = ("onTime", "within1m", "within10m", "within1h", "later", "never")
 
 
@@ -46,5 +46,8 @@ def _starts_row(account: Account, starts: Starts) -> Json:
 
 
 def _row(key: Key, usage: Usage) -> Json:
-    hours = (seconds / 3600 for seconds in (usage.reserved, usage.used, usage.idle, usage.outside))
+    hours = (
+        seconds / 3600
+        for seconds in (usage.reserved, usage.used, usage.idle, usage.outside, usage.lent, usage.borrowed)
+    )
     return {**key._asdict(), **dict(zip(COLUMNS, hours, strict=True))}

@@ -15,6 +15,12 @@ from dibs.model.accounting.records import ON_TIME_SECONDS, Key
 
 IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
 FORMULA_STARTS = ("=", "+", "-", "@")
+# The columns that are shown only if some row has hours in them.
+RARE = {
+    "lentHours": "LENT is the part of RESERVED that borrowers used. The bar draws it as used.",
+    "borrowedHours": "BORROWED is what the namespace's own pods used of lent room.",
+    "outsideHours": f"OUTSIDE is for pods of the class {names.OWNER_CLASS} that it no longer protects.",
+}
 
 
 def show(report: Json, form: Format | None) -> None:
@@ -61,29 +67,27 @@ def _hours(report: Json, marks: str) -> Text:
     most: dict[str, float] = {}
     for each in totals:
         most[each["resource"]] = max(most.get(each["resource"], 0), each["reservedHours"])
-    rows = [_row(each, most[each["resource"]], marks) for each in totals]
+    rare = [column for column in RARE if any(each[column] for each in totals)]
+    rows = [_row(each, most[each["resource"]], marks, rare) for each in totals]
     head = ["QUEUE", "NAMESPACE", "RESOURCE", "", "RESERVED", "USED", "IDLE", "IDLE%"]
     legend = (
         f"{marks[0]} used  {marks[1]} idle  A full bar is the most that one row reserved of that resource."
     )
-    legends = [output.text(legend, "dim")]
-    if any(each["outsideHours"] for each in totals):
-        head.append("OUTSIDE")
-        legends.append(
-            output.text(
-                f"OUTSIDE is for pods of the class {names.OWNER_CLASS} that it no longer protects.", "dim"
-            )
-        )
+    head += [column.removesuffix("Hours").upper() for column in rare]
+    legends = [output.text(line, "dim") for line in (legend, *map(RARE.__getitem__, rare))]
     title = output.text(f"Resource-hours from {days}")
-    return output.paragraphs([title], output.table(head, [row[: len(head)] for row in rows]), legends)
+    return output.paragraphs([title], output.table(head, rows), legends)
 
 
-def _row(total: Json, most: float, marks: str) -> list[str | Text]:
-    reserved, used, idle, outside = (total[column] for column in COLUMNS)
+def _row(total: Json, most: float, marks: str, rare: list[str]) -> list[str | Text]:
+    reserved, used, idle = (total[column] for column in COLUMNS[:3])
     resource, scale = total["resource"], 1
     if resource.startswith(IN_BYTES):
         resource, scale = f"{resource} (GiB)", 2**30
-    drawn = bar([round(1000 * part / (most or 1)) for part in (used, idle, most - reserved)], marks)
+    drawn = bar(
+        [round(1000 * part / (most or 1)) for part in (used + total["lentHours"], idle, most - reserved)],
+        marks,
+    )
     stated = [_number(each / scale) for each in (reserved, used, idle)]
     return [
         total["queue"] or "-",
@@ -92,7 +96,7 @@ def _row(total: Json, most: float, marks: str) -> list[str | Text]:
         drawn,
         *stated,
         f"{idle / (reserved or 1):.0%}",
-        _number(outside / scale),
+        *(_number(total[column] / scale) for column in rare),
     ]
 
 

@@ -50,6 +50,7 @@ def reserve(
             show_default="if you may create nothing else",
         ),
     ] = None,
+    reclaim_within: options.ReclaimWithin = None,
     queue: options.Queue = None,
     namespace: options.Namespace = None,
     output: options.Output = None,
@@ -66,7 +67,9 @@ def reserve(
             raise errors.Failure("give --replicas or --total, not both")
         from dibs.cli import connection
         from dibs.cli.output import dump
-        from dibs.cli.reserve import as_booking, for_workload
+        from dibs.cli.reserve import as_booking, for_workload, lending
+
+        lent = lending.annotations(reclaim_within)
 
         async def act(cluster: connection.Connection) -> Json:
             manifest = await for_workload.draft(
@@ -80,6 +83,7 @@ def reserve(
                 total=bool(total),
                 queue=queue or "",
             )
+            manifest = lending.added(manifest, lent)
             if not (await as_booking.is_the_only_way(cluster, manifest) if booking is None else booking):
                 return await cluster.create(manifest) if apply else manifest
             if total or queue:

@@ -21,6 +21,7 @@ from dibs.model import (
 )
 from dibs.model.custom_resource import instant
 from dibs.model.devices.requests import OF_CLASS, without_classes
+from dibs.model.protection import Lapse
 from dibs.scheduling import conditions
 from dibs.scheduling.colocation import node_pods
 from dibs.scheduling.conditions import Reason
@@ -56,7 +57,8 @@ def with_bookings(seen: Snapshot, namespace: str | None, now: float) -> Json:
     found = [_of_booking(seen, each, now) for each in shown]
     lapsed = (pod for node in seen.cache.pods.lapsed for pod in seen.cache.pods.lapsed[node].values())
     unprotected = sorted(
-        (pod for pod in lapsed if namespace in (None, pod.namespace)), key=attrgetter("title")
+        (pod for pod in lapsed if namespace in (None, pod.namespace) and pod.lapse != Lapse.NO_LOAN),
+        key=attrgetter("title"),
     )
     held = report(seen.cache, namespace)
     return {
@@ -111,6 +113,7 @@ def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     # A member that takes one owner after another keeps what they leave of it, even while it is not Ready.
     reusable = booking.live and booking.status.current_window and booking.status.in_use is not None
     held = amounts.subtract(total, amounts.total([used, missing])) if reusable else kept
+    held = amounts.subtract(held, lent := amounts.parse(booking.status.lent))
     said = booking.condition(conditions.CONFIRMED)
     return {
         "namespace": booking.namespace,
@@ -123,7 +126,7 @@ def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
         "owners": len(owners),
         "overstaying": sum(bookings.overstays(pod, now) for pod in owners),
         "window": booking.status.as_json().get("window"),
-        "resources": _shares(total, total=total, used=used, held=held, missing=missing),
+        "resources": _shares(total, total=total, used=used, held=held, missing=missing, **_if_lent(lent)),
     }
 
 
@@ -146,6 +149,10 @@ def _shares(resources: Iterable[str], **parts: amounts.Amounts) -> Json:
         name: {part: quantities.show(name, stated.get(name, 0)) for part, stated in parts.items()}
         for name in sorted(resources, key=lambda name: ("/" in name, name))
     }
+
+
+def _if_lent(lent: amounts.Amounts) -> dict[str, amounts.Amounts]:
+    return {"lent": lent} if lent else {}
 
 
 def _of_queue(queue: queues.Queue) -> Json:
@@ -188,8 +195,9 @@ def _of_reservation(info: ReservationInfo) -> Json:
             amounts.resources(info.amount),
             total=info.amount,
             used=info.allocated,
-            held=amounts.min_each(info.kept, info.remainder),
+            held=amounts.min_each(info.kept, info.unlent),
             missing=info.shortfall,
+            **_if_lent(info.lent),
         ),
     }
 

@@ -48,8 +48,11 @@ def _rows(lead: list[str], resources: Json, rest: str, marks: str) -> Iterator[l
         yield [*lead, *[""] * 5]
     for name, shares in resources.items():
         stated = [shares["used"], shares["held"], shares[rest]]
-        drawn = bar([quantities.parse(each) for each in stated], marks)
-        yield [*lead, name, drawn, *(rounded(name, each) for each in stated)]
+        used, held, other = map(quantities.parse, stated)
+        figures = [rounded(name, each) for each in stated]
+        if lent := quantities.parse(shares.get("lent", 0)):
+            figures[0] += f" (+{rounded(name, shares['lent'])} lent)"
+        yield [*lead, name, bar([used + lent, held, other], marks), *figures]
 
 
 def _queues(queues: list[Json], marks: str) -> list[Text]:

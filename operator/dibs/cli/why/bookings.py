@@ -9,6 +9,7 @@ from dibs.cluster import kinds
 from dibs.cluster.client import ignoring
 from dibs.model import Booking, Cache, Pod, amounts
 from dibs.model.custom_resource import instant
+from dibs.model.protection import Lapse
 from dibs.model.sets import Task
 from dibs.scheduling import conditions
 from dibs.scheduling.conditions import Reason
@@ -60,7 +61,7 @@ def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
         **pods,
         "risk": (blocked.status == "False" and blocked.message) or "",
         "start": booking.condition(conditions.STARTED).message or "",
-        **{key: status.get(key) for key in ("queue", "share", "window", "firstFreeAt")},
+        **{key: status.get(key) for key in ("queue", "share", "lent", "window", "firstFreeAt")},
         "tasks": [_task(cache, task, counts.get(task.name, {})) for task in tasks],
         "owners": [
             {
@@ -166,6 +167,8 @@ def of_own_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Js
     found = [] if pod.holder else prospects(seen, pod, now)
     if not exists:
         outcome, message = "NotCreated", reports.NOT_CREATED
+    elif pod.borrows:
+        outcome, message = reports.borrowed(pod, "reserved room")
     elif pod.holder:
         where = f"booking {booking}" if booking else "a reservation that is none of this namespace's bookings"
         late = f". {OVERSTAYS}" if bookings.overstays(pod, now) else ""
@@ -194,7 +197,9 @@ def _if_created(rows: list[Json]) -> str:
 
 
 def _waits(pod: Pod, rows: list[Json]) -> str:
-    if (best := _best(rows)) is None:
+    if (best := _best(rows)) is None and pod.is_borrower:
+        return "It is a borrower, and waits for free room or for idle reserved room"
+    if best is None:
         return "It waits, and no booking of this namespace has it among its owners"
     if best["objection"]:
         return f"It waits. {_if_created(rows)}"
@@ -208,7 +213,7 @@ def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
     """With as much as the user sees."""
     cache, pod = seen.cache, seen.cache.pods.parse(raw)
     report = (of_own_pod if seen.namespace else _of_any_pod)(seen, raw, now, exists)
-    if pod.lapse and not pod.finished:
+    if pod.lapse not in ("", Lapse.NO_LOAN) and not pod.finished:
         queue = lapses.queue_of(cache, pod)
         has_cause = report["outcome"] == "Outside"
         more = f", so {lapses.consequence(pod)}" if has_cause else f". {lapses.message(pod, pod.lapse)}"

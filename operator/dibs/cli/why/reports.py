@@ -11,6 +11,7 @@ from dibs.scheduling.conditions import Reason
 from dibs.scheduling.fit import daemon_sets, filters, resources
 from dibs.scheduling.fit.devices import filter as devices
 from dibs.scheduling.fit.reasons import UnfitReason
+from dibs.scheduling.lending import victims
 from dibs.scheduling.pod import schedule
 from dibs.scheduling.pod.schedule import Outcome
 from dibs.scheduling.reservation import asks
@@ -20,6 +21,7 @@ OUTCOMES = {
     Outcome.JOIN: "It can join reservation {}",
     Outcome.WAIT: "It waits for a reservation: {}",
     Outcome.PREEMPT: "It preempts, {}",
+    Outcome.BORROW: "It can borrow idle room of reservation {}",
     Outcome.STAND_IN: "It joins no reservation, so dibs asks kube-scheduler for a node: {}",
     Outcome.VOLUMES: "It waits for its volumes: {}",
     Outcome.CLAIMS: "It waits for its resource claims: {}",
@@ -73,11 +75,20 @@ def _result(cache: Cache, pod: Pod, now: float) -> tuple[str, str]:
         leaving = ", ".join(sorted(owner.title for owner in info.owners if owner.leaving))
         ahead = ", ".join(each.title for each in info.ahead_of(pod, ()))
         cause += f". Still leaving: {leaving or 'none'}. Nominees ahead of it: {ahead or 'none'}"
+    if result.outcome is Outcome.JOIN and result.info and victims.must_wait(cache, result.info, pod, (), ()):
+        cause += f", once borrowers have left: within {result.info.reservation.status.reclaim_within}"
     unowned = IGNORED if pod.ignored else UNOWNED
     # kube-scheduler gives its own pod any room that comes free, inside a reservation or not.
     outside = result.outcome is Outcome.WAIT and not cache.config.only_dibs_binds(pod)
     words = "It waits for a reservation, or for any free room: {}" if outside else OUTCOMES[result.outcome]
+    if result.outcome is Outcome.STAND_IN and pod.class_for_borrowing:
+        words = "It is a borrower, and waits for free room: {}"
     return result.outcome.value, words.format(cause or unowned)
+
+
+def borrowed(pod: Pod, lender: str) -> tuple[str, str]:
+    then = "must leave when an owner needs the room" if pod.is_on_loan else "runs on as an ordinary pod"
+    return "Borrowed", f"It was bound to {pod.node} as a borrower of {lender}, and {then}"
 
 
 def blank(pod: Pod) -> Json:
@@ -98,6 +109,8 @@ def of_pod(cache: Cache, raw: Json, now: float, sees_volumes: bool = True) -> Js
         if pod.role:
             served = f"pod {cache.pods[holder].title}" if holder in cache.pods else where
             outcome, message = "Internal", f"It is dibs's own {pod.role} for {served}"
+        elif pod.borrows:
+            outcome, message = borrowed(pod, where)
         else:
             outcome, message = "Joined", f"It was bound to {pod.node} as an owner of {where}"
         return report | {"outcome": outcome, "message": message, "reservation": name}
@@ -141,7 +154,7 @@ def _prospects(cache: Cache, pod: Pod, now: float) -> Json:
     missed = owner_rules.near_misses(cache, pod, {info.reservation.uid for info, _ in candidates})
     return {
         "candidates": [_candidate(info, waiting or each or declined) for info, each in candidates],
-        "nearMisses": missed[:NEAR_MISSES],
+        "nearMisses": [] if pod.class_for_borrowing else missed[:NEAR_MISSES],
     }
 
 
@@ -198,16 +211,19 @@ def of_reservation(cache: Cache, uid: str, now: float, sees_volumes: bool = True
         "reserved": amounts.render(info.amount),
         "expiresAt": instant(reservation.deadline) if reservation.deadline else None,
         "ownerRules": [owner_rules.describe(rule) for rule in reservation.rules],
-        "owners": [
-            {"pod": pod.title, "requests": amounts.render(pod.requests)}
-            for pod in sorted(info.owners, key=lambda pod: pod.title)
-        ],
+        "owners": _listed(info.owners),
+        "borrowers": _listed(info.borrowers),
         "nodes": nodes(cache, info, now) if seeking else [],
         "waiting": [
             {"pod": pod.title, "cause": _stopped_by(cache, info, _visible(pod, sees_volumes), now)}
             for pod in sorted(waiting, key=lambda pod: pod.title)
         ],
     }
+
+
+def _listed(pods: list[Pod]) -> list[Json]:
+    ordered = sorted(pods, key=lambda pod: pod.title)
+    return [{"pod": pod.title, "requests": amounts.render(pod.requests)} for pod in ordered]
 
 
 def nodes(cache: Cache, info: ReservationInfo, now: float) -> list[Json]:

@@ -1,5 +1,6 @@
 """The reports of `dibs why` on sets and queues."""
 
+import math
 from functools import partial
 
 from dibs.api import Json
@@ -65,6 +66,7 @@ def of_queue(cache: Cache, queue: Queue, now: float) -> Json:
         "evict": queue.status.evict or eviction.evict_mode(cache, queue.name),
         "evictFrom": next((ancestor.name for ancestor in line.queues if ancestor.evict), ""),
         "minNotice": times.duration(round(eviction.min_notice(cache, queue.name))),
+        "reclaimWithin": times.duration(math.ceil(line.reclaim_within)) if line.reclaim_within else None,
         "affinity": line.affinity,
         "affinityFrom": next((each.name for each in line.queues if each.affinity is not None), ""),
         "nodeGroupLabel": cache.config.node_group_label,

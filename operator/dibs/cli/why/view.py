@@ -103,6 +103,8 @@ def of_pod(report: Json) -> Text:
 
 def of_workload(report: Json) -> Text:
     counts = "{inside} inside a reservation, {outside} outside, {waiting} waiting".format_map(report)
+    if report["borrowing"]:
+        counts += ", {borrowing} in lent room".format_map(report)
     if report["finished"]:
         counts += "; {finished} finished, of which {finishedInside} ran inside".format_map(report)
     head = _fields(
@@ -157,6 +159,7 @@ def of_reservation(report: Json) -> Text:
         ),
         _nodes(report["nodes"]),
         *_owners(report),
+        capped(["BORROWER", "REQUESTS"], [[b["pod"], _amounts(b["requests"])] for b in report["borrowers"]]),
     )
 
 
@@ -240,6 +243,7 @@ def of_booking(report: Json) -> Text:
             *_confirmed(report),
             ("Window", _span(report["window"])),
             *_readiness(report),
+            ("Lent", report["lent"] and _amounts(report["lent"])),
             ("Start", report["start"]),
             ("Blocked", report["blocked"]),
             ("Risk", report["risk"]),
@@ -268,6 +272,9 @@ def _evict(report: Json) -> str:
 
 
 def of_queue(report: Json) -> Text:
+    lends = (
+        report["reclaimWithin"] and f"idle room, which an owner gets back within {report['reclaimWithin']}"
+    )
     groups = [
         (
             label,
@@ -277,7 +284,13 @@ def of_queue(report: Json) -> Text:
         if (listed := (report["affinity"].get(part) or {}).get(strength))
     ]
     return paragraphs(
-        _fields(("Queue", report["queue"]), *_readiness(report), ("Evict", _evict(report)), *groups),
+        _fields(
+            ("Queue", report["queue"]),
+            *_readiness(report),
+            ("Evict", _evict(report)),
+            ("Lends", lends),
+            *groups,
+        ),
         table(
             ["QUEUE", "LIMIT", "ADMITTED"],
             [

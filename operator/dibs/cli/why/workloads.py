@@ -24,9 +24,12 @@ async def of_workload(cluster: Connection, seen: Snapshot, workload: Json) -> Js
     report: Json = {
         "workload": f"{workload['kind'].lower()}/{meta['name']}",
         "namespace": meta["namespace"],
-        **{place: sum(_place(pod) == place for pod in found) for place in ("inside", "outside", "waiting")},
+        **{
+            place: sum(_place(pod) == place for pod in found)
+            for place in ("inside", "outside", "waiting", "borrowing")
+        },
         "finished": len(finished),
-        "finishedInside": sum(bool(pod.holder) for pod in finished),
+        "finishedInside": sum(bool(pod.holder) and not pod.borrows for pod in finished),
         "warning": gap,
     }
     for pod in found:
@@ -92,7 +95,9 @@ def _rank(cache: Cache, pod: Pod) -> tuple[bool, bool, bool, float, str]:
 
 
 def _place(pod: Pod) -> str:
-    return "inside" if pod.reservation else "outside" if pod.node else "waiting"
+    if pod.is_on_loan:
+        return "borrowing"
+    return "inside" if pod.reservation and not pod.borrows else "outside" if pod.node else "waiting"
 
 
 def _next_pod(cache: Cache, workload: Json, template: Template) -> Json:
