@@ -19,6 +19,7 @@ SLOW = (
     "tests/faults/",
     "tests/guides/",
     "tests/kinds/",
+    "tests/lending/",
     "tests/weeks/",
     "tests/api/test_every_field.py",
     "tests/chart/test_upgrades.py",

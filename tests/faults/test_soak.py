@@ -14,7 +14,7 @@ from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
 import pytest
 
 from tests.builders import queue
-from tests.faults.soak import bookings, bursts, chains, devices, handovers, lifetimes, queued
+from tests.faults.soak import bookings, bursts, chains, devices, handovers, lifetimes, loans, queued
 from tests.faults.soak.team import IMPORTANT, MIGHTY, Soak, Team
 from tests.harness import tuned
 from tests.harness.gpus import Gpus
@@ -50,6 +50,7 @@ SLOW = [
     bookings.moved_about,
     queued.admitted_whole,
     bookings.job_started,
+    *([loans.devices_lent_out] if KUBERNETES >= "1.34" else []),
     *([lifetimes.resize] if KUBERNETES >= "1.33" else []),
 ]
 QUICK = {
@@ -58,6 +59,7 @@ QUICK = {
     handovers.top_up: 6,
     handovers.stand_in: 6,
     handovers.gathering: 3,
+    loans.lent_out: 5,
     bursts.scaling: 35,
     bursts.members_on_one_node: 10,
     **({devices.shared_out: 8} if KUBERNETES >= "1.34" else {}),

@@ -283,7 +283,11 @@ class Auditor:
             record.evicted = disruption["reason"]
         annotations = metadata.get("annotations", {})
         allocated = annotations.get("scheduling.koordinator.sh/reservation-allocated")
-        if allocated and annotations.get("dibs.dev/owner-uid") == uid:
+        if (
+            allocated
+            and annotations.get("dibs.dev/owner-uid") == uid
+            and "borrowed" not in json.loads(allocated)
+        ):
             self._owners[json.loads(allocated)["uid"]][uid] = name
 
     def _note_reservation(self, reservation):

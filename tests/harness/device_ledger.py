@@ -41,7 +41,7 @@ class DeviceLedger:
         """A kubelet starts no pod with a claim that is not allocated, or not reserved for it."""
         for name in pod.claims:
             claim = self._named.get(name)
-            if pod.owner and not (claim and claim.devices and pod.uid in claim.consumers):
+            if pod.inside and not (claim and claim.devices and pod.uid in claim.consumers):
                 self._found.append(("no-devices", f"{pod.name} was bound before {name} was ready"))
 
     def untidy(self):
@@ -59,12 +59,19 @@ class DeviceLedger:
     def _lie(self, held):
         if not (held.claims and held.ready):
             return None
-        idle = (each for each in self._claims.values() if each.holder == held.uid)
-        owners = {
-            uid for uid, pod in self._pods.items() if pod.owner and pod.holder == held.uid and not pod.over
-        }
-        used = (each for each in self._claims.values() if each.marked and each.consumers & owners)
-        kept, in_use = (Counter(name for c in some for name in c.devices.values()) for some in (idle, used))
-        if not held.devices or (kept + in_use, in_use) != (held.devices, held.devices_in_use):
+        inside = [
+            pod for pod in self._pods.values() if pod.inside and pod.holder == held.uid and not pod.over
+        ]
+        kept = _devices(each for each in self._claims.values() if each.holder == held.uid)
+        in_use, lent = (self._used_by(pod for pod in inside if pod.borrows is each) for each in (False, True))
+        if not held.devices or (kept + in_use + lent, in_use) != (held.devices, held.devices_in_use):
             return f"is Ready with {dict(held.devices)}, but has {dict(kept)} idle and {dict(in_use)} in use"
         return None
+
+    def _used_by(self, pods):
+        uids = {pod.uid for pod in pods}
+        return _devices(each for each in self._claims.values() if each.marked and each.consumers & uids)
+
+
+def _devices(claims):
+    return Counter(name for claim in claims for name in claim.devices.values())

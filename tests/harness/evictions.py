@@ -11,7 +11,8 @@ LENT = ("/batch-cpu", "/batch-memory")
 
 
 class Evictions:
-    def __init__(self, nodes, reservations, on_node):
+    def __init__(self, nodes, reservations, on_node, loans):
+        self._loans = loans
         self._nodes, self._reservations, self._on_node = nodes, reservations, on_node
         self._in_vain = []  # a victim, and the sets or reservations of which one has to become Ready
         self._recalled = []  # a borrower, and what was lent on its node, which has to come to offer less
@@ -43,6 +44,8 @@ class Evictions:
         staying = [
             pod for pod in self._on_node[node.name].values() if not (pod.disrupted or pod.role == "bridge")
         ]
+        if victim.disrupted == "PreemptionByScheduler" and victim.borrows and not victim.unprotected:
+            return f"{victim.name} was preempted in lent room"
         if victim.disrupted == "PreemptionByScheduler":
             asks = [pod for pod in self._preemptors(victim, node) if pod.role == "ask"]
             # Without an ask, the eviction is a stranger's doing.
@@ -51,6 +54,8 @@ class Evictions:
             return None  # A drain, the kubelet, or pressure, which takes metrics to judge.
         if victim.past_window:
             return None
+        if victim.borrows and not (victim.unprotected or victim.has_notice):
+            return self._loans.judge(victim)
         if bridges := [pod for pod in self._on_node[node.name].values() if self._clears(pod)]:
             if not (victim.has_notice or any(bridge.clears for bridge in bridges)):
                 return f"{victim.name} was evicted for a window without notice"

@@ -114,6 +114,7 @@ class Pod:
     has_notice: bool  # dibs has told it when to leave
     owner_class: bool  # it has the class dibs-owner
     unprotected: bool  # dibs has marked it as one that this class does not protect
+    borrows: bool  # it was bound into lent room
 
     @classmethod
     def read(cls, raw):
@@ -148,11 +149,17 @@ class Pod:
             "dibs.dev/leave-by" in notes,
             protected,
             condition(raw, "dibs.dev/Protected").get("status") == "False",
+            bool(owns) and "borrowed" in json.loads(allocated),
         )
 
     @property
-    def owner(self):
+    def inside(self):
+        """Whether it is an owner or a borrower."""
         return not self.role and self.holder != self.uid
+
+    @property
+    def owner(self):
+        return self.inside and not self.borrows
 
 
 @dataclass(slots=True)
@@ -179,6 +186,8 @@ class Reservation:
     devices: Counter  # how many it says that it has, by class
     devices_in_use: Counter
     scheduled: bool  # it is a member of a set that has windows
+    lent: Counter
+    lends: bool
 
     @classmethod
     def read(cls, raw):
@@ -210,6 +219,8 @@ class Reservation:
             by_class(status.get("allocatable")),
             by_class(status.get("allocated")),
             bool(metadata.get("annotations", {}).get("dibs.dev/round")),
+            without_devices(status.get("lent")),
+            "reclaimWithin" in status,
         )
 
 

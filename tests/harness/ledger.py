@@ -7,6 +7,7 @@ from tests.harness.device_ledger import DeviceLedger
 from tests.harness.evictions import Evictions
 from tests.harness.facts import TERMINAL, Claim, Node, Pod, Reservation, total
 from tests.harness.limits import Limits
+from tests.harness.loans import Loans
 
 # kube-scheduler marks a victim a little after it has chosen it. A bridge that went this recently counts.
 RECENT_VERSIONS = 200
@@ -24,7 +25,8 @@ class Ledger:
         self._unreported = {}
         self._bridged_at = {}
         self._limits = Limits(self._reservations, self._taken)
-        self._evictions = Evictions(self._nodes, self._reservations, self._on_node)
+        self._loans = Loans(self._reservations, self._of_holder)
+        self._evictions = Evictions(self._nodes, self._reservations, self._on_node, self._loans)
         self._devices = DeviceLedger(self._reservations, self._pods, self.found)
 
     def take(self, version, fact, gone):
@@ -54,7 +56,10 @@ class Ledger:
                 for each in ready
                 if (objection := self._objection(each))
             ),
-            *(("needless-eviction", detail) for detail in self._evictions.outstanding()),
+            *(
+                ("needless-eviction", detail)
+                for detail in self._evictions.outstanding() + self._loans.outstanding()
+            ),
         ]
 
     def _take_pod(self, version, pod, gone):
@@ -76,10 +81,11 @@ class Ledger:
                 self._devices.check_binding(pod)
             if pod.node and not (old and (old.node, old.holder) == (pod.node, pod.holder)):
                 self.found += [("over-limit", detail) for detail in self._limits.exceeded(pod.holder)]
-            if old and pod.owner and old.requests - pod.requests and not self._covered(pod, "/surplus"):
+            if old and pod.inside and old.requests - pod.requests and not self._covered(pod, "/surplus"):
                 self._lost.add(pod.holder)
         elif old and old.node and not old.over and self._beyond_help(pod):
             self._lost.add(pod.holder)
+        self._loans.take(old, pod, gone)
         if pod.owner:
             self._used.add(pod.holder)
         if (
@@ -92,11 +98,11 @@ class Ledger:
 
     def _beyond_help(self, pod):
         """The design's limits: an owner that went before its bridge came, or a hold that others ended."""
-        ended = pod.owner or pod.over or pod.uid in self._sabotaged
+        ended = pod.inside or pod.over or pod.uid in self._sabotaged
         if pod.role == "hold" and self._bequeathed(pod):
             return True
         # dibs raises a bridge before it evicts an owner, so only others' evictions excuse a covered pod.
-        taken = pod.disrupted and not (pod.owner and pod.disrupted == "EvictionByEvictionAPI")
+        taken = pod.disrupted and not (pod.inside and pod.disrupted == "EvictionByEvictionAPI")
         return pod.role != "bridge" and (taken or (ended and not self._covered(pod)))
 
     def _covered(self, pod, part=""):
@@ -136,10 +142,14 @@ class Ledger:
     def _own(self, held, role):
         """A reservation's live pods of one role on its node. Owners have no role."""
         pods = self._of_holder[held.uid].values()
-        return [p for p in pods if p.role == role and p.node == held.node in self._nodes and not p.over]
+        here = (pod for pod in pods if pod.node == held.node in self._nodes and not pod.over)
+        return [pod for pod in here if ("borrower" if pod.borrows else pod.role) == role]
+
+    def _lent(self, held):
+        return (held.amount - total(self._own(held, None))) & total(self._own(held, "borrower"))
 
     def _unused(self, held):
-        return held.amount - total(self._own(held, None))
+        return held.amount - total(self._own(held, None)) - self._lent(held)
 
     def _lacks(self, held):
         return self._unused(held) - total(self._own(held, "hold"))
@@ -239,10 +249,14 @@ class Ledger:
         if held.ready != (whole and held.phase == "Available") or (whole and not held.ready):
             excused = held.reason == "InvalidSpec" or (whole and held.reason == "HoldRefused")
             return not excused and f"is {held.reason}, and lacks {dict(lacks)}"
-        if held.phase == "Available" and not (owners or self._own(held, "hold")):
+        if held.phase == "Available" and not (
+            owners or self._own(held, "hold") or self._own(held, "borrower")
+        ):
             return "is Available, and has nothing"
         if held.node and held.shortfall != lacks:
             return f"shows the shortfall {dict(held.shortfall)}, and lacks {dict(lacks)}"
+        if held.node and held.lent != self._lent(held):
+            return f"shows {dict(held.lent)} as lent, and lends {dict(self._lent(held))}"
         allocated = {name: value for name, value in total(owners).items() if name in held.amount}
         if (dict(held.allocated), held.owners) != (allocated, {pod.uid for pod in owners}):
             return f"does not show its owners {[pod.name for pod in owners]} as they are"

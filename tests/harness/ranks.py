@@ -21,7 +21,7 @@ def _beyond_reservations(protected, reservations):
         held = reservations.get(pod.holder)
         if not held or held.deleting or held.phase in ("Expired", "Failed"):
             yield f"outranks: {pod.name} is protected, and has no reservation"
-        else:
+        elif not pod.borrows:
             by_reservation[held.uid].append(pod)
     for uid, owners in by_reservation.items():
         held = reservations[uid]

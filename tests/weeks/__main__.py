@@ -15,6 +15,8 @@ def describe(finding):
 
 
 def _kind(options):
+    if options.lending:
+        return options.plant, options.evict, "lent hour" if options.hour else "lent week"
     return options.plant, options.evict, "jobs" if options.booked_jobs else options.hour
 
 
@@ -54,6 +56,7 @@ def main():
     parser.add_argument("--reduce", action="store_true", help="leave out what the fault does not need")
     parser.add_argument("--hour", action="store_true", help="play the short stories of hour.py")
     parser.add_argument("--booked-jobs", action="store_true", help="play those of job_hour.py")
+    parser.add_argument("--lending", action="store_true", help="with borrowers, and queues that lend")
     parser.add_argument("--evict", choices=["Never", "Later", "Any"], help="by default, the seed picks it")
     parser.add_argument("--plant", help="a fault from planted.py")
     parser.add_argument(

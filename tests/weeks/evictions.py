@@ -6,12 +6,13 @@ from collections import Counter
 from tests.fake.api_server import grace_of, stamp
 from tests.weeks import room, rules, windows
 from tests.weeks.conditions import allocation_of, has_place, holder_of, is_lost
+from tests.weeks.loans import is_on_loan
 from tests.weeks.manifests import DRIVER
 from tests.weeks.room import OF_CLASS, title
 from tests.weeks.rules import AFFINITY, BOOKING, annotations_of, is_placeholder, labels_of, name_of
 from tests.weeks.windows import moment
 
-LEAVE_BY = "dibs.dev/leave-by"
+LEAVE_BY, BORROW = "dibs.dev/leave-by", "dibs.dev/borrow"
 SHIELDS = {
     "scheduling.koordinator.sh/disable-preemptible": "true",
     "quota.scheduling.koordinator.sh/preemptible": "false",
@@ -33,6 +34,7 @@ class Evictions:
         self._sets = {}  # by uid: each set as it was last seen
         self._changed_at = {}  # by node: when a pod last came or went, or the node changed
         self._without_event = {}  # by uid: the victims whose Event has yet to be seen, and when they went
+        self._borrowers = set()
         self._restarted_at = -math.inf
         server.watchers.append(self._watch)
         server.eviction_watchers.append(self._judge)
@@ -60,6 +62,8 @@ class Evictions:
         now = self._server.clock()
         if plural == "pods":
             before, node = ((raw or {}).get("spec", {}).get("nodeName") for raw in (old, new))
+            if new and is_on_loan(new):
+                self._borrowers.add(new["metadata"]["uid"])
             if before != node:
                 self._changed_at[before or node] = now
                 self._bound_at.setdefault((new or old)["metadata"]["uid"], now)
@@ -82,6 +86,9 @@ class Evictions:
             return
         if self._ends_with_its_window(pod):
             self._oracle.counts["evictions at the end of a window"] += 1
+            return
+        if is_on_loan(pod) and self._server.clock() < _leave_by(pod) - ROUNDING:
+            self._oracle.loans.judge(pod)
             return
         self._oracle.counts["evictions for a window"] += 1
         verdicts = [self._objection(pod, *claimant) for claimant in self._claimants(pod)]
@@ -147,6 +154,10 @@ class Evictions:
         is_beside = pod["metadata"]["namespace"] == booking["metadata"]["namespace"]
         if evict == "Never":
             return "the queue evicts nobody"
+        if BORROW in labels_of(pod) and (
+            self._has_borrowed(pod) or not SHIELDS.items() & labels_of(pod).items()
+        ):
+            return None
         if SHIELDS.items() & labels_of(pod).items():
             return "it is shielded"
         if is_beside and rules.selects(booking["spec"]["owners"][0]["labelSelector"], labels_of(pod)):
@@ -163,6 +174,9 @@ class Evictions:
             return "it is bare, or marked as not to be evicted"
         return "it has a high priority" if pod["spec"].get("priorityClassName") == "high" else None
 
+    def _has_borrowed(self, pod):
+        return pod["metadata"]["uid"] in self._borrowers
+
     def _overstays_what_it_asked_for(self, pod):
         return self._overstays(pod) and (AFFINITY in annotations_of(pod) or BOOKING in labels_of(pod))
 
@@ -177,7 +191,8 @@ class Evictions:
             return f"it was told that it had until {stamp(_leave_by(pod))}"
         notice = now - self._noticed_at[pod["metadata"]["uid"]]
         least = windows.seconds(self.setting(booking, "minNotice", "10m"))
-        is_entitled = self._was_there_first(pod, booking) and not self._overstays_what_it_asked_for(pod)
+        has_agreed = self._overstays_what_it_asked_for(pod) or BORROW in labels_of(pod)
+        is_entitled = self._was_there_first(pod, booking) and not has_agreed
         return f"it had {notice:.0f} s of notice" if is_entitled and notice < least - MARGIN else None
 
     def _needless(self, pod, booking, start):

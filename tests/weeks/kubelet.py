@@ -56,4 +56,5 @@ class Kubelet:
 
 
 def _time_to_stop(pod):
-    return min(float(pod["metadata"].get("annotations", {}).get(STOP_SECONDS, 1)), grace_of(pod))
+    grace = pod["metadata"].get("deletionGracePeriodSeconds", grace_of(pod))
+    return min(float(pod["metadata"].get("annotations", {}).get(STOP_SECONDS, 1)), grace)

@@ -18,6 +18,7 @@ from tests.weeks.conditions import (
 )
 from tests.weeks.evictions import Evictions
 from tests.weeks.gangs import Gangs
+from tests.weeks.loans import Loans
 from tests.weeks.punctuality import Punctuality
 from tests.weeks.room import ENDED, OF_CLASS, Room, title
 from tests.weeks.rules import is_placeholder, labels_of, name_of
@@ -54,6 +55,7 @@ class Oracle:
         server.watchers.append(self._watch)
         self.punctuality = Punctuality(server, self)
         self._gangs = Gangs(server, self)
+        self.loans = Loans(server, self)
         self.evictions = Evictions(server, self, preemption_enabled)
 
     def promised(self, booking):
@@ -93,6 +95,7 @@ class Oracle:
             (self._check_assembled if is_confirmed(booking) else self._check_tentative)(booking)
         self.evictions.check()
         self._gangs.check()
+        self.loans.check()
         self._check_nodes()
         self._check_held_within_limits()
         for check in (self._check_promises, self._check_lost, self._count_noes) if self._changed else ():

@@ -11,6 +11,7 @@ from dibs.scheduling.calendar import back_to_back, firmness, holdable, limits, r
 from dibs.scheduling.capacity import outages
 from dibs.scheduling.drain import blockers, eviction
 from dibs.scheduling.fit import spread
+from dibs.scheduling.lending import victims
 
 
 def _nothing(*_):
@@ -40,6 +41,7 @@ def _mark_only_while_it_runs(workload, on=starting.Mark.on):
 
 
 FAULTS = {
+    "borrowers-stay": mock.patch.object(victims, "choose", lambda *_: []),
     "spread-ignored": mock.patch.object(spread.Spread, "unfit_reason", _nothing),
     "no-dry-run": mock.patch.object(dry_run.DryRuns, "vet", _unvetted),
     "claims-unchecked": mock.patch.object(holdable, "objection", _nothing),

@@ -11,11 +11,12 @@ from unittest import mock
 
 from tests.weeks.hour import Hour
 from tests.weeks.job_hour import JobHour
+from tests.weeks.lending import LendingHour, LendingWeek
 from tests.weeks.oracle import Fault
 from tests.weeks.week import Week
 
 # By the argument `short`.
-STORIES = {False: Week, True: Hour, "jobs": JobHour}
+STORIES = {False: Week, True: Hour, "jobs": JobHour, "lent week": LendingWeek, "lent hour": LendingHour}
 
 
 class Outcome(NamedTuple):

@@ -51,6 +51,18 @@ def test_windows_start_on_time_among_ordinary_pods(pool):
     assert all(counts[what] for what in ("windows on time, with pods", "evictions for a window", "tentative"))
 
 
+def test_lent_room_comes_back_in_time_and_no_borrower_goes_in_vain(pool):
+    outcomes = {seed: pool.submit(play, seed, short="lent hour").result() for seed in (19, 23, 25, 34)}
+    faults = {seed: outcome.faults[0] for seed, outcome in outcomes.items() if outcome.faults}
+    assert not faults, "python -m tests.weeks SEED --hour --lending --reduce tells the story"
+    counts = sum((outcome.counts for outcome in outcomes.values()), Counter())
+    assert all(counts[what] for what in ("loans", "owners that waited for borrowers", "windows on time"))
+
+
+def test_an_hour_finds_borrowers_that_do_not_leave(pool):
+    assert pool.submit(play, 19, (), "borrowers-stay", None, "lent hour").result().faults[0].kind == "late"
+
+
 @pytest.mark.parametrize(
     ("plant", "seed", "evict", "words"),
     [

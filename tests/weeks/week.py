@@ -30,7 +30,6 @@ CROWDED_EVERY = 5
 # The queues' spec.evict, unless one is given. None leaves it to the default.
 EVICT = (None, None, "Never", "Later", "Any")
 MOST_ROUNDS = 25_000
-MOST_WRITES_A_MINUTE = 600
 
 
 class Week(logging.Handler):
@@ -39,6 +38,7 @@ class Week(logging.Handler):
     # How long the story lasts, and the unit of its pods' lives.
     LENGTH, UNIT = 7 * DAY, HOUR
     STEPS = MIXED_STEPS + 2
+    MOST_WRITES_A_MINUTE = 600
 
     def __init__(self, seed, without=(), evict=None):
         super().__init__()
@@ -70,11 +70,13 @@ class Week(logging.Handler):
 
     def pause_scheduler(self, seconds):
         self.oracle.punctuality.note_outage(seconds)
+        self.oracle.loans.excuse()
         self._control_plane.pause_scheduler(seconds)
 
     async def restart(self, downtime):
         self.oracle.punctuality.note_outage(downtime)
         self.oracle.evictions.note_restart()
+        self.oracle.loans.excuse()
         await self.replica.kill()
         await asyncio.sleep(downtime)
         self.replica = replica.Replica(self.server, self._lag, **self.values)
@@ -167,8 +169,8 @@ class Week(logging.Handler):
 
     def _count_write(self, plural, old, new):
         self._writes[minute := self.now // MINUTE] += 1
-        if self._writes[minute] == MOST_WRITES_A_MINUTE:
-            self._loop.give_up(f"{MOST_WRITES_A_MINUTE} writes in a minute, the last to {title(new or old)}")
+        if self._writes[minute] == self.MOST_WRITES_A_MINUTE:
+            self._loop.give_up(f"{self._writes[minute]} writes in a minute, the last to {title(new or old)}")
 
     def _tell_answer(self, plural, old, new):
         if (

@@ -28,7 +28,7 @@ CLASSES = {
     scenes.STRANGER_CLASS: scenes.STRANGER_PRIORITY,
     scenes.OWNER_CLASS: scenes.OWNER_PRIORITY,
 }
-AUDITED = {path.rpartition("/")[2]: path for path in audit.FACTS if path != audit.CLAIMS}
+AUDITED = {path.rpartition("/")[2]: path for path in audit.FACTS}
 WRITE_SECONDS = (0.001, 0.004)  # So writes that are sent together arrive in any order.
 SECONDS = 120
 
@@ -37,7 +37,7 @@ class Auditor(audit.Auditor):
     """The server tells it of each change at once."""
 
     def __init__(self, server):
-        super().__init__(SimpleNamespace(find=lambda _: None))
+        super().__init__(SimpleNamespace(find=lambda _: True))
         self._server = server
         server.watchers.append(self._changed)
         self.strict()
@@ -148,6 +148,7 @@ class Lab:
         self.faults = {}  # by the number of a write: what is called in its place, with the write
         ControlPlane(self.server, Random(0))._scheduler = self.scheduler
         self.server.watchers.append(self._admit)
+        self.server.eviction_watchers.append(self._mark_evicted)
         for name in ("default", "dibs-holds"):
             self.server.apply(manifests.thing("Namespace", name))
         for name, value in CLASSES.items():
@@ -234,6 +235,10 @@ class Lab:
         if short := used - rules.allocatable(self.server.find("nodes", name)):
             status = {"phase": "Failed", "reason": f"OutOf{min(short)}", "message": "Pod was rejected"}
             self._loop.call_soon(lambda: self.server.patch("pods", new, status=status))
+
+    def _mark_evicted(self, pod):
+        mark = {"type": "DisruptionTarget", "status": "True", "reason": "EvictionByEvictionAPI"}
+        self.server.patch("pods", pod, status={"conditions": [*pod["status"].get("conditions", ()), mark]})
 
     def _delete_mirror(self, pod):
         found = self.server.find("pods", rules.name_of(pod), pod["metadata"]["namespace"])

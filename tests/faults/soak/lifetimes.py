@@ -2,7 +2,6 @@
 
 from functools import partial
 
-from dibs.sandbox.errors import ApiError
 from tests import builders
 from tests.builders import pod, reservation, reservation_set, task
 from tests.faults.soak.handovers import use_up
@@ -196,21 +195,7 @@ def node_shrunk(team, name):
 
 
 def _protected_owner(team, name, cpus):
-    def protected():
-        """The webhook fails open while a replica restarts, and the second one then refuses."""
-        try:
-            made = team.create(team.owner(name, cpus, schedulerName="default-scheduler"))
-        except ApiError as error:
-            if error.status != 500:
-                raise
-            return None
-        if team.kube.get("Pod", made)["spec"].get("priorityClassName") == "dibs-owner":
-            return made
-        team.delete(made)
-        team.gone(made)
-        return None
-
-    return team.wait(protected, "the webhook protects an owner")
+    return team.create_protected(lambda: team.owner(name, cpus, schedulerName="default-scheduler"))
 
 
 def protection(team, name):

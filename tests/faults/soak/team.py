@@ -5,6 +5,7 @@ import random
 import threading
 from collections import Counter
 
+from dibs.sandbox.errors import ApiError
 from dibs.sandbox.nodes import devices
 from tests.builders import owner, pod, reservation
 from tests.harness.expect import S
@@ -13,7 +14,7 @@ from tests.harness.waiting import until
 SECONDS = 60
 # Priority classes, by their values.
 IMPORTANT, MIGHTY = 100, 10**8
-OWNERS_LEAVE = ("reusable", "scaling", "members_on_one_node")
+OWNERS_LEAVE = ("reusable", "scaling", "members_on_one_node", "lent_out")
 
 
 class Soak:
@@ -70,6 +71,25 @@ class Team:
     def create(self, manifest):
         self._made.append((manifest["kind"], name := self.kube.create(manifest)["metadata"]["name"]))
         return name
+
+    def create_protected(self, manifest):
+        """Create the pod `manifest()`, until one has the class dibs-owner."""
+
+        def protected():
+            """The webhook fails open while a replica restarts, and the second one then refuses."""
+            try:
+                made = self.create(manifest())
+            except ApiError as error:
+                if error.status != 500:
+                    raise
+                return None
+            if self.kube.get("Pod", made)["spec"].get("priorityClassName") == "dibs-owner":
+                return made
+            self.delete(made)
+            self.gone(made)
+            return None
+
+        return self.wait(protected, "the webhook protects a pod")
 
     def delete(self, name, kind="Pod", grace=None):
         self._made.remove((kind, name))

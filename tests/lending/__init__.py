@@ -1,0 +1,1 @@
+"""Lending, with the real leader and webhook on the API server in memory."""
