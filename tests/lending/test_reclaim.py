@@ -183,12 +183,15 @@ async def test_owners_that_do_not_all_have_a_pod_slot_do_not_block_each_other(sc
     await scene.rest(lambda: scene.node("o1"))
 
 
+@pytest.mark.parametrize("borrowed_cpus", [0, 4])
 @played
-async def test_no_stranger_takes_the_cpu_that_a_waiting_owner_needs_of_the_node(scene):
-    await scene.lent_out(4)
-    await scene.owner("o", 4, cpu=8)
+async def test_no_stranger_takes_the_cpu_that_a_waiting_owner_needs_of_the_node(scene, borrowed_cpus):
+    await scene.lent_out()
+    await scene.borrower("b0", 4, cpu=borrowed_cpus)
+    await scene.rest(lambda: scene.lender("b0"))
+    await scene.owner("o", 4, cpu=10)
     await asyncio.sleep(5)
-    await scene.create(builders.pod("web", {"cpu": 12}))
+    await scene.create(builders.pod("web", {"cpu": 8}))
     await scene.rest(lambda: scene.node("o"))
 
 

@@ -98,7 +98,10 @@ class ReservationInfo:
         waiting = {pod.uid: pod for pod in (*self.nominees, *self.coming)}.values()
         future = amounts.of([*(owner for owner in self.owners if not owner.leaving), *waiting])
         whole = amounts.max_each(self.remainder, amounts.subtract(amounts.resources(future), self.allocated))
-        return amounts.subtract(whole, self.lent)
+        # What leaving borrowers have of the node need not be asked for, as their bridges bring it.
+        return amounts.subtract(
+            whole, amounts.max_each(self.lent, amounts.of(b for b in self.borrowers if b.leaving))
+        )
 
     @property
     def covered(self) -> set[str]:

@@ -1,8 +1,10 @@
 """Lending reserved GPUs, with the default chart values. tests/lending has the cases that need no cluster."""
 
 import json
+import re
 
 import pytest
+import yaml
 
 from tests import builders
 from tests.harness.waiting import until
@@ -53,6 +55,24 @@ def test_a_bad_duration_is_refused(expect, value):
     booking = builders.booking("b", annotations={WITHIN: value})
     for manifest in (builders.reservation("r", annotations={WITHIN: value}), booking):
         assert f'must be a duration such as 60s or 5m, not "{value}"' in expect.refusal(manifest)
+
+
+def test_a_job_with_the_manuals_failure_policy_outlasts_its_evictions(kube, expect, pytestconfig):
+    manual = (pytestconfig.rootpath / "docs/lending.md").read_text()
+    kube.add_node("n1", resources={GPU: 1})
+    expect.reserve("r", {GPU: 1}, annotations={WITHIN: "10s"}, allocateOnce=False)
+    fields = {"labels": {"app": "batch"}, "annotations": {"sandbox.dibs.dev/fails": "true"}}
+    job = builders.workload("Job", "batch", builders.room_borrower("batch", {GPU: 1}, grace=1, **fields))
+    job["spec"] |= {"backoffLimit": 0, **yaml.safe_load(re.search(r"podFailurePolicy:\n[^`]+", manual)[0])}
+    kube.apply(job)
+    expect.shows("r", lent={GPU: "1"})
+    (borrower,) = expect.pods("batch", 1)
+    assert expect.join(builders.pod("owner", {GPU: 1}, labels={"app": "app"})) == "r"
+    expect.gone(borrower)  # The Job's controller has judged it by then.
+    status = kube.get("Job", "batch")["status"]
+    assert not (
+        status.get("failed") or status.get("conditions") or any(status["uncountedTerminatedPods"].values())
+    )
 
 
 def test_good_durations_are_taken_and_the_commands_write_them(kube, expect):

@@ -16,7 +16,7 @@ from dibs.scheduling.lending import terms
 from dibs.scheduling.protection import denials
 
 WANTED = UnfitReason("wanted by an owner")
-NOT_READY = UnfitReason("not lending now")
+NOT_LENDING = UnfitReason("not lending now")
 LEAVING = UnfitReason("about to move or give way")
 # A window whose lead time begins so soon after a reservation has ended takes over its room.
 FOLLOWS_SECONDS = 60
@@ -103,7 +103,7 @@ def unfit_reason(
     # Nothing is lent before the status says so.
     lends = reservation.status.reclaim_within and terms.in_force(cache, reservation, now)
     if not (node and lends and reservation.ready) or membership.closed_to_owners(cache, reservation):
-        return NOT_READY
+        return NOT_LENDING
     if info.nominees or cache.assumed.owners_in(reservation.uid):
         return WANTED
     if reservation.unschedulable:
@@ -124,7 +124,7 @@ def unfit_reason(
 
 def _too_slow(cache: Cache, info: ReservationInfo, pod: Pod) -> UnfitReason | None:
     if not (within := terms.stated(cache, info.reservation)):
-        return NOT_READY
+        return NOT_LENDING
     if pod.grace <= (most := max(within - terms.MARGIN_SECONDS, 0)) and most:
         return None
     detail = f"it is {pod.grace}s, and reclaim-within {within:g}s allows {most:g}s"

@@ -4,7 +4,7 @@ The victims are whoever must still go for the owners that are assumed into the r
 names those owners, so a restart comes to the same answer.
 """
 
-from dibs.model import Cache, Pod, Reservation, ReservationInfo
+from dibs.model import Cache, Pod, ReservationInfo
 from dibs.scheduling.actions import Action, Delete, EndLoan, ForgetPod, Reclaim
 from dibs.scheduling.capacity import until
 from dibs.scheduling.context import Context
@@ -37,32 +37,19 @@ def _ready_owners(cache: Cache, info: ReservationInfo) -> list[Pod]:
 
 
 def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Reclaim | None:
-    """Evict the victims that have their bridges, and hurry those that were deleted with too long a grace."""
+    """Hurry borrowers that were deleted with too long a grace, and evict the victims that have bridges."""
     if not info.borrowers:
         return None
-    reservation, covered = info.reservation, info.covered
+    reservation, covered, refused = info.reservation, info.covered, ctx.unevictable
     most = terms.longest_grace(cache, reservation)
-    if slow := tuple((pod, most) for pod in info.borrowers if pod.deleting and pod.grace > most):
-        return _unless_refused(reservation, slow, TOO_SLOW, ctx)
-    # An owner that is bound after the reservation's end would come too late.
-    left = (
-        (reservation.held_until or until.of_reservation(cache, reservation)) - ctx.now - terms.MARGIN_SECONDS
-    )
-    due = (victim for victim in next_victims(cache, info, ctx.now) if victim.uid in covered)
-    graces = tuple((pod, min(pod.grace, most, max(int(left), 1))) for pod in due)
-    return _unless_refused(
-        reservation,
-        graces,
-        FOR_AN_OWNER if terms.in_force(cache, reservation, ctx.now) else NO_LONGER_LENT,
-        ctx,
-    )
-
-
-def _unless_refused(
-    reservation: Reservation, graces: tuple[tuple[Pod, int], ...], cause: str, ctx: Context
-) -> Reclaim | None:
-    due = tuple((pod, grace) for pod, grace in graces if pod.uid not in ctx.unevictable)
-    return Reclaim(reservation, due, cause) if due else None
+    if slow := [p for p in info.borrowers if p.deleting and p.grace > most and p.uid not in refused]:
+        return Reclaim(reservation, tuple((pod, most) for pod in slow), TOO_SLOW)
+    due = [p for p in next_victims(cache, info, ctx.now) if p.uid in covered and p.uid not in refused]
+    # An owner has to be bound before the reservation ends.
+    end = reservation.held_until or until.of_reservation(cache, reservation)
+    most = min(most, max(int(end - ctx.now - terms.MARGIN_SECONDS), 1))
+    cause = FOR_AN_OWNER if terms.in_force(cache, reservation, ctx.now) else NO_LONGER_LENT
+    return Reclaim(reservation, tuple((pod, min(pod.grace, most)) for pod in due), cause) if due else None
 
 
 def give_up(info: ReservationInfo, avoid: bool = False) -> Action:
