@@ -6,7 +6,11 @@ from contextlib import contextmanager
 
 
 class Failure(Exception):
-    """Its message is all that the user needs."""
+    """Its message is all that the user needs. `field` is the key of the page's input that it is about."""
+
+    def __init__(self, message: str, field: str = "") -> None:
+        super().__init__(message)
+        self.field = field
 
 
 def printable(text: str) -> str:
