@@ -59,6 +59,9 @@ queues:
   # The node label whose values are the node groups in a queue's affinity.
   nodeGroupLabel: volcano.sh/nodegroup-name
 
+# The node label whose values are the GPU models, by which teams book and see what is free.
+gpuModelLabel: nvidia.com/gpu.product
+
 # Lends idle and reserved capacity to borrowers: pods that request one of the two batch resources.
 colocation:
   # true or false.

@@ -111,6 +111,7 @@ def test_default_settings(defaults):
         "DIBS_PREEMPTION_ENABLED": "false",
         "DIBS_QUEUE_REQUIRED": "false",
         "DIBS_NODE_GROUP_LABEL": "volcano.sh/nodegroup-name",
+        "DIBS_GPU_MODEL_LABEL": "nvidia.com/gpu.product",
         "DIBS_WEBHOOK_ENABLED": "true",
         "DIBS_WEBHOOK_URL": "",
         "DIBS_WEBHOOK_ADDRESS": ":9443",

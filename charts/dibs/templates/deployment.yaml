@@ -70,6 +70,9 @@ spec:
               value: {{ .Values.queues.required | quote }}
             - name: DIBS_NODE_GROUP_LABEL
               value: {{ .Values.queues.nodeGroupLabel | quote }}
+            {{- /* The value is absent after `helm upgrade --reuse-values` from a chart without it. */}}
+            - name: DIBS_GPU_MODEL_LABEL
+              value: {{ .Values.gpuModelLabel | default "nvidia.com/gpu.product" | quote }}
             - name: DIBS_COLOCATION
               value: {{ include "dibs.colocation" . | quote }}
             - name: DIBS_WEBHOOK_ENABLED

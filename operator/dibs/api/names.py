@@ -115,6 +115,7 @@ HOLDS_NAMESPACE = "dibs-holds"
 SCHEDULERS = ("dibs", "koord-scheduler")
 KUBE_SCHEDULERS = ("gke.io/optimize-utilization-scheduler",)
 NODE_GROUP_LABEL = "volcano.sh/nodegroup-name"
+GPU_MODEL_LABEL = "nvidia.com/gpu.product"
 PUBLIC_NAMESPACE = "kube-public"
 CALENDAR = "dibs-calendar"  # the ConfigMap there that says what is free to book
 LEASE = "dibs"

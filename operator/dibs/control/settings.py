@@ -56,6 +56,7 @@ class Settings(BaseSettings):
     preemption_enabled: bool = False
     queue_required: bool = False
     node_group_label: str = names.NODE_GROUP_LABEL
+    gpu_model_label: str = names.GPU_MODEL_LABEL
     extra_controllers: list[ExtraController] = []
     colocation: Colocation = Colocation()
     webhook_enabled: bool = True

@@ -198,7 +198,7 @@ class Cache:
         return self.devices.of_pod(self.chains.with_ancestors(pod))
 
     def _parse_node(self, raw: Json) -> Node:
-        return self.devices.of_node(nodes.parse(raw))
+        return self.devices.of_node(nodes.parse(raw, self.config.gpu_model_label))
 
     def _signature_of(self, uid: str) -> Hashable:
         return equivalence.signature(self.info(uid), self.assumed.by_holder[uid].values())

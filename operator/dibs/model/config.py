@@ -18,6 +18,7 @@ class Config:
     preemption_enabled: bool = False
     queue_required: bool = False
     node_group_label: str = names.NODE_GROUP_LABEL
+    gpu_model_label: str = names.GPU_MODEL_LABEL
     extra_controllers: Collection[Mapping[str, str]] = ()
 
     def only_dibs_binds(self, pod: Pod) -> bool:

@@ -50,6 +50,7 @@ class Node:
     by_dra: Amounts = field(default_factory=lambda: shared(None))  # the most that those can serve
     # Devices that a device plugin has registered, but that are not allocatable now.
     unhealthy: Amounts = field(default_factory=lambda: shared(None))
+    gpu_model: str = ""  # the value of the label that the chart value gpuModelLabel names
 
     @property
     def trouble(self) -> str:
@@ -101,7 +102,7 @@ def _is_of_condition(taint: Json) -> bool:
     return taint["key"] in CONDITION_TAINTS and taint["effect"] != "PreferNoSchedule"
 
 
-def parse(raw: Json) -> Node:
+def parse(raw: Json, model_label: str = names.GPU_MODEL_LABEL) -> Node:
     meta, spec, status = raw["metadata"], raw.get("spec") or {}, raw.get("status") or {}
     annotations = meta.get("annotations") or {}
     ready = condition(status, "Ready", "True")
@@ -110,9 +111,10 @@ def parse(raw: Json) -> Node:
     allocatable = amounts.parse(status.get("allocatable"))
     stated = (status.get("capacity") or {}).items()
     devices = amounts.parse({name: v for name, v in stated if "/" in name and "kubernetes.io/" not in name})
+    labels = {sys.intern(key): sys.intern(value) for key, value in (meta.get("labels") or {}).items()}
     return Node(
         name=sys.intern(meta["name"]),
-        labels={sys.intern(key): sys.intern(value) for key, value in (meta.get("labels") or {}).items()},
+        labels=labels,
         allocatable=shared(allocatable),
         unhealthy=shared(amounts.subtract(devices, allocatable)),
         taints=taints,
@@ -121,4 +123,5 @@ def parse(raw: Json) -> Node:
         features=tuple(map(sys.intern, status.get("declaredFeatures") or ())),
         created=timestamp(meta.get("creationTimestamp")),
         version=int(meta["resourceVersion"]),
+        gpu_model=labels.get(model_label, ""),
     )

@@ -74,6 +74,7 @@ async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
         update={
             "down": maintenance_outlook.down(cache, exact, tally.start),
             "firm": None if firm_steps == steps else tally.outlook(firm_steps),
+            "model_label": cache.config.gpu_model_label,
         }
     )
 

@@ -8,6 +8,7 @@ from typing import Self
 
 from pydantic import BaseModel, ConfigDict
 
+from dibs.api import names
 from dibs.model.amounts import Amounts
 
 HOUR = 3600
@@ -20,7 +21,7 @@ Step = tuple[int, tuple[int, ...]]  # from this time on, so much of each resourc
 class Outlook(BaseModel):
     """Times are seconds since 1970, and amounts are thousandths."""
 
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, protected_namespaces=())
 
     capacity: dict[str, int]  # its order is that of each step's amounts
     steps: list[Step]
@@ -30,6 +31,8 @@ class Outlook(BaseModel):
     firm: "Outlook | None" = (
         None  # what is free beside the pods that a request could not evict, if that is less
     )
+    model_label: str = names.GPU_MODEL_LABEL  # the node label whose values are the keys of `models`
+    models: "dict[str, Outlook]" = {}  # the same for the nodes of each GPU model, and only of devices
 
     def between(self, start: int, end: float) -> list[Step]:
         """The steps of that time. The first begins at `start`."""
