@@ -13,6 +13,7 @@ from dibs.sandbox.api import Api
 from dibs.sandbox.processes import Process, ProcessGroup, free_port
 from dibs.sandbox.workspace import Workspace
 
+CONTEXT = "dibs-sandbox"
 CONTROLLERS = (
     "clusterrole-aggregation",
     "cronjob",
@@ -149,7 +150,7 @@ class ControlPlane:
     def write_kubeconfig(self, path: Path, token: str, server: str | None = None) -> None:
         authority = base64.b64encode(self.ca.read_bytes()).decode()
         cluster = {"server": server or self.server, "certificate-authority-data": authority}
-        name = "dibs-sandbox"
+        name = CONTEXT
         config = {
             "apiVersion": "v1",
             "kind": "Config",
@@ -160,3 +161,15 @@ class ControlPlane:
         }
         path.touch(mode=0o600)
         path.write_text(yaml.safe_dump(config))
+
+    def add_context(self, name: str, namespace: str, token: str) -> None:
+        """Give the sandbox's kubeconfig one more user. Programs that read it meanwhile get a whole file."""
+        path = self._workspace.admin_kubeconfig
+        config = yaml.safe_load(path.read_text())
+        config["users"].append({"name": name, "user": {"token": token}})
+        context = {"cluster": CONTEXT, "user": name, "namespace": namespace}
+        config["contexts"].append({"name": name, "context": context})
+        draft = path.with_suffix(".new")
+        draft.touch(mode=0o600)
+        draft.write_text(yaml.safe_dump(config))
+        draft.replace(path)

@@ -1,0 +1,1 @@
+"""What `dibs sandbox --ui` shows: three teams that share two models of GPU."""
