@@ -2,8 +2,11 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
 from typing import NamedTuple, TypeVar
+
+from kubernetes.aio.client.configuration import Configuration
 
 from dibs.api import Json
 from dibs.cli import discovery
@@ -13,6 +16,7 @@ from dibs.cluster import contexts, credentials
 from dibs.cluster.client import ApiError, Client
 
 T = TypeVar("T")
+PATIENCE_SECONDS = 10
 NO_CRD = "this cluster has no Reservation kind: install the dibs chart first"
 NO_BOOKINGS = "this cluster has no Booking kind: install or upgrade the dibs chart first"
 NO_MAINTENANCE = "this cluster has no MaintenanceWindow kind: install or upgrade the dibs chart first"
@@ -22,6 +26,7 @@ NO_KIND = {RESERVATION: NO_CRD, SET: NO_CRD, BOOKING: NO_BOOKINGS, MAINTENANCE: 
 class Connection(NamedTuple):
     client: Client
     namespace: str
+    context: str = ""  # the kubeconfig's
 
     async def get(self, resource: Resource | str, name: str) -> Json:
         if isinstance(resource, str):
@@ -46,26 +51,27 @@ class Connection(NamedTuple):
             raise
 
 
-def run(
-    action: Callable[[Connection], Awaitable[T]],
-    context: str | None,
-    kubeconfig: str | None,
-    namespace: str | None,
-    patience: float = 10,
-) -> T:
-    async def visit() -> T:
-        chosen = contexts.choose(context, kubeconfig)
-        client = Client(await credentials.load(chosen.name, kubeconfig))
-        try:
-            # The client's usual retries would keep a user waiting for minutes on a dead address.
-            await client.call("GET", "/version", timeout=patience, attempts=1)
-            return await action(Connection(client, namespace or chosen.namespace))
-        finally:
-            await client.close()
+async def probe(client: Client, patience: float) -> None:
+    """The client's usual retries would keep a user waiting for minutes on a dead address."""
+    await client.call("GET", "/version", timeout=patience, attempts=1)
 
+
+async def reach(configuration: Configuration, patience: float = PATIENCE_SECONDS) -> Client:
+    """A client of a cluster that answers, and that accepts the credentials."""
+    client = Client(configuration)
+    try:
+        await probe(client, patience)
+    except BaseException:
+        await client.close()
+        raise
+    return client
+
+
+@contextmanager
+def failing_plainly() -> Iterator[None]:
     logging.disable(logging.WARNING)  # The libraries warn of what the error below says anyway.
     try:
-        return asyncio.run(visit())
+        yield
     except credentials.NoCluster as error:
         raise Failure(str(error)) from error
     except ApiError as error:
@@ -73,3 +79,22 @@ def run(
         raise Failure("the cluster does not accept your credentials" if unknown else str(error)) from error
     finally:
         logging.disable(logging.NOTSET)
+
+
+def run(
+    action: Callable[[Connection], Awaitable[T]],
+    context: str | None,
+    kubeconfig: str | None,
+    namespace: str | None,
+    patience: float = PATIENCE_SECONDS,
+) -> T:
+    async def visit() -> T:
+        chosen = contexts.choose(context, kubeconfig)
+        client = await reach(await credentials.load(chosen.name, kubeconfig), patience)
+        try:
+            return await action(Connection(client, namespace or chosen.namespace, chosen.name or ""))
+        finally:
+            await client.close()
+
+    with failing_plainly():
+        return asyncio.run(visit())

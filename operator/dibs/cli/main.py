@@ -18,6 +18,7 @@ from dibs.cli.reserve.command import reserve
 from dibs.cli.run import run
 from dibs.cli.sandbox import sandbox
 from dibs.cli.top.command import top
+from dibs.cli.ui.command import ui
 from dibs.cli.why.command import why
 
 
@@ -40,6 +41,7 @@ for command in (
     top,
     book,
     calendar,
+    ui,
     maintain,
     reserve,
     move,

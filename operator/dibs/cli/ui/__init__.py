@@ -1,0 +1,1 @@
+"""`dibs ui`: the calendar in a browser."""

@@ -1,0 +1,15 @@
+"""All that the page can ask for. page/api.d.ts has each input and reply."""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+
+from dibs.api import Json
+from dibs.cli.connection import Connection
+from dibs.cli.ui import session
+
+# The input is parsed into the model with which the parameter `asked` is annotated.
+Endpoint = Callable[[Connection, Any], Awaitable[Json]]
+
+TABLE: dict[str, Endpoint] = {
+    "GET api/session": session.session,
+}
