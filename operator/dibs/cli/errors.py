@@ -3,6 +3,9 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
+
+_collected: ContextVar[list[str] | None] = ContextVar("warnings", default=None)
 
 
 class Failure(Exception):
@@ -19,7 +22,30 @@ def printable(text: str) -> str:
 
 
 def warn(message: str) -> None:
-    print(f"dibs: {printable(message)}", file=sys.stderr)
+    if (warnings := _collected.get()) is None:
+        print(f"dibs: {printable(message)}", file=sys.stderr)
+    else:
+        warnings.append(message)
+
+
+@contextmanager
+def collected() -> Iterator[list[str]]:
+    """What this task warns of meanwhile goes into the list, and is not printed."""
+    warnings: list[str] = []
+    token = _collected.set(warnings)
+    try:
+        yield warnings
+    finally:
+        _collected.reset(token)
+
+
+@contextmanager
+def about(field: str) -> Iterator[None]:
+    """Gives a Failure this field. The page shows it beside the input, so it loses the prefix "FIELD: "."""
+    try:
+        yield
+    except Failure as error:
+        raise Failure(str(error).removeprefix(f"{field}: "), error.field or field) from error
 
 
 @contextmanager

@@ -36,7 +36,7 @@ def name_in_label(booking: Json, given: str | None) -> str:
 
 def describe(booking: Booking) -> list[str]:
     """Return the lines that follow a yes."""
-    return [*filter(None, [_share(booking)]), *_owners(booking)]
+    return [*filter(None, [_share(booking)]), *owners(booking)]
 
 
 def _share(booking: Booking) -> str:
@@ -49,7 +49,7 @@ def _share(booking: Booking) -> str:
     return f"{said}, in {booking.replicas} parts of {amounts.describe(part)}"
 
 
-def _owners(booking: Booking) -> list[str]:
+def owners(booking: Booking) -> list[str]:
     rules = [rule._replace(namespaces=()) for task in bookings.tasks(booking) for rule in task.member.rules]
     if all(rule.narrows_namespace for rule in rules):
         traits = " or ".join(dict.fromkeys(map(owner_rules.describe, rules)))

@@ -6,5 +6,6 @@ from dibs.cli.times.lengths import seconds as seconds
 from dibs.cli.times.moments import parse as parse
 from dibs.cli.times.moments import start_of_window as start_of_window
 from dibs.cli.times.showing import duration as duration
+from dibs.cli.times.showing import localized as localized
 from dibs.cli.times.showing import shown as shown
 from dibs.cli.times.showing import typed as typed

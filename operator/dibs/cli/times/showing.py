@@ -1,5 +1,6 @@
 """Times and lengths as dibs prints them. Each form can be typed back."""
 
+import re
 from datetime import UTC, datetime, timezone, tzinfo
 
 from dibs.cli.times import zones
@@ -28,3 +29,12 @@ def typed(seconds: float, zone: tzinfo | None = None) -> str:
     """In a form that needs no quotes."""
     time = _in_zone(seconds, zone)
     return time.isoformat(timespec="seconds" if time.second else "minutes")
+
+
+def localized(message: str, zone: tzinfo | None) -> str:
+    """A message of the operator, with its times as `shown` has them."""
+    return re.sub(
+        r"\b\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ",
+        lambda found: shown(datetime.fromisoformat(found[0]).timestamp(), zone),
+        message,
+    )

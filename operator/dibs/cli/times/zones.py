@@ -1,8 +1,10 @@
 """What the last word of a time says of its zone: a name, an offset or an abbreviation."""
 
+import os
 import re
 from datetime import UTC, datetime, timedelta, timezone, tzinfo
 from functools import cache
+from pathlib import Path
 from zoneinfo import ZoneInfo, available_timezones
 
 OFFSET = re.compile(r"(?:UTC|GMT)?([+-])(\d\d?)(?::?([0-5]\d))?", re.IGNORECASE)
@@ -23,10 +25,27 @@ def stated(word: str) -> tzinfo | None:
         sign, hours, minutes = parts.groups("0")
         shift = timedelta(hours=int(sign + hours), minutes=int(sign + minutes))
         return timezone(shift) if WESTMOST <= shift <= EASTMOST else None
+    return named(word)
+
+
+def named(name: str) -> ZoneInfo | None:
+    """The zone of an IANA name."""
     try:
-        return ZoneInfo(word)
+        return ZoneInfo(name)
     except (KeyError, OSError, ValueError):
         return None
+
+
+def local() -> ZoneInfo | None:
+    """This machine's zone, if it has an IANA name."""
+    setting = os.environ.get("TZ", "/etc/localtime").removeprefix(":") or "UTC"
+    if setting.startswith("/"):
+        path = Path(setting)
+        if not path.exists():
+            return ZoneInfo("UTC") if os.name == "posix" else None
+        target = path.readlink() if path.is_symlink() else path
+        setting = re.sub(r".*/zoneinfo[^/]*/(posix/)?", "", str(target))
+    return named(setting)
 
 
 def in_force(abbreviation: str, wall: datetime, zone: tzinfo | None) -> tzinfo | None:
@@ -57,8 +76,8 @@ def is_known_by_its_abbreviation(time: datetime) -> bool:
     if name == "UTC" or OFFSET.fullmatch(name):
         return True
     wall = time.replace(tzinfo=None)
-    if local := in_force(name, wall, None):
-        return local.utcoffset(None) == offset(time)
-    if named := stated(name):
-        return in_force(name, wall, named) == timezone(offset(time))
+    if here := in_force(name, wall, None):
+        return here.utcoffset(None) == offset(time)
+    if zone := stated(name):
+        return in_force(name, wall, zone) == timezone(offset(time))
     return [*users(name, time.year)] == [offset(time)]
