@@ -1,1 +1,1 @@
-"""The benchmarks. docs/benchmarks.md gives the method for each figure."""
+"""The benchmarks. README.md gives the method for each figure."""

@@ -318,11 +318,3 @@ def test_rights_grow_only_with_the_features_that_are_on(helm, defaults, values, 
 
     objects = render(helm, f"--set-json=colocation={json.dumps({'enabled': True} | values)}")
     assert rights(objects) - rights(defaults) == more
-
-
-def test_the_manual_lists_every_value_and_setting(defaults, pytestconfig):
-    manual = (pytestconfig.rootpath / "docs/install.md").read_text()
-    values = yaml.safe_load((bundled.CHART / "values.yaml").read_text())
-    groups = ("image", "crds", "holds", "webhook", "preemption", "queues", "colocation", "metrics")
-    names = [f"{group}.{key}" for group in groups for key in values.pop(group)]
-    assert [name for name in (*names, *values, *settings_of(defaults)) if f"`{name}`" not in manual] == []

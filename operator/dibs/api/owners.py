@@ -81,7 +81,8 @@ class ControllerReference(Model):
     namespace: str | None = None
     """The namespace of the controller and its pods."""
     uid: str | None = None
-    """The controller's uid."""
+    """The controller's uid. It is not compared for a Deployment or a CronJob, which dibs recognises by the
+    name of the pod's ReplicaSet or Job."""
     api_version: str | None = None
     """The controller's API version, such as batch/v1."""
     controller: bool | None = None
