@@ -16,18 +16,19 @@ class Membership(NamedTuple):
     asked: bool = False  # the pod required a reservation, and so has agreed to leave after its window
 
 
-def parse(text: str) -> tuple[str, Membership | None, bool]:
-    """From reservation-allocated: the reservation's uid, the membership, and whether the pod borrows."""
+def parse(text: str) -> tuple[str, Membership | None, bool, float]:
+    """From reservation-allocated: a pod's `holder`, `membership`, `borrows` and `node_created`."""
     try:
         raw = orjson.loads(text)
-        uid = str(raw["uid"])
+        uid, node_created = str(raw["uid"]), float(raw.get("nodeCreated", 0))
     except (ValueError, KeyError, TypeError):
-        return "", None, False
+        return "", None, False, 0
     try:
         window = float(raw["start"]), float(raw["end"])
-        return uid, _shared(str(raw["set"]), str(raw["queue"]), *window, raw.get("asked") is True), False
+        membership = _shared(str(raw["set"]), str(raw["queue"]), *window, raw.get("asked") is True)
+        return uid, membership, False, node_created
     except (ValueError, KeyError, TypeError):
-        return uid, None, raw.get("borrowed") is True
+        return uid, None, raw.get("borrowed") is True, node_created
 
 
 _shared = lru_cache(maxsize=1024)(Membership)

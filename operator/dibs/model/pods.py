@@ -101,6 +101,7 @@ class Pod:
     # Of owners and borrowers only.
     borrows: bool = False  # it was bound or is assumed into its reservation as a borrower
     membership: Membership | None = None  # if it joined a member of a set
+    node_created: float = 0  # if it was adopted: the creationTimestamp that its node had then
     stopped: bool = False
     surplus: Amounts = field(default_factory=lambda: shared(None))  # what it gives up in a resize under way
     pending: PendingInfo | None = None
@@ -311,7 +312,8 @@ def parse(raw: Json, holds_namespace: str = "") -> Pod:
     if pod.node and not own:
         _read_stay(pod, meta, spec, status)
     if pod.node and not own and annotations.get(names.OWNER_UID) == pod.uid:
-        pod.holder, pod.membership, pod.borrows = memberships.parse(annotations.get(names.ALLOCATED, ""))
+        allocated = annotations.get(names.ALLOCATED, "")
+        pod.holder, pod.membership, pod.borrows, pod.node_created = memberships.parse(allocated)
         pod.stopped = containers.stopped(spec, status)
         pod.surplus = amounts.subtract(pod.requests, amounts.requested(spec))
     if own and (ports := annotations.get(names.PORTS)):

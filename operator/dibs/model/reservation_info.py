@@ -169,7 +169,7 @@ def _node_of(reservation: Reservation, pods: list[Pod], nodes: Mapping[str, Node
         if reservation.last_node in ("", pod.node):
             return False
         recorded = (owner.uid for owner in reservation.status.current_owners or ())
-        return bool(reservation.set and pod.uid in recorded) or 0 < pod.bound_at <= nodes[pod.node].created
+        return bool(reservation.set and pod.uid in recorded) or _joined_before(pod, nodes[pod.node])
 
     def rank(pod: Pod) -> tuple[bool, ...]:
         closes = isinstance(pod, Placeholder) and pod.closes_node
@@ -177,3 +177,10 @@ def _node_of(reservation: Reservation, pods: list[Pod], nodes: Mapping[str, Node
 
     anchors = [pod for pod in present if pod.role is not Role.TOP_UP and not left_behind(pod)]
     return nodes[min(anchors, key=rank).node] if anchors else None
+
+
+def _joined_before(owner: Pod, node: Node) -> bool:
+    """Whether the node was registered anew after the owner joined: by its adoption, or else its binding."""
+    if owner.node_created:
+        return owner.node_created != node.created
+    return 0 < owner.bound_at <= node.created

@@ -35,6 +35,7 @@ def _owner_annotations(pod: Pod, reservation: Reservation, membership: Membershi
         **({"borrowed": True} if pod.borrows else {"name": reservation.name}),
         "uid": reservation.uid,
         **(membership._asdict() if membership else {}),
+        **({"nodeCreated": pod.node_created} if pod.node_created else {}),
     }
     return {names.ALLOCATED: orjson.dumps(allocated).decode(), names.OWNER_UID: pod.uid}
 
@@ -89,7 +90,9 @@ class Binder:
             self.events.record(reservation, "Allocated", message)
 
     async def adopt(self, pod: Pod, reservation: Reservation, replaces: tuple[str, ...]) -> None:
-        pod = replace(pod, borrows=False)  # It may have borrowed from a reservation that has ended.
+        node = self.cache.nodes.get(pod.node)
+        # It may have borrowed from a reservation that has ended.
+        pod = replace(pod, borrows=False, node_created=node.created if node else 0)
         joined = _owner_annotations(pod, reservation, _membership(self.cache, pod, reservation))
         annotations = {**joined, names.REPLACES: " ".join(replaces) or None}
         if await self._patch_status(pod, {"annotations": annotations}, {}):
