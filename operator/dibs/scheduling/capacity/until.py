@@ -40,6 +40,11 @@ def of_reservation(cache: Cache, reservation: Reservation) -> float:
     return of_set(rsvset, start)
 
 
+def held(cache: Cache, reservation: Reservation) -> float:
+    """When the reservation gives up its room: at its end, or sooner if a window takes that over."""
+    return reservation.held_until or of_reservation(cache, reservation)
+
+
 def may_be_provisional(cache: Cache, reservation: Reservation) -> bool:
     """Whether a reservation with no end may have room that is booked for later.
 

@@ -143,7 +143,7 @@ def _is_taken_over(
     cache: Cache, reservation: Reservation, node: Node, pod: Pod, now: float
 ) -> UnfitReason | None:
     """A window that follows the reservation clears the node in its lead time, which must be long enough."""
-    end = reservation.held_until or until.of_reservation(cache, reservation)
+    end = until.held(cache, reservation)
     for key in cache.calendar.nodes.get(node.name, ()) if end < LATEST else ():
         schedule = cache.calendar.entries[key].times.schedule
         window = schedule.starting_after(end - 1)

@@ -46,7 +46,7 @@ def advance(cache: Cache, info: ReservationInfo, ctx: Context) -> Reclaim | None
         return Reclaim(reservation, tuple((pod, most) for pod in slow), TOO_SLOW)
     due = [p for p in next_victims(cache, info, ctx.now) if p.uid in covered and p.uid not in refused]
     # An owner has to be bound before the reservation ends.
-    end = reservation.held_until or until.of_reservation(cache, reservation)
+    end = until.held(cache, reservation)
     most = min(most, max(int(end - ctx.now - terms.MARGIN_SECONDS), 1))
     cause = FOR_AN_OWNER if terms.in_force(cache, reservation, ctx.now) else NO_LONGER_LENT
     return Reclaim(reservation, tuple((pod, min(pod.grace, most)) for pod in due), cause) if due else None

@@ -13,8 +13,7 @@ bound pod, and the kubelet does not, because it has the annotation of a mirror p
 
 kube-scheduler never sees the room free, and the kubelet never sees it twice. Without step 3, the same
 steps put a hold in the place of an ask, or of owners that have left. A borrower goes in as an owner does.
-With allocateOnce, step 4 is to
-write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5.
+With allocateOnce, step 4 is to write Succeeded (`reservation_plan.end`), and `teardown` then takes step 5.
 
 The bridge is the only record: it names the pods that it covers and the owners, and the hold of step 4 is
 named after it. So `next_step` can tell after a crash too how far the handover has got.
