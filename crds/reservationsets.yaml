@@ -133,7 +133,8 @@ spec:
                                 nullable: true
                               maxProperties: 512
                               type: object
-                              description: Labels for affinity and spread rules to select.
+                              description: Labels for affinity and spread rules to select. The reservation's
+                                own labels override these.
                               nullable: true
                             annotations:
                               additionalProperties:
@@ -174,7 +175,8 @@ spec:
                                           nullable: true
                                         type: object
                                         description: 'The amounts to reserve, such as cpu: 500m or memory:
-                                          1.5Gi.'
+                                          1.5Gi. With pods: N, at most N owners use the reservation at
+                                          a time. A node''s own limit on pods applies too.'
                                         nullable: true
                                       limits:
                                         additionalProperties:
@@ -226,7 +228,8 @@ spec:
                                           nullable: true
                                         hostPort:
                                           type: integer
-                                          description: The port to reserve on the node.
+                                          description: The port to reserve on the node, for the first
+                                            owner that asks for it. It needs the chart value holds.hostPorts.
                                           nullable: true
                                         hostIP:
                                           type: string
@@ -281,7 +284,8 @@ spec:
                                           nullable: true
                                         type: object
                                         description: 'The amounts to reserve, such as cpu: 500m or memory:
-                                          1.5Gi.'
+                                          1.5Gi. With pods: N, at most N owners use the reservation at
+                                          a time. A node''s own limit on pods applies too.'
                                         nullable: true
                                       limits:
                                         additionalProperties:
@@ -333,7 +337,8 @@ spec:
                                           nullable: true
                                         hostPort:
                                           type: integer
-                                          description: The port to reserve on the node.
+                                          description: The port to reserve on the node, for the first
+                                            owner that asks for it. It needs the chart value holds.hostPorts.
                                           nullable: true
                                         hostIP:
                                           type: string
@@ -383,7 +388,9 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                     nullable: true
                                   type: object
-                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.'
+                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.
+                                    With pods: N, at most N owners use the reservation at a time. A node''s
+                                    own limit on pods applies too.'
                                   nullable: true
                                 limits:
                                   additionalProperties:
@@ -566,7 +573,8 @@ spec:
                               nullable: true
                             runtimeClassName:
                               type: string
-                              description: The RuntimeClass of the pods that the reservation is for.
+                              description: The RuntimeClass of the pods that the reservation is for. It
+                                adds the class's overhead, node selector and tolerations.
                               nullable: true
                             volumes:
                               items:
@@ -593,21 +601,25 @@ spec:
                                 x-kubernetes-preserve-unknown-fields: true
                               maxItems: 512
                               type: array
-                              description: The volumes of the pods that the reservation is for. None is
-                                ever mounted.
+                              description: The volumes of the pods that the reservation is for. It goes
+                                only to nodes that can use these claims and ephemeral volumes. For an
+                                unbound one, that follows from the matching free volumes, the class's
+                                allowedTopologies, or the claim's selected node. None is mounted or reserved.
                               nullable: true
                             priority:
                               maximum: 1000000000
                               minimum: -2147483648
                               type: integer
-                              description: The priority with which the reservation waits for a node; 0
-                                if neither this nor a class is given.
+                              description: Its priority in kube-scheduler's queue while it waits for a
+                                node, unless a class is given. The label koordinator.sh/priority is the
+                                default, or else 0. Like a class, this field lets it preempt where that
+                                is enabled.
                               nullable: true
                             priorityClassName:
                               maxLength: 253
                               type: string
                               description: The PriorityClass with which the reservation waits for a node.
-                                It may not be a system-* class.
+                                It may not be a system-* class, nor one of dibs's own.
                               x-kubernetes-validations:
                               - message: a reservation may not use a system-* priority class
                                 rule: '!self.startsWith(''system-'')'
@@ -719,7 +731,9 @@ spec:
                                 nullable: true
                               uid:
                                 type: string
-                                description: The controller's uid.
+                                description: The controller's uid. It is not compared for a Deployment
+                                  or a CronJob, which dibs recognises by the name of the pod's ReplicaSet
+                                  or Job.
                                 nullable: true
                               apiVersion:
                                 type: string
@@ -882,7 +896,8 @@ spec:
                           nullable: true
                         uid:
                           type: string
-                          description: The controller's uid.
+                          description: The controller's uid. It is not compared for a Deployment or a
+                            CronJob, which dibs recognises by the name of the pod's ReplicaSet or Job.
                           nullable: true
                         apiVersion:
                           type: string

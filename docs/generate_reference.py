@@ -13,7 +13,7 @@ from typing import Any
 import typer.main
 import yaml
 
-from dibs.api import Json, crds, names, schemas
+from dibs.api import Json, crds, job_set, kueue, names, schemas
 from dibs.api.kinds import Kind
 from dibs.cli.main import app
 from dibs.cluster.installation import Installation
@@ -95,19 +95,15 @@ def commands_page() -> str:
     ]
     for name, command in commands.items():
         paragraphs = f"{command.help}\n\n{command.epilog or ''}".split("\n\n")
-        rows = [flag_row(parameter) for parameter in command.params if not parameter.hidden]
+        context = typer.Context(command)
+        rows = [flag_row(parameter, context) for parameter in command.params if not parameter.hidden]
         flags = table(("Argument or flag", "Default", "Meaning"), rows) if rows else ""
         blocks += [f"## dibs {name}", *map(prose, paragraphs), flags]
     return page("Commands and flags", "operator/dibs/cli", *blocks)
 
 
-def flag_row(parameter: Any) -> Row:
-    if parameter.param_type_name == "argument":
-        usage = code(parameter.metavar or parameter.name.upper())
-    else:
-        value = "|".join(getattr(parameter.type, "choices", ())) or parameter.metavar
-        flags = ", ".join([*parameter.opts, *parameter.secondary_opts])
-        usage = code(f"{flags} {value}" if value else flags)
+def flag_row(parameter: Any, context: typer.Context) -> Row:
+    usage = code(parameter.get_help_record(context)[0])
     if parameter.required:
         default = "required"
     elif isinstance(parameter.show_default, str):
@@ -215,7 +211,11 @@ def files() -> dict[Path, str]:
         "commands": commands_page(),
         "values": values_page(),
         "metrics": metrics_page(),
-        "annotations": page("Labels and annotations", "operator/dibs/api/names.py", *sections(names, "Key")),
+        "annotations": page(
+            "Labels and annotations",
+            "operator/dibs/api",
+            *(block for module in (names, kueue, job_set) for block in sections(module, "Key")),
+        ),
         "reasons": page(
             "Reasons",
             "operator/dibs/scheduling/conditions.py",
@@ -230,5 +230,6 @@ def files() -> dict[Path, str]:
 
 if __name__ == "__main__":
     for path, text in files().items():
+        path.parent.mkdir(exist_ok=True)
         path.write_text(text)
         print(f"wrote {path.relative_to(ROOT)}")

@@ -4,10 +4,10 @@ import re
 from pathlib import Path
 
 import pytest
-from docs import generate_reference
 
 from dibs.control.settings import Settings
 from dibs.scheduling.conditions import Reason
+from docs import generate_reference
 
 ROOT = generate_reference.ROOT
 PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md"), ROOT / "benchmarks/README.md"])

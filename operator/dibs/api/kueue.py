@@ -11,11 +11,12 @@ GATE = f"{GROUP}/admission"
 ELASTIC = f"{GROUP}/elastic-job"
 EVICTED_BY_CHECK = "AdmissionCheck"  # the reason of the condition Evicted
 
-# On the set that is made for a Workload, and on its members.
+# For Kueue, written by dibs.
 WORKLOAD_UID = "dibs.dev/workload-uid"
-# With a Workload's uid, a label on its pods that names their pod set. Kueue fails a Job whose template has
-# a label with another value already, as a copy of an admitted Job does. So the uid is in the key.
+"""Label on the set that is made for a Workload, and on its members."""
 POD_SET_OF = "workload.dibs.dev/"
+"""With a Workload's uid, a label on its pods that names their pod set. Kueue fails a Job whose template has
+a label with another value already, as a copy of an admitted Job does. So the uid is in the key."""
 
 
 class State(StrEnum):

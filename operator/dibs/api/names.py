@@ -59,10 +59,10 @@ PRE_ALLOCATABLE = "pod.koordinator.sh/is-pre-allocatable"
 """Label: with "true", a reservation with `preAllocationPolicy.mode: Cluster` may adopt the pod, whoever its
 owners are."""
 PRE_ALLOCATABLE_PRIORITY = "pod.koordinator.sh/pre-allocatable-priority"
-"""Such a reservation first adopts the pods with the highest number here."""
+"""Annotation: such a reservation first adopts the pods with the highest number here."""
 GANG = f"gang.{GROUP}/"
 LEVEL = "volcano.sh/qos-level"
-"""LC, HLS, LS or BE. Only BE means anything to dibs, in colocation."""
+"""Annotation: LC, HLS, LS or BE. Only BE means anything to dibs, in colocation."""
 PROTECTED = "dibs.dev/Protected"
 """A condition, set by dibs. It is False, with the Event Unprotected, while the class dibs-owner does not
 protect the pod. OutsideReservation: the pod runs outside any reservation. ReservationEnded: it has outlasted
@@ -78,7 +78,7 @@ window closes, the pod stops matching or the policy is removed, also if dibs was
 
 # On DeviceClasses.
 COUNTS_AS = "dibs.dev/counts-as"
-"""A resource name. A queue's limit on that name, or on the class, then covers both."""
+"""Annotation: a resource name. A queue's limit on that name, or on the class, then covers both."""
 
 # On nodes.
 LENDING = "dibs.dev/lending"

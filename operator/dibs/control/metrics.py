@@ -22,7 +22,10 @@ T = TypeVar("T")
 AMOUNTS: dict[str, tuple[str, Callable[[ReservationInfo], Amounts]]] = {
     "reserved": ("What Available reservations are for", lambda info: info.amount),
     "held": ("What holds keep idle", lambda info: info.kept),
-    "used": ("What owners use of Available reservations", lambda info: amounts.min_each(info.allocated, info.amount)),
+    "used": (
+        "What owners use of Available reservations",
+        lambda info: amounts.min_each(info.allocated, info.amount),
+    ),
     "reserved_lent": ("What borrowers use of Available reservations", lambda info: info.lent),
     "shortfall": ("What Available reservations do not hold now", lambda info: info.shortfall),
 }
@@ -39,7 +42,10 @@ class Metrics(Collector):
         handover = "From choosing a reservation for an owner to binding it."
         self.handovers = histogram("dibs_handover_seconds", handover, buckets=HANDOVER_BUCKETS)
         self.admissions = histogram(
-            "dibs_webhook_seconds", "The webhook's time for one pod, which it routed, left, or met an error on.", ["outcome"], buckets=WEBHOOK_BUCKETS
+            "dibs_webhook_seconds",
+            "The webhook's time for one pod, which it routed, left, or met an error on.",
+            ["outcome"],
+            buckets=WEBHOOK_BUCKETS,
         )
         lag = (
             "How late the event loop runs a timer, every 50 ms on each replica. "
@@ -47,17 +53,27 @@ class Metrics(Collector):
         )
         self.lag = histogram("dibs_event_loop_lag_seconds", lag)
         self._reconciles = histogram(
-            "dibs_reconcile_seconds", "One reconcile of one object, with its API calls. "
- "For a large set, it includes a pause to batch its members' changes.", ["controller"]
+            "dibs_reconcile_seconds",
+            "One reconcile of one object, with its API calls. "
+            "For a large set, it includes a pause to batch its members' changes.",
+            ["controller"],
         )
-        self._depth = gauge("dibs_workqueue_depth", "Objects that wait for a reconcile. The controller is reservations (with the pods that need a "
-"stand-in), sets, bookings, windows, notices, places, kueue or protection.", ["controller"],)
+        self._depth = gauge(
+            "dibs_workqueue_depth",
+            "Objects that wait for a reconcile. The controller is reservations (with the pods that need a "
+            "stand-in), sets, bookings, windows, notices, places, kueue or protection.",
+            ["controller"],
+        )
         self.api_errors = counter(
             "dibs_api_errors", "Failed API calls, 404 and 409 aside. Code 0 is no answer.", ["method", "code"]
         )
-        self.evictions = counter("dibs_evictions", "Pods that dibs evicted. The cause is reservation (room for one), owner (room inside one), "
-"window (its end), unprotected (a pod of the class dibs-owner), loan (its end), "
-"or in colocation reclaim or pressure.", ["cause"],)
+        self.evictions = counter(
+            "dibs_evictions",
+            "Pods that dibs evicted. The cause is reservation (room for one), owner (room inside one), "
+            "window (its end), unprotected (a pod of the class dibs-owner), loan (its end), "
+            "or in colocation reclaim or pressure.",
+            ["cause"],
+        )
         for cause in ("reservation", "owner", "window", "loan", "unprotected", "reclaim", "pressure"):
             self.evictions.labels(cause)
         self._starts = counter(
@@ -65,9 +81,17 @@ class Metrics(Collector):
             "Confirmed windows, by how long after their start they were assembled.",
             [*Account._fields, "outcome"],
         )
-        self.checks = gauge("dibs_check_passed", "1 if the cluster suits dibs. The check crd runs at the start, pods continuously, "
-"and webhook every minute, by a dry run through it.", ["check"],)
-        self._idle = counter("dibs_idle_resource_seconds", "What holds kept idle, over time. It is sampled every 10 s.", ["resource"])
+        self.checks = gauge(
+            "dibs_check_passed",
+            "1 if the cluster suits dibs. The check crd runs at the start, pods continuously, "
+            "and webhook every minute, by a dry run through it.",
+            ["check"],
+        )
+        self._idle = counter(
+            "dibs_idle_resource_seconds",
+            "What holds kept idle, over time. It is sampled every 10 s.",
+            ["resource"],
+        )
         gauge("dibs_leader", "1 on the replica that holds the Lease.").set_function(leading)
         ProcessCollector(registry=registry)
         self.rates: Callable[[], Figures] = dict  # by queue and namespace; the leader supplies them
@@ -121,7 +145,9 @@ class Metrics(Collector):
         phases = self._phases(cache.reservations.values())
         yield _family("dibs_reservations", "Reservations by phase.", "phase", phases)
         yield _family("dibs_reservation_sets", "Sets by phase.", "phase", self._phases(cache.sets.values()))
-        yield _family("dibs_reservations_not_ready", "Live reservations that are not Ready.", "reason", reasons)
+        yield _family(
+            "dibs_reservations_not_ready", "Live reservations that are not Ready.", "reason", reasons
+        )
         yield _family("dibs_waiting_pods", "Unbound pods that only dibs can bind.", "reason", waiting)
         for family in _of_queues(list(self._if_leading(cache.queues.values()))):
             yield family
@@ -146,7 +172,10 @@ class Metrics(Collector):
                 lent.update(node_pods.of(self._cache, node.name, node.offer.names).lent)
                 bases[node.offer.basis] += 1
         yield _family(
-            "dibs_lending_nodes", "Nodes that lend by colocation. The basis is metrics, holds, or pressure if a node lends nothing now.", "basis", bases
+            "dibs_lending_nodes",
+            "Nodes that lend by colocation. The basis is metrics, holds, or pressure if a node lends nothing now.",
+            "basis",
+            bases,
         )
         for name, meaning, total in (
             ("lendable", "What nodes offer by colocation", offered),
@@ -178,7 +207,10 @@ def _of_queues(queues: list[Queue]) -> Iterator[GaugeMetricFamily]:
     yield _family("dibs_queue_waiting", "Reservations and sets that wait for their turn.", "queue", waiting)
     limit, admitted = (
         GaugeMetricFamily(f"dibs_queue_{name}_resources", meaning, labels=["queue", "resource"])
-        for name, meaning in (("limit", "A queue's limit."), ("admitted", "What is taken of a queue's limit."))
+        for name, meaning in (
+            ("limit", "A queue's limit."),
+            ("admitted", "What is taken of a queue's limit."),
+        )
     )
     for queue in queues:
         for resource, value in queue.limit.items():

@@ -89,7 +89,8 @@ spec:
                           nullable: true
                         maxProperties: 512
                         type: object
-                        description: Labels for affinity and spread rules to select.
+                        description: Labels for affinity and spread rules to select. The reservation's
+                          own labels override these.
                         nullable: true
                       annotations:
                         additionalProperties:
@@ -129,7 +130,9 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                     nullable: true
                                   type: object
-                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.'
+                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.
+                                    With pods: N, at most N owners use the reservation at a time. A node''s
+                                    own limit on pods applies too.'
                                   nullable: true
                                 limits:
                                   additionalProperties:
@@ -181,7 +184,8 @@ spec:
                                     nullable: true
                                   hostPort:
                                     type: integer
-                                    description: The port to reserve on the node.
+                                    description: The port to reserve on the node, for the first owner
+                                      that asks for it. It needs the chart value holds.hostPorts.
                                     nullable: true
                                   hostIP:
                                     type: string
@@ -235,7 +239,9 @@ spec:
                                     x-kubernetes-preserve-unknown-fields: true
                                     nullable: true
                                   type: object
-                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.'
+                                  description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.
+                                    With pods: N, at most N owners use the reservation at a time. A node''s
+                                    own limit on pods applies too.'
                                   nullable: true
                                 limits:
                                   additionalProperties:
@@ -287,7 +293,8 @@ spec:
                                     nullable: true
                                   hostPort:
                                     type: integer
-                                    description: The port to reserve on the node.
+                                    description: The port to reserve on the node, for the first owner
+                                      that asks for it. It needs the chart value holds.hostPorts.
                                     nullable: true
                                   hostIP:
                                     type: string
@@ -336,7 +343,9 @@ spec:
                               x-kubernetes-preserve-unknown-fields: true
                               nullable: true
                             type: object
-                            description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.'
+                            description: 'The amounts to reserve, such as cpu: 500m or memory: 1.5Gi.
+                              With pods: N, at most N owners use the reservation at a time. A node''s
+                              own limit on pods applies too.'
                             nullable: true
                           limits:
                             additionalProperties:
@@ -515,7 +524,8 @@ spec:
                         nullable: true
                       runtimeClassName:
                         type: string
-                        description: The RuntimeClass of the pods that the reservation is for.
+                        description: The RuntimeClass of the pods that the reservation is for. It adds
+                          the class's overhead, node selector and tolerations.
                         nullable: true
                       volumes:
                         items:
@@ -542,21 +552,24 @@ spec:
                           x-kubernetes-preserve-unknown-fields: true
                         maxItems: 512
                         type: array
-                        description: The volumes of the pods that the reservation is for. None is ever
-                          mounted.
+                        description: The volumes of the pods that the reservation is for. It goes only
+                          to nodes that can use these claims and ephemeral volumes. For an unbound one,
+                          that follows from the matching free volumes, the class's allowedTopologies,
+                          or the claim's selected node. None is mounted or reserved.
                         nullable: true
                       priority:
                         maximum: 1000000000
                         minimum: -2147483648
                         type: integer
-                        description: The priority with which the reservation waits for a node; 0 if neither
-                          this nor a class is given.
+                        description: Its priority in kube-scheduler's queue while it waits for a node,
+                          unless a class is given. The label koordinator.sh/priority is the default, or
+                          else 0. Like a class, this field lets it preempt where that is enabled.
                         nullable: true
                       priorityClassName:
                         maxLength: 253
                         type: string
                         description: The PriorityClass with which the reservation waits for a node. It
-                          may not be a system-* class.
+                          may not be a system-* class, nor one of dibs's own.
                         x-kubernetes-validations:
                         - message: a reservation may not use a system-* priority class
                           rule: '!self.startsWith(''system-'')'
@@ -670,7 +683,8 @@ spec:
                           nullable: true
                         uid:
                           type: string
-                          description: The controller's uid.
+                          description: The controller's uid. It is not compared for a Deployment or a
+                            CronJob, which dibs recognises by the name of the pod's ReplicaSet or Job.
                           nullable: true
                         apiVersion:
                           type: string
@@ -756,8 +770,9 @@ spec:
                   rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\.\\\
                     d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') && duration(self.replace('d',\
                     \ 'h').replace('w', 'h')) >= duration('0s')"
-                description: How long the reservation lasts from its creation, such as 90s, 1h30m or 7d;
-                  0 sets no limit. With neither ttl nor expires, it lasts 24h.
+                description: How long the reservation lasts from its creation, such as 90s, 1h30m, 30d
+                  or 2w, like every duration in dibs's kinds. A day is 24 hours, and 0 sets no limit.
+                  With neither ttl nor expires, it lasts 24h.
                 nullable: true
               expires:
                 format: date-time
@@ -774,7 +789,7 @@ spec:
                 type: string
                 description: Aligned, like no policy, lets an owner take what the reservation lacks from
                   the node's free room. Restricted admits only owners that fit in what is left of the
-                  reservation.
+                  reservation. Resources that are not reserved come from the node under both.
                 nullable: true
                 allOf:
                 - enum:
@@ -815,7 +830,7 @@ spec:
                   type: object
                 type: array
                 description: Taints that a pod with the reservation-affinity annotation must tolerate
-                  there.
+                  there. Other pods ignore them.
                 nullable: true
               preAllocation:
                 description: Whether the reservation may take a node whose capacity is still in use.
@@ -833,7 +848,7 @@ spec:
                     - Cluster
                     type: string
                   enableMultiple:
-                    description: Whether more than one pod may be chosen.
+                    description: Whether it may adopt as many pods as it takes to fit, and not only one.
                     type: boolean
                     nullable: true
                 type: object
@@ -896,8 +911,9 @@ spec:
                   - status
                   type: object
                 type: array
-                description: 'Scheduled and Ready, each with its cause. Ready is True while an owner could
-                  run in it: at once, or after reclaimWithin at the latest.'
+                description: 'Scheduled says whether it has a node. Ready is True while an owner could
+                  run in it: at once, or after reclaimWithin at the latest. Warning reports a mistake,
+                  a controller that dibs cannot follow, or maintenance that it cannot move away from.'
                 x-kubernetes-list-map-keys:
                 - type
                 x-kubernetes-list-type: map
@@ -941,7 +957,8 @@ spec:
                   pattern: ^\+?([0-9]+(?:\.[0-9]*)?|\.[0-9]+)([KMGTPE]i|[numkMGTPE]|[eE][+-]?[0-9]+)?$
                   x-kubernetes-preserve-unknown-fields: true
                 type: object
-                description: What the current owners request of the reserved resources.
+                description: What the current owners request of the reserved resources, which can be more
+                  than is reserved. After the end, this, allocatable and usage stay as they were.
               lent:
                 additionalProperties:
                   maxItems: 0
@@ -1022,7 +1039,7 @@ spec:
                 format: date-time
                 type: string
                 description: 'When it gives up its room before it expires: a confirmed window needs the
-                  room, or its set ends.'
+                  room, or its set ends. Members of a confirmed set lack it.'
             type: object
         required:
         - spec

@@ -31,7 +31,9 @@ def manifest(raw: Json) -> str:
     """The Booking as YAML that is fit to apply: without what the API server and dibs have noted on it."""
     stored = raw["metadata"]
     annotations = {key: value for key, value in stored.get("annotations", {}).items() if _is_the_users(key)}
-    metadata = {key: stored.get(key) for key in ("name", "namespace", "labels")} | {"annotations": annotations}
+    metadata = {key: stored.get(key) for key in ("name", "namespace", "labels")} | {
+        "annotations": annotations
+    }
     clean = {
         "apiVersion": names.OWN_API_VERSION,
         "kind": "Booking",

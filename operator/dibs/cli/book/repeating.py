@@ -92,5 +92,7 @@ def reach(booking: Booking, zone: tzinfo | None) -> str:
     word = "has its place" if bookings.tentative(booking) else "is confirmed"
     until, of = seconds(booking.status.confirmed_until), booking.times
     if until and of and of.window(until):
-        return f"It {word} until {times.shown(until, zone)}, and dibs checks later windows as they come nearer"
+        return (
+            f"It {word} until {times.shown(until, zone)}, and dibs checks later windows as they come nearer"
+        )
     return f"It {word} for all its windows"

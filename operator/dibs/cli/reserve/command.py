@@ -23,14 +23,24 @@ def reserve(
         str | None,
         typer.Argument(help="The name, after a bare kind.", autocompletion=completion.second_word(WORKLOADS)),
     ] = None,
-    apply: Annotated[bool, typer.Option("--apply", help="Create it, instead of printing it.")] = False,
+    apply: Annotated[
+        bool,
+        typer.Option(
+            "--apply", help="Create it, instead of printing it. An existing object is never overwritten."
+        ),
+    ] = False,
     ttl: Annotated[str, typer.Option(help="How long it lasts, such as 90m or 1w; 0 sets no limit.")] = "24h",
     node: Annotated[
         str | None, typer.Option(help="The only node that it may use.", autocompletion=completion.node_names)
     ] = None,
     title: Annotated[
         str | None,
-        typer.Option("--name", metavar="NAME", help="What to call it.", show_default="NAMESPACE-NAME"),
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="What to call it. The default is shortened to 63 characters.",
+            show_default="NAMESPACE-NAME",
+        ),
     ] = None,
     replicas: Annotated[
         int | None,
@@ -46,7 +56,8 @@ def reserve(
         bool | None,
         typer.Option(
             "--booking/--no-booking",
-            help="Make it a Booking in the workload's namespace, which starts now.",
+            help="Make it a Booking that starts now, with the workload's namespace and name. With --apply "
+            "it waits for the answer. It takes neither --total nor --queue.",
             show_default="if you may create nothing else",
         ),
     ] = None,
@@ -57,7 +68,26 @@ def reserve(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Print or create a Reservation or a Booking for a workload. It has the shape of one of its pods."""
+    """Print or create a Reservation or a Booking for a workload. It has the shape of one of its pods.
+
+    It copies the pod's requests, host ports, labels, placement rules, volume claims, ephemeral volumes, claim
+    templates and classes, and no image, command, environment, secret or annotation. A dry run of one pod
+    shows what admission adds, such as sidecars and LimitRange defaults, and that is reserved too. A
+    StatefulSet's volumeClaimTemplates become ephemeral volumes, so the room is where a new replica could get
+    its volumes. For a replica that has volumes already, name its pod.
+
+    The owners are the workload's pods, in its namespace, and they come and go. Such a Reservation requests
+    `pods: 1`, so that replicas do not crowd onto its node, and has `dibs.dev/adopt: new`, so that it follows
+    a rollout. With resourceClaims it adopts no running pod, and --total is refused. Pods that share a claim
+    get their room on one node.
+
+    For a Job, it ends when the Job finishes or is deleted. If the Job has finished already, it is for the
+    next Job of that name, and outlasts it. For a pod, it is used once: by the next pod of that name if the
+    pod is bare or a StatefulSet's, and otherwise by any pod of its controller.
+
+    It needs get on the workload, and warns without create on pods, for the dry run. --apply needs create on
+    reservations or sets, or the rights of `book`.
+    """
     with errors.reported():
         resource, wanted = targets.parse_any(target, name, WORKLOADS)
         for given in filter(None, (node, title, queue)):

@@ -12,7 +12,7 @@ from dibs.cli import connection
 from dibs.cli.connection import Connection
 from dibs.cli.ui.refusals import Refusal
 from dibs.cluster import contexts, credentials
-from dibs.cluster.client import ApiError, Client
+from dibs.cluster.client import ApiError
 
 # How long a request waits for a sign of life from the API server, or for a credential plugin.
 PATIENCE_SECONDS = 4

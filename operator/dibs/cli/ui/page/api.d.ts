@@ -116,7 +116,13 @@ export interface FreeOfModel {
 }
 
 export interface NodeCalendar {
-  nodes: { name: string; model: string; capacity: number; windows: BookedWindow[]; maintenance: Downtime[] }[];
+  nodes: {
+    name: string;
+    model: string;
+    capacity: number;
+    windows: BookedWindow[];
+    maintenance: Downtime[];
+  }[];
 }
 
 export interface BookingDetail extends Named {
