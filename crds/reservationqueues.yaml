@@ -228,6 +228,12 @@ spec:
                   decide what is confirmed.
                 type: boolean
                 nullable: true
+              showHolders:
+                type: boolean
+                description: 'Lets every team see the Bookings of this queue''s namespaces, so that it
+                  can ask for a swap: their namespace, name, times, amount and GPU model. By default as
+                  in the parent, or else false.'
+                nullable: true
             type: object
             nullable: true
           status:

@@ -73,6 +73,7 @@ evict: Any
 minNotice: 5m
 reclaimWithin: 60s
 autoscaled: true
+showHolders: true
 """
 SET = """
 replicas: 2

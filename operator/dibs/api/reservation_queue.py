@@ -67,6 +67,9 @@ class ReservationQueueSpec(Model):
     0 lends nothing. By default as in the parent. The annotation dibs.dev/reclaim-within overrides it."""
     autoscaled: bool = False
     """Whether a node autoscaler backs it and its descendants. Then only limits decide what is confirmed."""
+    show_holders: bool | None = None
+    """Lets every team see the Bookings of this queue's namespaces, so that it can ask for a swap: their
+    namespace, name, times, amount and GPU model. By default as in the parent, or else false."""
 
 
 class ReservationQueueStatus(Model):

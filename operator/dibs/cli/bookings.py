@@ -1,7 +1,9 @@
 """What several commands say of a booking. All of it is known from the booking's own namespace."""
 
+import orjson
+
 from dibs.api import Json
-from dibs.model import Amounts, Booking, Cache, CustomResource, Pod, amounts
+from dibs.model import Amounts, Booking, Cache, CustomResource, Pod, amounts, sets
 from dibs.model.bookings import records
 from dibs.model.custom_resource import seconds
 from dibs.model.schedules import Window
@@ -24,8 +26,16 @@ def tasks(booking: Booking) -> list[Task]:
 
 def total(booking: Booking, cache: Cache | None = None) -> Amounts:
     """What is confirmed, or else what it asks for."""
-    asked = (amounts.times(shape(task, cache), task.replicas) for task in tasks(booking))
-    return amounts.parse(booking.status.booked) or amounts.total(asked)
+    booked = amounts.parse(booking.status.booked)
+    return booked or amounts.total(
+        amounts.times(shape(task, cache), task.replicas) for task in tasks(booking)
+    )
+
+
+def gpu_model(booking: Booking, label: str) -> str:
+    """The model that it is for, by this node label. Empty if any will do."""
+    source = (in_force(booking) or booking).source
+    return sets.gpu_model(orjson.loads(source)["spec"]["tasks"], label) if source else ""
 
 
 def shape(task: Task, cache: Cache | None) -> Amounts:

@@ -34,6 +34,7 @@ class Queue(CustomResource):
     min_notice: float | None = None
     reclaim_within: float | None = None
     autoscaled: bool = False
+    shows_holders: bool | None = None
     spec_error: str = ""  # why the spec cannot be used, until it is mended
 
     @property
@@ -147,6 +148,12 @@ class Ancestors(NamedTuple):
     def autoscaled(self) -> bool:
         return any(each.autoscaled for each in self.queues)
 
+    @property
+    def shows_holders(self) -> bool:
+        """A queue whose spec cannot be used may have said no, so it does not follow its parent."""
+        stated = (False if queue.spec_error else queue.shows_holders for queue in self.queues)
+        return next((shows for shows in stated if shows is not None), False)
+
 
 def parse(raw: Json) -> Queue:
     queue, stored = Queue.begin(raw, ReservationQueueStatus), nulls.dropped(raw.get("spec") or {})
@@ -159,6 +166,7 @@ def parse(raw: Json) -> Queue:
     queue.affinity = spec.affinity.as_json() if spec.affinity else None
     queue.namespaces, queue.autoscaled = tuple(spec.namespaces or ()), spec.autoscaled
     queue.evicts, queue.evict = spec.at_end == "Evict", spec.evict
+    queue.shows_holders = spec.show_holders
     if spec.min_notice is not None:
         queue.min_notice = durations.parse(spec.min_notice)
     if spec.reclaim_within is not None:

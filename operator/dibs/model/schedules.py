@@ -190,6 +190,15 @@ class Times:
         found, last = self.schedule.pending(now), self.deadline or LATEST
         return Window(found.start, min(found.end, last)) if found and max(found.start, now) < last else None
 
+    def windows(self, now: float) -> Iterator[Window]:
+        """Each window that has not ended and is not given up, in order."""
+        window = self.window(max(now, self.after))
+        while window:
+            yield window
+            following, last = self.schedule.starting_after(window.start), self.deadline or LATEST
+            lives = following and following.start < last
+            window = Window(following.start, min(following.end, last)) if following and lives else None
+
     def is_within(self, other: "Times", now: float) -> bool:
         """Whether both recur, and each window that has not ended lies within the same window of `other`."""
         own, its, last = self.schedule, other.schedule, self.deadline or LATEST

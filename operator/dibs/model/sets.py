@@ -129,6 +129,9 @@ class ReservationSet(CustomResource):
     def replicas(self) -> int:
         return sum(task.replicas for task in self.tasks)
 
+    def gpu_model(self, label: str) -> str:
+        return gpu_model((task.manifest.get("spec", {}) for task in self.tasks), label)
+
     @property
     def rules(self) -> tuple[Rule, ...]:
         return tuple(rule for task in self.tasks for rule in task.member.rules)
@@ -173,6 +176,14 @@ class ReservationSet(CustomResource):
         spans = re.findall(r"([0-9]{1,9})(?:-([0-9]{1,9}))?", text or "")
         used = (index for first, last in spans for index in range(int(first), int(last or first) + 1))
         return set(islice(used, limits.MEMBERS))
+
+
+def gpu_model(tasks: Iterable[Json], label: str) -> str:
+    """The model that the tasks' templates select by this node label. Empty if they name none, or several."""
+    specs = (task.get("template", {}).get("spec") for task in tasks)  # The API server does not check these.
+    selectors = (spec.get("nodeSelector") for spec in specs if isinstance(spec, dict))
+    named = {str(each[label]) for each in selectors if isinstance(each, dict) and each.get(label)}
+    return named.pop() if len(named) == 1 else ""
 
 
 def spans(indexes: Iterable[int]) -> str:

@@ -1,11 +1,12 @@
 """The report of `dibs calendar`: each window between two times, the maintenance, and what is free."""
 
-from collections.abc import Iterable, Iterator
-from itertools import islice, pairwise
+from collections.abc import Iterable
+from itertools import islice, pairwise, takewhile
 
-from dibs.api import Json
+from dibs.api import Json, names
 from dibs.cli import bookings
 from dibs.model import Amounts, Booking, Cache, CustomResource, ReservationSet, amounts
+from dibs.model.bookings.holders import Holders
 from dibs.model.bookings.outlook import Outlook
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.schedules import MOST_WINDOWS, Times, Window
@@ -17,25 +18,90 @@ NOT_YET = "NotYet"
 
 
 def report(cache: Cache, outlook: Outlook | None, start: int, end: int, only_namespace: str = "") -> Json:
-    found = [window for each in cache.bookings.values() for window in _of_booking(cache, each, start, end)]
+    label = outlook.model_label if outlook else names.GPU_MODEL_LABEL
+    found = [
+        window for each in cache.bookings.values() for window in _of_booking(cache, each, label, start, end)
+    ]
     for uid, entry in cache.calendar.entries.items():
         if not (rsvset := cache.sets[uid]).booking:
             windows = _windows(entry.times, start, end)
-            found += [_window(rsvset, entry.queue, entry.total, entry.times, each) for each in windows]
+            found += _listed(rsvset, entry.queue, entry.total, rsvset.gpu_model(label), entry.times, windows)
+    holders = outlook.holders if outlook and only_namespace else None
     listed = {window["uid"] for window in found}
     return {
         "from": instant(start),
         "to": instant(end),
         "onlyNamespace": only_namespace,
-        "capacity": amounts.render(outlook.capacity) if outlook else {},
-        "windows": sorted(found, key=lambda each: (each["start"], each["namespace"], each["name"])),
+        "windows": _in_order(found),
+        "others": _others(holders, only_namespace, start, end) if holders else [],
+        "othersKnownUntil": instant(holders.until) if holders and holders.until else None,
         "maintenance": _maintenance(cache, start, end),
         "skipped": _skipped(cache, start, end),
         "ended": [window for window in _ended(cache, start, end) if window["uid"] not in listed],
-        "down": _steps(outlook.down, start, end) if outlook and outlook.down else [],
-        "free": _free(outlook, start, end) if outlook else [],
+        **(_amounts(outlook, start, end) if outlook else {"capacity": {}, "down": [], "free": []}),
         "freeKnownUntil": instant(outlook.until) if outlook and outlook.until else None,
+        "onlyModel": "",
+        "modelLabel": label,
+        "models": [
+            {"model": model, **_amounts(part, start, end)}
+            for model, part in sorted(outlook.models.items() if outlook else ())
+        ],
     }
+
+
+def of_model(whole: Json, model: str) -> Json:
+    """The report with only the nodes of this model, and the windows that name it."""
+    parts = [part for part in whole["models"] if part["model"] == model]
+    return {
+        **whole,
+        **{key: parts[0][key] for key in ("capacity", "down", "free")},
+        **{key: [each for each in whole[key] if each["model"] == model] for key in ("windows", "others")},
+        "onlyModel": model,
+        "models": parts,
+    }
+
+
+def warnings(found: Json) -> list[str]:
+    until = found["othersKnownUntil"]
+    is_cut = until and until < min(found["to"], found["freeKnownUntil"] or found["to"])
+    return [f"other teams' slots are listed only if they start before {until}"] if is_cut else []
+
+
+def _in_order(windows: Iterable[Json]) -> list[Json]:
+    return sorted(windows, key=lambda window: (window["start"], window["namespace"], window["name"]))
+
+
+def _amounts(outlook: Outlook, start: int, end: int) -> Json:
+    return {
+        "capacity": amounts.render(outlook.capacity),
+        "down": _steps(outlook.down, start, end) if outlook.down else [],
+        "free": _free(outlook, start, end),
+    }
+
+
+def _others(holders: Holders, own_namespace: str, start: int, end: int) -> list[Json]:
+    """The slots that other teams' queues show, with the keys of a window."""
+    return _in_order(
+        {
+            "kind": Booking.KIND,
+            "namespace": holder.namespace,
+            "name": holder.name,
+            "uid": holder.uid,
+            "queue": "",
+            "confirmed": not holder.tentative,
+            "tentative": holder.tentative,
+            "reason": (Reason.TENTATIVE if holder.tentative else Reason.CONFIRMED).value,
+            "recurs": holder.recurs,
+            "start": instant(begins),
+            "end": instant(ends),
+            "resources": amounts.render(holder.amount),
+            "model": holder.model,
+        }
+        for holder in holders.bookings
+        if holder.namespace != own_namespace
+        for begins, ends in holder.windows
+        if begins < end and ends > start
+    )
 
 
 def _maintenance(cache: Cache, start: int, end: int) -> list[Json]:
@@ -104,10 +170,10 @@ def _void(windows: Iterable[tuple[CustomResource, Times, Window]]) -> list[Json]
         }
         for about, times, window in windows
     ]
-    return sorted(listed, key=lambda window: (window["start"], window["namespace"], window["name"]))
+    return _in_order(listed)
 
 
-def _of_booking(cache: Cache, booking: Booking, start: int, end: int) -> list[Json]:
+def _of_booking(cache: Cache, booking: Booking, label: str, start: int, end: int) -> list[Json]:
     rsvset, standing = cache.sets.of_booking.get(booking.uid), bookings.in_force(booking)
     times = standing.times if standing else booking.times
     if rsvset and (entry := cache.calendar.entries.get(rsvset.uid)):
@@ -119,20 +185,12 @@ def _of_booking(cache: Cache, booking: Booking, start: int, end: int) -> list[Js
         windows = [stated] if stated and stated.start < end and stated.end > start else []
     else:
         total, windows = bookings.total(booking, cache), _windows(times, start, end)
-    return [_window(booking, booking.status.queue or "", total, times, each) for each in windows]
+    model = bookings.gpu_model(booking, label) if windows else ""
+    return _listed(booking, booking.status.queue or "", total, model, times, windows)
 
 
 def _windows(times: Times, start: int, end: int) -> list[Window]:
-    def each_one() -> Iterator[Window]:
-        window = times.window(max(start, times.after))
-        while window and window.start < end:
-            yield window
-            following = times.schedule.starting_after(window.start)
-            last = times.deadline or (following.end if following else 0)
-            lives = following and following.start < last
-            window = Window(following.start, min(following.end, last)) if following and lives else None
-
-    return list(islice(each_one(), MOST_WINDOWS))
+    return list(islice(takewhile(lambda window: window.start < end, times.windows(start)), MOST_WINDOWS))
 
 
 def _answer(about: Booking | ReservationSet, times: Times | None, window: Window) -> tuple[bool, str]:
@@ -146,24 +204,35 @@ def _answer(about: Booking | ReservationSet, times: Times | None, window: Window
     return False, Reason.WINDOW_LOST.value if is_lost else NOT_YET
 
 
-def _window(
-    about: Booking | ReservationSet, queue: str, total: Amounts, times: Times | None, window: Window
-) -> Json:
-    has_place, reason = _answer(about, times, window)
-    return {
-        "kind": about.KIND,
-        "namespace": about.namespace,
-        "name": about.name,
-        "uid": about.uid,
-        "queue": queue,
-        "confirmed": has_place and bookings.confirmed(about),
-        "tentative": has_place and bookings.tentative(about),
-        "reason": reason,
-        "recurs": bool(times and times.recurs),
-        "start": instant(window.start),
-        "end": instant(window.end),
-        "resources": amounts.render(bookings.without_pods(total)),
-    }
+def _listed(
+    about: Booking | ReservationSet,
+    queue: str,
+    total: Amounts,
+    model: str,
+    times: Times | None,
+    windows: list[Window],
+) -> list[Json]:
+    confirmed, tentative = bookings.confirmed(about), bookings.tentative(about)
+    resources = amounts.render(bookings.without_pods(total))
+    return [
+        {
+            "kind": about.KIND,
+            "namespace": about.namespace,
+            "name": about.name,
+            "uid": about.uid,
+            "queue": queue,
+            "confirmed": has_place and confirmed,
+            "tentative": has_place and tentative,
+            "reason": reason,
+            "recurs": bool(times and times.recurs),
+            "start": instant(window.start),
+            "end": instant(window.end),
+            "resources": resources,
+            "model": model,
+        }
+        for window in windows
+        for has_place, reason in [_answer(about, times, window)]
+    ]
 
 
 def _free(outlook: Outlook, start: int, end: int) -> list[Json]:

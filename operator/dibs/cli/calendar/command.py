@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from dibs.cli import completion, errors, options, times
+from dibs.cli import completion, errors, models, options, times
 
 
 class Format(StrEnum):
@@ -33,12 +33,20 @@ def calendar(
         str | None,
         typer.Option(metavar="NAME", help="The resource to draw.", show_default="GPUs, or else cpu"),
     ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="Only the nodes of this GPU model, and the bookings that name it.",
+            show_default="all",
+        ),
+    ] = None,
     namespace: Annotated[
         str | None,
         typer.Option(
             "--namespace",
             "-n",
-            help="Only this namespace's bookings.",
+            help="Only this namespace's bookings, and the slots that other teams' queues show.",
             show_default="all that you may list",
             autocompletion=completion.namespace_names,
         ),
@@ -66,14 +74,20 @@ def calendar(
             raise errors.Failure("--from: those days are over, and `dibs report` tells of the past")
         if previous and output is not Format.ICS:
             raise errors.Failure("--previous is for -o ics")
+        if previous and model:
+            raise errors.Failure("--previous with --model would cancel the events of all other models")
         from dibs.cli import connection
         from dibs.cli import output as printing
         from dibs.cli.calendar import agenda, reading, view
 
-        cache, outlook, only = connection.run(
+        cache, outlook, only, warnings = connection.run(
             lambda cluster: reading.read(cluster, only_own=bool(namespace)), context, kubeconfig, namespace
         )
         report = agenda.report(cache, outlook, int(max(midnights[0], now)), int(midnights[-1]), only)
+        for warning in warnings + agenda.warnings(report):
+            errors.warn(warning)
+        if model:
+            report = agenda.of_model(report, models.chosen(model, outlook.models if outlook else ()))
         if output is Format.ICS:
             from dibs.cli.calendar import ics
 

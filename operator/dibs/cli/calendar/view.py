@@ -28,7 +28,7 @@ BLOCKS, ASCII = "·▁▂▃▄▅▆▇█", ".123456789#"
 
 def choose(report: Json, resource: str | None) -> str:
     """By default a device that is booked, or else one that the nodes have."""
-    booked = [name for each in report["windows"] for name in each["resources"]]
+    booked = dict.fromkeys(name for each in report["windows"] for name in each["resources"])
     known = list(dict.fromkeys([*booked, *report["capacity"]]))
     if resource and resource not in known:
         raise Failure(f'--resource: there is no "{resource}", only {", ".join(known) or "an empty calendar"}')
@@ -42,9 +42,9 @@ def choose(report: Json, resource: str | None) -> str:
 def render(report: Json, midnights: Sequence[float], resource: str, marks: str = BLOCKS) -> Text:
     return paragraphs(
         _chart(report, midnights, resource, marks),
-        [*_windows(report["windows"]), *_scope(report)],
+        [*_windows(report["windows"] + report["others"]), *_scope(report), *_model_scope(report)],
         _maintenance(report["maintenance"]) or _down(report["down"], resource),
-        _free(report["free"], resource) if resource in report["capacity"] else [],
+        _free(report, resource) if resource in report["capacity"] else [],
         _unknown(report),
     )
 
@@ -58,7 +58,22 @@ def _scope(report: Json) -> list[Text]:
         if report["windows"]
         else "Namespace {} has no booking in these days"
     )
+    if report["others"]:
+        listed = f"Of teams other than {namespace}, only those whose queue shows its holders are listed"
+        return [text(f"{listed}. All count against what is free.")]
     return [text(f"{own.format(namespace)}. Other teams' are not listed, but count against what is free.")]
+
+
+def _model_scope(report: Json) -> list[Text]:
+    if not (model := report["onlyModel"]):
+        return []
+    return [text(f"This is only about {model}. A booking for any model counts where it is placed.")]
+
+
+def _mixed(report: Json, resource: str) -> list[Json]:
+    """The models that have the resource, unless one has all of it."""
+    parts = [part for part in report["models"] if resource in part["capacity"]]
+    return [part for part in parts if part["capacity"][resource] != report["capacity"].get(resource)]
 
 
 def _unknown(report: Json) -> list[Text]:
@@ -91,7 +106,7 @@ def _chart(report: Json, midnights: Sequence[float], resource: str, marks: str) 
     count = next((each for each in CELLS_A_DAY if days * (each + 1) <= WIDTH), 1)
     edges = [a + (b - a) * n / count for a, b in pairwise(midnights) for n in range(count)] + [midnights[-1]]
     booked: dict[str, list[Use]] = defaultdict(list)
-    for each in report["windows"]:
+    for each in report["windows"] + report["others"]:
         if (each["confirmed"] or each["tentative"]) and (amount := _amount(each, resource)):
             booked[_team(each) + " (tentative)" * each["tentative"]].append(
                 Use(*_span(each), {resource: amount}, "")
@@ -106,6 +121,11 @@ def _chart(report: Json, midnights: Sequence[float], resource: str, marks: str) 
         if any(amount for _, amount in in_use):
             rows.append(("(in use)", [max(cell, default=None) for cell in _by_cell(in_use, edges)], "dim"))
         rows.append(("(free)", [min(each, default=None) for each in _by_cell(free, edges)], "green"))
+    wholes = {}  # by the label of a model's row
+    for part in _mixed(report, resource):
+        label, cells = f"(free {part['model']})", _by_cell(_amounts(part["free"], resource, "firm"), edges)
+        rows.append((label, [min(cell, default=None) for cell in cells], "green"))
+        wholes[label] = quantities.parse(part["capacity"][resource])
     if not rows:
         return []
     most = max(value or 0 for _, values, _ in rows for value in values)
@@ -113,11 +133,12 @@ def _chart(report: Json, midnights: Sequence[float], resource: str, marks: str) 
     margin, gap = max(len(label) for label, _, _ in rows) + 2, " " if count > 1 else ""
     lines = [text(" " * margin + _heading(midnights[:-1], count + len(gap)), "bold")]
     for label, values, style in rows:
-        cells = "".join(_mark(value, whole, marks) for value in values)
-        drawn = gap.join(cells[day * count : (day + 1) * count] for day in range(days))
+        row = "".join(_mark(value, wholes.get(label, whole), marks) for value in values)
+        drawn = gap.join(row[day * count : (day + 1) * count] for day in range(days))
         lines.append(text(label.ljust(margin)) + text(drawn.rstrip(), style))
     size = rounded(resource, quantities.show(resource, whole))
     scale = f"{marks[0]} is none, {marks[1]} to {marks[-2]} a part, and {marks[-1]} all {size} of {resource}"
+    scale += ", or in a model's row all of that model" if wholes else ""
     return [*lines, text(f"Each mark is {times.duration(86400 // count)}: {scale}", "dim")]
 
 
@@ -153,17 +174,19 @@ def _heading(midnights: Sequence[float], width: int) -> str:
 
 
 def _windows(windows: list[Json]) -> list[Text]:
+    with_models = any(each["model"] for each in windows)
     rows: list[list[str | Text]] = [
         [
             _team(each),
             each["name"],
             *map(times.shown, _span(each)),
             ", ".join(f"{name} {value}" for name, value in each["resources"].items()),
+            *[each["model"] or "any"] * with_models,
             _status(each),
         ]
-        for each in windows
+        for each in sorted(windows, key=lambda each: each["start"])
     ]
-    return capped(["TEAM", "NAME", "START", "END", "AMOUNT", "STATUS"], rows)
+    return capped(["TEAM", "NAME", "START", "END", "AMOUNT", *["MODEL"] * with_models, "STATUS"], rows)
 
 
 def _status(window: Json) -> Text:
@@ -187,26 +210,34 @@ def node_names(window: Json) -> str:
 
 def _down(steps: list[Json], resource: str) -> list[Text]:
     """What maintenance takes, for a user who may not list the windows."""
-    return _steps({"DOWN": "resources"}, [step for step in steps if _amount(step, resource)], resource)
+    runs = _runs([step for step in steps if _amount(step, resource)], ["resources"], resource)
+    return capped(["DOWN", "FROM", "TO"], runs)
 
 
-def _free(steps: list[Json], resource: str) -> list[Text]:
-    if not any(_amount(step, resource, "tentative") for step in steps):
-        return _steps({"FREE": "firm"}, steps, resource)
+def _free(report: Json, resource: str) -> list[Text]:
+    """On a mixed cluster, the rows of each model follow those of the whole."""
+    in_use = any(_amount(step, resource, "tentative") for step in report["free"])
+    columns = {"FREE": "firm", "IN USE": "tentative"} if in_use else {"FREE": "firm"}
+    titles, keys = [*columns, "FROM", "TO"], list(columns.values())
+    if models := _mixed(report, resource):
+        parts = [("(all)", report["free"]), *((part["model"], part["free"]) for part in models)]
+        tables = (
+            capped(["MODEL", *titles], [[model, *row] for row in _runs(steps, keys, resource)])
+            for model, steps in parts
+        )
+        lines = [line for table in tables for line in (text(""), *table)][1:]
+    else:
+        lines = capped(titles, _runs(report["free"], keys, resource))
     note = "IN USE is not booked, but has pods on it that dibs may not evict. A booking of it is tentative."
-    return [*_steps({"FREE": "firm", "IN USE": "tentative"}, steps, resource), text(note, "dim")]
+    return [*lines, *[text(note, "dim")] * in_use]
 
 
-def _steps(columns: dict[str, str], steps: list[Json], resource: str) -> list[Text]:
-    """One row for each unbroken time in which the amounts stay the same. `columns` maps titles to keys."""
+def _runs(steps: list[Json], keys: list[str], resource: str) -> list[list[str]]:
+    """One row for each unbroken time in which the amounts under these keys stay the same."""
     runs: list[tuple[list[str], float, float]] = []
     for step in steps:
-        amount, (start, end) = (
-            [rounded(resource, step[key][resource]) for key in columns.values()],
-            _span(step),
-        )
+        amount, (start, end) = [rounded(resource, step[key][resource]) for key in keys], _span(step)
         if runs and (runs[-1][0], runs[-1][2]) == (amount, start):
             start = runs.pop()[1]
         runs.append((amount, start, end))
-    rows = [[*amount, times.shown(start), times.shown(end)] for amount, start, end in runs]
-    return capped([*columns, "FROM", "TO"], rows)
+    return [[*amount, times.shown(start), times.shown(end)] for amount, start, end in runs]

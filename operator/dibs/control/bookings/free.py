@@ -4,7 +4,9 @@ import asyncio
 import contextlib
 import logging
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from itertools import chain
 
 from aiolimiter import AsyncLimiter
 from pydantic import ValidationError
@@ -14,11 +16,12 @@ from dibs.cluster import kinds
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.pacing import Pace, paced
 from dibs.control.bookings import backlog
-from dibs.model import Cache, Pod
+from dibs.model import Cache, Node, Pod
+from dibs.model.bookings.holders import Holders
 from dibs.model.bookings.outlook import KEY, Outlook, Step
 from dibs.model.chains import published
 from dibs.model.devices import stock
-from dibs.scheduling.calendar import free, staying
+from dibs.scheduling.calendar import free, holders, staying
 from dibs.scheduling.calendar.maintenance import outlook as maintenance_outlook
 from dibs.scheduling.capacity import outages, room
 from dibs.scheduling.fit import daemon_sets
@@ -47,10 +50,13 @@ REST_SECONDS, REST_FACTOR = 0.5, 20
 async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
     pace = pace or Pace()
     resources, view, rules = free.resources(cache), room.Room(cache), staying.rules(cache, now)
-    # A node with pods that stay is added up twice, without and with them. Any other goes into `tally`.
-    tally, unbooked, firm = (free.Tally(resources, now) for _ in range(3))
+    everywhere = free.Tallies.blank(resources, now)
+    by_model = {model: free.Tallies.blank(resources, now, everywhere) for model in free.models(cache)}
+    nodes: dict[str, list[Node]] = defaultdict(list)  # by model
     async for name in paced(cache.nodes, pace):
         if (node := cache.nodes.get(name)) and not node.recovered.unavailable:
+            nodes[node.gpu_model].append(node)
+            tally, unbooked, firm = by_model.get(node.gpu_model, everywhere)
             # Not `on_node`, which looks at what all the nodes hold in one go.
             held = view.beyond_booked(name, [use for _, use in room.held(cache, node)], tally.start)
             tally.add_node(whole := stock.attached(daemon_sets.room(cache, node.recovered), node.stock))
@@ -63,20 +69,41 @@ async def add_up(cache: Cache, now: float, pace: Pace | None = None) -> Outlook:
                 if pods:
                     firm.add_free(whole, uses + pods, start, end)
     async for entry in paced(cache.calendar.entries.values(), pace):
-        tally.add_times(entry.times)
+        everywhere.plain.add_times(entry.times)
     for window in cache.maintenance.values():
         if window.times:
-            tally.add_times(window.times)
-    steps = await _collected(tally.steps(unbooked), pace)
-    firm_steps = await _collected(tally.steps(firm), pace) if rules else steps
-    exact = tally.outlook(steps)
-    return exact.model_copy(
-        update={
-            "down": maintenance_outlook.down(cache, exact, tally.start),
-            "firm": None if firm_steps == steps else tally.outlook(firm_steps),
-            "model_label": cache.config.gpu_model_label,
-        }
-    )
+            everywhere.plain.add_times(window.times)
+
+    async def outlook_of(tallies: free.Tallies, among: Iterable[Node], kept: list[str]) -> Outlook:
+        tally, unbooked, firm = tallies
+        steps = await _collected(tally.steps(unbooked, kept), pace)
+        firm_steps = await _collected(tally.steps(firm, kept), pace) if rules else steps
+        exact = tally.outlook(steps, kept)
+        return exact.model_copy(
+            update={
+                "down": maintenance_outlook.down(cache, among, exact, tally.start),
+                "firm": None if firm_steps == steps else tally.outlook(firm_steps, kept),
+            }
+        )
+
+    # The whole comes first, as it finds out how far all of them reach.
+    exact = await outlook_of(everywhere, chain(*nodes.values()), resources)
+    models = {
+        model: await outlook_of(tallies, nodes[model], tallies.plain.devices)
+        for model, tallies in sorted(by_model.items())
+        if tallies.plain.devices
+    }
+    shown = await _holders(holders.Listing(cache, everywhere.plain.start, everywhere.plain.end), pace)
+    label = cache.config.gpu_model_label
+    return exact.model_copy(update={"model_label": label, "models": models, "holders": shown})
+
+
+async def _holders(listing: holders.Listing, pace: Pace) -> Holders | None:
+    async for key in paced(listing.candidates, pace):
+        listing.add(key)
+    while listing.take_next():
+        await pace.keep()
+    return listing.holders()
 
 
 async def _collected(steps: Iterator[Step], pace: Pace) -> list[Step]:
@@ -147,7 +174,7 @@ class FreePublisher:
             stored = Outlook.model_validate_json(data.get(KEY, ""))
         wanted, followed = free.to_publish(stored, exact), published.write(self._cache.chains)
         if wanted or followed != data.get(published.KEY):
-            outlook = {KEY: wanted.model_dump_json(exclude_none=True)} if wanted else {}
+            outlook = {KEY: wanted.as_text()} if wanted else {}
             body = {"data": {**outlook, published.KEY: followed}}
             await (self._create(body) if config_map is None else self._client.patch(PATH, body))
             # Afterwards, so that what is written is never older than the wait.

@@ -1,8 +1,9 @@
 """How much of the cluster is down for maintenance over time, in the form that every team may read."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 
-from dibs.model import Amounts, Cache, amounts, schedules
+from dibs.model import Amounts, Cache, Node, amounts, schedules
 from dibs.model.bookings import occupancy
 from dibs.model.bookings.occupancy import Use
 from dibs.model.bookings.outlook import Outlook, Step, distinct
@@ -12,11 +13,11 @@ from dibs.scheduling.fit import daemon_sets
 MOST_STEPS = 500
 
 
-def down(cache: Cache, free: Outlook, start: int) -> Outlook | None:
-    """What maintenance takes of the resources in `free`, as far as that reaches. None if nothing."""
+def down(cache: Cache, nodes: Iterable[Node], free: Outlook, start: int) -> Outlook | None:
+    """What maintenance takes of these nodes, in the resources of `free` and as far as that reaches."""
     end = free.until or LATEST
     rooms: dict[tuple[str, ...], list[Amounts]] = defaultdict(list)  # by the uids of the nodes' windows
-    for node in cache.nodes.values() if cache.maintenance else ():
+    for node in nodes if cache.maintenance else ():
         if not node.recovered.unavailable and (covering := cache.maintenance.on_node(node)):
             rooms[tuple(window.uid for window in covering)].append(daemon_sets.room(cache, node.recovered))
     uses = [
