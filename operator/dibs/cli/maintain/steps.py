@@ -17,6 +17,7 @@ from dibs.scheduling.calendar.maintenance import conflicts, plan
 from dibs.scheduling.conditions import Reason
 
 POLL_SECONDS = 0.2
+UNCHECKED = "you may not list nodes, so they cannot be checked"
 # A selector such as rack!=r12 would otherwise be read as the label "rack!".
 LABEL = re.compile(r"[-./\w]+=[-.\w]*", re.ASCII)
 
@@ -40,17 +41,22 @@ def _put(cache: Cache, manifest: Json) -> Maintenance:
 
 async def check_nodes(cluster: Connection, manifest: Json) -> None:
     """A window on no node is Clear at once, which is the signal to drain."""
-    cache, anyway = Installation().blank_cache(), "add --allow-missing to go on all the same"
-    if not await snapshot.fill_if_allowed(cluster.client, kinds.NODES, cache.nodes):
-        raise errors.Failure(f"you may not list nodes, so they cannot be checked: {anyway}")
-    drafted = _put(cache, manifest)
-    if warning := plan.unmatched(cache, drafted):
-        cause = (
-            warning.replace("No", "no", 1)
-            if drafted.node_names
-            else "--node-selector: no node has these labels"
-        )
+    anyway = "add --allow-missing to go on all the same"
+    if (cause := await unmatched(cluster, manifest)) == UNCHECKED:
+        raise errors.Failure(f"{cause}: {anyway}")
+    if cause:
         raise errors.Failure(f"{cause}. Mend that, or {anyway}")
+
+
+async def unmatched(cluster: Connection, manifest: Json) -> str:
+    """What is wrong with its nodes, if anything."""
+    cache = Installation().blank_cache()
+    if not await snapshot.fill_if_allowed(cluster.client, kinds.NODES, cache.nodes):
+        return UNCHECKED
+    drafted = _put(cache, manifest)
+    if not (warning := plan.unmatched(cache, drafted)):
+        return ""
+    return warning.replace("No", "no", 1) if drafted.node_names else "--node-selector: no node has these labels"
 
 
 async def look(cluster: Connection, manifest: Json) -> list[Json]:
@@ -106,9 +112,21 @@ def report(cache: Cache, manifest: Json, now: float) -> Json:
 
 
 async def create(cluster: Connection, manifest: Json, deadline: float) -> Json:
+    return await settled(cluster, await cluster.create(manifest), deadline)
+
+
+async def settled(cluster: Connection, stored: Json, deadline: float) -> Json:
     """Return the object once all that can move has moved, or else at the deadline by `time.monotonic`."""
-    stored = await cluster.create(manifest)
     while maintenance.parse(stored).reason in ("", Reason.MOVING) and time.monotonic() < deadline:
         await asyncio.sleep(POLL_SECONDS)
-        stored = await cluster.get(targets.MAINTENANCE, manifest["metadata"]["name"])
+        stored = await cluster.get(targets.MAINTENANCE, stored["metadata"]["name"])
     return stored
+
+
+async def cancel(cluster: Connection, name: str, uid: str = "") -> str:
+    """Return what to tell the user. With a uid, a newer window of that name is left alone."""
+    if not uid:
+        uid = (await cluster.get(targets.MAINTENANCE, name))["metadata"]["uid"]
+    with ignoring(404, 409):
+        await cluster.client.delete(targets.MAINTENANCE.path("", name), uid)
+    return f"maintenancewindow/{name} is cancelled, and its nodes are back in the calendar"

@@ -52,6 +52,11 @@ def tell_outcome(stored: Json, moved: Sequence[Json], zone: tzinfo | None, form:
             [output.text(f"... and {unlisted} more are displaced", "dim")] if unlisted else [],
             [output.text("Nobody is displaced.")] if window.ready else [],
         )
+    warn_of_outcome(stored)
+
+
+def warn_of_outcome(stored: Json) -> None:
+    window = maintenance.parse(stored)
     if warning := window.condition(conditions.WARNING).message:
         errors.warn(warning)
     if not window.reason:

@@ -54,7 +54,7 @@ def with_bookings(seen: Snapshot, namespace: str | None, now: float) -> Json:
     shown = sorted(
         (each for each in here if each.live or seen.owners(each)), key=attrgetter("namespace", "name")
     )
-    found = [_of_booking(seen, each, now) for each in shown]
+    found = [of_booking(seen, each, now) for each in shown]
     lapsed = (pod for node in seen.cache.pods.lapsed for pod in seen.cache.pods.lapsed[node].values())
     unprotected = sorted(
         (pod for pod in lapsed if namespace in (None, pod.namespace) and pod.lapse != Lapse.NO_LOAN),
@@ -100,7 +100,7 @@ def _of_unprotected(cache: Cache, pod: Pod) -> Json:
     }
 
 
-def _of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
+def of_booking(seen: Snapshot, booking: Booking, now: float) -> Json:
     """From its status and its pods, which is all that a team can read."""
     owners, tasks = seen.owners(booking), bookings.tasks(booking)
     cache, total = seen.cache, bookings.total(booking, seen.cache)

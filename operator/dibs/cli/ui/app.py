@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import TypeVar, get_type_hints
@@ -13,8 +14,9 @@ from pydantic import BaseModel, ValidationError
 
 from dibs.api import Json
 from dibs.cli.connection import Connection
-from dibs.cli.ui import endpoints, guards, inputs, refusals
+from dibs.cli.ui import changes, endpoints, guards, inputs, refusals
 from dibs.cli.ui.logins import Login
+from dibs.cluster.client import ApiError
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -39,10 +41,14 @@ def build(site: guards.Site, login: Login) -> web.Application:
     routes: dict[str, Callable[[web.Request], Awaitable[web.StreamResponse]]] = {
         **{f"GET {path}": partial(_file, file) for path, file in _files().items()},
         **{call: partial(_call, site, login, endpoint) for call, endpoint in endpoints.TABLE.items()},
+        "GET api/changes": partial(_changes, site, login),
     }
     for call, handler in routes.items():
         method, _, path = call.partition(" ")
-        application.router.add_route(method, f"/{path}", handler)
+        for prefix in {"", site.prefix}:  # Some proxies take the prefix off.
+            application.router.add_route(method, f"{prefix}/{path}", handler)
+    if site.prefix:  # The page's relative paths need the slash.
+        application.router.add_get(site.prefix, partial(_redirect, f"{site.prefix}/"))
     return application
 
 
@@ -57,6 +63,10 @@ async def _file(file: Path, request: web.Request) -> web.Response:
     return web.Response(body=file.read_bytes(), content_type=CONTENT_TYPES[file.suffix], charset="utf-8")
 
 
+async def _redirect(path: str, request: web.Request) -> web.Response:
+    return web.Response(status=302, headers={"Location": path})
+
+
 async def _call(
     site: guards.Site, login: Login, endpoint: endpoints.Endpoint, request: web.Request
 ) -> web.Response:
@@ -66,6 +76,25 @@ async def _call(
         asked = _parsed(get_type_hints(endpoint)["asked"], stated)
         async with login.visit(request) as cluster:
             return _reply(await endpoint(_in_namespace(cluster, stated), asked))
+
+
+async def _changes(site: guards.Site, login: Login, request: web.Request) -> web.StreamResponse:
+    guards.check_call(site, request)
+    stated = await _input(request)
+    # nginx would otherwise hold the lines back.
+    stream = web.StreamResponse(headers={"Content-Type": "application/x-ndjson", "X-Accel-Buffering": "no"})
+
+    async def tell(line: Json) -> None:
+        await stream.write(orjson.dumps(line, option=orjson.OPT_APPEND_NEWLINE))
+
+    async with login.visit(request) as cluster:
+        with suppress(ConnectionError):  # The page has gone.
+            await stream.prepare(request)
+            try:
+                await changes.follow(_in_namespace(cluster, stated), tell)
+            except ApiError as error:
+                await tell(refusals.of(error).as_json())
+    return stream
 
 
 async def _input(request: web.Request) -> Json:

@@ -4,7 +4,7 @@ from dibs.api import Json
 from dibs.cli import bookings
 from dibs.cli.connection import Connection
 from dibs.cli.snapshot import Snapshot
-from dibs.cli.why import daemon_sets, in_the_way, owner_rules, reports, sets_and_queues
+from dibs.cli.why import daemon_sets, in_the_way, owner_rules, reports, sets_and_queues, starts
 from dibs.cluster import kinds
 from dibs.cluster.client import ignoring
 from dibs.model import Booking, Cache, Pod, amounts
@@ -22,6 +22,14 @@ NAMED_OWNERS = 3
 BOOK_PRIVATELY = "Any pod of the namespace may join it: `dibs book --private` admits only those with a label"
 MATCHES = "matches the owners of booking {booking}, but {objection}"
 OVERSTAYS = "It overstays its window, and counts against its queue until it leaves"
+
+
+async def explain(cluster: Connection, seen: Snapshot, booking: Booking, now: float) -> Json:
+    """The report on a booking, with what a snapshot lacks."""
+    return of_booking(seen, booking, now) | {
+        "start": await starts.of_booking(cluster, booking, now),
+        "events": await events(cluster, booking.uid),
+    }
 
 
 async def events(cluster: Connection, uid: str) -> list[Json]:
@@ -218,11 +226,15 @@ def of_pod(seen: Snapshot, raw: Json, now: float, exists: bool = True) -> Json:
         has_cause = report["outcome"] == "Outside"
         more = f", so {lapses.consequence(pod)}" if has_cause else f". {lapses.message(pod, pod.lapse)}"
         report["message"] += more + (queue and f". Its queue is {queue}")
-    has_notice = pod.leave_by and not (pod.deleting or pod.finished)
-    notice = {"leaveBy": instant(pod.leave_by), "for": in_the_way.windows_served(cache, pod)}
     stated = (each.get("resourceClaimName") for each in raw["spec"].get("resourceClaims") or ())
     report["sharedClaims"] = list(filter(None, stated))
-    return report | {"unprotected": pod.lapse, "notice": notice if has_notice else None}
+    return report | {"unprotected": pod.lapse, "notice": notice(cache, pod)}
+
+
+def notice(cache: Cache, pod: Pod) -> Json | None:
+    if not pod.leave_by or pod.deleting or pod.finished:
+        return None
+    return {"leaveBy": instant(pod.leave_by), "for": in_the_way.windows_served(cache, pod)}
 
 
 def _of_any_pod(seen: Snapshot, raw: Json, now: float, exists: bool) -> Json:

@@ -50,10 +50,7 @@ def why(
             if resource is targets.POD:
                 found = bookings.of_pod(seen, raw, time.time())
             elif resource is targets.BOOKING:
-                booking = seen.cache.bookings.parse(raw)
-                found = bookings.of_booking(seen, booking, time.time())
-                found["start"] = await starts.of_booking(cluster, booking, time.time())
-                found["events"] = await bookings.events(cluster, raw["metadata"]["uid"])
+                found = await bookings.explain(cluster, seen, seen.cache.bookings.parse(raw), time.time())
             elif resource is targets.SET:
                 found = sets_and_queues.of_set(seen.cache, seen.cache.sets.parse(raw), time.time())
             elif resource is targets.QUEUE:

@@ -1,6 +1,7 @@
 """The reports of `dibs why`, for people."""
 
 from collections.abc import Callable
+from datetime import tzinfo
 
 from rich.text import Text
 
@@ -31,12 +32,12 @@ def _amounts(stated: Json) -> str:
     return ", ".join(f"{name} {value}" for name, value in stated.items()) or "nothing"
 
 
-def _local(time: str | None) -> str:
-    return times.shown(pods.timestamp(time)) if time else ""
+def _local(time: str | None, zone: tzinfo | None = None) -> str:
+    return times.shown(pods.timestamp(time), zone) if time else ""
 
 
-def _span(window: Json | None) -> str:
-    return f"{_local(window['start'])} to {_local(window['end'])}" if window else ""
+def _span(window: Json | None, zone: tzinfo | None = None) -> str:
+    return f"{_local(window['start'], zone)} to {_local(window['end'], zone)}" if window else ""
 
 
 def _fields(*pairs: tuple[str, str | None]) -> list[Text]:
@@ -47,12 +48,12 @@ def _judgement(unfit_reason: str, otherwise: str = "fits") -> Text:
     return text(unfit_reason, "yellow") if unfit_reason else text(otherwise, "green")
 
 
-def _notice(notice: Json | None) -> str:
-    if not notice:
+def notice(given: Json | None, zone: tzinfo | None = None) -> str:
+    if not given:
         return ""
-    whose = " and ".join(notice["for"]) or "a window in the calendar"
+    whose = " and ".join(given["for"]) or "a window in the calendar"
     return (
-        f"dibs evicts it at {_local(notice['leaveBy'])}, with its grace period, as its room is booked for"
+        f"dibs evicts it at {_local(given['leaveBy'], zone)}, with its grace period, as its room is booked for"
         f" {whose}. If that room is no longer needed, dibs removes the annotation {names.LEAVE_BY}"
     )
 
@@ -82,7 +83,7 @@ def of_pod(report: Json) -> Text:
             ("Requests", _requests(report)),
             ("Verdict", report["message"]),
             ("Booking", report.get("booking")),
-            ("Notice", _notice(report.get("notice"))),
+            ("Notice", notice(report.get("notice"))),
             ("If created now", report.get("ifCreatedNow")),
             ("PodScheduled", report["condition"]),
         ),
@@ -163,24 +164,24 @@ def of_reservation(report: Json) -> Text:
     )
 
 
-def _confirmed(report: Json) -> list[tuple[str, str | None]]:
+def _confirmed(report: Json, zone: tzinfo | None = None) -> list[tuple[str, str | None]]:
     said = report["confirmed"]
     return [
         ("Confirmed", said and "{status} ({reason}): {message}".format_map(said)),
         (
             "First firm" if said and said["reason"] == Reason.TENTATIVE else "First free",
-            _local(report["firstFreeAt"]),
+            _local(report["firstFreeAt"], zone),
         ),
     ]
 
 
-def _in_the_way(report: Json) -> list[Text]:
+def _in_the_way(report: Json, zone: tzinfo | None = None) -> list[Text]:
     rows = [
         [
             row["pod"],
             row["node"],
             _amounts(row["requests"]),
-            _local(row["endsBy"]) or "unknown",
+            _local(row["endsBy"], zone) or "unknown",
             row["staysBecause"] or "-",
         ]
         for row in report["podsInTheWay"]
@@ -233,15 +234,15 @@ def of_set(report: Json) -> Text:
     )
 
 
-def of_booking(report: Json) -> Text:
+def of_booking(report: Json, zone: tzinfo | None = None) -> Text:
     rsvset = report["set"]
     late = sum(each["overstays"] for each in report["owners"])
     return paragraphs(
         _fields(
             ("Booking", report["booking"]),
             ("Phase", report["phase"]),
-            *_confirmed(report),
-            ("Window", _span(report["window"])),
+            *_confirmed(report, zone),
+            ("Window", _span(report["window"], zone)),
             *_readiness(report),
             ("Lent", report["lent"] and _amounts(report["lent"])),
             ("Start", report["start"]),
@@ -255,13 +256,13 @@ def of_booking(report: Json) -> Text:
             ("Node share", report["share"] and f"{_amounts(report['share'])}, for all members together"),
             ("Set", rsvset and rsvset["set"]),
         ),
-        _in_the_way(report),
+        _in_the_way(report, zone),
         *map(_task, (rsvset or report)["tasks"]),
         _daemon_sets(report),
         *_owners(report),
         table(
             ["EVENT", "TIME", "MESSAGE"],
-            [[e["reason"], _local(e["time"]), e["message"]] for e in report.get("events", ())],
+            [[e["reason"], _local(e["time"], zone), e["message"]] for e in report.get("events", ())],
         ),
     )
 

@@ -13,7 +13,7 @@ export interface Calls {
   "GET api/session": [Record<string, never>, Session];
   "GET api/calendar": [Period & { namespace: string }, Calendar];
   "GET api/nodes": [Period, NodeCalendar];
-  "GET api/booking": [Named, BookingDetail];
+  "GET api/booking": [Named & { timeZone?: string }, BookingDetail];
   "GET api/jobs": [{ namespace: string }, { jobs: string[] }];
   "GET api/standing": [{ namespace: string; days: number }, { teams: Standing[] }];
   "POST api/book": [BookRequest, Answer];
@@ -26,7 +26,7 @@ export interface Calls {
   "POST api/cancel-maintenance": [{ name: string; uid: string }, Done];
 }
 
-/** A line of the stream GET api/changes?namespace=NAME. One comes at least every 10 s. */
+/** A line of the stream GET api/changes?namespace=NAME. One comes at least every 10 s, and the first is a change. */
 export type Change = { changed: boolean } | Refusal;
 
 /** The body of each reply that is not 200. 401: the login or the launch token is not valid. 502: no cluster. */
@@ -134,6 +134,8 @@ export interface BookingDetail extends Named {
   repeats: string;
   window: { start: Instant; end: Instant } | null;
   model: string;
+  /** What `amounts` count: the booking's kind of device, or cpu if it has none. */
+  resource: string;
   amounts: { booked: number; used: number; lent: number; idle: number };
   pods: { name: string; node: string; phase: string; notice: string }[];
   /** The words of `dibs why`, a line each. */
@@ -195,4 +197,5 @@ export interface MaintenanceRequest {
 export interface MaintenanceOutcome {
   name: string;
   affected: (Named & { kind: string; outcome: "moves" | "displaced"; message: string })[];
+  warnings: string[];
 }
