@@ -1,0 +1,102 @@
+// Draws the timeline: an axis, groups of rows, and a line at the present.
+
+/** @import { Bar, Group, Row } from "./rows.js" */
+/** @import { Span, Zoom } from "./times.js" */
+/**
+ * @typedef {object} Frame
+ * @property {Span} period
+ * @property {Zoom} zoom
+ * @property {number} width Of the time axis, in pixels.
+ * @property {number} freeKnownUntil
+ * @property {(bar: Bar) => void} open
+ */
+import { element } from "./dom.js";
+import { drawFree, stepsIn } from "./free.js";
+import { stack } from "./lanes.js";
+import { clock, columns, percent, placed, weekday } from "./times.js";
+
+const NARROWEST_BAR = 8;
+const NARROWEST_BAR_WITH_TEXT = 26;
+
+/** @param {Group[]} groups @param {Frame} frame */
+export function drawTimeline(groups, frame) {
+  const sections = groups.map(({ name, rows }) =>
+    element("section", { "data-key": name, "aria-label": name }, element("h3", {}, name), rows.map((row) => drawRow(row, frame))),
+  );
+  return element(
+    "section",
+    { class: "timeline", "data-key": "timeline", "aria-label": "Timeline", "aria-describedby": "timeline-help" },
+    drawAxis(frame),
+    drawGrid(frame),
+    sections,
+    drawNow(frame),
+  );
+}
+
+/** @param {Frame} frame */
+function drawAxis({ period, zoom, width }) {
+  const all = columns(period, zoom);
+  const room = width / all.length;
+  const every = Math.ceil((zoom === "Day" ? 44 : 20) / room);
+  const now = Date.now();
+  const labels = all.map((column, index) => {
+    if (index % every) return null;
+    const attributes = { class: column.start <= now && now < column.end && "current", style: placed(column, period) };
+    if (zoom === "Day") return element("span", attributes, clock(column.start));
+    const day = element("b", {}, String(new Date(column.start).getDate()));
+    return element("span", attributes, element("small", {}, weekday(column.start).slice(0, room < 30 ? 1 : undefined)), day);
+  });
+  return element("div", { class: `axis by-${zoom.toLowerCase()}`, "aria-hidden": "true" }, element("div", {}, labels));
+}
+
+/** @param {Frame} frame */
+function drawGrid({ period, zoom }) {
+  const cells = columns(period, zoom).map((column) => {
+    const isWeekend = zoom !== "Day" && new Date(column.start).getDay() % 6 === 0;
+    return element("div", { class: isWeekend && "weekend", style: placed(column, period) });
+  });
+  return element("div", { class: "layer grid", "data-key": "grid" }, cells);
+}
+
+/** @param {Frame} frame */
+function drawNow({ period }) {
+  const now = Date.now();
+  if (now < period.start || now >= period.end) return null;
+  const line = element("div", { class: "now", role: "img", "aria-label": "Now", style: `left:${percent(now, period)}%` });
+  return element("div", { class: "layer", "data-key": "now" }, line);
+}
+
+/** @param {Row} row @param {Frame} frame */
+function drawRow(row, frame) {
+  const { period, width } = frame;
+  const pixel = (period.end - period.start) / width;
+  const visible = row.bars.filter((bar) => bar.end > period.start && bar.start < period.end);
+  const stacked = stack(visible, period, NARROWEST_BAR * pixel);
+  const lanes = stacked.reduce((most, { lane }) => Math.max(most, lane + 1), 1);
+  const track = element(
+    "div",
+    { class: row.offer ? "track offered" : "track", "data-row": row.key, style: `--lanes:${lanes}` },
+    row.free && drawFree(stepsIn(row.free, period, frame.freeKnownUntil), row.free.capacity, period, width),
+    stacked.map(({ bar, lane }) => drawBar(bar, lane, pixel, frame)),
+  );
+  const name = element("div", { class: "row-name" }, element("b", {}, row.name), element("small", {}, row.detail));
+  return element("div", { class: "row", role: "group", "aria-label": row.name, "data-key": row.key }, name, track);
+}
+
+/** @param {Bar} bar @param {number} lane @param {number} pixel The time that one covers. @param {Frame} frame */
+function drawBar(bar, lane, pixel, { period, open }) {
+  const room = (Math.min(bar.end, period.end) - Math.max(bar.start, period.start)) / pixel;
+  const made = element("button", {
+    type: "button",
+    class: `bar ${bar.look}`,
+    tabindex: -1,
+    title: bar.label,
+    "aria-label": bar.label,
+    "data-key": bar.key,
+    "data-lane": lane,
+    style: `${placed(bar, period)};--lane:${lane}`,
+  });
+  if (room >= NARROWEST_BAR_WITH_TEXT) made.append(element("b", {}, bar.name), element("small", {}, bar.detail));
+  made.onclick = () => open(bar);
+  return made;
+}
