@@ -7,14 +7,19 @@ from dibs.cli.errors import Failure
 
 
 def chosen(typed: str, known: Collection[str]) -> str:
-    """The known model that is meant. Case does not matter, and a space may stand for a dash."""
-    if typed.strip() in known:
-        return typed.strip()
-    if same := [model for model in known if _words(model) == _words(typed)]:
-        return min(same)
-    others = f"only {', '.join(sorted(known))}" if known else "and dibs knows of none on this cluster"
-    raise Failure(f'--model: there is no GPU model "{typed.strip()}", {others}', field="model")
+    """The known model that is meant: by its name in any case, or by words that no other has, such as h100."""
+    if (typed := typed.strip()) in known:
+        return typed
+    words, listed = _words(typed), sorted(known)
+    same = [model for model in listed if _words(model) == words]
+    meant = same or [model for model in listed if words and set(words) <= set(_words(model))]
+    if len(meant) == 1:
+        return meant[0]
+    if meant:
+        raise Failure(f'the GPU model "{typed}" could be {" or ".join(meant)}', field="model")
+    others = f"only {', '.join(listed)}" if listed else "and dibs knows of none on this cluster"
+    raise Failure(f'there is no GPU model "{typed}", {others}', field="model")
 
 
 def _words(text: str) -> list[str]:
-    return re.split(r"[-_\s]+", text.strip().casefold())
+    return re.findall(r"[^-_\s]+", text.casefold())
