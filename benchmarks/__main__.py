@@ -23,6 +23,7 @@ from benchmarks import (
     loans,
     neighbours,
     pace,
+    page,
     replay,
     scale,
     scaleup,
@@ -50,6 +51,7 @@ PARTS = {
         largest,
         webhook,
         calendar,
+        page,
         leader,
         replay,
     )

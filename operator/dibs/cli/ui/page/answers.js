@@ -37,7 +37,13 @@ function snippet(title, text, code, copyLabel) {
   return element(
     "section",
     { class: "snippet", "aria-label": title, "data-key": title },
-    element("header", {}, element("h3", {}, title), element("small", { "aria-live": "polite" }), code && copy),
+    element(
+      "header",
+      {},
+      element("h3", {}, title),
+      element("small", { "aria-live": "polite" }),
+      code && copy,
+    ),
     text && element("p", {}, text),
     code && element("pre", { tabindex: 0 }, code),
   );

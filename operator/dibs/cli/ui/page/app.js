@@ -59,7 +59,12 @@ export class App {
       this.followChanges();
     }
     this.#reading?.stop();
-    this.#reading = this.#hasTeam() ? new Reading(() => this.#read(choice), () => this.draw()) : null;
+    this.#reading = this.#hasTeam()
+      ? new Reading(
+          () => this.#read(choice),
+          () => this.draw(),
+        )
+      : null;
     this.draw();
   }
 
@@ -84,7 +89,8 @@ export class App {
   /** @param {Offer} offer @param {Span} span */
   accept(offer, span) {
     if ("nodes" in offer) openMaintenanceForm(this.#reveal, { ...span, ...offer });
-    else if (this.#calendar) openBookForm(this.#choice.team, this.#calendar, this.#reveal, { ...span, ...offer });
+    else if (this.#calendar)
+      openBookForm(this.#choice.team, this.#calendar, this.#reveal, { ...span, ...offer });
   }
 
   draw() {
@@ -96,7 +102,10 @@ export class App {
     const warnings = found?.calendar?.warnings ?? [];
     update(byId("views", HTMLElement), drawTabs(choice, this.#session, choose));
     update(byId("toolbar", HTMLElement), [...drawPeriodControls(choice, choose), this.#drawActions()]);
-    update(byId("warnings", HTMLElement), warnings.map((text) => element("p", { class: "note unsure" }, text)));
+    update(
+      byId("warnings", HTMLElement),
+      warnings.map((text) => element("p", { class: "note unsure" }, text)),
+    );
     update(byId("legend", HTMLElement), drawLegend(choice.view, mayDrag));
     this.#showTrouble();
     this.drawn = null;
@@ -133,7 +142,9 @@ export class App {
       "div",
       { class: "buttons", "data-key": "actions" },
       this.#session.mayMaintain && button("Plan maintenance", () => openMaintenanceForm(this.#reveal)),
-      team && calendar?.may.book && button("New booking", () => openBookForm(team, calendar, this.#reveal), { class: "primary" }),
+      team &&
+        calendar?.may.book &&
+        button("New booking", () => openBookForm(team, calendar, this.#reveal), { class: "primary" }),
     );
   }
 
@@ -144,12 +155,19 @@ export class App {
     if (!found?.calendar) return element("p", { class: "empty" }, this.#whyEmpty());
     const { calendar, nodes } = found;
     const { mayMaintain } = this.#session;
-    const groups = nodes ? byNode(nodes, calendar.resource, team, mayMaintain) : byTeam(calendar, team, mayMaintain);
+    const groups = nodes
+      ? byNode(nodes, calendar.resource, team, mayMaintain)
+      : byTeam(calendar, team, mayMaintain);
     const frame = {
       period: periodFrom(day, zoom),
       zoom,
-      width: Math.max(200, view.clientWidth - Number.parseFloat(getComputedStyle(view).getPropertyValue("--names"))),
-      freeKnownUntil: calendar.freeKnownUntil ? Date.parse(calendar.freeKnownUntil) : Number.POSITIVE_INFINITY,
+      width: Math.max(
+        200,
+        view.clientWidth - Number.parseFloat(getComputedStyle(view).getPropertyValue("--names")),
+      ),
+      freeKnownUntil: calendar.freeKnownUntil
+        ? Date.parse(calendar.freeKnownUntil)
+        : Number.POSITIVE_INFINITY,
       open: (/** @type {Bar} */ bar) => this.#open(bar, calendar),
     };
     this.drawn = { rows: groups.flatMap((group) => group.rows), frame };

@@ -5,7 +5,17 @@
 /** @typedef {(start: number) => void} Booked Shows a new booking in the calendar. */
 import { announce, drawAnswer, drawSnippets } from "./answers.js";
 import { button, element } from "./dom.js";
-import { asName, attempt, field, form, freshName, option, StartField, submitButton, textInput } from "./forms.js";
+import {
+  asName,
+  attempt,
+  field,
+  form,
+  freshName,
+  option,
+  StartField,
+  submitButton,
+  textInput,
+} from "./forms.js";
 import { closePanel, openPanel } from "./panel.js";
 import { call, Failure } from "./server.js";
 import { lengthOf, moment, timeZone } from "./times.js";
@@ -19,7 +29,7 @@ let draft = null;
 
 /** @param {string} team @param {Calendar} calendar @param {Booked} booked @param {Span & { model: string }} [chosen] */
 export function openBookForm(team, calendar, booked, chosen) {
-  if (draft?.team !== team) draft = new BookForm(team, unitOf(calendar.resource), booked);
+  if (draft?.team !== team) draft = new BookForm(team, calendar.resource, booked);
   draft.open(calendar.free.map((each) => each.model).filter(Boolean), chosen);
 }
 
@@ -45,19 +55,30 @@ class BookForm {
   #answer = element("div", { class: "stack" });
   #form;
   #title;
+#resource;
   #booked;
 
-  /** @param {string} team @param {string} unit @param {Booked} booked */
-  constructor(team, unit, booked) {
+  /** @param {string} team @param {string} resource @param {Booked} booked */
+  constructor(team, resource, booked) {
+const unit = unitOf(resource);
+this.#resource = resource;
     this.team = team;
     this.#title = `Book ${unit}s for ${team}`;
     this.#booked = booked;
     const until = field("Until", this.#until, "The last day, if there is one");
-    const amounts = [field(`${unit.charAt(0).toUpperCase()}${unit.slice(1)}s`, this.#gpus, "In all"), field("Nodes", this.#nodes, "Split evenly")];
+    const amounts = [
+      field(`${unit.charAt(0).toUpperCase()}${unit.slice(1)}s`, this.#gpus, "In all"),
+      field("Nodes", this.#nodes, "Split evenly"),
+    ];
     const fields = [
       element("div", { class: "pair" }, amounts),
       field("Model", this.#model),
-      element("div", { class: "pair wide-first" }, this.#start.element, field("Length", this.#length, "As 8h or 2d")),
+      element(
+        "div",
+        { class: "pair wide-first" },
+        this.#start.element,
+        field("Length", this.#length, "As 8h or 2d"),
+      ),
       element("div", { class: "pair" }, field("Repeat", this.#repeat), until),
       field("Job", this.#job, "dibs books what the Job needs, and starts it on time"),
       field("Name", this.#name),
@@ -94,7 +115,14 @@ class BookForm {
   #request() {
     const name = asName(this.#name.value) || this.#freshName;
     /** @type {BookRequest} */
-    const request = { namespace: this.team, name, start: this.#start.read(), length: this.#length.value, timeZone };
+    const request = {
+      namespace: this.team,
+      name,
+resource: this.#resource,
+      start: this.#start.read(),
+      length: this.#length.value,
+      timeZone,
+    };
     const job = asName(this.#job.value);
     const repeat = REPEATS.find((each) => each === this.#repeat.value);
     if (job) request.job = job;
@@ -102,7 +130,8 @@ class BookForm {
     if (!job && this.#nodes.value.trim()) request.nodes = this.#nodes.value;
     if (this.#model.value) request.model = this.#model.value;
     if (repeat) request.repeat = repeat;
-    if (repeat && this.#until.validity.badInput) throw new Failure("Give a whole date, or none.", 400, "until");
+    if (repeat && this.#until.validity.badInput)
+      throw new Failure("Give a whole date, or none.", 400, "until");
     if (repeat && this.#until.value) request.until = this.#until.value;
     return request;
   }
@@ -139,7 +168,12 @@ class BookForm {
       const move = () => attempt(note, () => this.#move(answer, firm));
       note.append(button(`Move to the first firm slot: ${moment(Date.parse(firm))}`, move));
     }
-    announce(this.#answer, note, ...drawSnippets(answer.forPods, answer.manifest), button("Done", closePanel));
+    announce(
+      this.#answer,
+      note,
+      ...drawSnippets(answer.forPods, answer.manifest),
+      button("Done", closePanel),
+    );
     this.#booked(start);
   }
 

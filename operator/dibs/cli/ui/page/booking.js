@@ -7,8 +7,8 @@ import { Edits } from "./edits.js";
 import { Reading } from "./live.js";
 import { openPanel } from "./panel.js";
 import { call } from "./server.js";
-import { instant, lengthOf, MINUTE, range, spanOf } from "./times.js";
-import { count, number, sentence, STATES } from "./words.js";
+import { instant, lengthOf, MINUTE, range, spanOf, timeZone } from "./times.js";
+import { count, number, STATES, sentence } from "./words.js";
 
 /**
  * @param {BookedWindow} window
@@ -29,7 +29,7 @@ export function openBooking(window, unit, known, changed) {
   const read = async () => {
     const period = { from: instant(Date.now()), to: instant(Date.now() + MINUTE) };
     may ??= (await call("GET api/calendar", { namespace, ...period })).may;
-    return call("GET api/booking", { namespace, name });
+    return call("GET api/booking", { namespace, name, timeZone });
   };
   const reading = new Reading(read, () => {
     const isGone = reading.failure?.status === 404;
@@ -39,7 +39,7 @@ export function openBooking(window, unit, known, changed) {
     const shown = booking?.recurs ? window : (booking?.window ?? null);
     update(summary, [
       trouble && element("p", { class: isGone ? "quiet" : "note bad" }, sentence(trouble)),
-      ...(booking ? drawSummary(booking, shown, unit) : []),
+      ...(booking ? drawSummary(booking, shown) : []),
     ]);
     edits.offer(booking, shown && spanOf(shown), may);
     update(details, booking ? drawDetails(booking) : []);
@@ -68,15 +68,15 @@ function badge(state) {
   return element("span", { class: `badge ${state}` }, STATES[state]);
 }
 
-/** @param {BookingDetail} booking @param {BookingDetail["window"]} window @param {string} unit */
-function drawSummary(booking, window, unit) {
+/** @param {BookingDetail} booking @param {BookingDetail["window"]} window */
+function drawSummary(booking, window) {
   return [
     facts([
       ["State", badge(booking.state)],
       ["Team", booking.namespace],
       ["When", window && `${range(spanOf(window))} (${lengthOf(spanOf(window))})`],
       ["Repeats", booking.repeats],
-      ["Amount", count(booking.amounts.booked, unit)],
+      ["Amount", count(booking.amounts.booked, unitOf(booking.resource))],
       ["Model", booking.model || "Any"],
     ]),
     ...booking.notices.map((notice) => element("p", { class: "note unsure" }, notice)),
@@ -85,8 +85,8 @@ function drawSummary(booking, window, unit) {
 
 /** @param {BookingDetail} booking */
 function drawDetails({ amounts, pods, why, forPods, manifest }) {
-  const tiles = Object.entries({ Used: amounts.used, Lent: amounts.lent, Idle: amounts.idle }).map(([name, value]) =>
-    element("div", {}, element("dt", {}, name), element("dd", {}, number(value))),
+  const tiles = Object.entries({ Used: amounts.used, Lent: amounts.lent, Idle: amounts.idle }).map(
+    ([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, number(value))),
   );
   const rows = pods.map((pod) => [
     element("span", {}, pod.name, pod.notice && element("small", { class: "notice" }, pod.notice)),
@@ -95,8 +95,21 @@ function drawDetails({ amounts, pods, why, forPods, manifest }) {
   ]);
   return [
     section("Use now", element("dl", { class: "tiles" }, tiles)),
-    section("Pods", rows.length ? table("Pods", ["Pod", "Node", "Phase"], rows) : element("p", { class: "quiet" }, "No pod has joined.")),
-    why.length > 0 && section("Why", element("div", { class: "why" }, why.map((line) => element("p", {}, line)))),
+    section(
+      "Pods",
+      rows.length
+        ? table("Pods", ["Pod", "Node", "Phase"], rows)
+        : element("p", { class: "quiet" }, "No pod has joined."),
+    ),
+    why.length > 0 &&
+      section(
+        "Why",
+        element(
+          "div",
+          { class: "why" },
+          why.map((line) => element("p", {}, line)),
+        ),
+      ),
     ...drawSnippets(forPods, manifest),
   ];
 }

@@ -25,7 +25,9 @@ export function drawTabs(choice, session, choose) {
 /** @param {Choice} choice @param {Choose} choose */
 export function drawPeriodControls({ view, zoom, day, usageDays }, choose) {
   if (view === "Usage") {
-    const lengths = [7, 30, 90].map((days) => toggle(`${days} days`, days === usageDays, () => choose({ usageDays: days })));
+    const lengths = [7, 30, 90].map((days) =>
+      toggle(`${days} days`, days === usageDays, () => choose({ usageDays: days })),
+    );
     return [element("h2", {}, "Limits and usage"), segments("Period", lengths)];
   }
   const step = (/** @type {number} */ sign) => () => choose({ day: midnight(day, sign * DAYS_IN[zoom]) });
@@ -37,8 +39,16 @@ export function drawPeriodControls({ view, zoom, day, usageDays }, choose) {
   const zooms = /** @type {const} */ (["Day", "Week", "Month"]).map((each) =>
     toggle(each, each === zoom, () => choose({ zoom: each })),
   );
-  const heading = element("h2", { "aria-live": "polite" }, element("time", { datetime: forInput(day).slice(0, 10) }, title(periodFrom(day, zoom), zoom)));
-  return [segments("Dates", steps), element("div", { class: "period" }, heading, element("small", {}, timeZone)), segments("Zoom", zooms)];
+  const heading = element(
+    "h2",
+    { "aria-live": "polite" },
+    element("time", { datetime: forInput(day).slice(0, 10) }, title(periodFrom(day, zoom), zoom)),
+  );
+  return [
+    segments("Dates", steps),
+    element("div", { class: "period" }, heading, element("small", {}, timeZone)),
+    segments("Zoom", zooms),
+  ];
 }
 
 /** @param {Choice["view"]} view @param {boolean} mayDrag */
@@ -47,7 +57,12 @@ export function drawLegend(view, mayDrag) {
     const keys = { used: "Used by the team", lent: "Lent to others", idle: "Idle" };
     return [swatches(keys), element("p", {}, "Days are counted in UTC.")];
   }
-  const bars = { "firm own": "Firm", "tentative own": "Tentative", unconfirmed: "Not confirmed", down: "Maintenance" };
+  const bars = {
+    "firm own": "Firm",
+    "tentative own": "Tentative",
+    unconfirmed: "Not confirmed",
+    down: "Maintenance",
+  };
   const free = { "free-firm": "Free", "free-tentative": "Free if pods leave" };
   const drag = view === "Nodes" ? "Drag over a node to plan maintenance. " : "Drag over free time to book. ";
   return [
@@ -58,7 +73,9 @@ export function drawLegend(view, mayDrag) {
 
 /** @param {Record<string, string>} meanings By the class that gives the look. */
 function swatches(meanings) {
-  const items = Object.entries(meanings).map(([look, text]) => element("li", {}, element("i", { class: `swatch ${look}` }), text));
+  const items = Object.entries(meanings).map(([look, text]) =>
+    element("li", {}, element("i", { class: `swatch ${look}` }), text),
+  );
   return element("ul", { "aria-label": "Legend" }, items);
 }
 

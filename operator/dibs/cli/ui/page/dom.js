@@ -27,16 +27,27 @@ export function button(label, action, attributes = {}) {
 
 /** @param {string} caption @param {string[]} headings @param {Child[][]} rows The first cell names its row. */
 export function table(caption, headings, rows) {
-  const head = element("tr", {}, headings.map((text) => element("th", { scope: "col" }, text)));
+  const head = element(
+    "tr",
+    {},
+    headings.map((text) => element("th", { scope: "col" }, text)),
+  );
   const body = rows.map(([name, ...cells]) =>
-    element("tr", {}, element("th", { scope: "row" }, name), cells.map((cell) => element("td", {}, cell))),
+    element(
+      "tr",
+      {},
+      element("th", { scope: "row" }, name),
+      cells.map((cell) => element("td", {}, cell)),
+    ),
   );
   return element("table", { "aria-label": caption }, element("thead", {}, head), element("tbody", {}, body));
 }
 
 /** @param {[string, Child][]} pairs Those with no value are left out. */
 export function facts(pairs) {
-  const items = pairs.flatMap(([name, value]) => (value ? [element("dt", {}, name), element("dd", {}, value)] : []));
+  const items = pairs.flatMap(([name, value]) =>
+    value ? [element("dt", {}, name), element("dd", {}, value)] : [],
+  );
   return element("dl", { class: "facts" }, items);
 }
 

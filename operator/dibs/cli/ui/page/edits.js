@@ -73,8 +73,16 @@ export class Edits {
 
   /** @param {Span} window */
   async #skip(window) {
-    if (await isConfirmed("Skip this window?", `Others can then book ${range(window)}. The other windows stay.`, "Skip window")) {
-      await this.#finish("Skipped", () => call("POST api/skip", { ...this.#target(), start: instant(window.start) }));
+    if (
+      await isConfirmed(
+        "Skip this window?",
+        `Others can then book ${range(window)}. The other windows stay.`,
+        "Skip window",
+      )
+    ) {
+      await this.#finish("Skipped", () =>
+        call("POST api/skip", { ...this.#target(), start: instant(window.start) }),
+      );
     }
   }
 
@@ -101,13 +109,19 @@ export class Edits {
       this.#buttons.querySelector("button")?.focus();
     });
     this.#outcome.replaceChildren();
-    this.#editor.replaceChildren(form([input, element("div", { class: "buttons" }, submitButton(verb), back)], send));
+    this.#editor.replaceChildren(
+      form([input, element("div", { class: "buttons" }, submitButton(verb), back)], send),
+    );
     input.querySelector("input")?.focus();
   }
 
   /** @param {Answer} answer @param {string} done */
   #showAnswer(answer, done) {
-    const note = drawAnswer(answer, { yes: done, tentative: `${done}, but tentative`, no: `Not ${done.toLowerCase()}` });
+    const note = drawAnswer(answer, {
+      yes: done,
+      tentative: `${done}, but tentative`,
+      no: `Not ${done.toLowerCase()}`,
+    });
     if (answer.answer !== "no") this.#editor.replaceChildren();
     announce(this.#outcome, note);
     this.#changed();
@@ -118,7 +132,9 @@ export class Edits {
   async #finish(done, send) {
     this.#editor.replaceChildren();
     this.#outcome.replaceChildren();
-    await attempt(this.element, async () => announce(this.#outcome, outcome("good", done, (await send()).message)));
+    await attempt(this.element, async () =>
+      announce(this.#outcome, outcome("good", done, (await send()).message)),
+    );
     this.#changed();
   }
 }

@@ -8,7 +8,13 @@ import { sentence } from "./words.js";
 
 /** @param {string} name The key of the input in the request. @param {Attributes} [attributes] */
 export function textInput(name, attributes = {}) {
-  return element("input", { name, autocomplete: "off", autocapitalize: "none", spellcheck: "false", ...attributes });
+  return element("input", {
+    name,
+    autocomplete: "off",
+    autocapitalize: "none",
+    spellcheck: "false",
+    ...attributes,
+  });
 }
 
 /** @param {string} value @param {string} [text] */
@@ -67,7 +73,8 @@ export class StartField {
     const typed = this.input.value;
     const time = typed === forInput(this.#given) ? this.#given : Date.parse(typed);
     if (Number.isNaN(time)) throw new Failure("Give a date and a time.", 400, "start");
-    if (forInput(time) !== typed) throw new Failure(`The clocks in ${timeZone} skip that time.`, 400, "start");
+    if (forInput(time) !== typed)
+      throw new Failure(`The clocks in ${timeZone} skip that time.`, 400, "start");
     return instant(time);
   }
 }

@@ -59,14 +59,20 @@ function outline(steps, part, capacity, period) {
   const x = (/** @type {number} */ time) => percent(time, period).toFixed(3);
   const y = (/** @type {Step} */ step) => (100 - 100 * Math.min(1, step[part] / (capacity || 1))).toFixed(1);
   const first = steps[0];
-  return first ? `M${x(first.start)} 100${steps.map((step) => `V${y(step)}H${x(step.end)}`).join("")}V100` : "";
+  return first
+    ? `M${x(first.start)} 100${steps.map((step) => `V${y(step)}H${x(step.end)}`).join("")}V100`
+    : "";
 }
 
 /** @param {Step} step @param {Span} period @param {number} width */
 function figure(step, period, width) {
   const room = (width * (step.end - step.start)) / (period.end - period.start);
   const [free, firm, rest] = [step.free, step.firm, step.free - step.firm].map(number);
-  const texts = step.free > step.firm ? [`${firm} + ${rest} tentative`, `${firm}+${rest}`] : [`${free} free`, `${free}`];
+  const texts =
+    step.free > step.firm ? [`${firm} + ${rest} tentative`, `${firm}+${rest}`] : [`${free} free`, `${free}`];
   const text = texts.find((each) => each.length * DIGIT_WIDTH + 4 <= room);
-  return text && element("span", { class: step.free ? "figure" : "figure none", style: placed(step, period) }, text);
+  return (
+    text &&
+    element("span", { class: step.free ? "figure" : "figure none", style: placed(step, period) }, text)
+  );
 }

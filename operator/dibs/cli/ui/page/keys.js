@@ -41,7 +41,8 @@ function barsIn(parent) {
 
 /** @param {HTMLElement} view @param {HTMLElement} bar @param {string} key */
 function neighbour(view, bar, key) {
-  if (key === "ArrowUp" || key === "ArrowDown") return inNextLane(view, bar, key === "ArrowUp" ? -1 : 1) ?? bar;
+  if (key === "ArrowUp" || key === "ArrowDown")
+    return inNextLane(view, bar, key === "ArrowUp" ? -1 : 1) ?? bar;
   if (key === "Home" || key === "End") return barsIn(bar.parentElement).at(key === "Home" ? 0 : -1);
   if (key !== "ArrowLeft" && key !== "ArrowRight") return undefined;
   /** @type {HTMLElement[]} */

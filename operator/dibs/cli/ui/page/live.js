@@ -15,17 +15,15 @@ export function pause(milliseconds) {
  * Follows a team's changes until `stop`.
  * @param {string} namespace
  * @param {AbortSignal} stop
- * @param {() => void} changed Also called on each new connection, since changes may have been missed.
+ * @param {() => void} changed 
  * @param {(failure: Failure | null) => void} report
  */
 export async function follow(namespace, stop, changed, report) {
   while (!stop.aborted) {
-    let isNew = true;
     try {
       await readChanges(namespace, stop, (hasChanged) => {
-        if (isNew) report(null);
-        if (isNew || hasChanged) changed();
-        isNew = false;
+        report(null);
+        if (hasChanged) changed();
       });
     } catch (error) {
       if (stop.aborted) return;

@@ -51,7 +51,11 @@ function start(session) {
 
   listenForPanel();
   listenForKeys(view);
-  listenForPointer(view, () => app.drawn, (offer, span) => app.accept(offer, span));
+  listenForPointer(
+    view,
+    () => app.drawn,
+    (offer, span) => app.accept(offer, span),
+  );
   document.addEventListener("visibilitychange", () => app.followChanges());
   setInterval(() => document.hidden || app.refresh(), REFRESH);
   onNewWidth(view, () => app.draw());

@@ -4,7 +4,17 @@
 /** @import { Span } from "./times.js" */
 import { announce, outcome } from "./answers.js";
 import { button, element, facts } from "./dom.js";
-import { asName, attempt, field, form, freshName, option, StartField, submitButton, textInput } from "./forms.js";
+import {
+  asName,
+  attempt,
+  field,
+  form,
+  freshName,
+  option,
+  StartField,
+  submitButton,
+  textInput,
+} from "./forms.js";
 import { closePanel, isConfirmed, openPanel } from "./panel.js";
 import { call } from "./server.js";
 import { instant, lengthOf, MINUTE, range, spanOf } from "./times.js";
@@ -43,7 +53,9 @@ export function openMaintenanceForm(planned, chosen) {
     result.replaceChildren();
     const request = typed();
     const preview = await call("POST api/maintenance", request);
-    const confirm = button("Confirm maintenance", () => attempt(made, () => plan(request)), { class: "primary" });
+    const confirm = button("Confirm maintenance", () => attempt(made, () => plan(request)), {
+      class: "primary",
+    });
     announce(result, drawVerdict(preview), ...drawAffected(preview), confirm);
   });
   // A preview is true only of what was typed when it was made.
@@ -57,7 +69,14 @@ export function openDowntime(downtime, mayMaintain, changed) {
   const { name, uid } = downtime;
   const actions = element("div", { class: "stack" });
   const cancel = async () => {
-    if (!(await isConfirmed(`Cancel ${name}?`, "Its nodes can then be booked for that time.", "Cancel maintenance"))) return;
+    if (
+      !(await isConfirmed(
+        `Cancel ${name}?`,
+        "Its nodes can then be booked for that time.",
+        "Cancel maintenance",
+      ))
+    )
+      return;
     await attempt(actions, async () => {
       const { message } = await call("POST api/cancel-maintenance", { name, uid });
       announce(actions, outcome("good", "Cancelled", message));
@@ -74,7 +93,13 @@ export function openDowntime(downtime, mayMaintain, changed) {
 
 /** @param {string} text */
 function namesIn(text) {
-  return [...new Set(asName(text).split(/[\s,]+/).filter(Boolean))];
+  return [
+    ...new Set(
+      asName(text)
+        .split(/[\s,]+/)
+        .filter(Boolean),
+    ),
+  ];
 }
 
 /** A list that adds to what is typed. It stays hidden if the nodes cannot be read. @param {HTMLInputElement} nodes */
@@ -87,7 +112,8 @@ function nodePicker(nodes) {
   const made = element("div", { class: "picker", hidden: true }, picker, add);
   call("GET api/nodes", { from: instant(Date.now()), to: instant(Date.now() + MINUTE) }).then(
     (found) => {
-      for (const { name, model } of found.nodes) picker.append(option(name, model ? `${name} (${model})` : name));
+      for (const { name, model } of found.nodes)
+        picker.append(option(name, model ? `${name} (${model})` : name));
       made.hidden = !found.nodes.length;
     },
     () => made.remove(),
@@ -105,15 +131,20 @@ function drawVerdict({ affected }) {
 }
 
 /** @param {MaintenanceOutcome} result */
-function drawAffected({ affected }) {
+function drawAffected({ affected, warnings }) {
   const items = affected.map(({ namespace, name, outcome: fate, message }) =>
     element(
       "li",
       {},
       element("b", {}, namespace ? `${namespace}/${name}` : name),
-      element("span", { class: fate === "moves" ? "badge" : "badge unconfirmed" }, fate === "moves" ? "Moves" : "Displaced"),
+      element(
+        "span",
+        { class: fate === "moves" ? "badge" : "badge unconfirmed" },
+        fate === "moves" ? "Moves" : "Displaced",
+      ),
       element("small", {}, message),
     ),
   );
-  return items.length ? [element("ul", { class: "affected", "aria-label": "Affected" }, items)] : [];
+  const list = items.length ? [element("ul", { class: "affected", "aria-label": "Affected" }, items)] : [];
+ return [...warnings.map((text) => element("p", { class: "note unsure" }, text)), ...list];
 }

@@ -63,7 +63,12 @@ export function isConfirmed(question, consequence, verb) {
   dialog.append(
     element("h2", { id: "question" }, question),
     element("p", { id: "consequence" }, consequence),
-    element("div", { class: "buttons" }, keep, button(verb, () => dialog.close("yes"), { class: "primary danger" })),
+    element(
+      "div",
+      { class: "buttons" },
+      keep,
+      button(verb, () => dialog.close("yes"), { class: "primary danger" }),
+    ),
   );
   document.body.append(dialog);
   dialog.showModal();

@@ -43,7 +43,13 @@ export function byTeam(calendar, team, mayMaintain) {
   }));
   if (calendar.maintenance.length) {
     const bars = calendar.maintenance.map(downtimeBar);
-    rows.unshift({ key: "down", name: "Maintenance", detail: "", bars, offer: mayMaintain ? { nodes: [] } : null });
+    rows.unshift({
+      key: "down",
+      name: "Maintenance",
+      detail: "",
+      bars,
+      offer: mayMaintain ? { nodes: [] } : null,
+    });
   }
   return [
     { name: `Free ${unit}s`, rows: freeRows(calendar) },
@@ -86,11 +92,21 @@ export function byNode(calendar, resource, team, mayMaintain) {
 function freeRows({ free, may }) {
   if (!free.length) {
     const unknown = { model: "", capacity: 0, steps: [] };
-    return [{ key: "free ", name: "Any model", detail: "", bars: [], free: unknown, offer: may.book ? unknown : null }];
+    return [
+      {
+        key: "free ",
+        name: "Any model",
+        detail: "",
+        bars: [],
+        free: unknown,
+        offer: may.book ? unknown : null,
+      },
+    ];
   }
   // A sum over models misleads, so it is shown only if the models leave some of the cluster out.
   const [whole, ...models] = free;
-  const areComplete = models.length && models.reduce((sum, each) => sum + each.capacity, 0) === whole?.capacity;
+  const areComplete =
+    models.length && models.reduce((sum, each) => sum + each.capacity, 0) === whole?.capacity;
   return (areComplete ? models : free).map((each) => ({
     key: `free ${each.model}`,
     name: each.model || "Any model",
@@ -105,7 +121,14 @@ function freeRows({ free, may }) {
 function windowBar(window, unit, isOwn) {
   const span = spanOf(window);
   const amount = count(window.amount, unit);
-  const words = [window.name, window.namespace, amount, window.model, STATES[window.state].toLowerCase(), range(span)];
+  const words = [
+    window.name,
+    window.namespace,
+    amount,
+    window.model,
+    STATES[window.state].toLowerCase(),
+    range(span),
+  ];
   return {
     ...span,
     key: window.recurs || !window.uid ? `${window.uid} ${window.start}` : window.uid,
@@ -123,5 +146,13 @@ function downtimeBar(downtime) {
   const name = downtime.name || "Maintenance";
   const detail = count(downtime.nodeCount, "node");
   const label = [downtime.name, "maintenance", detail, range(span)].filter(Boolean).join(", ");
-  return { ...span, key: `${downtime.uid} ${downtime.start}`, look: "down", name, detail, label, subject: downtime };
+  return {
+    ...span,
+    key: `${downtime.uid} ${downtime.start}`,
+    look: "down",
+    name,
+    detail,
+    label,
+    subject: downtime,
+  };
 }

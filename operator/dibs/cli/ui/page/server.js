@@ -90,7 +90,9 @@ function withQuery(path, input) {
 async function send(address, options) {
   const headers = new Headers({ "X-Dibs-Token": sessionStorage.getItem("token") ?? "" });
   if (options.body) headers.set("Content-Type", "application/json");
-  const reply = await fetch(address, { ...options, headers, cache: "no-store", redirect: "manual" }).catch(noAnswer);
+  const reply = await fetch(address, { ...options, headers, cache: "no-store", redirect: "manual" }).catch(
+    noAnswer,
+  );
   if (reply.ok) return reply;
   /** @type {Partial<Refusal> | null} */
   const refusal = await reply.json().catch(() => null);

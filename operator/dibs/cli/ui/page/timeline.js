@@ -21,11 +21,21 @@ const NARROWEST_BAR_WITH_TEXT = 26;
 /** @param {Group[]} groups @param {Frame} frame */
 export function drawTimeline(groups, frame) {
   const sections = groups.map(({ name, rows }) =>
-    element("section", { "data-key": name, "aria-label": name }, element("h3", {}, name), rows.map((row) => drawRow(row, frame))),
+    element(
+      "section",
+      { "data-key": name, "aria-label": name },
+      element("h3", {}, name),
+      rows.map((row) => drawRow(row, frame)),
+    ),
   );
   return element(
     "section",
-    { class: "timeline", "data-key": "timeline", "aria-label": "Timeline", "aria-describedby": "timeline-help" },
+    {
+      class: "timeline",
+      "data-key": "timeline",
+      "aria-label": "Timeline",
+      "aria-describedby": "timeline-help",
+    },
     drawAxis(frame),
     drawGrid(frame),
     sections,
@@ -41,12 +51,24 @@ function drawAxis({ period, zoom, width }) {
   const now = Date.now();
   const labels = all.map((column, index) => {
     if (index % every) return null;
-    const attributes = { class: column.start <= now && now < column.end && "current", style: placed(column, period) };
+    const attributes = {
+      class: column.start <= now && now < column.end && "current",
+      style: placed(column, period),
+    };
     if (zoom === "Day") return element("span", attributes, clock(column.start));
     const day = element("b", {}, String(new Date(column.start).getDate()));
-    return element("span", attributes, element("small", {}, weekday(column.start).slice(0, room < 30 ? 1 : undefined)), day);
+    return element(
+      "span",
+      attributes,
+      element("small", {}, weekday(column.start).slice(0, room < 30 ? 1 : undefined)),
+      day,
+    );
   });
-  return element("div", { class: `axis by-${zoom.toLowerCase()}`, "aria-hidden": "true" }, element("div", {}, labels));
+  return element(
+    "div",
+    { class: `axis by-${zoom.toLowerCase()}`, "aria-hidden": "true" },
+    element("div", {}, labels),
+  );
 }
 
 /** @param {Frame} frame */
@@ -62,7 +84,12 @@ function drawGrid({ period, zoom }) {
 function drawNow({ period }) {
   const now = Date.now();
   if (now < period.start || now >= period.end) return null;
-  const line = element("div", { class: "now", role: "img", "aria-label": "Now", style: `left:${percent(now, period)}%` });
+  const line = element("div", {
+    class: "now",
+    role: "img",
+    "aria-label": "Now",
+    style: `left:${percent(now, period)}%`,
+  });
   return element("div", { class: "layer", "data-key": "now" }, line);
 }
 
@@ -79,8 +106,18 @@ function drawRow(row, frame) {
     row.free && drawFree(stepsIn(row.free, period, frame.freeKnownUntil), row.free.capacity, period, width),
     stacked.map(({ bar, lane }) => drawBar(bar, lane, pixel, frame)),
   );
-  const name = element("div", { class: "row-name" }, element("b", {}, row.name), element("small", {}, row.detail));
-  return element("div", { class: "row", role: "group", "aria-label": row.name, "data-key": row.key }, name, track);
+  const name = element(
+    "div",
+    { class: "row-name" },
+    element("b", {}, row.name),
+    element("small", {}, row.detail),
+  );
+  return element(
+    "div",
+    { class: "row", role: "group", "aria-label": row.name, "data-key": row.key },
+    name,
+    track,
+  );
 }
 
 /** @param {Bar} bar @param {number} lane @param {number} pixel The time that one covers. @param {Frame} frame */
@@ -96,7 +133,8 @@ function drawBar(bar, lane, pixel, { period, open }) {
     "data-lane": lane,
     style: `${placed(bar, period)};--lane:${lane}`,
   });
-  if (room >= NARROWEST_BAR_WITH_TEXT) made.append(element("b", {}, bar.name), element("small", {}, bar.detail));
+  if (room >= NARROWEST_BAR_WITH_TEXT)
+    made.append(element("b", {}, bar.name), element("small", {}, bar.detail));
   made.onclick = () => open(bar);
   return made;
 }

@@ -92,7 +92,9 @@ export function range({ start, end }) {
 
 /** @param {Span} period @param {Zoom} zoom */
 export function title(period, zoom) {
-  return zoom === "Day" ? DATE_AND_YEAR.format(period.start) : DATES.formatRange(period.start, period.end - 1);
+  return zoom === "Day"
+    ? DATE_AND_YEAR.format(period.start)
+    : DATES.formatRange(period.start, period.end - 1);
 }
 
 /** As the commands take it, such as "1d 12h". @param {Span} span */

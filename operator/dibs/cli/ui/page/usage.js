@@ -21,7 +21,12 @@ export function drawUsage(teams, dayCount) {
     "div",
     { class: "usage", "data-key": "usage" },
     !teams.length && element("p", { class: "empty" }, "No team has limits or usage yet."),
-    teams.length > 1 && card("All teams", `${unitOf(teams[0]?.resource ?? "")}-hours`, table("All teams", ["Team", ...HEADINGS], totals)),
+    teams.length > 1 &&
+      card(
+        "All teams",
+        `${unitOf(teams[0]?.resource ?? "")}-hours`,
+        table("All teams", ["Team", ...HEADINGS], totals),
+      ),
     teams.map((team) => drawTeam(team, days)),
   );
 }
@@ -36,27 +41,43 @@ function card(name, detail, content) {
 function drawTeam(team, days) {
   const unit = `${unitOf(team.resource)}-hours`;
   const limits = team.limits.map(({ name, limit, used }) => [name, limit, used]);
-  const models = [...Map.groupBy(team.days, (use) => use.model)].sort(([one], [other]) => one.localeCompare(other));
-  const highest = team.days.reduce((most, use) => Math.max(most, use.reserved, use.used + use.lent + use.idle), 0);
+  const models = [...Map.groupBy(team.days, (use) => use.model)].sort(([one], [other]) =>
+    one.localeCompare(other),
+  );
+  const highest = team.days.reduce(
+    (most, use) => Math.max(most, use.reserved, use.used + use.lent + use.idle),
+    0,
+  );
   const unnamed = models.length > 1 ? "No known model" : "All models";
-  const charts = models.map(([model, uses]) => drawChart(model || unnamed, uses, days, roundUp(highest), unit));
+  const charts = models.map(([model, uses]) =>
+    drawChart(model || unnamed, uses, days, roundUp(highest), unit),
+  );
   const rows = team.days.map((use) => [use.day, use.model || unnamed, ...amountsOf([use])]);
   const asTable = table(`${unit} of ${team.namespace}`, ["Day", "Model", ...HEADINGS], rows);
   const left = element(
     "div",
     {},
     element("h4", {}, "Limits"),
-    limits.length ? table(`Limits of ${team.namespace}`, ["Limit", "Allowed", "In use"], limits) : element("p", { class: "quiet" }, "This team has no limits."),
+    limits.length
+      ? table(`Limits of ${team.namespace}`, ["Limit", "Allowed", "In use"], limits)
+      : element("p", { class: "quiet" }, "This team has no limits."),
   );
   const right = element(
     "div",
     {},
     element("h4", {}, `${unit} by day`),
     charts.length
-      ? [element("div", { class: "charts" }, charts), element("details", {}, element("summary", {}, "Show as a table"), asTable)]
+      ? [
+          element("div", { class: "charts" }, charts),
+          element("details", {}, element("summary", {}, "Show as a table"), asTable),
+        ]
       : element("p", { class: "quiet" }, "Nothing was reserved in these days."),
   );
-  return card(team.namespace, team.queue && `Queue ${team.queue}`, element("div", { class: "standing" }, left, right));
+  return card(
+    team.namespace,
+    team.queue && `Queue ${team.queue}`,
+    element("div", { class: "standing" }, left, right),
+  );
 }
 
 /** @param {string} model @param {Use[]} uses @param {string[]} days @param {number} top @param {string} unit */
@@ -64,11 +85,14 @@ function drawChart(model, uses, days, top, unit) {
   const byDay = new Map(uses.map((use) => [use.day, use]));
   const bars = days.map((day) => {
     const use = byDay.get(day);
-    const parts = use && PARTS.map((part) => element("i", { class: part, style: `height:${(100 * use[part]) / top}%` }));
+    const parts =
+      use && PARTS.map((part) => element("i", { class: part, style: `height:${(100 * use[part]) / top}%` }));
     return element("div", { title: `${dateOf(day)}: ${inWords(use ? [use] : [])}` }, parts);
   });
   const scale = [top, top / 2, 0].map((value) => element("span", {}, number(value)));
-  const dates = [days[0], days[Math.floor(days.length / 2)], days.at(-1)].map((day) => element("span", {}, day && dateOf(day)));
+  const dates = [days[0], days[Math.floor(days.length / 2)], days.at(-1)].map((day) =>
+    element("span", {}, day && dateOf(day)),
+  );
   return element(
     "figure",
     { "data-key": model },
@@ -98,7 +122,9 @@ function amountsOf(uses) {
 
 /** @param {Use[]} uses */
 function inWords(uses) {
-  return amountsOf(uses).map((hours, index) => `${hours} ${AMOUNTS[index]}`).join(", ");
+  return amountsOf(uses)
+    .map((hours, index) => `${hours} ${AMOUNTS[index]}`)
+    .join(", ");
 }
 
 /** A round number for the top of a chart. @param {number} value */
