@@ -121,6 +121,23 @@ flowSchema: true
 # The groups that may read how much is free to book, which `dibs calendar` shows. That has no names in it.
 calendarReaders: [system:authenticated]
 
+# The calendar's web page for people with no kubeconfig, as the Service dibs-ui. Put it behind a login proxy that
+# passes on a token which the API server accepts. It acts only with that token, and has no rights of its own.
+ui:
+  # true runs the page. Its pods also get the operator's image, priority class, placement, extraEnv, labels and annotations.
+  enabled: false
+  # Where users open the page, with any path: https://tools.example.com/dibs. Requests for another host are refused.
+  publicUrl: ""
+  # How many pods serve the page. They keep no state.
+  replicaCount: 1
+  # The requests and limits of each of those pods.
+  resources:
+    requests:
+      cpu: 50m
+      memory: 128Mi
+    limits:
+      memory: 1Gi
+
 # Each of these needs something else in the cluster. /metrics is always served, on port 8080.
 metrics:
   # A Service and a ServiceMonitor, for the Prometheus Operator.

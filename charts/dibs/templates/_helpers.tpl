@@ -83,7 +83,7 @@ subjects:
     namespace: {{ (first .).Release.Namespace | quote }}
 {{- end }}
 
-{{/* What the operator and the cleanup Job have in common. */}}
+{{/* What the operator, the page and the cleanup Job have in common. */}}
 {{- define "dibs.pod" -}}
 priorityClassName: {{ .Values.priorityClassName | default "dibs-operator-nonpreempting" | quote }}
 # A Service named dibs would add DIBS_* variables, which look like settings.

@@ -21,7 +21,11 @@ def in_force(booking: Booking) -> Booking | None:
 
 def tasks(booking: Booking) -> list[Task]:
     booking = in_force(booking) or booking
-    return [] if booking.spec_error else booking.wanted(booking.status.queue or "").tasks
+    return (
+        []
+        if booking.spec_error or booking.internal_error
+        else booking.wanted(booking.status.queue or "").tasks
+    )
 
 
 def total(booking: Booking, cache: Cache | None = None) -> Amounts:

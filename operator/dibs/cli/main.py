@@ -19,6 +19,7 @@ from dibs.cli.run import run
 from dibs.cli.sandbox import sandbox
 from dibs.cli.top.command import top
 from dibs.cli.ui.command import ui
+from dibs.cli.ui.server_command import ui_server
 from dibs.cli.why.command import why
 
 
@@ -47,6 +48,7 @@ for command in (
     move,
     report,
     run,
+    ui_server,
     cleanup,
     sandbox,
     demo,

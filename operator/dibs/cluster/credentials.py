@@ -32,6 +32,18 @@ async def load(context: str | None = None, kubeconfig: str | None = None) -> Con
         raise NoCluster(
             f"cannot use {f'the kubeconfig {path}' if path else 'in-cluster credentials'}: {error}"
         ) from error
+    return _tuned(found)
+
+
+def of_token(server: str, authority: Path | None, token: str) -> Configuration:
+    """With this bearer token, and nothing from a kubeconfig or from the pod."""
+    found = Configuration(host=server, api_key={"BearerToken": f"Bearer {token}"})
+    found.ssl_ca_cert = str(authority) if authority else None
+    found.proxy = proxies.choose(server, os.environ)
+    return _tuned(found)
+
+
+def _tuned(found: Configuration) -> Configuration:
     # aiohttp would look for a proxy and a .netrc in two threads on every call, which doubles a call's cost.
     found.client_session_kwargs = {"trust_env": False}
     # Python 3.13 wants X.509 extensions that older clusters' authorities lack, and that kubectl does without.

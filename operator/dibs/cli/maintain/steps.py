@@ -56,7 +56,9 @@ async def unmatched(cluster: Connection, manifest: Json) -> str:
     drafted = _put(cache, manifest)
     if not (warning := plan.unmatched(cache, drafted)):
         return ""
-    return warning.replace("No", "no", 1) if drafted.node_names else "--node-selector: no node has these labels"
+    return (
+        warning.replace("No", "no", 1) if drafted.node_names else "--node-selector: no node has these labels"
+    )
 
 
 async def look(cluster: Connection, manifest: Json) -> list[Json]:

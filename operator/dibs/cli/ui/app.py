@@ -22,6 +22,7 @@ M = TypeVar("M", bound=BaseModel)
 
 PAGE = Path(__file__).parent / "page"
 CONTENT_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
+HEALTH = "/healthz"
 MOST_BODY_BYTES = 256 * 1024
 LONGEST_CALL_SECONDS = 90
 
@@ -30,7 +31,8 @@ def build(site: guards.Site, login: Login) -> web.Application:
     @web.middleware
     async def guarded(request: web.Request, handler: Handler) -> web.StreamResponse:
         try:
-            guards.check_sender(site, request)
+            if request.path != HEALTH:  # The kubelet calls the pod by its address.
+                guards.check_sender(site, request)
             return await handler(request)
         except Exception as error:
             refusal = refusals.of(error)
@@ -47,6 +49,7 @@ def build(site: guards.Site, login: Login) -> web.Application:
         method, _, path = call.partition(" ")
         for prefix in {"", site.prefix}:  # Some proxies take the prefix off.
             application.router.add_route(method, f"{prefix}/{path}", handler)
+    application.router.add_get(HEALTH, _healthy)
     if site.prefix:  # The page's relative paths need the slash.
         application.router.add_get(site.prefix, partial(_redirect, f"{site.prefix}/"))
     return application
@@ -61,6 +64,10 @@ def _files() -> dict[str, Path]:
 
 async def _file(file: Path, request: web.Request) -> web.Response:
     return web.Response(body=file.read_bytes(), content_type=CONTENT_TYPES[file.suffix], charset="utf-8")
+
+
+async def _healthy(request: web.Request) -> web.Response:
+    return web.Response(text="ok")
 
 
 async def _redirect(path: str, request: web.Request) -> web.Response:

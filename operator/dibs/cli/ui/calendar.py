@@ -60,7 +60,8 @@ async def by_node(cluster: Connection, asked: inputs.Period) -> Json:
             {
                 "name": name,
                 "model": node.labels.get(report["modelLabel"], ""),
-                "capacity": max(node.allocatable.get(resource, 0), node.by_dra.get(resource, 0)) / amounts.ONE,
+                "capacity": max(node.allocatable.get(resource, 0), node.by_dra.get(resource, 0))
+                / amounts.ONE,
                 "windows": placed[name],
                 "maintenance": [each for each in downtimes if each["uid"] in covering],
             }
@@ -105,7 +106,10 @@ def _of_ended(cache: Cache, report: Json) -> list[Json]:
 
 def _window(window: Json, resource: str, readable: bool) -> Json:
     return {
-        **{key: window[key] for key in ("kind", "namespace", "name", "uid", "start", "end", "model", "recurs")},
+        **{
+            key: window[key]
+            for key in ("kind", "namespace", "name", "uid", "start", "end", "model", "recurs")
+        },
         "amount": count(window["resources"], resource),
         "state": state(window["confirmed"], window["tentative"]),
         "readable": readable,

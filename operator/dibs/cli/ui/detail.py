@@ -22,6 +22,7 @@ from dibs.cluster.installation import Installation
 from dibs.model import Booking, Pod
 from dibs.model.pods import Health
 
+PHASES = {Health.STARTING: "Starting", Health.UNREADY: "Not ready", Health.READY: "Running"}
 SHARES = {"booked": "total", "used": "used", "lent": "lent", "idle": "held"}
 
 
@@ -37,6 +38,7 @@ async def booking(cluster: Connection, asked: Asked) -> Json:
     found, now = seen.cache.bookings.parse(raw), time.time()
     report, used = await why.explain(cluster, seen, found, now), usage.of_booking(seen, found, now)
     resource = choose({"windows": [used], "capacity": {}}, None)
+    outlook = (await reading.read(cluster, only_own=True)).outlook
     is_readable = not (found.spec_error or found.internal_error)
     return {
         "namespace": found.namespace,
@@ -47,7 +49,9 @@ async def booking(cluster: Connection, asked: Asked) -> Json:
         "recurs": bool(found.times and found.times.recurs),
         "repeats": repeating.in_words(raw) if is_readable else "",
         "window": used["window"],
-        "model": bookings.gpu_model(found, await reading.model_label(cluster)),
+        "model": bookings.gpu_model(
+            found, outlook.model_label if outlook else seen.cache.config.gpu_model_label
+        ),
         "resource": resource,
         "amounts": {
             name: count({resource: used["resources"].get(resource, {}).get(share, 0)}, resource)
@@ -79,11 +83,10 @@ def _pods(seen: Snapshot, booking: Booking, report: Json) -> list[Pod]:
 
 
 def _pod(seen: Snapshot, pod: Pod, now: float, zone: tzinfo | None) -> Json:
-    running = "Running" if pod.health is Health.READY else "Not ready"
     return {
         "name": pod.name,
         "node": pod.node,
-        "phase": "Terminating" if pod.deleting else running if pod.node else "Pending",
+        "phase": "Terminating" if pod.deleting else PHASES[pod.health] if pod.node else "Pending",
         "notice": view.notice(why.notice(seen.cache, pod), zone)
         or (why.OVERSTAYS if bookings.overstays(pod, now) else ""),
     }

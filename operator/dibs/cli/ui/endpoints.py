@@ -5,11 +5,16 @@ from typing import Any
 
 from dibs.api import Json
 from dibs.cli.connection import Connection
-from dibs.cli.ui import session
+from dibs.cli.ui import calendar, detail, maintenance, session
 
 # The input is parsed into the model with which the parameter `asked` is annotated.
 Endpoint = Callable[[Connection, Any], Awaitable[Json]]
 
 TABLE: dict[str, Endpoint] = {
     "GET api/session": session.session,
+    "GET api/calendar": calendar.by_team,
+    "GET api/nodes": calendar.by_node,
+    "GET api/booking": detail.booking,
+    "POST api/maintenance": maintenance.plan,
+    "POST api/cancel-maintenance": maintenance.cancel,
 }

@@ -1,13 +1,17 @@
 """Which requests the server takes, and what a browser may do with its replies."""
 
+import re
 import secrets
 from typing import Protocol
 
 from aiohttp import web
 
+from dibs.cli.errors import Failure
 from dibs.cli.ui.refusals import Refusal
 
 TOKEN_HEADER = "X-Dibs-Token"
+PUBLIC_URL = re.compile(r"(https?)://([-.\w]+(?::\d+)?)((?:/[-.~\w]+)*)/?", re.ASCII | re.IGNORECASE)
+DEFAULT_PORTS = {"http": ":80", "https": ":443"}
 POLICY = (
     "default-src 'none'",
     "script-src 'self'",
@@ -57,6 +61,24 @@ class Local:
     def check_token(self, token: str) -> None:
         if not secrets.compare_digest(token.encode(errors="replace"), self._token):
             raise Refusal(401, "the launch token is not valid: open the address that `dibs ui` printed last")
+
+
+class Public:
+    """Behind a login proxy, which has no launch token to give."""
+
+    def __init__(self, url: str) -> None:
+        if not (parts := PUBLIC_URL.fullmatch(url.strip())):
+            raise Failure(f'--public-url: expected an address such as https://example.com/dibs, not "{url}"')
+        self._scheme, self.prefix = parts[1].lower(), parts[3]
+        self._host = parts[2].lower().removesuffix(DEFAULT_PORTS[self._scheme])
+
+    def origin(self, host: str) -> str:
+        if host.removesuffix(DEFAULT_PORTS[self._scheme]) != self._host:
+            raise Refusal(403, f"this server answers only as {self._host}: the proxy must pass Host on")
+        return f"{self._scheme}://{self._host}"
+
+    def check_token(self, token: str) -> None:
+        pass
 
 
 def check_sender(site: Site, request: web.Request) -> None:

@@ -1,8 +1,11 @@
 """Whose credentials a request acts with. Each request has a client of its own."""
 
 import asyncio
+import os
+import re
 from collections.abc import AsyncIterator
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from pathlib import Path
 from typing import Protocol
 
 from aiohttp import web
@@ -10,6 +13,7 @@ from kubernetes.aio.client.configuration import Configuration
 
 from dibs.cli import connection
 from dibs.cli.connection import Connection
+from dibs.cli.errors import Failure
 from dibs.cli.ui.refusals import Refusal
 from dibs.cluster import contexts, credentials
 from dibs.cluster.client import ApiError
@@ -67,3 +71,33 @@ class Kubeconfig:
         await found.get_api_key_with_prefix("BearerToken")
         self._known = found
         return found
+
+
+class Forwarded:
+    """The bearer token that a login proxy has put on the request. It reads no credentials of its own."""
+
+    def __init__(self, server: str | None, authority: Path | None) -> None:
+        self._server, self._authority = (server or _server_of_pod()).rstrip("/"), authority
+
+    @asynccontextmanager
+    async def visit(self, request: web.Request) -> AsyncIterator[Connection]:
+        configuration = credentials.of_token(self._server, self._authority, _bearer_token(request))
+        client = await connection.reach(configuration, PATIENCE_SECONDS)
+        try:
+            yield Connection(client, "")
+        finally:
+            await client.close()
+
+
+def _server_of_pod() -> str:
+    if not (host := os.environ.get("KUBERNETES_SERVICE_HOST")):
+        raise Failure("outside a pod, name the API server with --server")
+    return f"https://{f'[{host}]' if ':' in host else host}:{os.environ.get('KUBERNETES_SERVICE_PORT', 443)}"
+
+
+def _bearer_token(request: web.Request) -> str:
+    scheme, _, stated = request.headers.get("Authorization", "").partition(" ")
+    token = stated if scheme.lower() == "bearer" else request.headers.get("X-Forwarded-Access-Token", "")
+    if not re.fullmatch("[!-~]+", token := token.strip()):
+        raise Refusal(401, "the request has no bearer token: log in, or have the login proxy pass it on")
+    return token

@@ -12,6 +12,9 @@ from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
 from dibs.cli.maintain import steps, view
 from dibs.cli.ui import inputs
+from dibs.cli.ui.refusals import Refusal
+from dibs.cli.ui.session import may
+from dibs.cluster import kinds
 
 PATIENCE_SECONDS = 15
 
@@ -31,13 +34,13 @@ class Planned(Model):
 
 async def plan(cluster: Connection, asked: Plan) -> Json:
     manifest = _draft(asked)
-    with errors.about("nodes"):
-        if cause := await steps.unmatched(cluster, manifest):
-            raise Failure(cause)
+    if not await may(cluster, "create", kinds.MAINTENANCE):
+        raise Refusal(403, "you may not create maintenancewindows: ask an administrator")
+    if cause := await steps.unmatched(cluster, manifest):
+        raise Failure(cause, "nodes")
     with errors.collected() as warnings:
         if asked.dry_run:
-            with errors.about("name"):
-                report = await steps.rehearse(cluster, manifest)
+            report = await steps.rehearse(cluster, manifest)
             moved, displaced = report["moved"], report["displaced"]
         else:
             before = await steps.look(cluster, manifest)
@@ -79,7 +82,10 @@ async def _create_once(cluster: Connection, manifest: Json) -> Json:
         if not (stored := await cluster.client.find(targets.MAINTENANCE.path("", name))):
             raise
         spec, wanted = stored["spec"], manifest["spec"]
-        if spec.get("nodeNames") != wanted["nodeNames"] or wanted["schedule"].items() - spec["schedule"].items():
+        if (
+            spec.get("nodeNames") != wanted["nodeNames"]
+            or wanted["schedule"].items() - spec["schedule"].items()
+        ):
             raise Failure(f'there is another maintenance called "{name}"', "name") from error
         return await steps.settled(cluster, stored, deadline)
 

@@ -53,8 +53,8 @@ def notice(given: Json | None, zone: tzinfo | None = None) -> str:
         return ""
     whose = " and ".join(given["for"]) or "a window in the calendar"
     return (
-        f"dibs evicts it at {_local(given['leaveBy'], zone)}, with its grace period, as its room is booked for"
-        f" {whose}. If that room is no longer needed, dibs removes the annotation {names.LEAVE_BY}"
+        f"dibs evicts it at {_local(given['leaveBy'], zone)}, with its grace period, as its room is"
+        f" booked for {whose}. If that room is no longer needed, dibs removes the annotation {names.LEAVE_BY}"
     )
 
 

@@ -161,6 +161,8 @@ export interface BookRequest extends Named {
   job?: string;
   start: Instant;
   length: Length;
+  /** What `gpus` counts, as in Calendar. By default nvidia.com/gpu. */
+  resource?: string;
   repeat?: "daily" | "weekdays" | "weekly";
   /** The last day of a repeat, as YYYY-MM-DD. */
   until?: string;
@@ -172,6 +174,8 @@ export interface Answer extends Named {
   message: string;
   /** On a no, the first start that would get a yes. On a tentative answer, the first firm one. */
   firstFree: Instant | null;
+  /** After extend and move: the generation for the next edit. */
+  generation?: number;
   forPods: ForPods | null;
   manifest: string;
 }
