@@ -100,7 +100,11 @@ spec:
             description: Which reservations to keep, and when.
             properties:
               tasks:
-                description: The shapes of the members, of which a set may have 10,000 in all.
+                description: Up to 16 shapes of member, with up to 10,000 members in all. A member is
+                  a Reservation named SET-TASK-INDEX-HASH, and is idle while it has no owner. It has the
+                  set's labels, dibs.dev/set and dibs.dev/task, and the set's annotations for yielding,
+                  autoscalers, adoption, protection and restricted options. A deleted member is made again
+                  if it was idle, but not if it was used.
                 items:
                   description: Members of one shape.
                   properties:
@@ -111,13 +115,16 @@ spec:
                       type: string
                     replicas:
                       default: 1
-                      description: How many members it has.
+                      description: How many members it has, up to 5,000. Scaling down removes idle members
+                        first.
                       maximum: 5000
                       minimum: 0
                       type: integer
                     template:
-                      description: The amount and placement of each member. An edit to either replaces
-                        the idle members.
+                      description: The amount and placement of each member, as on a Reservation. An edit
+                        to either replaces the idle members, and where a member's node suits the new template,
+                        its replacement gets the room with no gap. An edit to any other part, such as
+                        the image, leaves the members as they are.
                       properties:
                         metadata:
                           description: How the reservation looks to the affinity and spread rules of pods.
@@ -838,7 +845,8 @@ spec:
                 maximum: 5000
                 minimum: 0
                 type: integer
-                description: Overrides the replicas of the only task. kubectl scale sets it.
+                description: Overrides the replicas of the only task. kubectl scale sets it. A HorizontalPodAutoscaler
+                  cannot scale a ReservationSet, as that is cluster-scoped.
                 nullable: false
               owners:
                 items:
@@ -981,11 +989,16 @@ spec:
                 minimum: 0
                 type: integer
                 description: No member takes an owner until this many are held. All of them by default.
+                  Once an owner has joined, the other members take owners even if one is lost. An assembled
+                  set that is scaled up keeps what it holds, and goes on taking owners.
                 nullable: true
               assemblyTimeout:
                 default: 5m
-                description: 'If minAvailable are not held in this time, it gives everything back and
-                  tries later. 0: never.'
+                description: If minAvailable members are not held in this time, the set gives everything
+                  back. It tries again after 5 s, and then after twice as long each time, up to 5 minutes.
+                  If it gave way to a set that ranks higher, by its templates' highest priority and then
+                  by age, the first wait is 20 s. 0 means no timeout. It does not apply to a window that
+                  is confirmed on nodes.
                 maxLength: 64
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
@@ -1001,16 +1014,21 @@ spec:
                   rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\.\\\
                     d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') && duration(self.replace('d',\
                     \ 'h').replace('w', 'h')) >= duration('0s')"
-                description: 'If it is assembled and has no owner for this long, it gives its window up.
-                  0, the default: never.'
+                description: If it is assembled and has no owner for this long after its start, it is
+                  Expired with the reason Idle. A recurring schedule gives up only that window. 0, the
+                  default, means never.
                 nullable: true
               replenish:
-                description: If true, each member that is used is replaced.
+                description: If true, each member that an owner uses is replaced, so that there is always
+                  spare room. The calendar cannot confirm such a set, and a Booking may not have this
+                  field.
                 type: boolean
                 nullable: true
               allocateOnce:
                 default: true
-                description: As on a Reservation, for each member.
+                description: If true, a member's first owner uses it up. In a window, an owner that finishes
+                  early then frees its room for any pod until the next lead time, and an owner whose node
+                  dies gets no second member. If false, owners come and go.
                 type: boolean
               allocatePolicy:
                 type: string
@@ -1028,8 +1046,8 @@ spec:
                   rule: "type(self) == int ? self == 0 : self.matches(r'^\\+?(0|((\\d+(\\.\\d*)?|\\.\\\
                     d+)([nu\xB5\u03BCm]?s|[mhdw]))+)$') && !self.matches(r'\\d{6}d|\\d{5}w') && duration(self.replace('d',\
                     \ 'h').replace('w', 'h')) >= duration('0s')"
-                description: How long the set lasts from its creation; 0 sets no limit. With no ttl, expires
-                  or schedule, 24h.
+                description: How long it lasts from its creation; 0 sets no limit. With no ttl, expires
+                  or schedule, 24h. Members have no time limit of their own.
                 nullable: true
               expires:
                 format: date-time
@@ -1037,7 +1055,13 @@ spec:
                 description: When the set ends. With a ttl too, the earlier applies.
                 nullable: true
               schedule:
-                description: Holds the members only during a window.
+                description: Holds the members only during a window, which the calendar confirms. After
+                  downtime, dibs resumes a window that is still open and skips those that have ended.
+                  An edit is checked like a new request, unless it only shortens the window, skips a window,
+                  moves the first day later or changes the owners. While owners run, an edit must keep
+                  the start of their window and the size of their members, so scaling down gives up only
+                  idle members. Once a member is used up, allocateOnce must stay. While an edit is refused,
+                  the confirmed spec stays in force.
                 properties:
                   startsAt:
                     format: date-time
@@ -1048,8 +1072,14 @@ spec:
                   cron:
                     maxLength: 128
                     type: string
-                    description: The start of each window, written as for a CronJob, such as '0 2 * *
-                      *'.
+                    description: 'The start of each window, written as for a CronJob, such as ''0 2 *
+                      * *''. The macros @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually
+                      work. @every, TZ= and CRON_TZ= are refused. Days of the week are 0 to 6 from Sunday,
+                      or sun to sat, and 7 is Sunday too. A day must match either the day of month or
+                      the day of week, unless one of them is `*` or `?`: so `0 2 */2 * mon` means odd
+                      days and Mondays. When the clocks change, starts in a skipped hour become one start,
+                      at the change. A start in a repeated hour happens once, unless the schedule names
+                      every hour.'
                     x-kubernetes-validations:
                     - message: must be minute, hour, day of month, month and day of week, such as '0 2
                         * * mon-fri', or @daily. In place of @every, name the times, as in '0 */6 * *
@@ -1059,7 +1089,8 @@ spec:
                   timeZone:
                     maxLength: 64
                     type: string
-                    description: The IANA zone in which cron is read, such as Europe/Berlin.
+                    description: The IANA zone in which cron is read, such as Europe/Berlin. Required
+                      with cron.
                     x-kubernetes-validations:
                     - message: must be an IANA time zone, such as Europe/Berlin or UTC
                       rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2030-01-01T00:00:00Z').getHours(self)
@@ -1076,13 +1107,18 @@ spec:
                           *(?:/|[.][.]) *[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.]0+)?)?([Zz]|[+-][0-9]{2}:[0-9]{2})?)?)?$')
                     maxItems: 100
                     type: array
-                    description: 'With cron: the windows to leave out, by their start. Each entry is a
-                      date (2030-03-19), a time (2030-03-19T07:45) or an inclusive range (2030-03-18/2030-03-22),
-                      in timeZone unless it has an offset.'
+                    description: 'With cron: up to 100 entries for windows to leave out, by their start.
+                      Each is a date (2030-03-19), a time (2030-03-19T07:45 or 2030-03-19 07:45) or an
+                      inclusive range (2030-03-18/2030-03-22 or 2030-03-18..2030-03-22), in timeZone unless
+                      it has an offset. Skipping an open window ends it at once, and atEnd then applies
+                      to its owners without notice. A date that does not exist is InvalidSpec.'
                     nullable: true
                   duration:
                     description: How long a window lasts, in elapsed time. At its end the idle members
-                      go.
+                      go. Each window begins with no member used. If it ends within the next window or
+                      that one's lead time, the members that have not ended carry over with their owners,
+                      also with DRA devices. With allocateOnce, an owner that runs on into a window that
+                      follows without a break keeps its member's place there until it leaves.
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1093,7 +1129,9 @@ spec:
                         \ duration(self.replace('d', 'h').replace('w', 'h')) >= duration('0s')"
                   leadTime:
                     default: 5m
-                    description: How long before the start the set begins to assemble.
+                    description: How long before the start dibs begins to clear the nodes and hold the
+                      members. Owners may join as soon as enough are held. If members are missing at the
+                      start, the set gets the Warning Event NotWhole.
                     maxLength: 64
                     x-kubernetes-int-or-string: true
                     x-kubernetes-validations:
@@ -1104,8 +1142,12 @@ spec:
                         \ duration(self.replace('d', 'h').replace('w', 'h')) >= duration('0s')"
                   atEnd:
                     type: string
-                    description: What happens to owners at the end of a window. Keep, unless its queue
-                      requires Evict.
+                    description: 'What happens to owners at the end of a window: Keep, unless the queue
+                      requires Evict. With Keep they run on unprotected, and count against their queue
+                      until they leave, so their team cannot book that part of its limit for any later
+                      time. With Evict they get the Event WindowEnding 10 minutes before the end, which
+                      the Event WindowChanged withdraws. They are evicted at the end, with their grace
+                      period and within their PodDisruptionBudget. Evict needs no chart value.'
                     nullable: true
                     allOf:
                     - enum:
@@ -1178,9 +1220,12 @@ spec:
                 - Expired
                 - Failed
                 type: string
-                description: 'Pending: nothing is held. Waiting: some members are, but too few. Available:
-                  owners may use it. Succeeded: all were used. Expired: its time ran out. Failed: too
-                  many members failed.'
+                description: 'Pending: no member of the present template is held. Waiting: some are, but
+                  too few. Available: owners may take members. Succeeded: all were used, which never happens
+                  with cron or replenish, and does if you scale down to the used members. Expired: its
+                  time, its only window or its idleTimeout is over. Failed: too many members were pinned
+                  to nodes that have been deleted. The last three are final, and a later edit only prints
+                  a warning.'
               conditions:
                 items:
                   description: One aspect of the object's state.
@@ -1295,16 +1340,22 @@ spec:
               mayPreempt:
                 type: boolean
                 description: Whether, by dibs's estimate, evictions would let minAvailable members fit.
+                  Otherwise the set evicts nobody. Sets preempt one after the other. The estimate puts
+                  each member on the first node that suits its requests, node rules, spread and anti-affinity.
+                  It can be wrong either way, and assemblyTimeout then ends the attempt.
               tooBig:
                 type: boolean
-                description: Whether minAvailable members would not fit on today's nodes even if those
-                  were empty.
+                description: 'Whether minAvailable members would not fit on today''s nodes, or in the
+                  one zone or rack that they must share, even if those were empty. The set''s asks and
+                  holds then have priority -10: autoscalers still see what it lacks, and its holds give
+                  way to any pod or reservation above that.'
               topologyDomain:
                 additionalProperties:
                   type: string
                 type: object
-                description: The node labels of the zone or rack in which a gang that must stay together
-                  assembles.
+                description: 'The node labels of the zone or rack in which a gang that must stay together
+                  assembles. dibs picks one that fits the gang whole: with free room, or else by preempting,
+                  or else once pods have left.'
               taskDomains:
                 additionalProperties:
                   additionalProperties:
@@ -1328,7 +1379,8 @@ spec:
                 type: boolean
                 description: Whether that window's start has passed.
               nextWindow:
-                description: The first window that has yet to start.
+                description: The first window that has yet to start. Absent if the set expires before
+                  it.
                 properties:
                   start:
                     format: date-time
@@ -1388,13 +1440,16 @@ spec:
               firstFreeAt:
                 format: date-time
                 type: string
-                description: 'If the calendar has no room for it as it is written now: the first start
-                  at which it has.'
+                description: 'After a no: the first later startsAt that fits with nothing moved, if there
+                  is one within a year. While it is tentative: the first that would be firm, if one is
+                  known. For a recurring schedule: the first window from which all fit.'
               confirmedUntil:
                 format: date-time
                 type: string
                 description: 'For a recurring schedule: the end of the last confirmed window. Absent if
-                  all or none are.'
+                  all or none are. dibs checks a year ahead, or to the schedule''s end or the queue''s
+                  maxAdvance, and moves this on each day. Later requests respect all the windows that
+                  the schedule claims, at any date.'
             type: object
         required:
         - spec

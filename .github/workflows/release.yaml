@@ -1,4 +1,7 @@
 # On a tag such as v0.1.0, publishes the image and the chart to ghcr.io, and the wheel as a GitHub release.
+# The tag must equal the version in pyproject.toml. The image is ghcr.io/OWNER/dibs-operator:X.Y.Z, for amd64 and arm64,
+# and the chart is oci://ghcr.io/OWNER/charts/dibs, with that image as its default.
+# This workflow has never run. The tests lint it with actionlint, and run its steps that check the tag and package the chart.
 name: release
 
 on:

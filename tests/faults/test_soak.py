@@ -2,6 +2,11 @@
 
 The long run is `DIBS_SOAK_HANDOVERS=10000 ./dev test tests/faults/test_soak.py`.
 `DIBS_SOAK_SEED` picks the seed.
+
+Twelve teams play, while writes fail, watches break, and the leader of two replicas is killed or stopped. Most
+handovers come in bursts. The other stories have single owners, DRA devices, preemption, sets, queues,
+bookings, Kueue, lending, colocation, rollouts, resizes, nodes that go bad and protected owners. CI's short
+run has each story at least once, and the long run takes about half an hour on 2 cores.
 """
 
 import itertools

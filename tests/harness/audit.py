@@ -1,4 +1,23 @@
-"""An independent witness: it reads the API's watch streams, and knows nothing of the operator's code."""
+"""An independent witness: it reads the API's watch streams, and knows nothing of the operator's code.
+
+It fails a test that breaks a rule, unless the test opts out, as with `kube.audit.allow("rejected")`. The
+rules from `stolen` on apply after `kube.audit.strict()`. `kube.audit.settle()` waits until status is true and
+no hold, bridge or claim is left over. It also waits until the pods that dibs-owner protects are within their
+reservations, and no other pod of that class keeps out one of a higher priority. These break the rules:
+
+- `rejected`: a pod that its node rejects.
+- `given-twice`: an `allocateOnce` reservation that goes to two owners.
+- `terminal-changed`: a change of a terminal phase.
+- `stolen`: a stranger in reserved room, or with a reserved device.
+- `unreported`: a loss that status does not come to show.
+- `false-ready`: a reservation that stays Ready on a node that would turn its template away: by readiness, a
+  cordon, taints, `nodeSelector` or allocatable.
+- `over-limit`: a queue whose reservations come to hold or use more than its limit.
+- `needless-eviction`: an eviction that a bridge caused, or one by or for dibs that makes room which nobody
+  lacks or gets, or one for a window without notice. Host ports and pressure are not judged.
+- `allocated-twice`: a device that two claims have at once.
+- `no-devices`: an owner that is bound before its claims are allocated and reserved for it.
+"""
 
 import json
 import threading

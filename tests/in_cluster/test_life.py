@@ -1,4 +1,19 @@
-"""dibs as users run it: from its image, installed by Helm, on a real kubelet. Its one node is kept full."""
+"""dibs as users run it: from its image, installed by Helm, on a real kubelet. Its one node is kept full.
+
+The tests cover a Deployment that lands in its reservation, failover, a rollout under a stream of owners, an
+uninstall by the real Job, and an upgrade from the first release (commit 39b6dc4) with live reservations. They
+need root on Debian, the repository's history, and `apt-get install buildah mmdebstrap iproute2`. These things
+differ from a real cluster:
+
+- The base image `python:3.11-slim`: Debian 12 with its own Python 3.11, made by mmdebstrap.
+- A registry: containerd imports the images from archives. `~/.cache/dibs/images` keeps them, the base image
+  and the wheels.
+- A pod network: A bridge, in a network namespace with no way out. pytest is inside it only during these
+  tests.
+- kube-proxy: None. The API server listens on the first Service address, and calls the webhook at its
+  Service's endpoints. Those follow the pods 2 s late, so that a rollout without the `preStop` pause fails.
+- Memory and CPU limits: Not enforced, as the node has no cgroups.
+"""
 
 import threading
 from concurrent.futures import ThreadPoolExecutor

@@ -1,4 +1,8 @@
 # Whoever makes, changes or deletes something in a queue needs the verb `use` on that queue.
+# That is the queue that it is in and the one that it goes to, and covers labels, annotations, finalizers, owner
+# references, `scale` and `status`. The verb `*` includes `use`. Any editor may change what is in no queue. The
+# namespace controller, dibs and its cleanup Job need nothing more. Until dibs has written a set's status.selector, a
+# moment after the set is made or labelled, only a user who may use every queue can scale it.
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 {{ include "dibs.metadata" (list . "dibs-queues") }}

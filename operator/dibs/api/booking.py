@@ -50,8 +50,13 @@ class BookingSpec(ReservationSetSpec):
     owners: list[Owner] | None = Field(None, min_length=1, max_length=MAX_OWNERS)
     """Which pods of this namespace may use the members of a task that names no owners. By default, all."""
     workload: WorkloadReference | None = None
-    """dibs lifts its `suspend` once a window has begun and its room is held, and suspends it if it is created
-    before that. Only a user who may patch it can write a spec with this field."""
+    """A workload of this namespace that dibs starts: it lifts the workload's `suspend` once a window has
+    begun and its room is held, and suspends the workload if it is created before that. Only a user who may
+    patch the workload can write or edit a spec with this field. A Job that completes or fails in the
+    window ends the Booking, unless it had finished when it was booked. If the workload does not exist in
+    the window, the Booking waits for it, so set idleTimeout if it may never come. A Booking for a Job that
+    dibs does not start, such as Kueue's, ends 30 s after its start if the Job is missing. If the Booking
+    is deleted or dibs is uninstalled, the workload stays suspended."""
 
 
 class BookingStatus(ReservationSetStatus):
@@ -68,7 +73,13 @@ class BookingStatus(ReservationSetStatus):
     booked: Amounts | None = None
     """What is confirmed, for all members together."""
     share: Amounts | None = None
-    """The CPU and memory that come with its devices if it names none, for all members together."""
+    """The CPU and memory that come with its devices, for all members together. If no task with devices
+    names cpu, each member with devices gets its devices' part of nine tenths of what DaemonSets leave of
+    the smallest node that suits it, rounded down. The same goes for memory. The share is fixed at the yes
+    or at an edit of a template, and shrinks only if the Booking would otherwise be lost. It counts in the
+    calendar and the report, but against no limit or quota. Autoscaled queues, lent resources and scheduled
+    sets get none. Bookings of two unrelated kinds of device on one node would each want its CPUs, so the
+    second must name cpu and memory."""
     missing: Amounts | None = None
     """What of that is neither held nor used, once the lead time has begun."""
     window: Window | None = None
@@ -76,12 +87,27 @@ class BookingStatus(ReservationSetStatus):
 
 
 class Booking(Model):
-    """A Booking reserves room for the pods of its namespace, for a time that the calendar confirms."""
+    """A Booking reserves room for the pods of its namespace, for a time that the calendar confirms.
+
+    Its spec and phases are those of a ReservationSet, with these differences. Its owners, claims, claim
+    templates, dibs.dev/until-job and required pod affinity are confined to its namespace, and naming
+    another is an error, except for exclusive topology. Its queue is the one that lists its namespace, and
+    its own labels mean nothing. It may not have replenish, dibs.dev/preemptible or dibs.dev/adopt. A
+    Booking that has Succeeded can still be extended while its owners run, and once they have finished, the
+    rest of its time is free. Deleting it or its namespace frees its room and stops no owner.
+
+    A spec may have 64 KiB, counted as its JSON plus 16 bytes for each value, with the owners in each task.
+    A plain one has about 0.6 KiB. A schedule may have 96 windows a day. A namespace may have 500 live
+    Bookings, 1 MiB of specs with those that were confirmed and have ended, 2,400 confirmed windows a day,
+    and 2,000 members or 3 MiB of members at one time. What is confirmed stays so whatever its size, and
+    can still be shortened.
+    """
 
     model_config = ConfigDict(json_schema_extra=checks(NAME_FITS_A_LABEL))
 
     spec: BookingSpec
-    """What to book, and when."""
+    """What to book, and when. Without a schedule it is for now, until ttl or expires, and with ttl: 0 its
+    window is 100 years long."""
     status: BookingStatus | None = None
     """Whether it is confirmed, and how many members are held and used. Written by dibs."""
 

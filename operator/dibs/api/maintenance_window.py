@@ -55,9 +55,9 @@ class MaintenanceWindowSpec(Model):
     node_names: list[Annotated[str, Field(min_length=1, max_length=253)]] | None = Field(
         None, min_length=1, max_length=MAX_NODES
     )
-    """The nodes, by name. A node may be down, or may not exist yet."""
+    """Up to 5,000 nodes, by name. A node may be down, or may not exist yet."""
     node_selector: NodeSelector | None = None
-    """The nodes, by label. A node that gets these labels later is included."""
+    """The nodes by label, in place of nodeNames. It follows the nodes' labels as they change."""
     schedule: Downtime
     """When the nodes are out of the calendar."""
 
@@ -100,11 +100,17 @@ class MaintenanceWindowStatus(Model):
     displaced_count: int | None = None
     """How many bookings, sets and reservations cannot move out of its way."""
     displaced: list[Displaced] | None = None
-    """The first 50 of those, the earliest first."""
+    """The first 50 of those, the earliest first. It includes a newer booking whose place on a node that
+    stays up has gone to an older one."""
 
 
 class MaintenanceWindow(Model):
-    """A MaintenanceWindow takes nodes out of the calendar for a time. It drains nothing."""
+    """A MaintenanceWindow takes nodes out of the calendar for a time. It drains nothing.
+
+    dibs never refuses one for lack of room. Windows may overlap, and every field can be edited at any
+    time. During a window, kube-scheduler still places pods on the nodes, and owners still join a
+    reservation that could not move.
+    """
 
     spec: MaintenanceWindowSpec
     """Which nodes are down, and when."""

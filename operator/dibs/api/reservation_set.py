@@ -99,9 +99,11 @@ class Task(Model):
     name: str = Field(max_length=63, pattern="^[a-z0-9]([-a-z0-9]*[a-z0-9])?$")
     """Tells the task from the others. A DNS label."""
     replicas: int = Field(1, ge=0, le=MAX_REPLICAS)
-    """How many members it has."""
+    """How many members it has, up to 5,000. Scaling down removes idle members first."""
     template: PodTemplate
-    """The amount and placement of each member. An edit to either replaces the idle members."""
+    """The amount and placement of each member, as on a Reservation. An edit to either replaces the idle
+    members, and where a member's node suits the new template, its replacement gets the room with no gap.
+    An edit to any other part, such as the image, leaves the members as they are."""
     owners: list[Owner] | None = Field(None, min_length=1, max_length=MAX_OWNERS // 4)
     """Who may use its members, in place of spec.owners."""
     node_names: list[Annotated[str, Field(min_length=1, max_length=253)]] | None = Field(
@@ -118,20 +120,35 @@ class Schedule(Model):
     starts_at: AwareDatetime | None = None
     """The start of the only window. With cron: no window starts before this time."""
     cron: str | None = Field(None, max_length=128, json_schema_extra=checks(_CRON))
-    """The start of each window, written as for a CronJob, such as '0 2 * * *'."""
+    """The start of each window, written as for a CronJob, such as '0 2 * * *'. The macros @hourly, @daily,
+    @midnight, @weekly, @monthly, @yearly and @annually work. @every, TZ= and CRON_TZ= are refused. Days of
+    the week are 0 to 6 from Sunday, or sun to sat, and 7 is Sunday too. A day must match either the day of
+    month or the day of week, unless one of them is `*` or `?`: so `0 2 */2 * mon` means odd days and
+    Mondays. When the clocks change, starts in a skipped hour become one start, at the change. A start in a
+    repeated hour happens once, unless the schedule names every hour."""
     time_zone: str | None = Field(None, max_length=64, json_schema_extra=checks(TIME_ZONE))
-    """The IANA zone in which cron is read, such as Europe/Berlin."""
+    """The IANA zone in which cron is read, such as Europe/Berlin. Required with cron."""
     skip: list[Annotated[str, Field(max_length=80, json_schema_extra=checks(_SKIP))]] | None = Field(
         None, max_length=MAX_SKIPS
     )
-    """With cron: the windows to leave out, by their start. Each entry is a date (2030-03-19), a time
-    (2030-03-19T07:45) or an inclusive range (2030-03-18/2030-03-22), in timeZone unless it has an offset."""
+    """With cron: up to 100 entries for windows to leave out, by their start. Each is a date (2030-03-19),
+    a time (2030-03-19T07:45 or 2030-03-19 07:45) or an inclusive range (2030-03-18/2030-03-22 or
+    2030-03-18..2030-03-22), in timeZone unless it has an offset. Skipping an open window ends it at once,
+    and atEnd then applies to its owners without notice. A date that does not exist is InvalidSpec."""
     duration: Duration
-    """How long a window lasts, in elapsed time. At its end the idle members go."""
+    """How long a window lasts, in elapsed time. At its end the idle members go. Each window begins with no
+    member used. If it ends within the next window or that one's lead time, the members that have not ended
+    carry over with their owners, also with DRA devices. With allocateOnce, an owner that runs on into a
+    window that follows without a break keeps its member's place there until it leaves."""
     lead_time: Duration = "5m"
-    """How long before the start the set begins to assemble."""
+    """How long before the start dibs begins to clear the nodes and hold the members. Owners may join as
+    soon as enough are held. If members are missing at the start, the set gets the Warning Event NotWhole."""
     at_end: Literal["Keep", "Evict"] | None = None
-    """What happens to owners at the end of a window. Keep, unless its queue requires Evict."""
+    """What happens to owners at the end of a window: Keep, unless the queue requires Evict. With Keep they
+    run on unprotected, and count against their queue until they leave, so their team cannot book that part
+    of its limit for any later time. With Evict they get the Event WindowEnding 10 minutes before the end,
+    which the Event WindowChanged withdraws. They are evicted at the end, with their grace period and
+    within their PodDisruptionBudget. Evict needs no chart value."""
 
 
 class ReservationSetSpec(Model):
@@ -144,30 +161,49 @@ class ReservationSetSpec(Model):
         max_length=MAX_TASKS,
         json_schema_extra={"x-kubernetes-list-type": "map", "x-kubernetes-list-map-keys": ["name"]},
     )
-    """The shapes of the members, of which a set may have 10,000 in all."""
+    """Up to 16 shapes of member, with up to 10,000 members in all. A member is a Reservation named
+    SET-TASK-INDEX-HASH, and is idle while it has no owner. It has the set's labels, dibs.dev/set and
+    dibs.dev/task, and the set's annotations for yielding, autoscalers, adoption, protection and restricted
+    options. A deleted member is made again if it was idle, but not if it was used."""
     # The scale subresource refuses a null here. One that is not nullable is at least pruned from a create.
     replicas: int | None = Field(None, ge=0, le=MAX_REPLICAS, json_schema_extra={"nullable": False})
-    """Overrides the replicas of the only task. kubectl scale sets it."""
+    """Overrides the replicas of the only task. kubectl scale sets it. A HorizontalPodAutoscaler cannot
+    scale a ReservationSet, as that is cluster-scoped."""
     owners: list[Owner] | None = Field(None, min_length=1, max_length=MAX_OWNERS)
     """Who may use the members of a task that names no owners of its own."""
     min_available: int | None = Field(None, ge=0)
-    """No member takes an owner until this many are held. All of them by default."""
+    """No member takes an owner until this many are held. All of them by default. Once an owner has joined,
+    the other members take owners even if one is lost. An assembled set that is scaled up keeps what it
+    holds, and goes on taking owners."""
     assembly_timeout: Duration = "5m"
-    """If minAvailable are not held in this time, it gives everything back and tries later. 0: never."""
+    """If minAvailable members are not held in this time, the set gives everything back. It tries again
+    after 5 s, and then after twice as long each time, up to 5 minutes. If it gave way to a set that ranks
+    higher, by its templates' highest priority and then by age, the first wait is 20 s. 0 means no timeout.
+    It does not apply to a window that is confirmed on nodes."""
     idle_timeout: Duration | None = None
-    """If it is assembled and has no owner for this long, it gives its window up. 0, the default: never."""
+    """If it is assembled and has no owner for this long after its start, it is Expired with the reason
+    Idle. A recurring schedule gives up only that window. 0, the default, means never."""
     replenish: bool = False
-    """If true, each member that is used is replaced."""
+    """If true, each member that an owner uses is replaced, so that there is always spare room. The
+    calendar cannot confirm such a set, and a Booking may not have this field."""
     allocate_once: bool = True
-    """As on a Reservation, for each member."""
+    """If true, a member's first owner uses it up. In a window, an owner that finishes early then frees its
+    room for any pod until the next lead time, and an owner whose node dies gets no second member. If
+    false, owners come and go."""
     allocate_policy: AllocatePolicy | None = None
     """As on a Reservation, for each member."""
     ttl: Duration | None = None
-    """How long the set lasts from its creation; 0 sets no limit. With no ttl, expires or schedule, 24h."""
+    """How long it lasts from its creation; 0 sets no limit. With no ttl, expires or schedule, 24h. Members
+    have no time limit of their own."""
     expires: AwareDatetime | None = None
     """When the set ends. With a ttl too, the earlier applies."""
     schedule: Schedule | None = None
-    """Holds the members only during a window."""
+    """Holds the members only during a window, which the calendar confirms. After downtime, dibs resumes a
+    window that is still open and skips those that have ended. An edit is checked like a new request,
+    unless it only shortens the window, skips a window, moves the first day later or changes the owners.
+    While owners run, an edit must keep the start of their window and the size of their members, so scaling
+    down gives up only idle members. Once a member is used up, allocateOnce must stay. While an edit is
+    refused, the confirmed spec stays in force."""
 
 
 class Counts(Model):
@@ -213,8 +249,11 @@ class ReservationSetStatus(Counts):
     observed_generation: int | None = None
     """The metadata.generation that this status is about."""
     phase: Phase | None = None
-    """Pending: nothing is held. Waiting: some members are, but too few. Available: owners may use it.
-    Succeeded: all were used. Expired: its time ran out. Failed: too many members failed."""
+    """Pending: no member of the present template is held. Waiting: some are, but too few. Available:
+    owners may take members. Succeeded: all were used, which never happens with cron or replenish, and does
+    if you scale down to the used members. Expired: its time, its only window or its idleTimeout is over.
+    Failed: too many members were pinned to nodes that have been deleted. The last three are final, and a
+    later edit only prints a warning."""
     conditions: Conditions = None
     """Assembled (members may take owners) and Ready (at least minAvailable are held or used).
     With a schedule, Confirmed (the room is promised).
@@ -238,11 +277,17 @@ class ReservationSetStatus(Counts):
     retry_at: AwareDatetime | None = None
     """When the next attempt begins."""
     may_preempt: bool | None = None
-    """Whether, by dibs's estimate, evictions would let minAvailable members fit."""
+    """Whether, by dibs's estimate, evictions would let minAvailable members fit. Otherwise the set evicts
+    nobody. Sets preempt one after the other. The estimate puts each member on the first node that suits
+    its requests, node rules, spread and anti-affinity. It can be wrong either way, and assemblyTimeout
+    then ends the attempt."""
     too_big: bool | None = None
-    """Whether minAvailable members would not fit on today's nodes even if those were empty."""
+    """Whether minAvailable members would not fit on today's nodes, or in the one zone or rack that they
+    must share, even if those were empty. The set's asks and holds then have priority -10: autoscalers
+    still see what it lacks, and its holds give way to any pod or reservation above that."""
     topology_domain: dict[str, str] | None = None
-    """The node labels of the zone or rack in which a gang that must stay together assembles."""
+    """The node labels of the zone or rack in which a gang that must stay together assembles. dibs picks
+    one that fits the gang whole: with free room, or else by preempting, or else once pods have left."""
     task_domains: dict[str, dict[str, str]] | None = None
     """The same by task, for tasks that each stay together and repel each other."""
     current_window: Window | None = None
@@ -250,7 +295,7 @@ class ReservationSetStatus(Counts):
     started: bool | None = None
     """Whether that window's start has passed."""
     next_window: Window | None = None
-    """The first window that has yet to start."""
+    """The first window that has yet to start. Absent if the set expires before it."""
     expires_at: AwareDatetime | None = None
     """When the set expires; absent if it never does."""
     place_in_line: PlaceInLine | None = None
@@ -258,9 +303,13 @@ class ReservationSetStatus(Counts):
     idle_since: AwareDatetime | None = None
     """With an idleTimeout: since when it has had no owner."""
     first_free_at: AwareDatetime | None = None
-    """If the calendar has no room for it as it is written now: the first start at which it has."""
+    """After a no: the first later startsAt that fits with nothing moved, if there is one within a year.
+    While it is tentative: the first that would be firm, if one is known. For a recurring schedule: the
+    first window from which all fit."""
     confirmed_until: AwareDatetime | None = None
-    """For a recurring schedule: the end of the last confirmed window. Absent if all or none are."""
+    """For a recurring schedule: the end of the last confirmed window. Absent if all or none are. dibs
+    checks a year ahead, or to the schedule's end or the queue's maxAdvance, and moves this on each day.
+    Later requests respect all the windows that the schedule claims, at any date."""
 
 
 class ReservationSet(Model):

@@ -1,4 +1,10 @@
-"""Finds the workloads above pods as the operator does, with as much as the user may list."""
+"""Finds the workloads above pods as the operator does, with as much as the user may list.
+
+`why` warns where the operator cannot follow a chain, and still finds the pods if the user may list the kind
+between. If the user may not list a kind that the operator follows, the pods join and `book` works, and `why`
+says which kind may hide pods. The commands learn what the operator follows from the ConfigMap dibs-calendar,
+and assume the defaults for a user who may not read it.
+"""
 
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple

@@ -1,4 +1,8 @@
-"""JSON from the API server. It stores values 10,000 levels deep, and Python's decoders give up near 1,000."""
+"""JSON from the API server. It stores values 10,000 levels deep, and Python's decoders give up near 1,000.
+
+So dibs reads nothing that lies more than 128 levels down, and deep nesting, as in managedFields, has no other
+effect on any kind.
+"""
 
 import json
 import re

@@ -1,4 +1,11 @@
-"""List-and-watch: keeps the cache in step with the cluster."""
+"""List-and-watch: keeps the cache in step with the cluster.
+
+When a watch has had no answer for 45 s, dibs decides nothing until it has listed that kind again, or if the
+watch still fails, until it is back. /healthz fails once a watch has had no answer for 3 minutes, or fails
+again after a new list. A new leader waits up to 10 s for its watch to show the previous leader's writes, and
+then logs which pods are missing and lists all pods again. Pods and nodes do not come through Kopf, which
+spends about a millisecond on each object.
+"""
 
 import asyncio
 import contextlib

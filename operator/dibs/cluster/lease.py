@@ -1,4 +1,9 @@
-"""Leader election on a Lease. Each replica judges by its own monotonic clock, so clocks need not agree."""
+"""Leader election on a Lease. Each replica judges by its own monotonic clock, so clocks need not agree.
+
+A container that restarts within the Lease's 15 s takes it back at once. A leader that cannot reach the API
+server starts no new write once its last renewal is 10 s old, and becomes a standby, which keeps the whole
+state in memory. On SIGTERM the leader finishes the handovers under way, and releases the Lease.
+"""
 
 import asyncio
 import contextlib

@@ -1,4 +1,11 @@
-"""Runs the checks at start and repeats them, since a policy or a firewall can come at any time."""
+"""Runs the checks at start and repeats them, since a policy or a firewall can come at any time.
+
+Each replica repeats its dry run of an ask, a hold and a bridge every 11 s, and within a second of a refusal.
+While they are refused, a replica that was ready stays ready, and the webhook routes only pods that require a
+reservation. If only one reservation's bridge is refused, as by a quota, the same applies to that reservation
+and its owners until a dry run of its bridge passes. If the CRD is another project's, dibs writes to no
+reservation.
+"""
 
 import asyncio
 import contextlib

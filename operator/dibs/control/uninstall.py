@@ -1,4 +1,9 @@
-"""Takes dibs out of a cluster, and leaves the reservations and their owners in place."""
+"""Takes dibs out of a cluster, and leaves the reservations and their owners in place.
+
+It removes the webhook configuration, stops the operator, and deletes holds, bridges, held claims and dibs's
+priority classes. It also ends colocation, and makes its AdmissionChecks inactive. Live reservations are left
+Pending, with the reason Uninstalled.
+"""
 
 import asyncio
 import contextlib

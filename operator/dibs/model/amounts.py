@@ -2,6 +2,8 @@
 
 A host port is an amount too, under a name of its own, so that holds and bridges carry it like any
 other. Amounts never hold a zero and are never changed in place.
+
+During a pod-level resize, a pod counts at the largest of the spec, the enacted and the allocated figure.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""A question that is put to every node. Its answers are kept, and a node is asked again once it changes."""
+"""A question that is put to every node. Its answers are kept, and a node is asked again once it changes.
+
+A scan takes 100 nodes at a time, except that for a spread rule's domains.
+"""
 
 from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field

@@ -1,4 +1,9 @@
-"""The operator as a local process, with the identity and the settings that the chart gives it."""
+"""The operator as a local process, with the identity and the settings that the chart gives it.
+
+Helm installs the chart with replicaCount=0 and a webhook.url on loopback. The process has a token of the
+chart's ServiceAccount and the Deployment's literal DIBS_* values, and only its addresses differ. If it exits,
+the sandbox starts it again.
+"""
 
 import sys
 from collections.abc import Mapping, Sequence

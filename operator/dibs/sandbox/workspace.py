@@ -1,4 +1,8 @@
-"""The sandbox's directory. It owns two names there, and leaves every other file alone."""
+"""The sandbox's directory. It owns two names there, and leaves every other file alone.
+
+`kubeconfig` is an administrator's. It appears when everything is ready and goes on exit, and one that the
+sandbox did not write is never replaced. The logs stay until the next start.
+"""
 
 import fcntl
 import shutil

@@ -1,4 +1,22 @@
-"""The teams a and b share two nodes of 8 GPUs, and one ClusterQueue of 16 that has dibs's check."""
+"""The teams a and b share two nodes of 8 GPUs, and one ClusterQueue of 16 that has dibs's check.
+
+These cases were also run once against Kueue 0.19.2, built from its source, on Kubernetes 1.34.3 with two
+simulated nodes and a waitForPodsReady timeout of 10 s:
+
+- Team a has a booking, and submits a Job on a quiet cluster: it is admitted, and joins.
+- Team b submits two Jobs of 8 GPUs first, with a quota of 16 for both teams: one runs, and the other gives
+  its quota back. a's Job runs in its booking.
+- a then submits two plain pods: their Workloads have priority 0, and b's Job runs on. When a's Job ends, one
+  joins the booking and the other keeps its gate.
+- Topology-aware scheduling with a twin flavor, and a has booked both nodes: a's Job runs in its booking. b's
+  Job, which asks for a topology, gets no quota.
+- The same, with one node booked: a's Job runs in its booking, and b's on the other node.
+- A gang of which only half fits: it has no pod until all of it fits.
+- A Job is preempted, or ends: its held room goes.
+- `dibs book job/train` for 25 s later, by a team that has only a Role: the Job waits without quota, and its
+  pods run in the booking about 1 s after the start.
+- A Deployment of three pods, of which two fit: two run in held room, and the third keeps its gate.
+"""
 
 import json
 import time

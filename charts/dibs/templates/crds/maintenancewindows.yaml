@@ -58,6 +58,9 @@ spec:
     schema:
       openAPIV3Schema:
         description: A MaintenanceWindow takes nodes out of the calendar for a time. It drains nothing.
+          dibs never refuses one for lack of room. Windows may overlap, and every field can be edited
+          at any time. During a window, kube-scheduler still places pods on the nodes, and owners still
+          join a reservation that could not move.
         properties:
           apiVersion:
             type: string
@@ -78,10 +81,11 @@ spec:
                 maxItems: 5000
                 minItems: 1
                 type: array
-                description: The nodes, by name. A node may be down, or may not exist yet.
+                description: Up to 5,000 nodes, by name. A node may be down, or may not exist yet.
                 nullable: true
               nodeSelector:
-                description: The nodes, by label. A node that gets these labels later is included.
+                description: The nodes by label, in place of nodeNames. It follows the nodes' labels as
+                  they change.
                 properties:
                   matchLabels:
                     additionalProperties:
@@ -144,8 +148,14 @@ spec:
                   cron:
                     maxLength: 128
                     type: string
-                    description: The start of each window, written as for a CronJob, such as '0 2 * *
-                      *'.
+                    description: 'The start of each window, written as for a CronJob, such as ''0 2 *
+                      * *''. The macros @hourly, @daily, @midnight, @weekly, @monthly, @yearly and @annually
+                      work. @every, TZ= and CRON_TZ= are refused. Days of the week are 0 to 6 from Sunday,
+                      or sun to sat, and 7 is Sunday too. A day must match either the day of month or
+                      the day of week, unless one of them is `*` or `?`: so `0 2 */2 * mon` means odd
+                      days and Mondays. When the clocks change, starts in a skipped hour become one start,
+                      at the change. A start in a repeated hour happens once, unless the schedule names
+                      every hour.'
                     x-kubernetes-validations:
                     - message: must be minute, hour, day of month, month and day of week, such as '0 2
                         * * mon-fri', or @daily. In place of @every, name the times, as in '0 */6 * *
@@ -155,7 +165,8 @@ spec:
                   timeZone:
                     maxLength: 64
                     type: string
-                    description: The IANA zone in which cron is read, such as Europe/Berlin.
+                    description: The IANA zone in which cron is read, such as Europe/Berlin. Required
+                      with cron.
                     x-kubernetes-validations:
                     - message: must be an IANA time zone, such as Europe/Berlin or UTC
                       rule: self.matches('^[A-Z]') && self != 'Local' && timestamp('2030-01-01T00:00:00Z').getHours(self)
@@ -172,9 +183,11 @@ spec:
                           *(?:/|[.][.]) *[0-9]{4}-[0-9]{2}-[0-9]{2}([Tt ][0-9]{2}:[0-9]{2}(:[0-9]{2}([.]0+)?)?([Zz]|[+-][0-9]{2}:[0-9]{2})?)?)?$')
                     maxItems: 100
                     type: array
-                    description: 'With cron: the windows to leave out, by their start. Each entry is a
-                      date (2030-03-19), a time (2030-03-19T07:45) or an inclusive range (2030-03-18/2030-03-22),
-                      in timeZone unless it has an offset.'
+                    description: 'With cron: up to 100 entries for windows to leave out, by their start.
+                      Each is a date (2030-03-19), a time (2030-03-19T07:45 or 2030-03-19 07:45) or an
+                      inclusive range (2030-03-18/2030-03-22 or 2030-03-18..2030-03-22), in timeZone unless
+                      it has an offset. Skipping an open window ends it at once, and atEnd then applies
+                      to its owners without notice. A date that does not exist is InvalidSpec.'
                     nullable: true
                   duration:
                     description: How long the nodes are out of the calendar, in elapsed time.
@@ -321,7 +334,8 @@ spec:
                   - reason
                   type: object
                 type: array
-                description: The first 50 of those, the earliest first.
+                description: The first 50 of those, the earliest first. It includes a newer booking whose
+                  place on a node that stays up has gone to an older one.
             type: object
         required:
         - spec

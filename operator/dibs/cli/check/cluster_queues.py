@@ -1,4 +1,10 @@
-"""Whether Kueue's ClusterQueues ask dibs, and can send a Job to booked room. No I/O."""
+"""Whether Kueue's ClusterQueues ask dibs, and can send a Job to booked room. No I/O.
+
+A flavor with a topology needs a twin without one: for the same nodes and resources, with quota, and in a
+ClusterQueue that the same teams reach. A missing twin fails the check, or warns if the ClusterQueue does not
+ask dibs. A ClusterQueue or flavor that does not ask dibs warns. So does a namespace that no ReservationQueue
+lists, as only its Jobs that own a Reservation start.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

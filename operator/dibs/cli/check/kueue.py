@@ -1,4 +1,10 @@
-"""Checks of Kueue's set-up: whether it lets dibs's own pods be, and lets a booked Job into its booking."""
+"""Checks of Kueue's set-up: whether it lets dibs's own pods be, and lets a booked Job into its booking.
+
+With manageJobsWithoutQueueName, a managedJobsNamespaceSelector that takes in one of dibs's namespaces fails
+the check: Kueue would hold back the operator, its uninstall Job and every hold. Kueue's pod webhook covers
+them by default, which warns: while Kueue is down, nothing can be held or handed over. An AdmissionCheck of
+dibs that is not Active fails.
+"""
 
 from collections.abc import Awaitable
 

@@ -1,4 +1,8 @@
-"""Reads a workload, and drafts the room for its pods as admission leaves them."""
+"""Reads a workload, and drafts the room for its pods as admission leaves them.
+
+A workload with several roles gets a task for each, so --replicas and --total must be the number of all its
+pods. A role that requests nothing gets no task.
+"""
 
 from dibs.api import Json, names
 from dibs.cli import chains, dry_run, errors, snapshot, templates

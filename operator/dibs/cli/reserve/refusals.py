@@ -1,4 +1,9 @@
-"""Why held room would be of no use to a workload of any kind, and would only keep it out."""
+"""Why held room would be of no use to a workload of any kind, and would only keep it out.
+
+Another scheduler is a schedulerName or batchScheduler that is in neither schedulerNames nor
+kubeSchedulerNames, whose defaults count if the user may not list dibs's Deployment. Ray's labels for a batch
+scheduler, a schedulingPolicy and a runtime's podGroupPolicy name one too.
+"""
 
 import re
 

@@ -1,4 +1,9 @@
-"""What a workload's ResourceClaims mean for its room: those that its pods share, and alternatives."""
+"""What a workload's ResourceClaims mean for its room: those that its pods share, and alternatives.
+
+Pods that share a claim get one reservation or member with room for all, and the devices count once. A claim
+that is allocated already is left out, and the rest is reserved where the claim reaches. A claim that several
+pod templates share is refused. Alternatives in a claim template that the user may not read go unnoticed.
+"""
 
 from collections import Counter
 from collections.abc import Mapping

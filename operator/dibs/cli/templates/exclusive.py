@@ -2,6 +2,14 @@
 
 A controller's webhook gives these rules to a group's first pod only, and the others follow that pod. The
 members that stand for the group all get them, so that they lie in one domain, apart from other groups.
+
+The answer is no if there are too few whole domains. Overlapping Bookings for such workloads get different
+domains, across namespaces if one is for a JobSet. If a node goes while the room is held, the members stay in
+their domain, and the Booking has CapacityLost if that has no other node.
+
+The calendar does not see what already runs elsewhere in the domain. A booked Job starts beside an unprotected
+JobSet there, as one of higher priority would, but its pods wait if they were made before the room was held. A
+group waits until another LeaderWorkerSet of its namespace has left the domain.
 """
 
 import hashlib

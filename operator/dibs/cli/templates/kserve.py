@@ -2,6 +2,10 @@
 
 Their pods depend on runtimes, presets and ConfigMaps that a team may not read. So this takes the Deployments
 and LeaderWorkerSets that KServe has made, if there are any. A service that is stopped has none.
+
+Without them, each component of an InferenceService has minReplicas pods, from its containers or the runtime
+that its spec or status names, with the runtime's containers, the queue proxy and the volume of a pvc://
+model.
 """
 
 from dibs.api import Json

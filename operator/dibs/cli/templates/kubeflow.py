@@ -1,4 +1,8 @@
-"""PyTorchJob and its siblings, after the Training Operator 1.9. MPIJob v2beta1 is the MPI Operator's."""
+"""PyTorchJob and its siblings, after the Training Operator 1.9. MPIJob v2beta1 is the MPI Operator's.
+
+The operators add an init container to a PyTorch worker and to the launcher of an MPIJob v1, and that counts
+too.
+"""
 
 from dibs.api import Json
 from dibs.cli.templates.template import OtherScheduler, Template, container

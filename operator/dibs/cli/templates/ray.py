@@ -1,4 +1,9 @@
-"""RayCluster, RayJob and RayService, after ray-operator/controllers/ray of KubeRay 1.7."""
+"""RayCluster, RayJob and RayService, after ray-operator/controllers/ray of KubeRay 1.7.
+
+A worker group has `replicas` within its bounds, times numOfHosts. The autoscaler, the history collector and
+the workers' init container count too. A RayJob's submitter is a pod in K8sJobMode, and a container of the
+head in SidecarMode.
+"""
 
 from dibs.api import Json
 from dibs.cli.templates.template import OtherScheduler, Template, Unknown, container

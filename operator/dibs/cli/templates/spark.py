@@ -1,6 +1,8 @@
 """SparkApplication, after the Spark Operator 2.5 and the pods that spark-submit builds.
 
 A field of the driver or the executor becomes a Spark property, and wins over the same one in `sparkConf`.
+
+Memory overhead, PySpark and off-heap memory, GPUs and sidecars all count.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""TrainJob, after pkg/runtime of Kubeflow Trainer in August 2026. It runs a JobSet of its own name."""
+"""TrainJob, after pkg/runtime of Kubeflow Trainer in August 2026. It runs a JobSet of its own name.
+
+If the user cannot read that JobSet, the pods are those of the runtime, with numNodes, resourcesPerNode and
+the patches.
+"""
 
 import copy
 

@@ -1,4 +1,9 @@
-"""The Bookings that a new leader looks at bit by bit, so that a full calendar holds up no answer."""
+"""The Bookings that a new leader looks at bit by bit, so that a full calendar holds up no answer.
+
+The leader first rechecks those whose window is open, that are lost, whose nodes are gone, in trouble or due
+for maintenance, and the recurring ones with an overdue decision. The statuses of Bookings that hold nothing
+for the next 30 minutes follow in the background, soonest first.
+"""
 
 import asyncio
 from collections.abc import Collection, Iterable, Iterator

@@ -1,4 +1,8 @@
-"""Puts a new or edited template to the API server as a dry run of its ask, before the yes is stored."""
+"""Puts a new or edited template to the API server as a dry run of its ask, before the yes is stored.
+
+Equal templates share one dry run for a minute. A server error is no answer: the request keeps its turn and is
+tried again, and gets HoldRefused only after six such errors in a row.
+"""
 
 from collections import Counter
 from collections.abc import Hashable

@@ -1,4 +1,16 @@
-"""A line in which namespaces take turns, so that one with many requests keeps no other waiting."""
+"""A line in which namespaces take turns, so that one with many requests keeps no other waiting.
+
+The calendar takes them in this order:
+
+- What is confirmed or lost, when its nodes change, oldest first.
+- Requests, oldest first across all namespaces, for the first 8 decisions of each namespace since it last had
+  nothing waiting.
+- The further requests of those busy namespaces, one namespace after another, and oldest first within each.
+  Together they get at least every eighth turn.
+
+So a newer request of another namespace can pass one that is not among the 8 oldest of its own. Within a
+namespace, an older request that waits for the same room always goes first.
+"""
 
 import heapq
 from dataclasses import dataclass, field

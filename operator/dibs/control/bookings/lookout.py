@@ -1,4 +1,8 @@
-"""When the calendar looks again at the pods in the way of each confirmed window."""
+"""When the calendar looks again at the pods in the way of each confirmed window.
+
+The next 10 single windows on a node and the recurring ones follow its pods at once, and so do the next 50
+that have pods in their way. All others follow within 5 minutes.
+"""
 
 import heapq
 import math

@@ -1,4 +1,11 @@
-"""Which refused requests the calendar decides again, as room comes or goes and as time passes."""
+"""Which refused requests the calendar decides again, as room comes or goes and as time passes.
+
+A Booking that was never confirmed holds nothing. If room comes up, a tentative window gets it first, and then
+the oldest request that fits, even for the rest of a window that has begun. A refusal is decided again only
+when something that it depends on changes or its time comes, so its message has the figures of the last
+decision. Ordinary pods cause a no only by keeping a firm window from moving aside, and that no is decided
+again within 5 minutes of their leaving.
+"""
 
 import math
 from collections.abc import Collection

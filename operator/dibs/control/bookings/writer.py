@@ -1,4 +1,8 @@
-"""Stores a confirmation on a set. For a Booking, the set's spec goes in the same write."""
+"""Stores a confirmation on a set. For a Booking, the set's spec goes in the same write.
+
+Each move is stored before the confirmation that needs it. Two windows that trade nodes overlap between their
+two writes, which a new leader mends.
+"""
 
 import logging
 from contextlib import AbstractContextManager

@@ -2,6 +2,11 @@
 
 That takes the feature's rights, so Helm keeps its role. The last step here deletes the role, which the
 chart allows only while the feature is off: a replica with older settings cannot take it away.
+
+The roles are dibs-lending and dibs-levels. OverSubscription advertises the two resources, and needs to patch
+nodes/status and list metrics.k8s.io. Eviction needs to evict pods and list those metrics. A time policy needs
+to patch pods. Resources, which gives borrowers native limits, needs nothing. `dibs cleanup` undoes them all
+before an uninstall.
 """
 
 import math

@@ -1,6 +1,9 @@
 """Requeues objects that wait for a change anywhere in the cluster, such as room on any node.
 
 After a change, one of each group that waits for the same thing is enqueued, and more if it made progress.
+
+That happens at most every 2 to 5 s, so a quiet cluster costs nothing. A preemption under way is looked at
+twice a second.
 """
 
 import asyncio

@@ -1,4 +1,7 @@
-"""Reconciles one ReservationSet."""
+"""Reconciles one ReservationSet.
+
+It makes or deletes 128 members at a time, and is then looked at again.
+"""
 
 import asyncio
 import time

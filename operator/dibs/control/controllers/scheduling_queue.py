@@ -1,4 +1,9 @@
-"""The pods that wait, in groups of those that are alike. One decision serves a whole group."""
+"""The pods that wait, in groups of those that are alike. One decision serves a whole group.
+
+Only the first 10 pods of a group are told at once why none of their reservations fits. The others wait for
+that behind reconciles, for a minute at most. So the cost of an event does not grow with the number that wait,
+except for a change of a volume or a class, or a label key that anti-affinity uses for the first time.
+"""
 
 import asyncio
 from bisect import bisect_left, insort

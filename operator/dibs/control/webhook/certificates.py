@@ -1,4 +1,7 @@
-"""The webhook's certificate: one Secret for all replicas, and the bundle that the API server trusts."""
+"""The webhook's certificate: one Secret for all replicas, and the bundle that the API server trusts.
+
+It is self-signed and lasts 365 days, and is renewed with 90 left.
+"""
 
 import base64
 import ipaddress

@@ -2,6 +2,9 @@
 
 The reviews do not go through Kopf's handlers. Those copy and compare each object, which takes three times as
 long as the answer, and serve only the kinds that existed when Kopf started.
+
+A replica whose pod is deleted serves for 5 s more, while the Service's endpoints change. Meanwhile each
+answer ends its connection, so that the API server's next call goes to a ready replica.
 """
 
 import asyncio

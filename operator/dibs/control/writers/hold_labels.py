@@ -2,6 +2,9 @@
 
 Injectors and policies act on a pod's labels in any namespace. So dibs's pods have each label under a key
 of dibs's own, and the selectors that are meant for those pods are rewritten to match.
+
+dibs.dev/set, dibs.dev/task, dibs.dev/queue and the keys in holds.copyLabels are copied as they are, when a
+hold is made.
 """
 
 import hashlib

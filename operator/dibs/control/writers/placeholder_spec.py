@@ -1,4 +1,14 @@
-"""What holds and bridges look like. They take scheduling facts from a template, and never code."""
+"""What holds and bridges look like. They take scheduling facts from a template, and never code.
+
+They have limits, for policies that demand some: the request plus 100m of CPU, and the request or 32Mi of
+memory and ephemeral storage. They run as uid 65535, or on OpenShift as the first uid of their namespace's
+range. Bridges have no ServiceAccount, so an SCC for host ports must go to their creator.
+
+A hold that is not movable has the annotations that keep cluster-autoscaler, Karpenter and the descheduler off
+it. A movable one has its reservation's selectors, affinity, spread and volume zones. A kubelet rejects it if
+its node loses a selected label just then, and dibs asks again. A hold with DRA devices, or for named nodes,
+selects its own node by host name, and so is not consolidated.
+"""
 
 import ipaddress
 import zlib

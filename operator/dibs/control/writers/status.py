@@ -1,4 +1,9 @@
-"""The one status writer for dibs's kinds, and the removal of their objects."""
+"""The one status writer for dibs's kinds, and the removal of their objects.
+
+Status is a report of what the pods and claims show, except that a final phase, the nominations, heldUntil,
+and a set's used slots and retries are records. Queues store nothing: what is admitted follows from what is
+held, and then from the order.
+"""
 
 from dataclasses import replace
 from typing import Any

@@ -1,4 +1,10 @@
-"""The kinds that dibs follows from a pod up to its workload, and which workloads need which of them."""
+"""The kinds that dibs follows from a pod up to its workload, and which workloads need which of them.
+
+Pods count as links too: Spark's executors belong to the driver pod, and a LeaderWorkerSet's workers to a
+StatefulSet of their leader pod. A kind may be installed or removed while dibs runs. One of extraControllers
+must be namespaced, and may have no wildcard and not be of the core group, which has Secrets. If the cluster
+lacks its version, dibs takes one that is served.
+"""
 
 import re
 from collections.abc import Mapping

@@ -1,6 +1,11 @@
 """Follows a pod's controllers upwards, and keeps each pod's `ancestors` in step with them.
 
 Users write owner references, so a reference counts only for an object of the pod's own namespace.
+
+The name and the uid must both match, and a chain has up to 12 steps. The last reference is taken at its word,
+as dibs need not read the workload, which is why a Reservation's rule should name a namespace. A Deployment,
+ReplicaSet, StatefulSet, DaemonSet or Job owns only the pods that it makes, and not those that its pods make.
+dibs asks only for these objects' metadata, and keeps about 350 bytes of each.
 """
 
 import sys

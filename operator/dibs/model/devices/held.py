@@ -1,4 +1,9 @@
-"""What a reservation has of devices at a moment. Claims are the truth: a hold only states an amount."""
+"""What a reservation has of devices at a moment. Claims are the truth: a hold only states an amount.
+
+If a shared claim that the template names is allocated outside the reservation, that waits with
+UnusableClaimTemplate, or is not Ready if it holds devices, until the claim's last pod has ended. A Booking
+keeps its confirmation.
+"""
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace

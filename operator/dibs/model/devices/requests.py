@@ -1,4 +1,8 @@
-"""What a ResourceClaim asks for, and the names under which that is counted."""
+"""What a ResourceClaim asks for, and the names under which that is counted.
+
+CLASS.deviceclass.resource.k8s.io/devices#DIGEST, as messages show it, stands for the devices that a claim's
+selectors, tolerations and constraints leave of that class. Limits and quotas count them as the class.
+"""
 
 import hashlib
 from collections.abc import Container, Iterable

@@ -2,6 +2,12 @@
 
 Classes and selectors can overlap, and kube-scheduler picks the devices. So a request is sure of its devices
 only if enough are left after every other request has taken those that suit it too.
+
+With NVIDIA's driver, a GPU and the vfio device under which it is listed for passthrough count as one, and the
+compute-domain devices count only for their own classes. A node is not counted if a selector fails on one of
+its devices, or selects one with consumable capacity, binding conditions or several counter sets. A device
+that is gone or tainted counts against all windows. A running pod counts with the very devices that it has, so
+one on an A100 is not in the way of a booking for H100s.
 """
 
 from bisect import bisect_right

@@ -1,4 +1,8 @@
-"""The taints that keep claims off a device: those in its ResourceSlice, and those of DeviceTaintRules."""
+"""The taints that keep claims off a device: those in its ResourceSlice, and those of DeviceTaintRules.
+
+The rules are read in v1, v1beta2 or v1alpha3, whichever the cluster serves. Only NoSchedule and NoExecute
+have any effect.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple

@@ -1,4 +1,7 @@
-"""What a DRA driver would publish for the simulated nodes."""
+"""What a DRA driver would publish for the simulated nodes.
+
+Each has 4 GPUs of the DeviceClass gpu.example.com, with the attributes index and numa.
+"""
 
 from dibs.sandbox.api import Json
 

@@ -1,4 +1,7 @@
-"""The Node object of a simulated node."""
+"""The Node object of a simulated node.
+
+A simulated Node that is created without a status gets these resources.
+"""
 
 from collections.abc import Mapping
 

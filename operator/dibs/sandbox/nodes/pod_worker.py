@@ -1,4 +1,15 @@
-"""The life of one pod on a simulated node."""
+"""The life of one pod on a simulated node.
+
+Pods are admitted in order, with their init containers, sidecars, overhead and pod-level resources. One that
+does not fit fails with OutOfcpu, OutOfpods, OutOf<resource> or NodePorts, as does one that requests an
+extended resource which the node lacks and DRA does not serve. No device is prepared.
+
+A pod that is deleted gracefully reports its containers terminated, 0.3 s later the phase Succeeded, and is
+then removed. With run-seconds, the containers end that long after the annotation is seen, and the phase
+follows 1 s later. Under the restart policy Always, dibs takes that for a restart, and does not cover the
+pod's room. A resize waits until it fits. A mirror pod is neither run nor counted, and is deleted after 1 to 2
+s.
+"""
 
 import asyncio
 import math

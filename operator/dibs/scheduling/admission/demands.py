@@ -1,4 +1,18 @@
-"""What one reservation or set wants of its queue, and what it has already."""
+"""What one reservation or set wants of its queue, and what it has already.
+
+A set counts with all its members, whatever its minAvailable, and for nothing between its windows or while it
+waits to retry. No edit of a set takes room beyond a limit:
+
+- A member of the earlier template that has owners counts at the larger of its size and the new one. So 2 x 4
+  CPUs in use, edited to 8 x 1, need 14 until the owners leave.
+- An idle member of the earlier template counts until its replacement has its room. New members get more only
+  as old ones release theirs.
+- A set that an edit takes over the limit keeps what it holds and makes no member. An idle member of the
+  earlier template takes no owner meanwhile.
+- The members of a set that is given a queue keep what they hold, and enter the queue once that has admitted
+  the whole set.
+- The members of a deleted set count until they have gone, also if they are orphaned.
+"""
 
 from typing import NamedTuple
 

@@ -2,6 +2,11 @@
 
 A set waits for its own team's pods. It evicts other teams' overstayers as far as its queue's spec.evict
 covers them, and starts without those that stay.
+
+Pods with a shield label are evicted last. Overstayers keep another team from booking only if that team's
+spec.evict does not cover them, or if a PodDisruptionBudget or a grace period over 5 minutes may keep them
+running. Where a window has started beside one, dibs goes on trying to evict it, and its own team gets no
+more.
 """
 
 from collections.abc import Container, Iterable, Mapping

@@ -1,6 +1,10 @@
 """In its lead time, a member of a confirmed set closes a node, and takes the room once pods have left.
 
 Several members may close one node, and they evict as late as grace periods allow.
+
+On a shared node, the window that starts first is served first. No pod is evicted before the lead time. If an
+eviction is refused, as by a webhook, another pod gets notice. If no other would do, the window is tentative,
+and dibs tries again every 30 s.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,10 @@
-"""The next action on the place in line of one Booking or scheduled set. See `model/bookings/places.py`."""
+"""The next action on the place in line of one Booking or scheduled set. See `model/bookings/places.py`.
+
+After a restore, one that waited keeps its old order, and one that had ended is Expired. The restored set of a
+Booking is deleted and made anew, and restored holds and bridges are deleted. A restored member of a set goes
+to the garbage collector, or without its owner reference is Failed, holds nothing, and goes after the
+retention time.
+"""
 
 from dataclasses import dataclass
 

@@ -3,6 +3,9 @@
 It closes the new node with a bridge that names all its pods in `replaces`, which makes that node its own.
 From then on its status says so. The old owners run on as its owners: see `capacity/left_behind.py`.
 If their node recovers before the new one is in use, the member goes back in the same way.
+
+It goes back only while it is idle and the rest of its room is free there. A member with DRA devices moves
+only once its owners have gone, and one that allocateOnce has used up is not replaced.
 """
 
 from dataclasses import replace

@@ -1,4 +1,9 @@
-"""Lets a team's windows follow each other: the later one's lead time then begins as the earlier one ends."""
+"""Lets a team's windows follow each other: the later one's lead time then begins as the earlier one ends.
+
+The later window gets the same nodes if it can, for which other windows move, and its message says so. A
+shortened lead time stays so if the earlier window is deleted. Scheduled sets of one queue follow each other
+in the same way.
+"""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace

@@ -1,4 +1,10 @@
-"""The edit of a confirmed Booking or set: whether it asks for more, or leaves owners outside."""
+"""The edit of a confirmed Booking or set: whether it asks for more, or leaves owners outside.
+
+An edit that moves the window to another time counts as new when nodes go. So does a recurring schedule that
+asks for more, if a newer booking shares its nodes or a limit beyond the year that is checked. After an edit
+that needs other room, and not only a later end, the pods that run by then count as having been there first. A
+set loses its confirmation to a refused edit of its queue label, or if its spec is over 64 KiB.
+"""
 
 from collections import Counter
 from dataclasses import replace

@@ -2,6 +2,11 @@
 
 A confirmation is first decided without the pods. This is the second step of every decision, and the only one
 when nothing but pods has changed. Of a recurring schedule it concerns the present or next window.
+
+A firm window moves only to where it stays firm, and other windows may move for one that can then be cleared
+in time. A window is also tentative while its own team's overstayers leave too little of a limit. Of two
+windows on one node the newer waits, and neither it nor a Reservation takes the room that the older needs. In
+a tentative window's way, the pods that would only go too late still get notice.
 """
 
 from collections.abc import Iterator, Sequence

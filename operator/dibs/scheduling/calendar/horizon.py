@@ -1,4 +1,11 @@
-"""How far ahead the windows of a schedule are checked, and how far they claim room."""
+"""How far ahead the windows of a schedule are checked, and how far they claim room.
+
+Under a maxAdvance, each later window is a new request once it comes within reach, and displaces nothing that
+was confirmed meanwhile. The claim has no gaps: it stops before the first window that does not fit, and goes
+on once that window fits or has passed. If no claimed window is left, Confirmed is False with the reason that
+keeps the next one out, such as TooFarAhead for a weekly schedule under a maxAdvance of a day. The schedule
+then closes no node and raises no alert, and is confirmed again by itself.
+"""
 
 import math
 

@@ -1,4 +1,10 @@
-"""What a set's queue, that queue's ancestors and a Booking's namespace allow the calendar to confirm."""
+"""What a set's queue, that queue's ancestors and a Booking's namespace allow the calendar to confirm.
+
+Of a ResourceQuota's `hard`, these count: cpu, memory, ephemeral-storage, hugepages-SIZE, requests.NAME,
+limits.NAME, pods, count/pods and CLASS.deviceclass.resource.k8s.io/devices. Zero is a limit. Running pods do
+not count, as Kubernetes checks those. A scope other than NotBestEffort bounds nothing, as an owner can be
+outside it.
+"""
 
 import math
 from collections.abc import Callable, Container, Iterator, Sequence

@@ -2,6 +2,10 @@
 
 A rolling upgrade adds a node shortly before it removes one. A booking that was confirmed on the extra room
 would be lost again each time. A window that begins soon cannot wait, and gets a new node at once.
+
+A node that comes while a request, or a lost or tentative booking, waits counts after 10 minutes, or once
+another node is deleted. For windows more than a day ahead, the wait lasts up to 2 hours while another node is
+being drained. "Soon" is a lead time within 2 hours, and such a window's answer can flip.
 """
 
 from collections.abc import Sequence

@@ -1,4 +1,8 @@
-"""The nodes of all of a set's windows: the same for as long as those have room, and then others."""
+"""The nodes of all of a set's windows: the same for as long as those have room, and then others.
+
+The nodes of a recurring schedule change at most 23 times in a year. A window more than a day ahead counts on
+a node that is in trouble now, but prefers others.
+"""
 
 from bisect import bisect_left
 from collections import Counter, defaultdict

@@ -1,4 +1,13 @@
-"""Keeps a confirmation true when the cluster changes or time passes. If not all fit, the oldest win."""
+"""Keeps a confirmation true when the cluster changes or time passes. If not all fit, the oldest win.
+
+A recurring schedule that loses a later window is confirmed up to that window, and has CapacityLost while that
+is its next. Its windows after that stay closed to other requests and reservations, and are confirmed again
+once it has passed.
+
+A booking is also decided again if a claim template or RuntimeClass changes what its members take, or if a
+PersistentVolumeClaim or claim template that it names is deleted. It displaces nothing then, and has
+CapacityLost, with its former room, until it fits again. A window that is assembled keeps what it holds.
+"""
 
 import math
 from collections import deque

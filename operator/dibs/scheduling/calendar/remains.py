@@ -1,4 +1,9 @@
-"""What is left to a confirmed window that the nodes no longer have room for in whole."""
+"""What is left to a confirmed window that the nodes no longer have room for in whole.
+
+Such a window holds and clears what its nodes still have, before its start too, and takes free nodes as they
+come. A Booking with allocateOnce: false and no minAvailable takes owners in whatever is left. Any other needs
+minAvailable whole members, or a part of one if that is 1, and evicts nobody until it can have those.
+"""
 
 from collections import Counter
 

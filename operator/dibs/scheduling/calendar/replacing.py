@@ -2,6 +2,10 @@
 
 It takes that Booking's rank too, so it is as safe from older ones as that was. The other counts as new
 from then on, or it would take the room of a third.
+
+The urgent Booking gets the other's nodes and share of limits ahead of all that wait. The displaced one holds
+nothing, but a recurring one keeps its other windows. If both are in one namespace, the displaced one has
+NoRoom and waits in the order of its creation, with all its windows from that one on.
 """
 
 from collections.abc import Sequence

@@ -4,6 +4,9 @@ The set takes the nodes on which the fewest are in its way. Each of those then t
 others in its turn, though none that has just been placed. If one finds no place, it is left where it was,
 and the search starts again around it. If that fails and the set has few nodes to choose from, a second search
 backtracks over every choice of nodes. Both are bounded, so they can miss a plan that exists.
+
+The bounds are 120 placements, and 120 more that backtrack where a task has at most 16 suitable nodes. No
+request moves a window from 5 s before its lead time, nor one that a pod may carry over to or from.
 """
 
 from collections import Counter, deque

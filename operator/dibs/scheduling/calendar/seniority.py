@@ -1,6 +1,14 @@
 """The answer to a request that was restored from a backup, with the place in line that it had.
 
 Objects come back in any order. So one that was confirmed takes its room from whatever was confirmed after it.
+
+It is checked against today's nodes and queue rules, and takes no room in which owners run. If it does not
+fit, it waits ahead of those later ones. A window that has begun and is back first can hold the node of an
+older booking, and then has CapacityLost for a moment, until it has other nodes.
+
+A Booking whose last edit was refused comes back as it was confirmed, and the edit waits again. A set in that
+state waits with its edited spec. A restored Booking that is edited before it is confirmed again loses its
+claim to its old room, and one that an edit enlarges in its first hour counts as newly confirmed.
 """
 
 from collections.abc import Collection, Iterator

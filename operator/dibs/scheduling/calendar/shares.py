@@ -4,6 +4,11 @@ A member with half of a node's devices gets half of its CPU and memory. The shar
 from then on held and booked like the devices. It counts against no limit, as the team did not ask for it.
 
 An init container says nothing of what the work needs, and nor does a launcher. So neither cancels the share.
+
+With several kinds of device the largest part counts, and all nvidia.com/ names are one kind. A tenth of the
+node is left free, so that a small pod or a new DaemonSet is in nobody's way. What tasks without devices need,
+such as a Ray head, comes off the other nine tenths first. An init container's requests are only the least
+that the member holds, and `book` drafts the containers that KubeRay and Knative add in the same way.
 """
 
 from fractions import Fraction

@@ -1,4 +1,9 @@
-"""The limits on how large and how many a namespace's Bookings are, which bound what they cost dibs."""
+"""The limits on how large and how many a namespace's Bookings are, which bound what they cost dibs.
+
+Confirmed Bookings count first, and then the older ones. One that is beyond a limit moves up when others go.
+Of such a Booking, and of one with no queue, dibs keeps little more than the status. A member counts with its
+task's template and owners, and about 1 KiB more.
+"""
 
 from dibs.api import limits
 from dibs.model import Booking, Cache, ReservationSet, bounds

@@ -1,4 +1,8 @@
-"""Keeps a reservation out of the room that is confirmed to others, on a node and in a queue."""
+"""Keeps a reservation out of the room that is confirmed to others, on a node and in a queue.
+
+The same holds for what an owner needs beyond its reservation, and for a node on which required anti-affinity
+would keep a confirmed window out. The reservation's status says from when the room is booked.
+"""
 
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping
 from typing import NamedTuple

@@ -2,6 +2,8 @@
 
 The member holds its whole amount on its new node, so that each of them can be replaced there. But those
 that still run count as if they had come along, so a cordon gives a team no more than it has booked.
+
+They do not count while their node is not Ready.
 """
 
 from dibs.model import Cache, Pod, ReservationInfo

@@ -3,6 +3,11 @@
 An owner carries over if the next set names it as an owner, is confirmed on its node, and has a member there
 that covers it. From the end of its window until that member has adopted it, the owner runs in room that the
 calendar counts for the next set. So it is not evicted, and is no overstayer.
+
+The next window, or its lead time, must have begun when the owner's ends. The largest pods are taken first,
+and with allocateOnce each uses a member up. Nothing carries over in an autoscaled queue, or with DRA devices.
+The adopted pod gets the Event Adopted and no WindowEnding, and the next set takes the rest of the node's room
+before any other pod can.
 """
 
 from collections.abc import Iterator

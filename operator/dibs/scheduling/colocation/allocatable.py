@@ -1,4 +1,9 @@
-"""A node's batch allocatable, and the patches that advertise and withdraw it."""
+"""A node's batch allocatable, and the patches that advertise and withdraw it.
+
+The offer is ratio x (allocatable - what non-borrowers use) on the basis `metrics`, ratio x what holds keep
+idle on the basis `holds`, where a node that holds no memory lends none, and 0 under `pressure`. An offer that
+is based on metrics is updated only when it changes by 10% of itself and 1% of the node.
+"""
 
 from dibs.api import Json, names
 from dibs.api.colocation import LENT, Colocation

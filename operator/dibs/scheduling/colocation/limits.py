@@ -1,4 +1,8 @@
-"""A borrower's native limits. The kubelet enforces nothing for a batch resource."""
+"""A borrower's native limits. The kubelet enforces nothing for a batch resource.
+
+The limit and the request of 0 take the place of any that the container had. The webhook skips kube-system,
+dibs's namespaces, and pods with pod-level resources.
+"""
 
 from dibs.api import Json
 from dibs.model import amounts, offers

@@ -1,4 +1,8 @@
-"""Which QoS level a pod should have at a time of day."""
+"""Which QoS level a pod should have at a time of day.
+
+A policy's window follows its zone's wall clock, UTC by default, and includes its start but not its end. If
+several policies match at once, the first wins.
+"""
 
 from datetime import datetime
 

@@ -1,4 +1,11 @@
-"""Taking lent room back: for an owner, and under pressure. An allocatable that merely falls evicts nobody."""
+"""Taking lent room back: for an owner, and under pressure. An allocatable that merely falls evicts nobody.
+
+The largest victim is so by request when an owner comes, and by measured use under pressure, where dibs waits
+for a whole new sample after each has gone. Each gets the Event Evicted. DaemonSet, static and system pods are
+passed over, and so are pods that use none of what is under pressure. Without metrics, dibs takes back at most
+ratio x the room that the owner took. If the owner needs all its memory at once, the kubelet or the kernel
+ends a borrower first, as that has no memory request.
+"""
 
 from collections.abc import Collection
 from dataclasses import dataclass

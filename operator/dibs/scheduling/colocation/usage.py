@@ -1,4 +1,8 @@
-"""What the samples of one node add up to: the smoothed use of non-borrowers, and pressure."""
+"""What the samples of one node add up to: the smoothed use of non-borrowers, and pressure.
+
+In the moving average, the newest sample counts for half. A new owner counts at its requests until it has run
+for a whole sample. Missing or stale metrics end pressure.
+"""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,14 @@
-"""Getting devices from kube-scheduler: an ask or a stand-in has a claim, which becomes a held claim."""
+"""Getting devices from kube-scheduler: an ask or a stand-in has a claim, which becomes a held claim.
+
+The ask's claim is in the holds' namespace, and has the template's requests and constraints, but never its
+driver configuration. The ask has a volume that cannot be mounted, so the kubelet never prepares an idle
+device. Once the claim is allocated, dibs takes Kubernetes' finalizer off, and the claim stays allocated with
+no pod.
+
+A template may not have CLASS.deviceclass.resource.k8s.io/devices among its `resources`, as no pod gets
+devices by that name: that is InvalidSpec, and so is `resourceClaims` with preAllocation or dibs.dev/adopt.
+For an extended resource, those two pass over the nodes where DRA serves it.
+"""
 
 from collections import Counter
 

@@ -7,6 +7,13 @@ a probe is a pod that can never be placed, and the refusal shows what kube-sched
   affinity, kube-scheduler knows the bridge, and no later scheduling cycle can choose the node.
 - The second also names a claim that is made after the move. kube-scheduler does not try a pod before it
   knows its claim, and claims come in order, so the refusal shows that it has seen the whole move.
+
+A closed bridge has anti-affinity to every pod, and requests the node's whole CPU and memory. Only the default
+scheduler is probed. Where admission refuses probes, dibs goes by the closed bridge alone.
+
+On 1.34, kube-scheduler does not retry a pod when another pod's anti-affinity goes. A pod that met the closed
+node is retried if it requests CPU or memory, or if another node also lacks its devices. Any other, and one
+that met a node closed for a window, can wait up to 5 minutes.
 """
 
 import re

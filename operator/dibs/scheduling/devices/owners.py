@@ -1,4 +1,10 @@
-"""An owner's claims: getting them ready for devices, and leaving them to Kubernetes again."""
+"""An owner's claims: getting them ready for devices, and leaving them to Kubernetes again.
+
+An owner's devices get its own driver configuration and that of the class. dibs creates a claim outside the
+holds' namespace only for an owner's extended resources, as kube-scheduler would. A reusable reservation gets
+each device back when its owner has left, even by force. When a reservation ends or dibs is uninstalled, idle
+devices are freed, and those of a running owner are freed with that pod.
+"""
 
 from dibs.api import Role
 from dibs.model import Node, PendingPod

@@ -1,4 +1,10 @@
-"""Keeping each held claim's record to the devices that are still the holder's. `moves` then follows it."""
+"""Keeping each held claim's record to the devices that are still the holder's. `moves` then follows it.
+
+For a device that is gone or tainted, the reservation asks for another on its node, and an idle one also looks
+for another node. With constraints, it is Ready again only once all its devices are allocated together. If
+another scheduler allocates one of its devices too, it is not Ready: it gives up an idle device, and for one
+in use its message names the other claim.
+"""
 
 from collections import Counter
 

@@ -3,6 +3,8 @@
 A pod's requests keep no device, so such a bridge also has anti-affinity to every pod but dibs's own, and
 dibs's asks for devices keep away from it. Devices that come free then stay free. Once there are enough, the
 member makes the one kind of ask that passes the bridge, and kube-scheduler allocates them.
+
+The window before gives its devices up once kube-scheduler has answered an ask that is newer than that bridge.
 """
 
 from dibs.api import Role

@@ -1,4 +1,10 @@
-"""Who may be evicted, for a reservation that preempts or for a confirmed window."""
+"""Who may be evicted, for a reservation that preempts or for a confirmed window.
+
+PodDisruptionBudgets count as in the Eviction API, and for a window over all pods that have notice for a time
+before its end. A Pending pod's budget has no say. Nor has that of a running pod that is not Ready, under
+unhealthyPodEvictionPolicy: AlwaysAllow, or while the budget wants healthy pods and has enough. A pod under
+two budgets stays, whatever they allow. So a yes can turn tentative when a pod starts or recovers.
+"""
 
 from collections.abc import Callable, Container, Iterable, Sequence
 from typing import NamedTuple

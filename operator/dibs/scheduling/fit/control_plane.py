@@ -1,4 +1,10 @@
-"""Keeps Bookings and Workloads' sets off the control plane, unless their queue names the node's group."""
+"""Keeps Bookings and Workloads' sets off the control plane, unless their queue names the node's group.
+
+A control-plane node has the label or the taint node-role.kubernetes.io/control-plane or /master, and any
+NoSchedule or NoExecute taint. Without such a taint it is a worker, as on a cluster of one node, and the
+node.kubernetes.io/ taints of a cordon or a condition do not change that. A Booking that has such a node
+already moves, or else has CapacityLost: a member keeps its hold until it has room elsewhere, and owners stay.
+"""
 
 from collections.abc import Mapping
 

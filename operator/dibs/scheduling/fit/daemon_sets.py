@@ -1,4 +1,14 @@
-"""Room for the DaemonSet pods that a node is about to get. They may evict an owner to get in."""
+"""Room for the DaemonSet pods that a node is about to get. They may evict an owner to get in.
+
+A bound pod always counts. A Pending one counts if it fits beside the node's pods or is nominated there, and
+not if it is gated or names another scheduler. If it has volume claims, device claims or rules about other
+pods, it counts only if another pod of the DaemonSet is bound, and until kube-scheduler finds it
+unschedulable.
+
+A pod that does not exist yet counts like a Pending one, at the size of the bound pods, or of the template
+while no node has matched. One that admission refuses does not count, except on a node that has just come to
+match, until the controller has tried that node.
+"""
 
 from dibs.api import names
 from dibs.model import Amounts, Cache, Node, Pod, Reservation, daemon_pods, terms

@@ -1,4 +1,8 @@
-"""Whether a pod may run on a node, as far as the node alone tells."""
+"""Whether a pod may run on a node, as far as the node alone tells.
+
+Of status.declaredFeatures, dibs knows those for RestartAllContainers rules, user namespaces with hostNetwork,
+and bindMountOptions, and no later one. Tolerations with Gt and Lt are compared as numbers.
+"""
 
 from dibs.api import selectors
 from dibs.model import Node, Pod, terms

@@ -1,4 +1,17 @@
-"""What its PodGroup means for a pod. One that is no gang means nothing."""
+"""What its PodGroup means for a pod. One that is no gang means nothing.
+
+All pods of a gang go the way of its first, which comes to dibs if it waits for a reservation, or if its
+reservations have room for minCount pods like it. Until a gang can join, each pod says what it lacks.
+
+- A gang that was left to kube-scheduler and finds no room joins once all fit, unprotected. So does a pod that
+  misses the webhook.
+- If the reservations have too little room after all and no pod waits for one, each pod gets a stand-in, and
+  none is bound until minCount stand-ins have room. Those that have room keep it meanwhile.
+- Once the gang has started, later pods join one by one. If one pod's handover fails, the others start and
+  that one tries again.
+- The pods of a group that does not exist, or that dibs cannot serve, get the Event Declined if kube-scheduler
+  finds no room.
+"""
 
 from dibs.api import names
 from dibs.model import Cache, PendingPod, Pod, Store, pod_groups

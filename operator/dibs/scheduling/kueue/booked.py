@@ -1,4 +1,9 @@
-"""The bookings that a Workload waits for, rather than run wherever there is room."""
+"""The bookings that a Workload waits for, rather than run wherever there is room.
+
+A Workload is booked if its pods ask for a booking, by label or reservation affinity, or if a Booking's owners
+name its Job as their controller. If the Booking is made, moved or deleted later, the time of the retry
+follows. When room comes free in a booking, all that wait for it try.
+"""
 
 from dibs.model import Cache, ReservationSet
 from dibs.model.kueue.records import Workload

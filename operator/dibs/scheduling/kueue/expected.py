@@ -1,4 +1,10 @@
-"""The pods that a Workload will have, as dibs's filters would see them."""
+"""The pods that a Workload will have, as dibs's filters would see them.
+
+They are counted and placed as Kueue has admitted them: with their flavors' node labels and tolerations, the
+count of a partial admission, and a topology assignment. A plain pod exists before its Workload, so the
+webhook sends it to dibs if it has Kueue's gate, a check names dibs, and a ReservationQueue lists its
+namespace.
+"""
 
 from collections import Counter
 from dataclasses import replace

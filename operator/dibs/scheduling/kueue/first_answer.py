@@ -1,4 +1,9 @@
-"""For a Workload that has got quota: Ready if its room is held, Pending while that can come, else Retry."""
+"""For a Workload that has got quota: Ready if its room is held, Pending while that can come, else Retry.
+
+Room that an earlier Workload was promised does not count. A Workload whose own set is not whole is Pending
+for about 5 s, up to 5 minutes if terminating pods would leave enough, and 15 in an autoscaled queue. One
+whose pods a Booking could not describe is Rejected.
+"""
 
 from dibs.api import names
 from dibs.api.kueue import State

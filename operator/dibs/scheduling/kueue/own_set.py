@@ -3,6 +3,11 @@
 It gives a team nothing that a Booking would not, and evicts nobody. As nobody knows when the Workload will
 end, the set lasts for a few minutes and is renewed. So it closes no later time in the calendar, and once
 it has made way for a window, the pods are like any others.
+
+The term is 10 minutes, so the set takes no room that is booked within those. It is not renewed past the
+queue's maxDuration, if a window begins on one of its nodes, or if Bookings have taken its share of a
+ResourceQuota. The room of a pod that fails is kept for its replacement, and that of pods which have finished
+for good is freed. The set is deleted when the Workload finishes, is evicted or is deleted.
 """
 
 from collections import defaultdict

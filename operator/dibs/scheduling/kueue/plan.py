@@ -1,4 +1,12 @@
-"""The next action for one Workload, or for the sets that it has left behind."""
+"""The next action for one Workload, or for the sets that it has left behind.
+
+dibs turns Ready into Retry, and so has Kueue stop a Workload, in only two cases, and never for plain pods,
+which Kueue would delete. So `dibs book` stops no Job that runs already.
+
+- None of its pods runs, and it has been booked for later or has lost its room.
+- Some of its pods have lost their room, while a booked Workload that has its room waits for quota of the same
+  ClusterQueue.
+"""
 
 import math
 from collections.abc import Iterator

@@ -1,4 +1,10 @@
-"""Gives a Workload's quota back, and decides when Kueue queues it again."""
+"""Gives a Workload's quota back, and decides when Kueue queues it again.
+
+A Retry that waits for no booking lasts 10 s, and then twice as long each time, up to 2 minutes. dibs moves or
+ends the wait through status.requeueState.requeueAt. If Kueue has not evicted the Workload 2 s after a Retry,
+dibs sets the condition Evicted and resets all checks, as Kueue 0.19 would keep the quota until the retry is
+due.
+"""
 
 import math
 

@@ -1,4 +1,15 @@
-"""Whether a pod may borrow, and from which reservation."""
+"""Whether a pod may borrow, and from which reservation.
+
+A borrower that is an owner joins as one. Any other goes to the fullest reservation that has enough, so that
+whole members stay free. It gets no more than is idle of what the reservation names, and no device that it
+lacks; CPU and memory that it does not name come from the node. A borrower uses up no allocateOnce reservation
+and keeps no booking from being idle, but a reservation that has borrowers adopts no pod.
+
+The 3 s beyond a borrower's grace period are for the kubelet's report and the handover. The webhook raises a
+grace period of 0 to 1 s. A host port or required anti-affinity could keep an owner out, and another pod that
+uses a shared claim would keep the devices. If another pod names the claim that was made for a borrower, dibs
+cannot get those devices back, and the reservation shows a shortfall.
+"""
 
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping

@@ -2,6 +2,11 @@
 
 The victims are whoever must still go for the owners that are assumed into the reservation. A victim's bridge
 names those owners, so a restart comes to the same answer.
+
+If the Eviction API refuses, dibs deletes the pod, which then lacks the condition DisruptionTarget. A Job with
+no retry left is not spared. dibs shortens a borrower's grace period if the stated time was shortened, the
+reservation is about to end, or the borrower was deleted with a longer one. A borrower in the way of another
+window gets notice and is evicted in that window's lead time, which its label allows under evict: Later too.
 """
 
 from dibs.model import Cache, Pod, ReservationInfo

@@ -1,4 +1,9 @@
-"""Which reservations lend, from when, and how long their owners wait at most."""
+"""Which reservations lend, from when, and how long their owners wait at most.
+
+A window lends from 5 s after its start, so that it starts with all its room. A reservation that yields does
+not lend, nor does the set of a Kueue Workload. Where a reservation lends, Ready=True means that an owner
+could run within the stated time, and the message says so.
+"""
 
 import math
 

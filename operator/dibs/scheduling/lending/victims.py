@@ -1,4 +1,11 @@
-"""Which borrowers are in the way of the owners that come to a reservation."""
+"""Which borrowers are in the way of the owners that come to a reservation.
+
+An owner that fits beside the borrowers evicts nobody, and nor does one whose room an earlier owner is leaving
+within the stated time. Victims are chosen for the owners that have come, so a later owner's large victim can
+free more than both need, and no eviction is taken back. Each member that gets a pod of a gang evicts at the
+same time. dibs tries to keep CPU and memory that the reservation does not name for a waiting owner, but on a
+full node a stranger can get them first.
+"""
 
 import math
 from collections.abc import Collection, Sequence

@@ -2,6 +2,13 @@
 
 The record is the list of nominees in the reservation's status. Victims are not stored: they are whoever
 must still go for a nominee to fit behind those ahead of it, so a restart comes to the same answer.
+
+The owner's own preemptionPolicy must allow it, and the evictions must be enough; under Restricted only the
+restricted resources count. A wait outside that a bridge has caused does not count towards the 5 s. Room that
+is freed for a nominee stays held however long the victims take, and only an owner of higher priority can take
+it over. Two nominees never count on the same room, so three 2-CPU owners that come to a full reservation of
+1-CPU pods evict six. A nomination is removed when its pod is bound or deleted, when it can no longer be met,
+or when the reservation ends.
 """
 
 import math

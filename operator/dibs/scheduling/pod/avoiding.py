@@ -2,6 +2,9 @@
 
 A pending pod makes an autoscaler add a node. If dibs turns that node down too, and the next, the pod is
 confined to the nodes that exist, so the cluster never grows without bound.
+
+That happens after three empty or new nodes. The count is in the leader's memory, so a new leader may add
+three more.
 """
 
 from collections.abc import Callable, Collection

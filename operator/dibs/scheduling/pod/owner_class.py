@@ -1,4 +1,9 @@
-"""Which new pod gets the class dibs-owner."""
+"""Which new pod gets the class dibs-owner.
+
+The pod may need no more than is reserved of any resource that the reservation names, and no device that the
+reservation lacks. A pod that names the class itself gets its own class back, or the default one, and is
+refused while dibs is down. The pods of a Kueue Job can get the class, as Kueue ranks a Job by its template.
+"""
 
 from collections.abc import Iterator
 

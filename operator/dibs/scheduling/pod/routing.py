@@ -1,4 +1,16 @@
-"""Whether a pod that is being created should come to dibs rather than to kube-scheduler."""
+"""Whether a pod that is being created should come to dibs rather than to kube-scheduler.
+
+A pod of the default scheduler comes if a reservation has room for it or is about to, if it could preempt
+owners there, if it requires a reservation, or if it is a borrower while anything lends. A gated pod comes if
+it owns any reservation or scheduled set, even a full one; it keeps its gate, and uses nothing until that is
+removed. If the reservation has gone by the time that the pod arrives, dibs finds it a node anyway.
+
+A pod that has a system priority, runs on Windows or names a missing claim comes only if it requires a
+reservation. An owner that names another scheduler is skipped, and gets the Event OtherScheduler.
+
+The webhook needs only one reservation with room. It ranks 20 classes of reservations at a time, and first
+those that have an order or that the pod would fill.
+"""
 
 import zlib
 from collections.abc import Iterator, Sequence

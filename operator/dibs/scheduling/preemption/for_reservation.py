@@ -3,6 +3,15 @@
 kube-scheduler does that for a second ask, which may preempt, on the nodes where it can do no harm. It
 knows nothing of shielded pods or of owners, so on a node with those dibs closes the node as a gatherer
 would, and evicts by itself.
+
+kube-scheduler gets up to 50 nodes to choose from, and can still pick a protected pod that lands on one just
+after dibs has checked it. dibs itself takes the lowest priority first and no more than needed, for one
+reservation on a node at a time. Something of higher priority may take the room that is being freed: the
+victims' Events then still name the first reservation, which preempts again elsewhere.
+
+A reservation with no priority, or with preemptionPolicy: Never, evicts nobody. Nor does one that only makes
+up a shortfall: if a stranger preempts unprotected owners, only those that kube-scheduler first chose are
+evicted, and the reservation takes the room back when it is free.
 """
 
 import math

@@ -3,6 +3,12 @@
 dibs plans a node for each pod that waits, as kube-scheduler would, and evicts only the victims that
 kube-scheduler cannot. It nominates nobody: a pod that slips into the freed room is one that kube-scheduler
 can preempt by itself.
+
+The waiting pod must have a higher priority, have waited 2 s, be allowed to preempt, and have got neither room
+nor victims from kube-scheduler, which so takes an ordinary victim first. A pod whose reservation has just
+gone gets 2 s too. The victim keeps its grace period, and a PodDisruptionBudget makes it the last choice but
+does not save it. dibs preempts here only for resources, and not for a host port, anti-affinity or DRA
+devices. Reservations and Bookings that preempt treat such a pod like any other of its own priority.
 """
 
 from collections import defaultdict

@@ -2,6 +2,10 @@
 
 An object's status shows the end that it was granted, so a later end in its spec is an extension. So is
 the fresh ttl of one that is restored from a backup.
+
+`status.expiresAt`, or the end of a set's `currentWindow`, shows the granted end, at which the object expires
+or gives up its window. If the booking goes first, the whole extension holds, and until then it keeps later
+requests off the time that it asks for.
 """
 
 from dibs.model import Cache, Reservation, ReservationSet, amounts

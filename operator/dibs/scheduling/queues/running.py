@@ -1,4 +1,11 @@
-"""What running pods take of a queue's limit, besides the reservations and sets that it has admitted."""
+"""What running pods take of a queue's limit, besides the reservations and sets that it has admitted.
+
+They count against the queue and its ancestors, until they leave or the reservation's time is over;
+overstayers and the owners of deleted Bookings count until they leave. Any other pod whose protection has
+ended counts only against the queue that it got the class from. A terminating pod counts only if its grace
+period is over 5 minutes. An unprotected owner of a plain reservation that has ended does not count. An
+extension needs the limit for what its owners take too.
+"""
 
 from collections.abc import Collection
 

@@ -1,4 +1,14 @@
-"""How things stand under a bridge."""
+"""How things stand under a bridge.
+
+A bridge is created already bound, with a finalizer that keeps it counted when the kubelet deletes it. It
+lasts a few writes. Before Kubernetes 1.33, informers can reorder the events of different pods, so there it
+stays a second longer. If a binding fails, the hold goes back under the same bridge. dibs's own preempting
+asks and swaps take turns on a node, but a victim that ends during a swap there can still cost another.
+
+When kube-scheduler lists the pods anew, it takes in the deletions first, and so can give away room that
+changed hands while it had no watch. A window waits until kube-scheduler answers again before it closes a
+node, but other handovers do not.
+"""
 
 from dibs.api import Purpose, Role
 from dibs.model import Amounts, Cache, Node, Placeholder, Pod, amounts

@@ -3,6 +3,9 @@
 Schedulers count the share until the kubelet reports it free. A bridge covers it from before that moment.
 Owners that are leaving at the same time share a bridge, and so one hold. If some of them linger after others
 have gone, those get a new bridge, which lets the old one give its hold.
+
+That happens after 2 s, or as soon as an owner needs the room of those that have gone. Such a bridge has the
+lowest priority, so that its wait evicts nobody.
 """
 
 import math

@@ -4,6 +4,12 @@ A new reservation is steered away from those nodes. An idle one that is on such 
 in `moving.py`, as soon as there is room on a node that stays up for the rest of its life. Where every node
 has its turn, there is no such node, so shortly before the downtime any node will do that outlasts it.
 A move always ends on a node whose downtime begins later, so no reservation goes back and forth.
+
+A new reservation takes such a node only if no other has room, but one that preempts or gathers chooses its
+node without regard to maintenance. A reservation that expires before the downtime stays, and so does one that
+must adopt a pod. One that has no lasting node to go to has the warning until the last hour before the
+downtime. A move needs room that is free now, and makes no autoscaler add a node until the old one is
+cordoned.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,8 @@
-"""Getting from kube-scheduler what a reservation lacks, and keeping what it grants."""
+"""Getting from kube-scheduler what a reservation lacks, and keeping what it grants.
+
+An ask has its reservation's priority, and is swapped for a hold once it is bound. To ask at the hold's
+priority would take room that others had cleared by preemption.
+"""
 
 from dataclasses import replace
 

@@ -2,6 +2,10 @@
 
 kube-scheduler counts a pod on a node before it binds it, so a slot that looks free may be given away. But it
 can be so only to a pod that is still unbound, and that fits into what the node has free.
+
+dibs counts those pods, adds 16 for the ones that it has not seen yet, and uses the slots beyond that, of
+which the bridge keeps one. It counts again before it binds, once its watch has reached the bridge. With no
+slot to spare, owners go one at a time, each with a top-up that asks kube-scheduler for the slot.
 """
 
 from dibs.api import Purpose

@@ -1,4 +1,9 @@
-"""Getting ready for a handover: which owners go in together, and what they need first."""
+"""Getting ready for a handover: which owners go in together, and what they need first.
+
+Up to 32 owners share one bridge, one new hold and one status. They are bound four at a time, with one Event
+for each four, and under load Events wait up to 20 s behind bindings. A lone owner waits for no other, and one
+whose devices DRA serves goes alone.
+"""
 
 from collections.abc import Sequence
 

@@ -3,6 +3,10 @@
 A reservation with no end may provisionally hold room that is booked for later. Another comes to this by an
 extension, or on a node that has shrunk. `status.heldUntil` records the time, so the one that took booked
 room is the one that gives way.
+
+A provisional hold takes only free room, never by preempting or gathering, and no room that is booked within
+10 minutes. Nobody can book that room for an earlier time. A set's message has the earliest time of its
+members. A pod that has used up a provisional reservation is an ordinary pod on a booked node.
 """
 
 from dibs.api import Purpose

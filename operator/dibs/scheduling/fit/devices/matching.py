@@ -1,4 +1,14 @@
-"""Which of a reservation's devices an owner's claims get."""
+"""Which of a reservation's devices an owner's claims get.
+
+Selectors are compared as text, in any order, and constraints must be on the same list of requests. Requests
+without constraints draw on all reserved devices of their kind. Under Aligned too, an owner gets no more
+devices than are left. An owner's claim that is allocated already takes no reserved device, and the pod can
+join on any node that the claim reaches.
+
+A request with alternatives is matched by its first. An owner that requires a reservation joins at once, any
+other only if kube-scheduler finds it none, and a pod with schedulerName dibs gets no alternative but the
+first.
+"""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,9 @@
-"""Whether a pod's volumes let it run: at all, now, and on one node."""
+"""Whether a pod's volumes let it run: at all, now, and on one node.
+
+This covers volume topology, CSI attach limits and ReadWriteOncePod, but not CSIStorageCapacity. Attach limits
+count the claims of the node's pods, and no inline volumes or leftover attachments. A pod is declined for an
+in-tree disk that is inline, behind a claim, or among the volumes that an unbound claim could get.
+"""
 
 from collections.abc import Mapping
 

@@ -1,4 +1,17 @@
-"""Which volume a claim has, or would get on a node."""
+"""Which volume a claim has, or would get on a node.
+
+An unbound WaitForFirstConsumer claim gets its volume as it would from kube-scheduler, before the handover
+begins:
+
+- If a volume names it in claimRef, the pod goes only to a node that can use that volume.
+- Otherwise it gets the smallest free volume that the node can use, and whose class, size, access modes,
+  volume mode, attributes class and selector match.
+- Otherwise, if the class has a provisioner that may use the node, dibs selects the node and waits for the
+  volume. If the provisioner gives up, dibs tries another reservation, or that node again later.
+
+A class in the annotation volume.beta.kubernetes.io/storage-class wins over storageClassName. dibs is stricter
+than kube-scheduler in one way: it checks a free volume's zone labels and attach limit before binding it.
+"""
 
 from collections.abc import Iterable, Iterator
 
