@@ -170,7 +170,7 @@ def test_gang_annotations_get_a_warning(kube):
 
 
 def test_the_manuals_flux_checks_judge_live_objects(kube, pytestconfig):
-    page = (pytestconfig.rootpath / "docs/gitops.md").read_text()
+    page = (pytestconfig.rootpath / "docs/platforms.md").read_text()
     checks = yaml.safe_load(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[-1])["spec"]["healthCheckExprs"]
     window = {"startsAt": "2999-01-01T00:00:00Z", "duration": "1h"}
     cases = [
