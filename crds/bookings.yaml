@@ -1125,8 +1125,8 @@ spec:
                     description: 'With cron: up to 100 entries for windows to leave out, by their start.
                       Each is a date (2030-03-19), a time (2030-03-19T07:45 or 2030-03-19 07:45) or an
                       inclusive range (2030-03-18/2030-03-22 or 2030-03-18..2030-03-22), in timeZone unless
-                      it has an offset. Skipping an open window ends it at once, and atEnd then applies
-                      to its owners without notice. A date that does not exist is InvalidSpec.'
+                      it has an offset. Skipping an open window ends it at once. A date that does not
+                      exist is InvalidSpec.'
                     nullable: true
                   duration:
                     description: How long a window lasts, in elapsed time. At its end the idle members
@@ -1162,7 +1162,8 @@ spec:
                       until they leave, so their team cannot book that part of its limit for any later
                       time. With Evict they get the Event WindowEnding 10 minutes before the end, which
                       the Event WindowChanged withdraws. They are evicted at the end, with their grace
-                      period and within their PodDisruptionBudget. Evict needs no chart value.'
+                      period and within their PodDisruptionBudget. Evict needs no chart value. If an open
+                      window is skipped, Evict applies at once, without notice.'
                     nullable: true
                     allOf:
                     - enum:

@@ -183,8 +183,8 @@ spec:
                     description: 'With cron: up to 100 entries for windows to leave out, by their start.
                       Each is a date (2030-03-19), a time (2030-03-19T07:45 or 2030-03-19 07:45) or an
                       inclusive range (2030-03-18/2030-03-22 or 2030-03-18..2030-03-22), in timeZone unless
-                      it has an offset. Skipping an open window ends it at once, and atEnd then applies
-                      to its owners without notice. A date that does not exist is InvalidSpec.'
+                      it has an offset. Skipping an open window ends it at once. A date that does not
+                      exist is InvalidSpec.'
                     nullable: true
                   duration:
                     description: How long the nodes are out of the calendar, in elapsed time.

@@ -44,24 +44,47 @@ class ReservationQueueSpec(Model):
     parent: str | None = Field(None, max_length=63)
     """The queue whose limit and maxPriority also apply, and whose affinity applies if this one has none."""
     limit: Amounts | None = None
-    """The most that this queue and its descendants may reserve. `pods` counts reservations."""
+    """The most that this queue and its descendants may reserve. `pods` counts reservations.
+    CLASS.deviceclass.resource.k8s.io/devices counts DRA devices. A resource that is not named has no
+    limit."""
     max_priority: int | None = Field(None, ge=-(2**31), le=names.HIGHEST_PRIORITY)
-    """The highest priority at which reservations wait, ask or preempt, here and in its descendants."""
+    """The highest priority at which reservations and sets wait, ask for a node, preempt or make another
+    set give way, here and in its descendants. The API server refuses a higher `priority` in a template, or
+    in the label koordinator.sh/priority. One that comes from a class, or was stored earlier, is capped.
+    Lowering it takes nothing away that is held. It does not bound the priority of owners, which a
+    ResourceQuota can. At any priority, idle room is kept against all users' pods, and preAllocation keeps
+    new pods off what it gathers."""
     affinity: QueueAffinity | None = None
-    """Where its reservations go. {} means anywhere, whatever the parent says."""
+    """The node groups where its reservations go. These rules add to the template's own, so required
+    anti-affinity wins even over a nodeName. By default as in the nearest ancestor that has some; {} means
+    anywhere. An edit moves nothing that is held. A Booking gets a tainted control-plane node only if
+    nodeGroupAffinity lists that node's group, as required or as preferred. That holds in autoscaled queues
+    too, but not for plain Reservations and sets."""
     namespaces: list[Namespace] | None = Field(None, max_length=1000)
     """The namespaces whose Bookings count against this queue. A namespace may be in only one queue."""
     max_duration: Duration | None = None
-    """The longest window that is confirmed here and in its descendants, with its lead time beyond 5m."""
+    """The longest window that is confirmed for a Booking or scheduled set, here and in its descendants.
+    Owners may join in the lead time, so the part of that beyond 5m counts too. Windows of one schedule
+    that run into each other count as one, but two Bookings in a row each count alone."""
     max_advance: Duration | None = None
-    """How far ahead a window may start to be confirmed, here and in its descendants."""
+    """How far ahead a window may start to be confirmed, here and in its descendants. A recurring schedule
+    has only the windows that start within it, and asks for each later one when its time comes. Lowering it
+    takes nothing away. A schedule that was confirmed with no maxAdvance, or by dibs 0.2, keeps all its
+    windows until it is edited to ask for more."""
     at_end: Literal["Keep", "Evict"] | None = None
-    """Evict requires that owners are evicted at the end of their window, here and in its descendants."""
+    """Evict requires that owners are evicted at the end of their window, here and in its descendants. That
+    holds even if their Booking is deleted or moved, and nothing that asks for Keep is confirmed."""
     evict: Evict | None = None
-    """Whom dibs may evict for a window: nobody, pods that came later than the request and that a controller
-    replaces, or any pod. By default as in the parent, or else Later, or Any if preemption is enabled."""
+    """Whom dibs may evict for a window. Never: nobody. Later: pods that came after the request and that a
+    controller replaces, up to maxPriority or else priority 0. Any: any pod up to maxPriority. By default
+    as in the parent, or else Later, or Any with the chart value preemption.enabled. A set with no queue
+    has Never, or Any with that value. preemptionPolicy: Never in a template or its class acts like Never.
+    A pod counts as replaced if it belongs to a ReplicaSet, ReplicationController, StatefulSet, or a Job
+    that has enough retries left in its backoffLimit. With cluster-autoscaler.kubernetes.io/safe-to-evict:
+    "true" any controller will do. With "false", or with karpenter.sh/do-not-disrupt, none does."""
     min_notice: Duration | None = None
-    """Under evict: Any, the least notice for a pod that was there first. By default the parent's, or 10m."""
+    """Under evict: Any, the least notice for a pod that was there first. By default the parent's, or 10m.
+    A set with no queue gives none."""
     reclaim_within: Duration | None = None
     """Lends the idle room of all that is in this queue: the longest that an owner waits to get it back.
     0 lends nothing. By default as in the parent. The annotation dibs.dev/reclaim-within overrides it."""
