@@ -13,7 +13,7 @@ from tests.api.whole import ABSENT, changed, named
 pytestmark = pytest.mark.usefixtures("no_cluster")
 
 PARSERS = {"Reservation": reservations.parse, "ReservationSet": sets.parse, "ReservationQueue": queues.parse}
-SPECS = {kind.model.__name__: schemas.structural(kind.model)["properties"]["spec"] for kind in crds.KINDS}
+SPECS = {kind.model.__name__: schemas.structural(kind.model)["properties"].get("spec") for kind in crds.KINDS}
 IDENTITY = {"name": "a", "uid": "a", "resourceVersion": "1"}
 TEMPLATE = ("spec", "template")
 OTHER = {"UDP": "TCP", "Never": "PreemptLowerPriority", "1Gi": "2Gi", "2Mi": "4Mi"}

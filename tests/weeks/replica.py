@@ -28,7 +28,7 @@ class Idle:
     """In place of the Lease, which is always held, and of the parts that only report."""
 
     def __init__(self, *_):
-        self.rates = dict
+        self.rates, self.copied = dict, None
 
     async def acquire(self):
         """Return at once."""
@@ -48,7 +48,7 @@ def simulated(loop, random):
         mock.patch.object(workqueue, "LONGEST_TIMER", math.inf),
         # The calendar's looks for what no event has told it cost most of the time, so they are rarer.
         mock.patch.multiple(blocked, LOOKS_UNTIL_START=2, LOOK_SECONDS=(60, math.inf)),
-        mock.patch.multiple(leader, FreePublisher=Idle, Accountant=Idle),
+        mock.patch.multiple(leader, FreePublisher=Idle, Accountant=Idle, StandingPublisher=Idle),
     ):
         yield
 

@@ -10,6 +10,10 @@ rules:
   - apiGroups: [dibs.dev]
     resources: [bookings, bookings/scale]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # A team's own limits and usage, which only dibs writes.
+  - apiGroups: [dibs.dev]
+    resources: [standings]
+    verbs: [get, list, watch]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -21,6 +25,10 @@ metadata:
 rules:
   - apiGroups: [dibs.dev]
     resources: [bookings, bookings/scale, bookings/status]
+    verbs: [get, list, watch]
+  # A team's own limits and usage, which only dibs writes.
+  - apiGroups: [dibs.dev]
+    resources: [standings]
     verbs: [get, list, watch]
 ---
 # Only dibs confirms, and a Booking names nothing outside its namespace.

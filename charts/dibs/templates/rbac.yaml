@@ -77,6 +77,10 @@ rules:
   - apiGroups: [dibs.dev]
     resources: [bookings, maintenancewindows]
     verbs: [get, list, watch, delete]
+  # To show each team its own limits and usage.
+  - apiGroups: [dibs.dev]
+    resources: [standings]
+    verbs: [get, list, create, patch, delete]
   # To note a Booking's place in line in an annotation, which a backup keeps.
   - apiGroups: [dibs.dev]
     resources: [bookings]

@@ -70,7 +70,7 @@ rules:
     resources: [reservations, reservations/status]
     verbs: [get, list, watch]
   - apiGroups: [dibs.dev]
-    resources: [reservationsets, reservationqueues, bookings, maintenancewindows]
+    resources: [reservationsets, reservationqueues, bookings, maintenancewindows, standings]
     verbs: [get, list, watch]
   {{- include "dibs.reportRules" . | nindent 2 }}
 ---

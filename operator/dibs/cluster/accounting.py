@@ -5,6 +5,7 @@ counts, and a leader that is killed after writing a day leaves nothing counted t
 """
 
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import date
 from typing import TypeVar
@@ -38,6 +39,7 @@ class Archive:
     namespace: str
     # By name: each record as it was last read or written, compressed.
     copies: dict[str, bytes] = field(default_factory=dict)
+    listeners: list[Callable[[], None]] = field(default_factory=list)  # called when a copy has changed
     # By name: the resourceVersion at the last read, or None if absent. No write replaces a record unread.
     _versions: dict[str, str | None] = field(default_factory=dict)
 
@@ -71,6 +73,9 @@ class Archive:
             await self.client.create(kinds.CONFIG_MAPS.path(self.namespace), _manifest(name, text))
         return True
 
+    def parse_copy(self, name: str, copy: bytes, model: type[R]) -> R:
+        return self._parse(name, zlib.decompress(copy).decode(), model)
+
     async def _fetch(self, name: str) -> str | None:
         if (config_map := await self.client.find(kinds.CONFIG_MAPS.path(self.namespace, name))) is None:
             self._versions[name] = None
@@ -78,7 +83,7 @@ class Archive:
         text: str = config_map.get("data", {}).get(ENTRY, "")
         self._versions[name] = config_map.get("metadata", {}).get("resourceVersion", "")
         if name not in self.copies:
-            self.copies[name] = zlib.compress(text.encode())
+            self._keep_copy(name, text)
         return text
 
     async def _read(self, name: str, model: type[R]) -> R | None:
@@ -99,7 +104,12 @@ class Archive:
         else:
             body["metadata"]["resourceVersion"] = version
             await self.client.call("PUT", kinds.CONFIG_MAPS.path(self.namespace, name), body)
+        self._keep_copy(name, text)
+
+    def _keep_copy(self, name: str, text: str) -> None:
         self.copies[name] = zlib.compress(text.encode())
+        for listener in self.listeners:
+            listener()
 
 
 def _manifest(name: str, text: str) -> Json:

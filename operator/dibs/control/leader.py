@@ -14,6 +14,7 @@ from dibs.cluster.informers import Informers
 from dibs.cluster.lease import Lease, LeaseLost
 from dibs.control import migration
 from dibs.control.accounting.accountant import Accountant
+from dibs.control.accounting.standings import StandingPublisher
 from dibs.control.bookings.backlog import Backlog
 from dibs.control.bookings.free import FreePublisher
 from dibs.control.bookings.maintenance import MaintenanceController
@@ -82,7 +83,9 @@ class Leader:
         KueueTriggers(cache, self._kueue).listen()
         self._free = FreePublisher(client, cache, synced)
 
-        self._accountant = Accountant(cache, Archive(client, settings.namespace), metrics.note_starts)
+        archive = Archive(client, settings.namespace)
+        self._accountant = Accountant(cache, archive, metrics.note_starts)
+        self._standings = StandingPublisher(client, cache, archive, self._accountant.copied)
         metrics.rates = self._accountant.rates
 
         config = settings.colocation
@@ -118,6 +121,7 @@ class Leader:
                     group.create_task(self._free.run())
                     group.create_task(self._events.run())
                     group.create_task(self._accountant.run())
+                    group.create_task(self._standings.run())
                     for run in self._colocation:
                         group.create_task(run())
             except* LeaseLost as lost:

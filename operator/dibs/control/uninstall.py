@@ -16,7 +16,7 @@ from functools import partial
 
 from dibs.api import Role, names
 from dibs.api.reservation import Phase
-from dibs.cluster import installation, kinds
+from dibs.cluster import installation, kinds, standings
 from dibs.cluster.accounting import Archive
 from dibs.cluster.client import ApiError, Client, ignoring
 from dibs.cluster.informers import Informers
@@ -92,6 +92,7 @@ async def clean(client: Client, namespace: str, say: Callable[[str], None]) -> N
         await _remove_own_pods(client, cache, say)
         await device_cleanup.give_back(client, cache, say)
         await accountant.close(Archive(client, found.namespace))
+        await standings.delete_all(client)
         await _free_waiting_pods(client, cache, say)
         await _end_colocation(client, cache)
         for name in list(filter(HOLD_CLASSES.fullmatch, cache.priority_classes)):

@@ -25,7 +25,11 @@ def report(
     namespace: Annotated[
         str | None,
         typer.Option(
-            "--namespace", "-n", help="Only this namespace.", autocompletion=completion.namespace_names
+            "--namespace",
+            "-n",
+            help="Only this namespace, with its limits.",
+            show_default="all, or the context's for a team",
+            autocompletion=completion.namespace_names,
         ),
     ] = None,
     queue: Annotated[
@@ -42,7 +46,10 @@ def report(
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Show each team's reserved, used and idle resource-hours, and how many windows started on time."""
+    """Show reserved, used and idle resource-hours by GPU model, and how many windows started on time.
+
+    An administrator sees every team. A team sees its own namespace, and its limits.
+    """
     import time
 
     from dibs.cli import connection
@@ -51,6 +58,11 @@ def report(
     with errors.reported():
         days = period.days(since, until, time.time())
         found = connection.run(
-            lambda cluster: reading.read(cluster.client, release_namespace, days), context, kubeconfig, None
+            lambda cluster: reading.read(cluster, days, release_namespace, with_limits=bool(namespace)),
+            context,
+            kubeconfig,
+            namespace,
         )
+        for warning in found.warnings:
+            errors.warn(warning)
         view.show(hours.report(found, queue, namespace), output)

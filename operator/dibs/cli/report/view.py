@@ -8,10 +8,11 @@ from rich.text import Text
 from dibs.api import Json, names
 from dibs.cli import options, output, times
 from dibs.cli.errors import printable
+from dibs.cli.report import limits
 from dibs.cli.report.command import Format
-from dibs.cli.report.hours import COLUMNS, OUTCOMES
+from dibs.cli.report.hours import COLUMNS, NAMES, OUTCOMES
 from dibs.cli.top.view import ASCII, BLOCKS, bar
-from dibs.model.accounting.records import ON_TIME_SECONDS, Key
+from dibs.model.accounting.records import ON_TIME_SECONDS
 
 IN_BYTES = ("memory", "ephemeral-storage", "hugepages-")
 FORMULA_STARTS = ("=", "+", "-", "@")
@@ -26,8 +27,8 @@ RARE = {
 def show(report: Json, form: Format | None) -> None:
     if form is Format.CSV:
         writer = csv.writer(sys.stdout, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
-        writer.writerow(["day", *Key._fields, *COLUMNS])
-        writer.writerows(map(_cell, row.values()) for row in report["days"])
+        writer.writerow(["day", *NAMES, *COLUMNS, "model"])
+        writer.writerows(map(_cell, row.values()) for row in report["models"]["days"])
     elif form:
         output.dump(report, options.Format(form))
     else:
@@ -38,7 +39,19 @@ def show(report: Json, form: Format | None) -> None:
 
 
 def render(report: Json, marks: str) -> Text:
-    return output.paragraphs([_hours(report, marks)], *_starts(report["starts"]["totals"]))
+    own = report["onlyNamespace"]
+    return output.paragraphs(
+        *(lines for name, stated in report["limits"].items() for lines in _limits(name, stated)),
+        [_hours(report, marks)],
+        *_starts(report["starts"]["totals"]),
+        [output.text(f"This is only namespace {own}. You may not read other teams' figures.", "dim")] if own else [],
+    )
+
+
+def _limits(namespace: str, stated: Json) -> list[list[Text]]:
+    title = f"Limits of namespace {namespace}" + (f", in queue {stated['queue']}" if "queue" in stated else "")
+    rows = [[line.name, line.limit, line.used] for line in limits.lines(stated)]
+    return [[output.text(title)], output.table(["LIMIT", "VALUE", "TAKEN NOW"], rows)]
 
 
 def _starts(totals: list[Json]) -> list[list[Text]]:
@@ -62,7 +75,7 @@ def _starts(totals: list[Json]) -> list[list[Text]]:
 
 def _hours(report: Json, marks: str) -> Text:
     days = f"{report['firstDay']} to {report['lastDay']}, counted in whole UTC days"
-    if not (totals := report["totals"]):
+    if not (totals := report["models"]["totals"]):
         return output.text(f"Nothing was reserved from {days}.")
     most: dict[str, float] = {}
     for each in totals:
@@ -70,6 +83,10 @@ def _hours(report: Json, marks: str) -> Text:
     rare = [column for column in RARE if any(each[column] for each in totals)]
     rows = [_row(each, most[each["resource"]], marks, rare) for each in totals]
     head = ["QUEUE", "NAMESPACE", "RESOURCE", "", "RESERVED", "USED", "IDLE", "IDLE%"]
+    if any(total["model"] for total in totals):
+        head.insert(len(NAMES), "MODEL")
+        for row, total in zip(rows, totals, strict=True):
+            row.insert(len(NAMES), total["model"] or "-")
     legend = (
         f"{marks[0]} used  {marks[1]} idle  A full bar is the most that one row reserved of that resource."
     )

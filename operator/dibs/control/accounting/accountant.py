@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable, Iterable
 from contextlib import suppress
-from itertools import cycle
 
 from dibs.cluster.accounting import DAYS, PRESENT, Archive, Unreadable
 from dibs.cluster.client import ApiError
@@ -48,6 +47,8 @@ class Accountant:
         ] = {}  # by reservation, borrower, or pod whose protection has lapsed
         self._changed, self._unsaved, self._saving = asyncio.Event(), asyncio.Event(), asyncio.Lock()
         self._size = 0
+        self.copied = asyncio.Event()  # set while the archive has a copy of each record
+        self._restored_backup = False  # its days may come after its present, and are then still to be copied
         cache.pods.listeners.append(self._pod_changed)
         cache.reservations.listeners.append(self._reservation_changed)
         cache.sets.listeners.append(self._set_changed)
@@ -72,6 +73,7 @@ class Accountant:
             self._judge, self._unsaved_starts = None, []
             self._changed_at.clear()
             self._unsaved.clear()
+            self.copied.clear()
             self._archive.copies.clear()  # Another leader may write newer records.
 
     async def flush(self) -> bool:
@@ -124,6 +126,7 @@ class Accountant:
         for record in filter(None, [*forgotten, *missing]):
             ledger.add(record)
         ledger.histories = [*(ledger.histories or [now]), *restored.histories]
+        self._restored_backup = True
         log.info("Added the accounting records of a backup")
 
     async def _enter_changes(self) -> None:
@@ -168,9 +171,14 @@ class Accountant:
     async def _keep_restoring(self) -> None:
         while not await self._copy_days():
             await asyncio.sleep(LONGEST_RETRY_SECONDS)
-        for first in cycle(range(0, len(DAYS), DAYS_A_CHECK)):
-            await asyncio.sleep(EXISTS_SECONDS)
-            await self._restore([PRESENT, *DAYS[first : first + DAYS_A_CHECK]])
+        self.copied.set()
+        while True:
+            backup_came, self._restored_backup = self._restored_backup, False
+            for first in range(0, len(DAYS), DAYS_A_CHECK):
+                await asyncio.sleep(EXISTS_SECONDS)
+                await self._restore([PRESENT, *DAYS[first : first + DAYS_A_CHECK]])
+            if backup_came and not await self._copy_days():
+                self._restored_backup = True
 
     async def _copy_days(self) -> bool:
         """Read the days that earlier leaders have stored, and return whether that has worked."""
@@ -227,7 +235,8 @@ class Accountant:
 
     def _node_changed(self, old: Node | None, new: Node | None) -> None:
         if old != new:
-            self._note(pod.holder for pod in self._cache.pods.on_node[latest(old, new).name].values())
+            pods = self._cache.pods.on_node[latest(old, new).name].values()
+            self._note([*(pod.holder for pod in pods), *(pod.uid for pod in pods if pod.lapse)])
 
     def _claim_changed(self, old: Claim | None, new: Claim | None) -> None:
         self._note(uid for claim, _ in changes(old, new) for uid in self._cache.devices.holders_of(claim))

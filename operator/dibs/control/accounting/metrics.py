@@ -8,9 +8,11 @@ from prometheus_client.core import GaugeMetricFamily
 from dibs.api import names
 from dibs.cluster.pacing import paced
 from dibs.model import Booking, Cache, ReservationSet
+from dibs.model.accounting import records
 from dibs.model.accounting.records import Account, Key, Usage
 from dibs.scheduling.accounting import shares
 
+OF_A_RATE = [*Account._fields, "resource"]
 OF_A_SET = [*Account._fields, "kind", "name"]
 MEANINGS = {
     "reserved": "What holds keep, and owners and borrowers use",
@@ -24,13 +26,13 @@ MEANINGS = {
 async def of_rates(rates: Iterable[tuple[Key, Usage]]) -> AsyncIterator[GaugeMetricFamily]:
     families = {
         part: GaugeMetricFamily(
-            f"dibs_namespace_{part}_resources", f"{meaning}, in cores, bytes or units.", labels=Key._fields
+            f"dibs_namespace_{part}_resources", f"{meaning}, in cores, bytes or units.", labels=OF_A_RATE
         )
         for part, meaning in MEANINGS.items()
     }
-    async for key, usage in paced(rates):
+    async for key, usage in paced(records.of_all_models(rates).items()):
         for part, family in families.items():
-            family.add_metric(key, getattr(usage, part))
+            family.add_metric(key[: len(OF_A_RATE)], getattr(usage, part))
     for family in families.values():
         yield family
 

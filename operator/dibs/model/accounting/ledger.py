@@ -24,7 +24,7 @@ class Ledger:
     """Its time never goes back, since a new leader's clock may be behind the last one's."""
 
     def __init__(self, stored: Present | None) -> None:
-        self.rates = records.figures(stored.rates if stored else ())
+        self.rates = stored.rate_figures if stored else {}
         self.days: defaultdict[date, Figures] = defaultdict(dict)
         self.starts: defaultdict[date, StartsByAccount] = defaultdict(dict)
         self.progress = stored.progress if stored else None
@@ -32,7 +32,7 @@ class Ledger:
         self.histories = list(stored.histories) if stored else []
         self._counted_until = dict.fromkeys(self.rates, self.now)
         if stored and (stored.totals or stored.starts):
-            self.add(Day(day=records.day_of(self.now), totals=stored.totals, starts=stored.starts))
+            self.add(Day.of(records.day_of(self.now), stored.figures, dict(stored.starts)))
 
     def set_rate(self, key: Key, rate: Usage, at: float) -> bool:
         """Return whether that is a change."""
@@ -64,14 +64,11 @@ class Ledger:
         self.advance(now)
         today = records.day_of(self.now)
         over = [day for day in sorted(self.days) if 0 < (today - day).days <= KEPT_DAYS]
-        return [*map(self._record, over)], Present(
-            since=datetime.fromtimestamp(self.now, UTC),
-            rates=records.rows(self.rates),
-            totals=records.rows(self.days.get(today, {})),
-            histories=self.histories,
-            starts=sorted(self.starts.get(today, {}).items()),
-            progress=self.progress.model_copy(deep=True) if self.progress else None,
-        )
+        since = datetime.fromtimestamp(self.now, UTC)
+        present = Present.of(since, self.rates, self.days.get(today, {}), self.starts.get(today, {}))
+        present.histories = list(self.histories)
+        present.progress = self.progress.model_copy(deep=True) if self.progress else None
+        return [*map(self._record, over)], present
 
     def missing_from(self, restored: Present, now: float) -> list[Day] | None:
         """What a restored record has counted, up to where this ledger begins. None if that is in here."""
@@ -83,7 +80,7 @@ class Ledger:
 
     def add(self, record: Day) -> None:
         totals = self.days[record.day]
-        for key, usage in records.figures(record.totals).items():
+        for key, usage in record.figures.items():
             totals[key] = totals.get(key, NOTHING).plus(usage)
         records.add_starts(self.starts[record.day], record.starts)
 
@@ -97,7 +94,7 @@ class Ledger:
         return day not in self.days and any(records.day_of(began) <= day for began in self.histories[:1])
 
     def _record(self, day: date) -> Day:
-        return Day(day=day, totals=records.rows(self.days[day]), starts=sorted(self.starts[day].items()))
+        return Day.of(day, self.days[day], self.starts[day])
 
     def _count(self, key: Key) -> None:
         start = max(self._counted_until[key], (self.now // DAY_SECONDS - KEPT_DAYS) * DAY_SECONDS)

@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping
 from datetime import UTC, date, datetime
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 from pydantic import AwareDatetime, BaseModel, FiniteFloat
 
@@ -23,6 +23,7 @@ class Key(NamedTuple):
     queue: str
     namespace: str
     resource: str
+    model: str = ""  # for a device, the GPU model of its node, if that is known
 
 
 class Usage(NamedTuple):
@@ -44,12 +45,15 @@ class Usage(NamedTuple):
 
 NOTHING = Usage()
 Figures = dict[Key, Usage]
-# A Key and its Usage. Figures after the first two are left out where they are 0.
+# A queue, a namespace, a resource and their Usage. Figures after the first two are left out where they are 0.
 Row = (
     tuple[str, str, str, FiniteFloat, FiniteFloat]
     | tuple[str, str, str, FiniteFloat, FiniteFloat, FiniteFloat]
     | tuple[str, str, str, FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat, FiniteFloat]
 )
+
+# By GPU model, the parts of those rows that have a known one. The model "" has the rest of such a row.
+RowsByModel = dict[str, list[Row]]
 
 
 class Starts(NamedTuple):
@@ -99,26 +103,74 @@ class Present(BaseModel):
     histories: list[FiniteFloat] = [0]
     starts: list[tuple[Account, Starts]] = []  # of the same time as `totals`
     progress: Progress | None = None
+    rates_by_model: RowsByModel = {}
+    totals_by_model: RowsByModel = {}
+
+    @classmethod
+    def of(cls, since: datetime, rates: Figures, totals: Figures, starts: StartsByAccount) -> Self:
+        return cls(
+            since=since,
+            rates=rows(rates),
+            totals=rows(totals),
+            starts=sorted(starts.items()),
+            rates_by_model=_rows_by_model(rates),
+            totals_by_model=_rows_by_model(totals),
+        )
+
+    @property
+    def rate_figures(self) -> Figures:
+        return _figures(self.rates, self.rates_by_model)
+
+    @property
+    def figures(self) -> Figures:
+        return _figures(self.totals, self.totals_by_model)
 
 
 class Day(BaseModel):
     day: date
     totals: list[Row]
     starts: list[tuple[Account, Starts]] = []
+    totals_by_model: RowsByModel = {}
+
+    @classmethod
+    def of(cls, day: date, totals: Figures, starts: StartsByAccount) -> Self:
+        by_model = _rows_by_model(totals)
+        return cls(day=day, totals=rows(totals), starts=sorted(starts.items()), totals_by_model=by_model)
+
+    @property
+    def figures(self) -> Figures:
+        return _figures(self.totals, self.totals_by_model)
 
 
 def day_of(seconds: float) -> date:
     return datetime.fromtimestamp(seconds, UTC).date()
 
 
-def rows(some: Mapping[Key, Usage]) -> list[Row]:
-    return [_row(key, usage) for key, usage in sorted(some.items())]
+def of_all_models(figures: Iterable[tuple[Key, Usage]]) -> Figures:
+    """The sums over the GPU models, under keys that have none."""
+    sums: Figures = {}
+    for key, usage in figures:
+        whole = key._replace(model="") if key.model else key
+        sums[whole] = sums[whole].plus(usage) if whole in sums else usage
+    return sums
+
+
+def rows(figures: Mapping[Key, Usage]) -> list[Row]:
+    return [_row(key, usage) for key, usage in sorted(of_all_models(figures.items()).items())]
+
+
+def _rows_by_model(figures: Figures) -> RowsByModel:
+    divided = {key[:3] for key in figures if key.model}
+    by_model: RowsByModel = {}
+    for key in sorted(key for key in figures if key[:3] in divided):
+        by_model.setdefault(key.model, []).append(_row(key, figures[key]))
+    return by_model
 
 
 def _row(key: Key, usage: Usage) -> Row:
     if usage.lent or usage.borrowed:
-        return (*key, *usage)
-    return (*key, *usage[:3]) if usage.outside else (*key, *usage[:2])
+        return (*key[:3], *usage)
+    return (*key[:3], *usage[:3]) if usage.outside else (*key[:3], *usage[:2])
 
 
 def add_starts(totals: StartsByAccount, more: Iterable[tuple[Account, Starts]]) -> None:
@@ -126,5 +178,7 @@ def add_starts(totals: StartsByAccount, more: Iterable[tuple[Account, Starts]]) 
         totals[account] = totals.get(account, Starts()).plus(starts)
 
 
-def figures(stored: Iterable[Row]) -> Figures:
-    return {Key(*row[:3]): Usage(*row[3:]) for row in stored}
+def _figures(wholes: Iterable[Row], by_model: RowsByModel) -> Figures:
+    parts = {Key(*row[:3], model): Usage(*row[3:]) for model, listed in by_model.items() for row in listed}
+    divided = {key[:3] for key in parts}
+    return {Key(*row[:3]): Usage(*row[3:]) for row in wholes if row[:3] not in divided} | parts

@@ -1,4 +1,4 @@
-"""The sum of all shares by queue, namespace and resource, kept up to date one reservation at a time."""
+"""The sum of all shares by queue, namespace, resource and model, updated one reservation at a time."""
 
 from dibs.model import Cache, amounts
 from dibs.model.accounting.records import NOTHING, Key, Usage
@@ -32,7 +32,7 @@ class Rates:
 
     def _add(self, share: Share, sign: int) -> list[Key]:
         keys = [
-            Key(*share.account, resource)
+            Key(*share.account, resource, share.model if "/" in resource else "")
             for resource in {**share.reserved, **share.outside, **share.borrowed}
         ]
         figures = [getattr(share, name) for name in Usage._fields]

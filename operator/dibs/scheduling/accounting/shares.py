@@ -19,6 +19,7 @@ class Share(NamedTuple):
     outside: Amounts = {}  # noqa: RUF012
     lent: Amounts = {}  # noqa: RUF012
     borrowed: Amounts = {}  # noqa: RUF012
+    model: str = ""  # the GPU model of the node that it is on
 
 
 def account_of(reservation: Reservation) -> Account:
@@ -33,6 +34,15 @@ def account_of_set(rsvset: ReservationSet) -> Account:
 
 def of(cache: Cache, uid: str, last: Share | None) -> Share | None:
     """For a reservation or a pod. None if it counts for nothing. `last` is what this returned before."""
+    if (share := _without_model(cache, uid, last)) is None:
+        return None
+    present = [cache.pods[uid]] if uid in cache.pods else cache.pods.of_holder[uid].values()
+    nodes = filter(None, (cache.nodes.get(pod.node) for pod in present if not pod.finished))
+    # Pods outlast a deleted node for a moment.
+    return share._replace(model=next((node.gpu_model for node in nodes), last.model if last else ""))
+
+
+def _without_model(cache: Cache, uid: str, last: Share | None) -> Share | None:
     if (pod := cache.pods.get(uid)) and pod.borrows:
         return _of_borrower(cache, pod)
     if pod and pod.lapse and pod.lapse != Lapse.NO_LOAN and not pod.finished:
