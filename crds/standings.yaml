@@ -104,9 +104,15 @@ spec:
                   back.'
             type: object
           usage:
-            description: The namespace's rows of the accounting records, as JSON. `dibs report` adds them
-              up.
-            type: string
+            description: What the namespace has reserved and used.
+            properties:
+              records:
+                description: Its rows of the accounting records of the last 90 days, as JSON. `dibs report`
+                  adds them up.
+                type: string
+            required:
+            - records
+            type: object
         required:
         - limits
         - usage

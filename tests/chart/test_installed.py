@@ -55,6 +55,8 @@ def installed(shared_cluster, tmp_path_factory):
         ("yes", "patch bookings -n default"),
         ("no", "patch reservationqueues"),
         ("no", "create maintenancewindows"),
+        ("yes", "create standings -n default"),
+        ("no", "create configmaps -n default"),
     ],
 )
 def test_what_the_operator_may_do(installed, answer, question):

@@ -83,7 +83,8 @@ def test_json_is_exact_and_has_only_what_was_asked_for(capsys, only):
     found = json.loads(
         printed(capsys, Format.JSON, {A: Usage(1, 1), B: Usage(0.5, 0.125, 2, 0.25, 3)}, **only)
     )
-    row = {**B._asdict(), "reservedHours": 0.5 / HOUR, "usedHours": 0.125 / HOUR, "idleHours": 0.125 / HOUR}
+    row = {"queue": "", "namespace": "team-b", "resource": B.resource}
+    row |= {"reservedHours": 0.5 / HOUR, "usedHours": 0.125 / HOUR, "idleHours": 0.125 / HOUR}
     row |= {"outsideHours": 2 / HOUR, "lentHours": 0.25 / HOUR, "borrowedHours": 3 / HOUR}
     assert (found["totals"], found["days"]) == ([row], [{"day": "2027-03-09", **row}])
 
@@ -102,9 +103,9 @@ def test_names_stay_text(capsys):
     assert '=1+1    [red]"a",\\x1b[2J   \\t@x' in printed(capsys, None, odd)
     figures = ("reserved", "used", "idle", "outside", "lent", "borrowed")
     assert list(csv.reader(printed(capsys, Format.CSV, odd).splitlines(), quoting=csv.QUOTE_NONNUMERIC)) == [
-        ["day", "queue", "namespace", "resource", *(f"{each}Hours" for each in figures)],
-        ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1, 0, 0, 0],
-        ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1, 0, 0, 0],
+        ["day", "queue", "namespace", "resource", *(f"{each}Hours" for each in figures), "model"],
+        ["2027-03-09", "007", "' -a", "cpu", 1, 0, 1, 0, 0, 0, ""],
+        ["2027-03-09", "'=1+1", '[red]"a",\\x1b[2J', "\\t@x", 1, 0, 1, 0, 0, 0, ""],
     ]
 
 

@@ -9,20 +9,21 @@ from datetime import date
 import pytest
 
 from dibs.api import names
+from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
 from dibs.cli.report import period, reading
 from dibs.cluster.accounting import ENTRY, PRESENT, Archive
 from dibs.cluster.client import ApiError, Client
 from dibs.control.accounting import accountant
 from dibs.control.metrics import Metrics
-from dibs.model.accounting.records import DAY_SECONDS, Account, Starts
+from dibs.model.accounting.records import DAY_SECONDS, Account, Key, Starts
 from dibs.model.bookings.calendar import Entry
 from dibs.model.custom_resource import instant
 from tests.builders import booking, reservation_set
 from tests.fake.bookings import Teams, book
 from tests.fake.cluster import FakeCluster, node
 
-CPU = ("", "default", "cpu")
+CPU = Key("", "default", "cpu")
 HOUR = 3600
 
 
@@ -73,7 +74,9 @@ async def leading(cluster, *observe):
 
 async def hours(cluster, since="90d"):
     """Reserved core-hours by the day of the month."""
-    found = await reading.read(cluster.server, "dibs", period.days(since, "today", cluster.now))
+    found = await reading.read(
+        Connection(cluster.server, ""), period.days(since, "today", cluster.now), "dibs"
+    )
     return {day.day: totals[CPU].reserved / HOUR for day, totals in found.days.items() if totals}
 
 
@@ -132,7 +135,9 @@ async def test_each_day_takes_the_place_of_the_one_90_days_before(cluster):
             await rest()
             await leader.flush()
     assert len(cluster.server.objects) == 91
-    found = await reading.read(cluster.server, "dibs", period.days("90d", "today", cluster.now))
+    found = await reading.read(
+        Connection(cluster.server, ""), period.days("90d", "today", cluster.now), "dibs"
+    )
     assert min(found.days) == date(2027, 1, 25)
     assert found.days[date(2027, 1, 25)][CPU].reserved == pytest.approx((4.009 * 8 + 4.01 * 16) * HOUR)
 
@@ -218,11 +223,11 @@ async def test_the_metrics_name_the_queue_and_the_namespace(cluster):
         await metrics.count()
     samples = (each for family in metrics.collect() for each in family.samples if "namespace" in each.labels)
     assert {(each.name, *each.labels.values()): each.value for each in samples} == {
-        ("dibs_namespace_reserved_resources", *CPU): 4,
-        ("dibs_namespace_used_resources", *CPU): 1,
-        ("dibs_namespace_lent_resources", *CPU): 0,
-        ("dibs_namespace_idle_resources", *CPU): 3,
-        ("dibs_namespace_borrowed_resources", *CPU): 0,
+        ("dibs_namespace_reserved_resources", *CPU[:3]): 4,
+        ("dibs_namespace_used_resources", *CPU[:3]): 1,
+        ("dibs_namespace_lent_resources", *CPU[:3]): 0,
+        ("dibs_namespace_idle_resources", *CPU[:3]): 3,
+        ("dibs_namespace_borrowed_resources", *CPU[:3]): 0,
         ("dibs_bookings", "q", "team", "False", "CapacityLost"): 1,
         ("dibs_capacity_lost", "q", "team", "Booking", "b"): 1,
         ("dibs_capacity_lost", "", "default", "ReservationSet", "night"): 1,
@@ -300,7 +305,9 @@ def started(monkeypatch):
 
 async def starts(cluster):
     """The starts of team a, by the day of the month."""
-    read = await reading.read(cluster.server, "dibs", period.days("90d", "today", cluster.now))
+    read = await reading.read(
+        Connection(cluster.server, ""), period.days("90d", "today", cluster.now), "dibs"
+    )
     return {day.day: counts[Account("a", "a")] for day, counts in read.starts.items() if counts}
 
 
@@ -333,7 +340,11 @@ def test_the_starts_of_a_backup_are_added(started):
 
 
 def test_a_record_without_starts_is_continued(started):
-    earlier = {"since": instant(started.now - HOUR), "rates": [[*CPU, 4, 1]], "totals": [[*CPU, HOUR, 0]]}
+    earlier = {
+        "since": instant(started.now - HOUR),
+        "rates": [[*CPU[:3], 4, 1]],
+        "totals": [[*CPU[:3], HOUR, 0]],
+    }
     started.server.objects[PRESENT] = {"data": {ENTRY: json.dumps(earlier)}}
 
     async def upgrade():

@@ -56,14 +56,15 @@ def test_after_a_quiet_year_only_90_days_are_stored():
     ledger.set_rate(GPUS, Usage(1, 0), MIDNIGHT - 365 * DAY_SECONDS)
     days, _ = ledger.to_store(MIDNIGHT + HOUR)
     assert [each.day for each in days] == [date(2027, 3, 2) - timedelta(n) for n in range(90, 0, -1)]
-    assert all(each.totals == [(*GPUS, DAY_SECONDS, 0)] for each in days)
+    assert all(each.totals == [(*GPUS[:3], DAY_SECONDS, 0)] for each in days)
 
 
 def test_a_thousand_teams_with_four_resources_fit_one_config_map():
     ledger = Ledger(None)
     for team in range(1000):
         for resource, rate in (("cpu", 96.5), ("memory", 2**40), ("ephemeral-storage", 2**40), (GPUS[2], 16)):
-            key = Key(f"department-{team:04}", f"some-team-{team:04}-production", resource)
+            model = "NVIDIA-H100-80GB-HBM3" if "/" in resource else ""
+            key = Key(f"department-{team:04}", f"some-team-{team:04}-production", resource, model)
             ledger.set_rate(key, Usage(rate, rate / 2), MIDNIGHT + team / 7)
     assert len(ledger.to_store(MIDNIGHT + 23.1 * HOUR)[1].model_dump_json()) < 2**20
 
@@ -80,7 +81,7 @@ def test_the_totals_are_those_of_counting_each_hour(changes):
         ledger.set_rate(key, Usage(rate, 0), now)
         if restart:
             days, present = ledger.to_store(now)
-            stored.update((each.day, records.figures(each.totals)) for each in days)
+            stored.update((each.day, each.figures) for each in days)
             ledger = reloaded(present)
     ledger.advance(now)
     days = stored | ledger.days

@@ -15,6 +15,8 @@ def describe(finding):
 
 
 def _kind(options):
+    if options.accounts:
+        return options.plant, options.evict, "accounts"
     if options.lending:
         return options.plant, options.evict, "lent hour" if options.hour else "lent week"
     return options.plant, options.evict, "jobs" if options.booked_jobs else options.hour
@@ -57,6 +59,7 @@ def main():
     parser.add_argument("--hour", action="store_true", help="play the short stories of hour.py")
     parser.add_argument("--booked-jobs", action="store_true", help="play those of job_hour.py")
     parser.add_argument("--lending", action="store_true", help="with borrowers, and queues that lend")
+    parser.add_argument("--accounts", action="store_true", help="with the accounts and the Standings")
     parser.add_argument("--evict", choices=["Never", "Later", "Any"], help="by default, the seed picks it")
     parser.add_argument("--plant", help="a fault from planted.py")
     parser.add_argument(

@@ -9,6 +9,7 @@ from concurrent.futures import ProcessPoolExecutor
 from typing import NamedTuple
 from unittest import mock
 
+from tests.weeks.accounted import AccountedWeek
 from tests.weeks.hour import Hour
 from tests.weeks.job_hour import JobHour
 from tests.weeks.lending import LendingHour, LendingWeek
@@ -16,7 +17,14 @@ from tests.weeks.oracle import Fault
 from tests.weeks.week import Week
 
 # By the argument `short`.
-STORIES = {False: Week, True: Hour, "jobs": JobHour, "lent week": LendingWeek, "lent hour": LendingHour}
+STORIES = {
+    False: Week,
+    True: Hour,
+    "jobs": JobHour,
+    "lent week": LendingWeek,
+    "lent hour": LendingHour,
+    "accounts": AccountedWeek,
+}
 
 
 class Outcome(NamedTuple):

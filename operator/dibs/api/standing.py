@@ -46,14 +46,21 @@ class Limits(Model):
     """If the queue lends idle room: the longest that an owner waits to get it back."""
 
 
+class Usage(Model):
+    """A namespace's part of the accounts."""
+
+    records: str
+    """Its rows of the accounting records of the last 90 days, as JSON. `dibs report` adds them up."""
+
+
 class Standing(Model):
     """A Standing shows a team its own limits and usage. dibs keeps one, named dibs, in each namespace
     that a queue lists or that has usage. It is only a copy: dibs undoes any edit, and makes it again."""
 
     limits: Limits
     """What the namespace may book."""
-    usage: str
-    """The namespace's rows of the accounting records, as JSON. `dibs report` adds them up."""
+    usage: Usage
+    """What the namespace has reserved and used."""
 
 
 KIND = Kind(

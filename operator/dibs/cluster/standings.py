@@ -20,13 +20,13 @@ class Content(NamedTuple):
     def parse(cls, raw: Json) -> Self:
         try:
             stored = standing.Standing.model_validate(raw)
-            return cls(stored.limits, History.model_validate_json(stored.usage))
+            return cls(stored.limits, History.model_validate_json(stored.usage.records))
         except ValidationError as error:
             title = f"{raw['metadata']['namespace']}/{standing.NAME}"
             raise Unreadable(f"Standing {title} cannot be read: {describe(error)}") from None
 
     def as_json(self) -> Json:
-        usage = self.history.model_dump_json(exclude_defaults=True)
+        usage = standing.Usage(records=self.history.model_dump_json(exclude_defaults=True))
         return standing.Standing(limits=self.limits, usage=usage).as_json()
 
 

@@ -27,7 +27,7 @@ class Watched(Simulation):
     def _look(self, *holders):
         for uid in filter(None, holders):
             self.rates.update(uid)
-        now = {key: self.rates.of(key)[:2] for key in self.rates.keys()}  # noqa: SIM118
+        now = {key[:3]: self.rates.of(key)[:2] for key in self.rates.keys()}  # noqa: SIM118
         if now != self.seen[-1]:
             self.seen.append(now)
 

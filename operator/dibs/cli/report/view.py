@@ -44,12 +44,16 @@ def render(report: Json, marks: str) -> Text:
         *(lines for name, stated in report["limits"].items() for lines in _limits(name, stated)),
         [_hours(report, marks)],
         *_starts(report["starts"]["totals"]),
-        [output.text(f"This is only namespace {own}. You may not read other teams' figures.", "dim")] if own else [],
+        [output.text(f"This is only namespace {own}. You may not read other teams' figures.", "dim")]
+        if own
+        else [],
     )
 
 
 def _limits(namespace: str, stated: Json) -> list[list[Text]]:
-    title = f"Limits of namespace {namespace}" + (f", in queue {stated['queue']}" if "queue" in stated else "")
+    title = f"Limits of namespace {namespace}" + (
+        f", in queue {stated['queue']}" if "queue" in stated else ""
+    )
     rows = [[line.name, line.limit, line.used] for line in limits.lines(stated)]
     return [[output.text(title)], output.table(["LIMIT", "VALUE", "TAKEN NOW"], rows)]
 

@@ -27,8 +27,9 @@ async def standing(cluster: Connection, asked: Asked) -> Json:
     if not found.only_namespace:
         found = found._replace(limits={**await reading.limits_of_all_teams(cluster.client), **found.limits})
     report = hours.report(found, None, None)
+    reserved = [row["resource"] for row in report["totals"]]
     limited = [amount.resource for stated in found.limits.values() for amount in stated.amounts or ()]
-    resource = view.main_resource([row["resource"] for row in report["totals"]], limited)
+    resource = view.choose({"windows": [{"resources": reserved}], "capacity": limited}, None)
     usage = _by_team(report["models"]["days"], resource)
     return {
         "teams": [

@@ -94,7 +94,9 @@ class StandingPublisher:
             if self._copies.get(name) != copy:
                 self._copies[name] = copy
                 with contextlib.suppress(Unreadable):
-                    changed |= await self._take_present(copy) if name == PRESENT else self._take_day(name, copy)
+                    changed |= (
+                        await self._take_present(copy) if name == PRESENT else self._take_day(name, copy)
+                    )
         return changed
 
     async def _take_present(self, copy: bytes) -> set[str]:
@@ -133,7 +135,9 @@ class StandingPublisher:
     def _wanted(self, namespace: str) -> Content | None:
         today = records.day_of(time.time())
         parts = (Day.model_validate_json(day[namespace]) for day in self._days.values() if namespace in day)
-        days = sorted((part for part in parts if (today - part.day).days <= KEPT_DAYS), key=lambda part: part.day)
+        days = sorted(
+            (part for part in parts if (today - part.day).days <= KEPT_DAYS), key=lambda part: part.day
+        )
         present = self._presents.get(namespace)
         if namespace not in self._cache.namespaces or not (namespace in self._limits or present or days):
             return None
@@ -165,7 +169,8 @@ class StandingPublisher:
         stored, size = await self._client.find(path), 0
         if not (stored and _agrees(stored, wanted)):
             fields = wanted.as_json()
-            stored, size = await self._write(namespace, fields, exists=bool(stored)), len(fields["usage"])
+            size = len(fields["usage"]["records"])
+            stored = await self._write(namespace, fields, exists=bool(stored))
         self._versions[namespace] = stored["metadata"]["resourceVersion"]
         return size
 

@@ -33,7 +33,8 @@ class History(BaseModel):
         now = max([now, *(side.present.since.timestamp() for side in (self, other) if side.present)])
         ours, theirs = self.ledger(now), other.ledger(now)
         return ours.rates == theirs.rates and all(
-            ours.starts[day] == theirs.starts[day] and _are_close(ours.days[day], theirs.days[day], ours.rates)
+            ours.starts[day] == theirs.starts[day]
+            and _are_close(ours.days[day], theirs.days[day], ours.rates)
             for day in ours.days.keys() | theirs.days.keys()
         )
 
