@@ -55,13 +55,13 @@ class BookForm {
   #answer = element("div", { class: "stack" });
   #form;
   #title;
-#resource;
+  #resource;
   #booked;
 
   /** @param {string} team @param {string} resource @param {Booked} booked */
   constructor(team, resource, booked) {
-const unit = unitOf(resource);
-this.#resource = resource;
+    const unit = unitOf(resource);
+    this.#resource = resource;
     this.team = team;
     this.#title = `Book ${unit}s for ${team}`;
     this.#booked = booked;
@@ -118,7 +118,7 @@ this.#resource = resource;
     const request = {
       namespace: this.team,
       name,
-resource: this.#resource,
+      resource: this.#resource,
       start: this.#start.read(),
       length: this.#length.value,
       timeZone,

@@ -8,7 +8,7 @@ import { Reading } from "./live.js";
 import { openPanel } from "./panel.js";
 import { call } from "./server.js";
 import { instant, lengthOf, MINUTE, range, spanOf, timeZone } from "./times.js";
-import { count, number, STATES, sentence } from "./words.js";
+import { count, number, STATES, sentence, unitOf } from "./words.js";
 
 /**
  * @param {BookedWindow} window

@@ -15,7 +15,7 @@ export function pause(milliseconds) {
  * Follows a team's changes until `stop`.
  * @param {string} namespace
  * @param {AbortSignal} stop
- * @param {() => void} changed 
+ * @param {() => void} changed
  * @param {(failure: Failure | null) => void} report
  */
 export async function follow(namespace, stop, changed, report) {

@@ -146,5 +146,5 @@ function drawAffected({ affected, warnings }) {
     ),
   );
   const list = items.length ? [element("ul", { class: "affected", "aria-label": "Affected" }, items)] : [];
- return [...warnings.map((text) => element("p", { class: "note unsure" }, text)), ...list];
+  return [...warnings.map((text) => element("p", { class: "note unsure" }, text)), ...list];
 }
