@@ -2,6 +2,10 @@
 
 A pod is protected only if it is created after the yes. So pods that wait already are made to come anew.
 A pod that has a node is never touched.
+
+Suspending is done with the user's rights, and removes the workload's waiting pods. It comes after the yes,
+but first if the lead time has begun, and is then undone after a no. The pods of a Deployment or StatefulSet
+that wait by the booking's label are deleted. For a workload that the user may not patch, `book` only books.
 """
 
 import asyncio

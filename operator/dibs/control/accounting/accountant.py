@@ -1,4 +1,17 @@
-"""Enters each change into the ledger at the time that it is seen, and stores the ledger now and then."""
+"""Enters each change into the ledger at the time that it is seen, and stores the ledger now and then.
+
+A write comes 2 s after a change, with all that has changed meanwhile. For a record above 40 KB, it waits a
+second for each 20 KB. The first write of a day also stores the days that are over.
+
+The leader keeps a copy of each record, and makes a deleted one again: the present within 5 s, and a day's
+within 45 s. Once it finds one gone, it checks them all. These checks are reads. A record that is deleted
+while no replica leads, or just before the leader is killed, is lost.
+
+A present record that is restored from a backup is added to what the leader has counted, within 5 s. The
+leader tells it from its own by `histories`, so a second restore adds nothing. Its rates apply from its
+`since` until the new cluster began to count. An uninstall clears the rates and keeps the history, and after a
+removal without the cleanup, a reinstall counts the gap at the stored rates.
+"""
 
 import asyncio
 import logging

@@ -1,4 +1,15 @@
-"""What accounting stores: one record for the present, and one for each day that is over. Days are UTC."""
+"""What accounting stores: one record for the present, and one for each day that is over. Days are UTC.
+
+Each is JSON under the key record.json of a ConfigMap. dibs-accounting has `since`, the time of the write; the
+`rates` that apply from then on; the `totals` and `starts` of that day until then; `histories`, the times at
+which the records that it continues began; and `progress`. dibs-accounting-0 to -89 each have a `day`, with
+its `totals` and `starts`. The number is the days since 1970, modulo 90.
+
+A row of rates or totals is such as ["research", "team-a", "nvidia.com/gpu", 16.0, 8.0]: see `Row`. A row of
+starts is two lists: the queue and namespace, and the six counts with the longest delay. A reader takes the
+days before that of `since` from their own records, and adds the rates from `since` until now. So neither an
+open booking nor midnight needs a write.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterable, Mapping

@@ -1,4 +1,13 @@
-"""What a reservation, a borrower or a pod whose protection has lapsed counts for now, and against whom."""
+"""What a reservation, a borrower or a pod whose protection has lapsed counts for now, and against whom.
+
+The queue is the label dibs.dev/queue, or "". The namespace is the Booking's, or else the template's, which is
+`default` if it names none. A handover does not change what is reserved, and gathering and a shortfall do not
+count. An overstayer counts as used and as outside.
+
+A new leader counts an owner whose member is deleted up to the largest task of its set, or with all its
+requests, in its own namespace, if the set is gone too. For an owner whose member has ended, it counts all
+that member's DRA devices as used.
+"""
 
 from typing import NamedTuple
 

@@ -1,4 +1,16 @@
-"""Judges the start of each confirmed window once: on time, late, or never assembled."""
+"""Judges the start of each confirmed window once: on time, late, or never assembled.
+
+A window is due at its start, or at its confirmation if it had begun by then, and is assembled once
+minAvailable members are held or used. It counts on the day on which its outcome is known, under the first
+delay that applies, or as never if it ends, or is deleted or moved while late. One that is withdrawn before it
+is late does not count, nor one that was due before the first leader that counts starts. One that is open
+during a restore assembles again, and counts again.
+
+The counts are stored with a note of which windows they include. So a new leader counts no window twice, and
+does count those that were missed while no replica led. If a leader is killed in the 2 s before it stores a
+start, the next judges that window by its status: as never if it is over by then, and not at all if it is
+deleted.
+"""
 
 import math
 from typing import NamedTuple
