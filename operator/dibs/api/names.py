@@ -157,6 +157,9 @@ PLACE_IN_LINE = "dibs.dev/place-in-line"
 """Annotation on a Booking or a scheduled set, which dibs writes within seconds of each answer: its place in
 line, for a restore from a backup. It names its object, so it is void under another name or namespace. Only a
 user who may patch reservationsets/status can write one that names its object."""
+REQUEST = "dibs.dev/request"
+"""Annotation, set by the web page: a digest of the form that made the Booking, so that a second click books
+nothing more."""
 REPLACES_BOOKING = "dibs.dev/replaces-booking"
 """Annotation on a Booking, NAMESPACE/NAME: it may take that booking's room. The policy dibs-places admits it
 only on a new Booking, and only from a user who may delete the one that it names. Without that policy dibs

@@ -38,13 +38,16 @@ class Answer(NamedTuple):
         return seconds(self.booking.status.first_free_at)
 
 
+def is_answered(booking: Booking) -> bool:
+    return booking.condition(conditions.CONFIRMED).observed_generation == booking.generation
+
+
 def take_sigterm_for_ctrl_c() -> None:
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
 
 
 async def ask(cluster: Connection, manifest: Json, deadline: float, only_firm: bool = False) -> Answer:
     """`deadline` is by `time.monotonic`."""
-    take_sigterm_for_ctrl_c()
     creating, answer = asyncio.create_task(cluster.create(manifest)), None
     try:
         # Shielded, as only the reply tells whether there is something to delete.
@@ -54,6 +57,22 @@ async def ask(cluster: Connection, manifest: Json, deadline: float, only_firm: b
         if not (answer and answer.kept):
             with suppress(Failure, ApiError):
                 await _withdraw(cluster, (await creating)["metadata"])
+
+
+async def follow(cluster: Connection, raw: Json, deadline: float) -> Answer | None:
+    """The answer to a Booking that an earlier request has made, or None once that has withdrawn it."""
+    meta = raw["metadata"]
+    while not is_answered(booking := records.parse(raw)) and time.monotonic() < deadline:
+        await asyncio.sleep(POLL_SECONDS)
+        found = await cluster.client.find(targets.BOOKING.path(cluster.namespace, meta["name"]))
+        if not found or found["metadata"]["uid"] != meta["uid"]:
+            return None
+        raw = found
+    if not (bookings.has_place(booking) or booking.status.confirmed_generation):
+        await _withdraw(cluster, meta)
+    elif not is_answered(booking):
+        return Answer(raw, booking)
+    return await _answer(cluster, raw, deadline, only_firm=False)
 
 
 async def earliest(
@@ -74,7 +93,7 @@ async def earliest(
 async def _answer(cluster: Connection, raw: Json, deadline: float, only_firm: bool) -> Answer:
     while True:
         booking = records.parse(raw)
-        if booking.condition(conditions.CONFIRMED).observed_generation == booking.generation:
+        if is_answered(booking):
             return Answer(raw, booking, only_firm)
         if time.monotonic() > deadline:
             raise Failure("dibs has not answered in time, so nothing is booked. Is it running?")

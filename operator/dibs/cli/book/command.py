@@ -1,14 +1,12 @@
 """`dibs book`: room for a time to come, with a yes or a no now."""
 
-import secrets
-import time
 from enum import StrEnum
 from typing import Annotated
 
 import typer
 
-from dibs.api import Json
 from dibs.cli import completion, errors, options, targets, times
+from dibs.cli.book.repeats import Every
 from dibs.cli.errors import Failure
 from dibs.cli.options import Format
 from dibs.cli.targets import WORKLOADS
@@ -33,6 +31,17 @@ def book(
         typer.Argument(help="The name, after a bare kind.", autocompletion=completion.second_word(WORKLOADS)),
     ] = None,
     at: options.Start = None,
+    repeat: Annotated[
+        Every | None,
+        typer.Option(
+            case_sensitive=False,
+            help="Book the same hours again and again, by the clock of your time zone or the one in --at.",
+        ),
+    ] = None,
+    until: Annotated[
+        str | None,
+        typer.Option(metavar="DAY", help="The last day on which a repeat starts.", show_default="no end"),
+    ] = None,
     earliest: Annotated[bool, typer.Option("--earliest", help="Take the first free slot from --at.")] = False,
     firm: Annotated[bool, typer.Option("--firm", help="Take a tentative answer for a no.")] = False,
     replace: Annotated[
@@ -43,6 +52,14 @@ def book(
         ),
     ] = None,
     gpus: Annotated[int | None, typer.Option(min=1, help="How many of nvidia.com/gpu, in all.")] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(
+            metavar="NAME",
+            help="The GPU model, or a part that only one has, such as h100. `dibs calendar` lists them.",
+            show_default="any",
+        ),
+    ] = None,
     resource: Annotated[
         list[str] | None,
         typer.Option(metavar="NAME=AMOUNT", help="How much of another resource in all, such as cpu=32."),
@@ -88,10 +105,9 @@ def book(
     """
     with errors.reported():
         from dibs.cli import connection
-        from dibs.cli.book import asking, drafting, earlier, joining, replacing, view
-        from dibs.cli.book.starting import Starter
+        from dibs.cli.book import asking, drafting, making, repeating, replacing, view
         from dibs.cli.output import dump
-        from dibs.cli.reserve import for_workload, lending
+        from dibs.cli.reserve import lending
 
         if target and (gpus or resource or nodes or node_selector):
             raise Failure(
@@ -101,8 +117,10 @@ def book(
             raise Failure(
                 "give an amount with --gpus or --resource and --nodes, or a workload with --replicas"
             )
-        if replace and earliest:
-            raise Failure("--replace is for one time: leave out --earliest")
+        if replace and (earliest or repeat):
+            raise Failure(f"--replace is for one time: leave out {'--earliest' if earliest else '--repeat'}")
+        if until and not repeat:
+            raise Failure("--until is the last day of a repeat: add --repeat, or give a length with --for")
         replaced = None if replace is None else replacing.parse(replace)
         terms = drafting.Terms(
             times.length("--for", length),
@@ -113,45 +131,39 @@ def book(
         lent = lending.annotations(reclaim_within)
         patience = times.length("--timeout", timeout)
         start, zone = times.start_of_window(at, terms.length)
+        recurring = None
+        if repeat:
+            zone = repeating.zone_for(zone)
+            last_day = times.parse("--until", until, zone=zone).date() if until else None
+            recurring = repeating.plan(repeat, start, terms.length, zone, last_day)
         workload = targets.parse_any(target, name, WORKLOADS) if target else None
-        stem = workload[1][:57].rstrip(".-") if workload else "gpus" if gpus else "room"
-        chosen = targets.checked(title or f"{stem}-{secrets.token_hex(3)[:5]}")
         selector = drafting.pairs("--node-selector", node_selector or (), "pool=a100")
-        body = drafting.for_amount(drafting.total(gpus, resource or ()), nodes or 1, selector)
+        request = making.Request(
+            making.Workload(*workload, replicas)
+            if workload
+            else making.Amount(drafting.total(gpus, resource or ()), nodes or 1, selector),
+            start,
+            terms,
+            zone,
+            name=targets.checked(title) if title else None,
+            model=model or "",
+            repeat=recurring,
+            private=private,
+            annotations=lent,
+            replaced=replaced,
+            earliest=earliest,
+            only_firm=firm,
+            patience=patience,
+        )
 
         async def act(cluster: connection.Connection) -> None:
-            shape, called, starter = body, chosen, None
-            if workload:
-                drafted = await for_workload.draft(cluster, *workload, ttl="0", replicas=replicas, every=True)
-                shape = drafting.from_reservation(drafted)
-                labelled = joining.name_in_label(shape, title)
-                called = targets.checked(labelled or chosen)
-                starter = await Starter.of(cluster, await cluster.get(*workload), private and not labelled)
-                await earlier.warn(cluster, starter.workload, zone)
-                shape = starter.named_in(shape)
-            shape = lending.added(shape, lent)
-            if private:
-                shape = joining.private(shape, called)
-            if replaced:
-                shape = replacing.marked(shape, replaced)
-            if replaced and not dry_run:
-                await replacing.check(cluster, replaced)
-
-            def starting(moment: float) -> Json:
-                return drafting.scheduled(drafting.named(shape, cluster.namespace, called), moment, terms)
-
-            async def ask() -> asking.Answer:
-                if earliest:
-                    return await asking.earliest(cluster, starting, start, deadline, firm)
-                return await asking.ask(cluster, starting(start), deadline, firm)
-
             if dry_run:
-                dump(starting(start), output or Format.YAML)
+                dump((await making.draft(cluster, request)).starting(start), output or Format.YAML)
                 return
-            deadline, at_once = time.monotonic() + patience, terms.opens_at(start) < time.time() + patience
-            answer = await (starter.around(ask, at_once, deadline) if starter else ask())
+            asking.take_sigterm_for_ctrl_c()
+            answer, lines = await making.make(cluster, request)
             if replaced:
                 replacing.tell_outcome(answer, replaced)
-            view.tell(answer, zone, output, starter.lines if starter else ())
+            view.tell(answer, zone, output, lines)
 
         connection.run(act, context, kubeconfig, namespace)

@@ -83,6 +83,27 @@ def from_reservation(manifest: Json) -> Json:
     return _booking({"annotations": kept} if kept else {}, spec)
 
 
+def on_model(booking: Json, label: str, model: str) -> Json:
+    """Only on nodes of this GPU model. Beside tasks with devices, one that has none may be anywhere."""
+
+    def has_devices(task: Json) -> bool:
+        spec = task["template"]["spec"]
+        return bool(spec.get("resourceClaims")) or any("/" in name for name in amounts.requested(spec))
+
+    def confined(task: Json) -> Json:
+        spec = task["template"]["spec"]
+        selector = spec.get("nodeSelector") or {}
+        if selector.get(label, model) != model:
+            raise Failure(f"its node selector asks for the model {selector[label]}, not {model}", "model")
+        spec = {**spec, "nodeSelector": {**selector, label: model}}
+        return {**task, "template": {**task["template"], "spec": spec}}
+
+    tasks = booking["spec"]["tasks"]
+    chosen = [*filter(has_devices, tasks)] or tasks
+    tasks = [confined(task) if task in chosen else task for task in tasks]
+    return {**booking, "spec": {**booking["spec"], "tasks": tasks}}
+
+
 def _booking(metadata: Json, spec: Json) -> Json:
     return {"apiVersion": names.OWN_API_VERSION, "kind": "Booking", "metadata": metadata, "spec": spec}
 

@@ -7,6 +7,12 @@ from dibs.cli.why import owner_rules
 from dibs.model import Booking, amounts
 
 
+class NamedByLabel(Failure):
+    def __init__(self, name: str) -> None:
+        self.cause = f"its pods have the label {names.BOOKING}={name}, and join no other"
+        super().__init__(f"{self.cause}: leave out --name")
+
+
 def private(booking: Json, name: str) -> Json:
     """Return the Booking with owners that must also have its label."""
 
@@ -30,7 +36,7 @@ def name_in_label(booking: Json, given: str | None) -> str:
         raise Failure(f"its pods name several bookings in the label {names.BOOKING}: book each by amount")
     name: str = min(wanted, default="")
     if name and given not in (None, name):
-        raise Failure(f"its pods have the label {names.BOOKING}={name}, and join no other: leave out --name")
+        raise NamedByLabel(name)
     return name
 
 

@@ -10,7 +10,7 @@ from dibs.api.reservation_set import WEEKDAYS
 from dibs.cli import bookings, times
 from dibs.cli.book.repeats import Every
 from dibs.cli.errors import Failure
-from dibs.cli.times import zones
+from dibs.cli.times import moments, zones
 from dibs.model import Booking, cron
 from dibs.model.bookings import records
 from dibs.model.custom_resource import instant, seconds
@@ -35,6 +35,8 @@ def plan(every: Every, start: float, length: int, zone: ZoneInfo, until: date | 
     repeat = Repeat(f"{first.minute} {first.hour} * * {days[every]}", zone.key)
     if until is None:
         return repeat
+    if until.year not in moments.YEARS:
+        raise Failure(f"the year {until.year} is out of range", "until")
     schedule = Schedule(length, 0, _whole_minute(start), cron.parse(repeat.cron), zone)
     last = last_window(Times(schedule, datetime.combine(until, time.max, zone).timestamp()))
     if last is None:
@@ -87,12 +89,14 @@ def in_words(raw: Json) -> str:
     return f"{when} ({zone.key}) for {times.duration(round(of.schedule.duration))}{until}"
 
 
-def reach(booking: Booking, zone: tzinfo | None) -> str:
-    """How far a recurring booking has its place."""
-    word = "has its place" if bookings.tentative(booking) else "is confirmed"
-    until, of = seconds(booking.status.confirmed_until), booking.times
-    if until and of and of.window(until):
-        return (
-            f"It {word} until {times.shown(until, zone)}, and dibs checks later windows as they come nearer"
-        )
-    return f"It {word} for all its windows"
+def describe(raw: Json, zone: tzinfo | None) -> list[str]:
+    """How a Booking that has its place repeats, and how far that is settled. Nothing for one window."""
+    booking = records.parse(raw)
+    if not (booking.times and booking.times.recurs):
+        return []
+    stands = "has its place" if bookings.tentative(booking) else "is confirmed"
+    until = seconds(booking.status.confirmed_until)
+    if not (until and booking.times.window(until)):
+        return [in_words(raw), f"It {stands} for all its windows"]
+    later = "Later windows are checked as they come nearer"
+    return [in_words(raw), f"It {stands} until {times.shown(until, zone)}. {later}"]

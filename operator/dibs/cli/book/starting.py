@@ -73,7 +73,6 @@ class Starter:
 
         `at_once` says that a yes could let waiting pods in right away. They must then have gone before it.
         """
-        asking.take_sigterm_for_ctrl_c()
         is_booked = False
         try:
             if at_once and not self.obstacle:
@@ -104,17 +103,9 @@ class Starter:
         """Return what to say, or nothing if the workload has changed meanwhile."""
         client, title = self.cluster.client, self._title
         workload = await client.get(self._path)
-        if suspension.has_finished(workload):
-            return f"{title} has finished. {AGAIN}, and dibs starts it then"
-        if suspension.is_suspended(workload):
-            return f"{title} is suspended, and dibs starts it in the window"
-        found = await chains.pods_of(self.cluster, workload)
-        if running := sum(bool(pod.node) for pod in found.pods):
-            waiting = len(found.pods) - running
-            rest = f", and its {_pods(waiting)} without a node would join unprotected" if waiting else ""
-            return f"{title} has {_pods(running)} running, so it is left as it is{rest}. {AGAIN}"
-        if found.doubt:
-            return f"{title} is left as it is: {found.doubt}. Suspend it yourself, and dibs starts it"
+        said, waiting = await self._as_it_is(workload)
+        if said:
+            return said
         version = {"resourceVersion": workload["metadata"]["resourceVersion"]}
         with ignoring(409):
             self._suspended = True  # Before the call, which Ctrl-C can cut off after its write.
@@ -128,9 +119,33 @@ class Starter:
             self._suspended = suspension.is_suspended(patched)
             if not self._suspended:
                 return f"{title} may start early and unprotected, as its version cannot be suspended"
-            anew = f". That removes its {_pods(len(found.pods))} without a node" if found.pods else ""
+            anew = f". That removes its {_pods(waiting)} without a node" if waiting else ""
             return f"{title} is now suspended, and dibs starts it in the window, protected{anew}"
         return ""
+
+    async def _as_it_is(self, workload: Json) -> tuple[str, int]:
+        """Why it is not to be suspended now, if it is not, and how many of its pods wait."""
+        title = self._title
+        if suspension.has_finished(workload):
+            return f"{title} has finished. {AGAIN}, and dibs starts it then", 0
+        if suspension.is_suspended(workload):
+            return f"{title} is suspended, and dibs starts it in the window", 0
+        found = await chains.pods_of(self.cluster, workload)
+        running = sum(bool(pod.node) for pod in found.pods)
+        waiting, said = len(found.pods) - running, ""
+        if running:
+            rest = f", and its {_pods(waiting)} without a node would join unprotected" if waiting else ""
+            said = f"{title} has {_pods(running)} running, so it is left as it is{rest}. {AGAIN}"
+        elif found.doubt:
+            said = f"{title} is left as it is: {found.doubt}. Suspend it yourself, and dibs starts it"
+        return said, waiting
+
+    async def describe(self) -> list[str]:
+        """The lines to follow a yes that was given before. The workload is left alone."""
+        if self.obstacle:
+            return [f"dibs does not start {self._title}, as {self.obstacle}"]
+        said, _ = await self._as_it_is(self.workload)
+        return [said] if said else []
 
     async def _await_no_pods(self, deadline: float) -> None:
         while self._suspended and (await chains.pods_of(self.cluster, self.workload)).pods:

@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Sequence
-from datetime import tzinfo
+from datetime import datetime, tzinfo
+from zoneinfo import ZoneInfo
 
 import typer
 
 from dibs.cli import bookings, errors, output, times
-from dibs.cli.book import joining
+from dibs.cli.book import joining, repeating
 from dibs.cli.book.asking import Answer
 from dibs.cli.errors import Failure
 from dibs.cli.options import Format
@@ -26,8 +27,9 @@ def tell(answer: Answer, zone: tzinfo | None, form: Format | None, more: Sequenc
         output.dump(answer.raw, form)
     elif answer.kept:
         word = "tentative" if answer.tentative else "confirmed"
-        print(errors.printable(f"booking/{answer.booking.name} {word}: {_describe(answer.booking, zone)}"))
-    for line in [*joining.describe(answer.booking), *more] if answer.kept else ():
+        print(errors.printable(f"booking/{answer.booking.name} {word}: {describe(answer.booking, zone)}"))
+    repeats = repeating.describe(answer.raw, zone) if answer.kept else []
+    for line in [*repeats, *joining.describe(answer.booking), *more] if answer.kept else ():
         print(errors.printable(line), file=sys.stderr if form else sys.stdout)
     warn_or_fail(answer, zone)
     if answer.tentative:
@@ -49,20 +51,40 @@ def warn_or_fail(answer: Answer, zone: tzinfo | None, advice: str = "") -> None:
             errors.warn(refusal)
             raise Failure("no firm slot is known, then or later: leave out --firm to take a place and wait")
         if not answer.first_free:
-            too_wide = "on a node with too little" in refusal and not advice
+            too_wide = is_too_wide(answer) and not advice
             raise Failure(refusal + (". An amount can be split with --nodes" if too_wide else ""))
         errors.warn(refusal)
-        advice = advice or f"use --at {times.typed(answer.first_free, zone)}, or add --earliest"
+        advice = advice or f"use --at {_to_type(answer, zone)}, or add --earliest"
         slot = "firm" if answer.tentative else "free"
         raise Failure(f"the first {slot} slot starts {times.shown(answer.first_free, zone)}: {advice}")
-    if said.reason == Reason.AUTOSCALED:
-        errors.warn(said.message or "")
     if answer.tentative:
         _warn_of_wait(answer, zone)
-    elif blocked := booking.condition(conditions.BLOCKED).message:
-        errors.warn(blocked)
-    if warning := booking.condition(conditions.WARNING).message:
-        errors.warn(warning)
+    for caveat in caveats(answer):
+        errors.warn(caveat)
+
+
+def is_too_wide(answer: Answer) -> bool:
+    """Whether a no is because no node is as large as one part."""
+    said = answer.booking.condition(conditions.CONFIRMED).message or ""
+    return not answer.first_free and "on a node with too little" in said
+
+
+def caveats(answer: Answer) -> list[str]:
+    """The limits of a yes, in the operator's words."""
+    booking, said = answer.booking, answer.booking.condition(conditions.CONFIRMED)
+    found = (
+        said.reason == Reason.AUTOSCALED and said.message,
+        not answer.tentative and booking.condition(conditions.BLOCKED).message,
+        booking.condition(conditions.WARNING).message,
+    )
+    return [each for each in found if each]
+
+
+def _to_type(answer: Answer, zone: tzinfo | None) -> str:
+    """A repeat needs the name of its zone, and not only the offset."""
+    if isinstance(zone, ZoneInfo) and answer.booking.times and answer.booking.times.recurs:
+        return f'"{datetime.fromtimestamp(answer.first_free, zone):%Y-%m-%d %H:%M} {zone.key}"'
+    return times.typed(answer.first_free, zone)
 
 
 def _warn_of_wait(answer: Answer, zone: tzinfo | None) -> None:
@@ -79,7 +101,7 @@ def _warn_of_wait(answer: Answer, zone: tzinfo | None) -> None:
         )
 
 
-def _describe(booking: Booking, zone: tzinfo | None) -> str:
+def describe(booking: Booking, zone: tzinfo | None) -> str:
     what, window = amounts.describe(bookings.total(booking)), bookings.window(booking)
     when = f"from {times.shown(window.start, zone)} to {times.shown(window.end, zone)}" if window else ""
     return ", ".join(filter(None, (what, when)))

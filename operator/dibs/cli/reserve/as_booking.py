@@ -25,6 +25,7 @@ async def make(cluster: Connection, manifest: Json, name: str, apply: bool) -> J
     booking = drafting.named(drafting.from_reservation(manifest), cluster.namespace, name)
     if not apply:
         return booking
+    asking.take_sigterm_for_ctrl_c()
     answer = await asking.ask(cluster, booking, time.monotonic() + PATIENCE_SECONDS)
     view.warn_or_fail(answer, None, advice="`dibs book --earliest` takes it")
     return answer.raw
