@@ -69,6 +69,7 @@ def context_names(ctx: typer.Context) -> list[str]:
     return list(contexts.namespaces(ctx.params.get("kubeconfig")))
 
 
+booking_names = names_of(targets.BOOKING)
 namespace_names = names_of(targets.NAMESPACE)
 node_names = names_of(targets.NODE)
 queue_names = names_of(targets.QUEUE)

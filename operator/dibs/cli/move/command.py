@@ -1,4 +1,4 @@
-"""`dibs move`: reserve elsewhere, then evict, so that the replacement has a place."""
+"""`dibs move`: a pod to another node, or a booking to another time."""
 
 from functools import partial
 from typing import Annotated
@@ -6,12 +6,13 @@ from typing import Annotated
 import typer
 
 from dibs.cli import completion, errors, options, targets, times
+from dibs.cli.manage import command as manage
 
-MOVED = (targets.POD,)
+MOVED = (targets.POD, targets.BOOKING)
 
 
 def move(
-    target: Annotated[str, typer.Argument(help="pod/NAME.", autocompletion=completion.first_word(MOVED))],
+    target: Annotated[str, typer.Argument(help="pod/NAME or booking/NAME.", autocompletion=completion.first_word(MOVED))],
     name: Annotated[
         str | None,
         typer.Argument(help="The name, after a bare kind.", autocompletion=completion.second_word(MOVED)),
@@ -20,22 +21,44 @@ def move(
         str | None,
         typer.Option(
             metavar="NODE",
-            help="Where to.",
+            help="Where a pod goes.",
             show_default="any other node",
             autocompletion=completion.node_names,
         ),
     ] = None,
+    at: Annotated[
+        str | None, typer.Option(metavar="TIME", help='A booking\'s new start, such as "tomorrow 9am".')
+    ] = None,
+    length: Annotated[
+        str | None,
+        typer.Option("--for", metavar="LENGTH", help="A booking's new length.", show_default="as it is"),
+    ] = None,
     timeout: Annotated[
-        str, typer.Option(help="How long to wait for the room, and for the replacement.")
+        str,
+        typer.Option(help="How long to wait for a pod's room and its replacement, or for a booking's answer."),
     ] = "2m",
     queue: options.Queue = None,
     namespace: options.Namespace = None,
+    output: options.Output = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Move a pod to another node. It is evicted only once there is room held for its replacement."""
+    """Move a pod to another node, or a booking to another time.
+
+    A pod is evicted only once there is room held for its replacement.
+
+    A booking that does not fit at the new time stays as it was, and dibs names the first free slot. The exit
+    status is 3 if it is tentative there. One that repeats cannot move: skip a window, and book another.
+    """
     with errors.reported():
-        _, wanted = targets.parse(target, name, MOVED)
+        kind, wanted = targets.parse(target, name, MOVED)
+        if kind is targets.BOOKING:
+            if to or queue or at is None:
+                raise errors.Failure("a booking moves to another time: give --at, and neither --to nor --queue")
+            manage.move(wanted, at, length, timeout, output, (context, kubeconfig, namespace))
+            return
+        if at or length or output:
+            raise errors.Failure("--at, --for and --output are for a booking: a pod moves now")
         for given in filter(None, (to, queue)):
             targets.checked(given)
         if not (seconds := times.seconds("--timeout", timeout)):

@@ -46,7 +46,13 @@ async def to_the_end(work: Coroutine[Any, Any, T]) -> T:
 
 def message(lines: Iterable[str], zone: tzinfo) -> str:
     sentences = (times.localized(line, zone).rstrip(".") for line in dict.fromkeys(lines) if line)
-    return "\n".join(f"{each if each.startswith('dibs') else each[0].upper() + each[1:]}." for each in sentences)
+    return "\n".join(map(_sentence, sentences))
+
+
+def _sentence(text: str) -> str:
+    """A command at its end gets no full stop, so that it can be copied."""
+    begun = text if text.startswith("dibs") else text[0].upper() + text[1:]
+    return begun if "kubectl " in text else f"{begun}."
 
 
 def reply(answer: Answer, fits: bool, lines: Iterable[str], zone: tzinfo) -> Json:

@@ -13,8 +13,10 @@ from dibs.scheduling.drain import blockers
 FIRST_FITS = "It first fits"
 HAS_PLACE = "It has its place in the calendar"
 LATER_LOST = "A later window no longer fits"
+EVICTS = "Owners are evicted at the end"
 REPLACED = "It was given the room of booking"
 OVER = "It was confirmed and has ended, so nothing is booked any more"
+EDIT_WAITS = "The last edit is not confirmed, and what was confirmed stands"
 NEVER_FIRM = "It has ended while it was tentative, so nothing is booked any more"
 
 
@@ -58,7 +60,7 @@ def _of_confirmation(cache: Cache, rsvset: ReservationSet, stored: Confirmation)
         what += ", and later ones are asked for as maxAdvance allows"
     if stored.lead is not None:
         what += ". Its lead time is shortened, as it follows another window of its namespace"
-    evicts = ". Owners are evicted at the end" if until.evicts(cache, rsvset.uid, rsvset.queue) else ""
+    evicts = f". {EVICTS}" if until.evicts(cache, rsvset.uid, rsvset.queue) else ""
     if stored.nodes is None:
         said = (
             f"The limits of queue {rsvset.queue} allow {what}. An autoscaler backs it, so no node was checked"
@@ -111,7 +113,7 @@ def _with_refusal(standing: Answer | None, refusal: Refusal | None, asked: str) 
     if no is None or standing is None:
         return no
     if standing.confirmed:
-        said = f"The last edit is not confirmed, and what was confirmed stands. {no.message}"
+        said = f"{EDIT_WAITS}. {no.message}"
         return Answer(True, Reason.EDIT_REFUSED, said, no.first_free, standing.tentative)
     return standing._replace(message=f"{standing.message}. Nor is its last edit confirmed. {no.message}")
 
