@@ -12,6 +12,7 @@ from dibs.cli.check.command import check
 from dibs.cli.cleanup import cleanup
 from dibs.cli.demo import demo
 from dibs.cli.maintain.command import maintain
+from dibs.cli.manage.command import cancel, end, extend, skip
 from dibs.cli.move.command import move
 from dibs.cli.report.command import report
 from dibs.cli.reserve.command import reserve
@@ -41,6 +42,10 @@ for command in (
     why,
     top,
     book,
+    extend,
+    skip,
+    end,
+    cancel,
     calendar,
     ui,
     maintain,

@@ -23,13 +23,13 @@ def team(kube, expect, terminal, tmp_path):
     terminal.environment["TZ"] = "UTC"
     config = json.loads(kube.kubectl("config", "view", "--minify", "--flatten", "-o", "json").stdout)
 
-    def make(name):
+    def make(name, *more_verbs):
         expect.namespace(name)
         kube.create(queue(name, namespaces=[name]))
         rule = {
             "apiGroups": ["", "batch", "dibs.dev"],
             "resources": ["bookings", "pods", "events", "jobs"],
-            "verbs": ["get", "list", "create", "delete"],
+            "verbs": ["get", "list", "create", "delete", *more_verbs],
         }
         metadata = {"name": "member", "namespace": name}
         kube.apply(
@@ -132,3 +132,24 @@ def test_ctrl_c_leaves_nothing_behind(kube, terminal):
     finally:
         waiting.kill()
         kube.operator.resume()
+
+
+@pytest.mark.slow
+def test_a_team_extends_moves_skips_ends_and_cancels(kube, terminal, team):
+    vision, both = team("vision", "patch"), "book --gpus 16 --nodes 2"
+    last_day = f"{datetime.now(UTC) + timedelta(5):%Y-%m-%d}"
+    repeat = f"{vision} {both} --name nightly --for 2h --repeat daily --until {last_day} --at"
+    assert "Every day at 09:00 (Asia/Tokyo) for 2h" in terminal.out(repeat, f"{DAY} 09:00 Asia/Tokyo")
+    terminal.out(f"{vision} {both} --name now --for 1h")
+    spec = kube.get("Booking", "now", "vision")["spec"]
+
+    refused = terminal.run(f"{vision} move booking/now --at {DAY}T00:30")
+    assert refused.returncode == 1 and f"booking/now --at {DAY}T02:05+00:00 --for 1h" in refused.stderr
+    assert kube.get("Booking", "now", "vision")["spec"] == spec
+    longer = json.loads(terminal.out(f"{vision} extend now --by 30m -o json"))
+    assert longer["spec"]["schedule"]["duration"] == "1h30m"
+    assert f"{DAY} 00:00 UTC" in terminal.out(f"{vision} skip nightly --at {DAY}")
+    assert "has ended" in terminal.out(f"{vision} end booking/now")
+    until(lambda: kube.get("Booking", "now", "vision")["status"]["phase"] == "Expired", "its end")
+    assert "cancelled, with all its windows" in terminal.out(f"{vision} cancel nightly")
+    assert [each["metadata"]["name"] for each in kube.list("Booking", "vision")] == ["now"]

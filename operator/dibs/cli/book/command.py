@@ -138,10 +138,10 @@ def book(
             recurring = repeating.plan(repeat, start, terms.length, zone, last_day)
         workload = targets.parse_any(target, name, WORKLOADS) if target else None
         selector = drafting.pairs("--node-selector", node_selector or (), "pool=a100")
+        shape = drafting.for_amount(drafting.total(gpus, resource or ()), nodes or 1, selector)
+        amount = making.Amount(shape, "gpus" if gpus else "room")
         request = making.Request(
-            making.Workload(*workload, replicas)
-            if workload
-            else making.Amount(drafting.total(gpus, resource or ()), nodes or 1, selector),
+            making.Workload(*workload, replicas) if workload else amount,
             start,
             terms,
             zone,

@@ -14,15 +14,13 @@ from dibs.cli.book.starting import Starter
 from dibs.cli.connection import Connection
 from dibs.cli.reserve import for_workload, lending
 from dibs.cli.targets import Resource
-from dibs.model import Amounts
 
 PATIENCE_SECONDS = 30
 
 
 class Amount(NamedTuple):
-    total: Amounts
-    nodes: int
-    selector: dict[str, str]
+    booking: Json  # from `drafting.for_amount`
+    stem: str = "gpus"  # of its name, if none is given
 
 
 class Workload(NamedTuple):
@@ -54,7 +52,10 @@ class Draft(NamedTuple):
     starter: Starter | None
 
     def starting(self, moment: float) -> Json:
-        booking, repeat = drafting.scheduled(self.unscheduled, moment, self.request.terms), self.request.repeat
+        booking, repeat = (
+            drafting.scheduled(self.unscheduled, moment, self.request.terms),
+            self.request.repeat,
+        )
         return repeating.added(booking, moment, repeat) if repeat else booking
 
 
@@ -67,7 +68,7 @@ async def draft(cluster: Connection, request: Request) -> Draft:
     """Changes nothing."""
     room, name, starter = request.room, request.name or _fresh_name(request.room), None
     if isinstance(room, Amount):
-        shape = drafting.for_amount(*room)
+        shape = room.booking
     else:
         with errors.about("job"):
             shape = drafting.from_reservation(
@@ -110,8 +111,5 @@ async def make(cluster: Connection, request: Request) -> Outcome:
 
 
 def _fresh_name(room: Amount | Workload) -> str:
-    if isinstance(room, Workload):
-        stem = room.name[:57].rstrip(".-")
-    else:
-        stem = "gpus" if drafting.GPU in room.total else "room"
+    stem = room.name[:57].rstrip(".-") if isinstance(room, Workload) else room.stem
     return f"{stem}-{secrets.token_hex(3)[:5]}"

@@ -11,7 +11,7 @@ from dibs.cli import bookings, times
 from dibs.cli.book.repeats import Every
 from dibs.cli.errors import Failure
 from dibs.cli.times import moments, zones
-from dibs.model import Booking, cron
+from dibs.model import cron
 from dibs.model.bookings import records
 from dibs.model.custom_resource import instant, seconds
 from dibs.model.schedules import DAY, Schedule, Times, Window

@@ -95,7 +95,9 @@ def _changed(verb: str, before: Answer, edited: Edited, zone: tzinfo | None) -> 
     answer, name = edited.answer, before.booking.name
     if not edited.fits:
         stands = f"It stays as it was: {view.describe(before.booking, zone)}" * before.kept
-        return Changed(edited, f"booking/{name} not {verb}: {_cause(answer, zone)}", [stands] if stands else [])
+        return Changed(
+            edited, f"booking/{name} not {verb}: {_cause(answer, zone)}", [stands] if stands else []
+        )
     firmness = "" if bookings.confirmed(answer.booking) else ", but not firmly"
     doubt = [f"It may start late or never. {_cause(answer, zone)}"] if firmness else []
     lines = [*repeating.describe(answer.raw, zone), *doubt, *view.caveats(answer)]

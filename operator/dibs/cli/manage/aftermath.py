@@ -32,7 +32,9 @@ async def of_cancelling(cluster: Connection, booking: Booking, zone: tzinfo | No
 async def of_ending(cluster: Connection, booking: Booking) -> list[str]:
     if not (pods := await _running(cluster, booking)):
         return []
-    return [f"{pods} are evicted now, with their grace period" if _evicts(booking) else f"{pods} go on, {RUN_ON}"]
+    return [
+        f"{pods} are evicted now, with their grace period" if _evicts(booking) else f"{pods} go on, {RUN_ON}"
+    ]
 
 
 def _evicts(booking: Booking) -> bool:
@@ -69,4 +71,5 @@ async def of_workload(cluster: Connection, booking: Booking) -> list[str]:
 
 def _resuming(workload: Json) -> str:
     meta, patch = workload["metadata"], json.dumps(suspension.patch(workload, False), separators=(",", ":"))
-    return f"kubectl patch {workload['kind'].lower()}/{meta['name']} -n {meta['namespace']} --type merge -p '{patch}'"
+    title = f"{workload['kind'].lower()}/{meta['name']}"
+    return f"kubectl patch {title} -n {meta['namespace']} --type merge -p '{patch}'"

@@ -75,7 +75,9 @@ def skip(
 
         stated, where = None if at is None else times.parse("--at", at), (context, kubeconfig, namespace)
         start, zone = (stated.timestamp(), stated.tzinfo) if stated else (None, None)
-        view.tell(_run(lambda cluster, it: actions.skip(cluster, it, start, zone), name, timeout, where), output)
+        view.tell(
+            _run(lambda cluster, it: actions.skip(cluster, it, start, zone), name, timeout, where), output
+        )
 
 
 def end(
@@ -121,7 +123,9 @@ def _length(flag: str, text: str) -> int:
     return seconds
 
 
-def _run(action: Callable[["Connection", "Target"], Awaitable[T]], name: str, timeout: str, where: Where) -> T:
+def _run(
+    action: Callable[["Connection", "Target"], Awaitable[T]], name: str, timeout: str, where: Where
+) -> T:
     from dibs.cli import connection
     from dibs.cli.book import asking
     from dibs.cli.manage.editing import Target

@@ -59,7 +59,9 @@ async def read(cluster: Connection, target: Target) -> Answer:
     return found
 
 
-async def edit(cluster: Connection, before: Answer, patch: Json, patience: float, frees: bool = False) -> Edited:
+async def edit(
+    cluster: Connection, before: Answer, patch: Json, patience: float, frees: bool = False
+) -> Edited:
     """`frees` says that the edit only gives time up, so that it stands on a booking that has no place too."""
     if changes.is_in(before.raw["spec"], patch):
         return Edited(before, before.kept, before.raw)
@@ -88,7 +90,9 @@ async def delete(cluster: Connection, raw: Json) -> None:
     """Unless its spec has changed since it was read."""
     seen = Target.of(raw)
     while True:
-        unchanged = {"preconditions": {"uid": seen.uid, "resourceVersion": raw["metadata"]["resourceVersion"]}}
+        unchanged = {
+            "preconditions": {"uid": seen.uid, "resourceVersion": raw["metadata"]["resourceVersion"]}
+        }
         with ignoring(404, 409):
             await cluster.client.call("DELETE", targets.BOOKING.path(cluster.namespace, seen.name), unchanged)
             return
@@ -124,11 +128,13 @@ async def _patch(cluster: Connection, raw: Json, patch: Json) -> Json:
 def _has_just(raw: Json, before: Json, patch: Json) -> bool:
     """Whether this patch is the one edit since `before`."""
     seen = Target.of(before)
-    return Target.of(raw) == seen._replace(generation=seen.generation + 1) and changes.is_in(raw["spec"], patch)
+    return Target.of(raw) == seen._replace(generation=seen.generation + 1) and changes.is_in(
+        raw["spec"], patch
+    )
 
 
 async def _write(cluster: Connection, before: Json, patch: Json) -> Json:
-    """A conflict is mostly with a write of the status. It can also be with this patch, if its reply was lost."""
+    """A conflict is mostly with a write of the status. It is with this patch if its reply was lost."""
     seen, raw = Target.of(before), before
     while not _has_just(raw, before, patch):
         with ignoring(409):
@@ -138,7 +144,7 @@ async def _write(cluster: Connection, before: Json, patch: Json) -> Json:
 
 
 async def _undo(cluster: Connection, before: Answer, patch: Json) -> Json:
-    """Neither an edit that is confirmed by now, whose earlier room may be taken, nor somebody's later edit."""
+    """It leaves a later edit, and one that is confirmed by now, as the earlier room may be taken."""
     while True:
         raw = await cluster.get(targets.BOOKING, before.booking.name)
         if not _has_just(raw, before.raw, patch) or _is_in_force(records.parse(raw)):

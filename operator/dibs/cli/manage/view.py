@@ -33,7 +33,9 @@ def tell_change(changed: Changed, zone: tzinfo | None, form: Format | None) -> N
     if answer.first_free and booking.times and not booking.times.recurs:
         length = times.duration(round(booking.times.schedule.duration))
         slot = f"--at {times.typed(answer.first_free, zone)} --for {length}"
-        lines.append(f"to take that slot: kubectl dibs move -n {booking.namespace} booking/{booking.name} {slot}")
+        lines.append(
+            f"to take that slot: kubectl dibs move -n {booking.namespace} booking/{booking.name} {slot}"
+        )
     for line in lines[:-1]:
         errors.warn(line)
     raise Failure(lines[-1])

@@ -12,7 +12,9 @@ MOVED = (targets.POD, targets.BOOKING)
 
 
 def move(
-    target: Annotated[str, typer.Argument(help="pod/NAME or booking/NAME.", autocompletion=completion.first_word(MOVED))],
+    target: Annotated[
+        str, typer.Argument(help="pod/NAME or booking/NAME.", autocompletion=completion.first_word(MOVED))
+    ],
     name: Annotated[
         str | None,
         typer.Argument(help="The name, after a bare kind.", autocompletion=completion.second_word(MOVED)),
@@ -35,7 +37,9 @@ def move(
     ] = None,
     timeout: Annotated[
         str,
-        typer.Option(help="How long to wait for a pod's room and its replacement, or for a booking's answer."),
+        typer.Option(
+            help="How long to wait for a pod's room and its replacement, or for a booking's answer."
+        ),
     ] = "2m",
     queue: options.Queue = None,
     namespace: options.Namespace = None,
@@ -54,7 +58,9 @@ def move(
         kind, wanted = targets.parse(target, name, MOVED)
         if kind is targets.BOOKING:
             if to or queue or at is None:
-                raise errors.Failure("a booking moves to another time: give --at, and neither --to nor --queue")
+                raise errors.Failure(
+                    "a booking moves to another time: give --at, and neither --to nor --queue"
+                )
             manage.move(wanted, at, length, timeout, output, (context, kubeconfig, namespace))
             return
         if at or length or output:

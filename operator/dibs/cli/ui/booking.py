@@ -52,7 +52,9 @@ async def jobs(cluster: Connection, asked: inputs.InNamespace) -> Json:
     with ignoring(403):
         listed = await cluster.client.items(targets.JOB.path(cluster.namespace))
     listed.sort(key=lambda job: job["metadata"]["creationTimestamp"], reverse=True)
-    live = (job for job in listed if not (suspension.has_finished(job) or "deletionTimestamp" in job["metadata"]))
+    live = (
+        job for job in listed if not (suspension.has_finished(job) or "deletionTimestamp" in job["metadata"])
+    )
     return {"jobs": [job["metadata"]["name"] for job in live]}
 
 
@@ -78,7 +80,7 @@ def _room(asked: Form) -> making.Amount | making.Workload:
     nodes = _count("nodes", _text(asked.nodes) or "1", MAX_REPLICAS)
     if count % nodes:
         raise Failure(f"{count} cannot be split evenly over {nodes} nodes", "nodes")
-    return making.Amount({asked.resource: count * amounts.ONE}, nodes, {})
+    return making.Amount(drafting.for_amount({asked.resource: count * amounts.ONE}, nodes, {}))
 
 
 def _text(typed: str | int | None) -> str:

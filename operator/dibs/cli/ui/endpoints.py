@@ -5,7 +5,7 @@ from typing import Any
 
 from dibs.api import Json
 from dibs.cli.connection import Connection
-from dibs.cli.ui import calendar, detail, maintenance, session, standing
+from dibs.cli.ui import booking, calendar, detail, maintenance, managing, session, standing
 
 # The input is parsed into the model with which the parameter `asked` is annotated.
 Endpoint = Callable[[Connection, Any], Awaitable[Json]]
@@ -18,4 +18,11 @@ TABLE: dict[str, Endpoint] = {
     "GET api/booking": detail.booking,
     "POST api/maintenance": maintenance.plan,
     "POST api/cancel-maintenance": maintenance.cancel,
+    "GET api/jobs": booking.jobs,
+    "POST api/book": booking.book,
+    "POST api/extend": managing.extend,
+    "POST api/move": managing.move,
+    "POST api/skip": managing.skip,
+    "POST api/end": managing.end,
+    "POST api/cancel": managing.cancel,
 }
