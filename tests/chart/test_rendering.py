@@ -4,10 +4,12 @@ import json
 import subprocess
 
 import pytest
+import typer
 import yaml
 
-from dibs.api import crds, selectors, suspension
+from dibs.api import crds, names, selectors, suspension
 from dibs.api.colocation import Colocation
+from dibs.cli.main import app
 from dibs.sandbox import bundled, programs
 from dibs.sandbox.processes import clean_environment
 
@@ -318,3 +320,32 @@ def test_rights_grow_only_with_the_features_that_are_on(helm, defaults, values, 
 
     objects = render(helm, f"--set-json=colocation={json.dumps({'enabled': True} | values)}")
     assert rights(objects) - rights(defaults) == more
+
+
+PAGE = "--set=ui.enabled=true,ui.publicUrl=https://tools.example/dibs"
+
+
+def test_the_page_is_off_by_default_and_needs_its_address(defaults, helm):
+    assert "dibs-ui" not in {name for _, name in defaults}
+    assert "needs ui.publicUrl" in helm("template", "--set=ui.enabled=true").stderr
+
+
+def test_the_page_has_no_rights_and_is_not_taken_for_the_operator(helm):
+    objects = render(helm, PAGE, "--set=metrics.serviceMonitor=true")
+    page = objects["Deployment", "dibs-ui"]
+    pod, labels = page["spec"]["template"]["spec"], page["spec"]["template"]["metadata"]["labels"]
+    assert (pod["serviceAccountName"], pod["automountServiceAccountToken"]) == ("dibs-ui", False)
+    assert pod["volumes"] == [{"name": "ca", "configMap": {"name": "kube-root-ca.crt"}}]
+    assert "dibs-ui" not in json.dumps([each.get("subjects") for each in objects.values()])
+    assert (
+        pod["containers"][0]["securityContext"] == pod_of(objects)["spec"]["containers"][0]["securityContext"]
+    )
+
+    services = {name: each["spec"]["selector"] for (kind, name), each in objects.items() if kind == "Service"}
+    assert [name for name, selector in services.items() if selector.items() <= labels.items()] == ["dibs-ui"]
+    assert not services["dibs-ui"].items() <= pod_of(objects)["metadata"]["labels"].items()
+    assert not any(names.REPLICA.items() <= each.items() for each in (labels, page["metadata"]["labels"]))
+
+    command, *flags = pod["containers"][0]["args"]
+    known = {flag for each in typer.main.get_command(app).commands[command].params for flag in each.opts}
+    assert {flag.partition("=")[0] for flag in flags} <= known

@@ -41,9 +41,10 @@ def ui(
 
 def open_browser(address: str) -> None:
     """In a thread, as some browsers return only when they are closed."""
+    from dibs.cli.ui import serving
 
     def launch() -> None:
-        if not webbrowser.open(address):
+        if not webbrowser.open(serving.for_one_use(address)):
             errors.warn("no browser was found, so open the address yourself")
 
     threading.Thread(target=launch, daemon=True).start()

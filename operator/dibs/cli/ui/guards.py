@@ -1,5 +1,6 @@
 """Which requests the server takes, and what a browser may do with its replies."""
 
+import hashlib
 import re
 import secrets
 from typing import Protocol
@@ -50,6 +51,7 @@ class Local:
 
     def __init__(self, token: str) -> None:
         self._token = token.encode()
+        self._ticket = ticket(token)
 
     def origin(self, host: str) -> str:
         # Any port will do, as a tunnel may change it. Another name may be a site that resolves to loopback.
@@ -61,6 +63,21 @@ class Local:
     def check_token(self, token: str) -> None:
         if not secrets.compare_digest(token.encode(errors="replace"), self._token):
             raise Refusal(401, "the launch token is not valid: open the address that `dibs ui` printed last")
+
+    async def redeem(self, request: web.Request) -> web.Response:
+        """Send the browser that dibs has started on to the page, once."""
+        if not (
+            self._ticket
+            and secrets.compare_digest(request.query_string.encode(errors="replace"), self._ticket.encode())
+        ):
+            raise Refusal(401, "this address works only once: open the one that `dibs ui` printed")
+        self._ticket = ""
+        return web.Response(status=302, headers={"Location": f"/#token={self._token.decode()}"})
+
+
+def ticket(token: str) -> str:
+    """It stands in for the token on a browser's command line, which other users of the machine can read."""
+    return hashlib.sha256(token.encode()).hexdigest()
 
 
 class Public:

@@ -17,6 +17,7 @@ from dibs.cli.ui.session import may
 from dibs.cluster import kinds
 
 PATIENCE_SECONDS = 15
+TAKEN = "another maintenance has this name"
 
 
 class Plan(Model):
@@ -40,6 +41,8 @@ async def plan(cluster: Connection, asked: Plan) -> Json:
         raise Failure(cause, "nodes")
     with errors.collected() as warnings:
         if asked.dry_run:
+            if await cluster.client.find(targets.MAINTENANCE.path("", asked.name)):
+                raise Failure(TAKEN, "name")
             report = await steps.rehearse(cluster, manifest)
             moved, displaced = report["moved"], report["displaced"]
         else:
@@ -86,7 +89,7 @@ async def _create_once(cluster: Connection, manifest: Json) -> Json:
             spec.get("nodeNames") != wanted["nodeNames"]
             or wanted["schedule"].items() - spec["schedule"].items()
         ):
-            raise Failure(f'there is another maintenance called "{name}"', "name") from error
+            raise Failure(TAKEN, "name") from error
         return await steps.settled(cluster, stored, deadline)
 
 

@@ -20,6 +20,12 @@ LOOPBACK = "127.0.0.1"
 MOST_HEADER_BYTES = 64 * 1024  # A token with many groups, or a proxy's cookies, outgrow the usual 8 KiB.
 
 
+def for_one_use(address: str) -> str:
+    """An address without the launch token that leads to this one, once."""
+    root, _, token = address.partition("#token=")
+    return f"{root}open?{guards.ticket(token)}"
+
+
 @contextmanager
 def locally(
     port: int = 0, context: str | None = None, kubeconfig: str | None = None, namespace: str | None = None
@@ -32,7 +38,8 @@ def locally(
     async def start() -> int:
         with connection.failing_plainly():
             await login.check()
-        application = app.build(guards.Local(token), login)
+        application = app.build(site := guards.Local(token), login)
+        application.router.add_get("/open", site.redeem)
         return await stack.enter_async_context(listening(application, LOOPBACK, port))
 
     # The kubernetes package warns of what the page is told anyway.
