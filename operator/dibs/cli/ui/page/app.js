@@ -53,11 +53,14 @@ export class App {
     const before = this.#choice;
     const choice = { ...before, ...change };
     this.#choice = choice;
+    if (choice.view !== before.view) view.scrollTop = 0;
     if (choice.team !== before.team) {
       this.#calendar = null;
       closePanel();
       this.followChanges();
     }
+    // On a narrow window the panel covers the view.
+    if (change.view && getComputedStyle(view).visibility === "hidden") closePanel();
     this.#reading?.stop();
     this.#reading = this.#hasTeam()
       ? new Reading(
@@ -101,7 +104,10 @@ export class App {
     const mayDrag = choice.view === "Nodes" ? this.#session.mayMaintain : Boolean(this.#calendar?.may.book);
     const warnings = found?.calendar?.warnings ?? [];
     update(byId("views", HTMLElement), drawTabs(choice, this.#session, choose));
-    update(byId("toolbar", HTMLElement), [...drawPeriodControls(choice, choose), this.#drawActions()]);
+    update(byId("toolbar", HTMLElement), [
+      ...drawPeriodControls(choice, choose),
+      choice.view !== "Usage" && this.#drawActions(),
+    ]);
     update(
       byId("warnings", HTMLElement),
       warnings.map((text) => element("p", { class: "note unsure" }, text)),
@@ -168,6 +174,7 @@ export class App {
       freeKnownUntil: calendar.freeKnownUntil
         ? Date.parse(calendar.freeKnownUntil)
         : Number.POSITIVE_INFINITY,
+      showDay: (/** @type {number} */ shown) => this.choose({ day: shown, zoom: "Day" }),
       open: (/** @type {Bar} */ bar) => this.#open(bar, calendar),
     };
     this.drawn = { rows: groups.flatMap((group) => group.rows), frame };

@@ -1,6 +1,7 @@
 // The panel of one booking: how it stands, and what it runs.
 
 /** @import { BookedWindow, BookingDetail, Calendar } from "./api.js" */
+/** @import { Span } from "./times.js" */
 import { drawSnippets } from "./answers.js";
 import { element, facts, table, update } from "./dom.js";
 import { Edits } from "./edits.js";
@@ -35,16 +36,26 @@ export function openBooking(window, unit, known, changed) {
     const isGone = reading.failure?.status === 404;
     const booking = isGone ? null : reading.value;
     const trouble = isGone ? "This booking no longer exists." : reading.failure?.message;
-    // The server tells of the present or next window, and the user may have chosen a later one.
-    const shown = booking?.recurs ? window : (booking?.window ?? null);
+    const shown = booking && windowOf(booking, spanOf(window));
     update(summary, [
       trouble && element("p", { class: isGone ? "quiet" : "note bad" }, sentence(trouble)),
       ...(booking ? drawSummary(booking, shown) : []),
     ]);
-    edits.offer(booking, shown && spanOf(shown), may);
+    edits.offer(booking, shown, may);
     update(details, booking ? drawDetails(booking) : []);
   });
   openPanel(name, [summary, edits.element, details], reading);
+}
+
+/**
+ * The server tells of the present or next window, and the user may have chosen another of the same length.
+ * @param {BookingDetail} booking @param {Span} chosen
+ */
+function windowOf(booking, chosen) {
+  const next = booking.window && spanOf(booking.window);
+  if (!booking.recurs) return next;
+  if (!next || chosen.start < next.start) return chosen;
+  return { start: chosen.start, end: chosen.start + next.end - next.start };
 }
 
 /** @param {BookedWindow} window @param {string} unit */
@@ -68,13 +79,13 @@ function badge(state) {
   return element("span", { class: `badge ${state}` }, STATES[state]);
 }
 
-/** @param {BookingDetail} booking @param {BookingDetail["window"]} window */
+/** @param {BookingDetail} booking @param {Span | null} window */
 function drawSummary(booking, window) {
   return [
     facts([
       ["State", badge(booking.state)],
       ["Team", booking.namespace],
-      ["When", window && `${range(spanOf(window))} (${lengthOf(spanOf(window))})`],
+      ["When", window && `${range(window)} (${lengthOf(window)})`],
       ["Repeats", booking.repeats],
       ["Amount", count(booking.amounts.booked, unitOf(booking.resource))],
       ["Model", booking.model || "Any"],

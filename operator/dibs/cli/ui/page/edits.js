@@ -16,6 +16,10 @@ export class Edits {
   element = element("div", { class: "stack" }, this.#buttons, this.#editor, this.#outcome);
   /** @type {BookingDetail | null} */
   #booking = null;
+  /** The start of the window that was skipped here. */
+  #skipped = 0;
+  /** The generation that the last edit left, which may not have been read yet. */
+  #generation = 0;
   #changed;
 
   /** @param {() => void} changed */
@@ -25,6 +29,7 @@ export class Edits {
 
   /** @param {BookingDetail | null} booking @param {Span | null} window @param {Calendar["may"] | null} may */
   offer(booking, window, may) {
+    if (booking?.uid !== this.#booking?.uid) this.#generation = 0;
     this.#booking = booking;
     if (!booking) this.#editor.replaceChildren();
     const now = Date.now();
@@ -33,7 +38,11 @@ export class Edits {
     const offered = booking && [
       open && button("Extend", () => this.#extend()),
       open && !hasBegun && !booking.recurs && button("Move", () => this.#move(open)),
-      open && !hasBegun && booking.recurs && button("Skip this window", () => this.#skip(open)),
+      open &&
+        !hasBegun &&
+        booking.recurs &&
+        open.start !== this.#skipped &&
+        button("Skip this window", () => this.#skip(open)),
       hasBegun && button("End early", () => this.#end(booking)),
       may?.cancel && button("Cancel booking", () => this.#cancel(booking), { class: "danger" }),
     ];
@@ -43,7 +52,7 @@ export class Edits {
   #target() {
     if (!this.#booking) throw new Failure("This booking no longer exists.", 404);
     const { namespace, name, uid, generation } = this.#booking;
-    return { namespace, name, uid, generation, timeZone };
+    return { namespace, name, uid, generation: Math.max(generation, this.#generation), timeZone };
   }
 
   #extend() {
@@ -80,9 +89,11 @@ export class Edits {
         "Skip window",
       )
     ) {
-      await this.#finish("Skipped", () =>
-        call("POST api/skip", { ...this.#target(), start: instant(window.start) }),
-      );
+      await this.#finish("Skipped", async () => {
+        const done = await call("POST api/skip", { ...this.#target(), start: instant(window.start) });
+        this.#skipped = window.start;
+        return done;
+      });
     }
   }
 
@@ -122,6 +133,7 @@ export class Edits {
       tentative: `${done}, but tentative`,
       no: `Not ${done.toLowerCase()}`,
     });
+    this.#generation = answer.generation ?? 0;
     if (answer.answer !== "no") this.#editor.replaceChildren();
     announce(this.#outcome, note);
     this.#changed();

@@ -4,7 +4,7 @@
 /** @import { Span } from "./times.js" */
 /** @typedef {Span & { free: number, firm: number }} Step */
 import { element, shape } from "./dom.js";
-import { percent, placed, range, spanOf } from "./times.js";
+import { percent, pixelsOf, placed, range, spanOf } from "./times.js";
 import { number } from "./words.js";
 
 const STEPS_READ_ALOUD = 12;
@@ -50,7 +50,12 @@ export function drawFree(steps, capacity, period, width) {
     { class: "curve", role: "img", "aria-label": spoken.join("; ") || "This time has passed" },
     shape("svg", { viewBox: "0 0 100 100", preserveAspectRatio: "none" }, area("free"), area("firm")),
     steps.map((step) => figure(step, period, width)),
-    hasUnknown && element("div", { class: "unknown", style: placed(unknown, period) }, "Unknown"),
+    hasUnknown &&
+      element(
+        "div",
+        { class: "unknown", style: placed(unknown, period) },
+        pixelsOf(unknown, period, width) > 60 ? "Unknown" : "?",
+      ),
   );
 }
 
@@ -66,7 +71,7 @@ function outline(steps, part, capacity, period) {
 
 /** @param {Step} step @param {Span} period @param {number} width */
 function figure(step, period, width) {
-  const room = (width * (step.end - step.start)) / (period.end - period.start);
+  const room = pixelsOf(step, period, width);
   const [free, firm, rest] = [step.free, step.firm, step.free - step.firm].map(number);
   const texts =
     step.free > step.firm ? [`${firm} + ${rest} tentative`, `${firm}+${rest}`] : [`${free} free`, `${free}`];

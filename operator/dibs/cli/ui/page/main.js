@@ -45,7 +45,11 @@ function start(session) {
     app.choose({ team });
   };
   input.value = team;
-  input.onchange = takeTeam;
+  input.onchange = input.onblur = takeTeam;
+  // A browser suggests only the teams that match what is in the field.
+  input.onpointerdown = () => {
+    if (document.activeElement !== input && session.namespaces.length > 1) input.value = "";
+  };
   byId("team-form", HTMLFormElement).addEventListener("submit", takeTeam);
   if (!team) input.focus();
 

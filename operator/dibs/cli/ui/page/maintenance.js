@@ -125,7 +125,9 @@ function nodePicker(nodes) {
 function drawVerdict({ affected }) {
   const displaced = affected.filter((each) => each.outcome === "displaced").length;
   const moves = affected.length - displaced;
-  const heading = displaced ? `This would displace ${displaced}` : "This would displace nobody";
+  const heading = displaced
+    ? `This would displace ${count(displaced, "booking")}`
+    : "This would displace nobody";
   const moving = moves ? `${moves} would move to other nodes. ` : "";
   return outcome(displaced ? "unsure" : "good", heading, `${moving}Nothing is planned until you confirm.`);
 }

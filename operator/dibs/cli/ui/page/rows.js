@@ -12,7 +12,7 @@ import { count, number, STATES, unitOf } from "./words.js";
  * @property {number} end
  * @property {string} look
  * @property {string} name
- * @property {string} detail
+ * @property {string[]} details The most important first.
  * @property {string} label
  * @property {BookedWindow | Downtime} subject
  */
@@ -80,7 +80,7 @@ export function byNode(calendar, resource, team, mayMaintain) {
         ...node.maintenance.map(downtimeBar),
         ...node.windows.map((window) => {
           const bar = windowBar(window, unit, window.namespace === team);
-          return { ...bar, detail: [bar.detail, window.namespace].filter(Boolean).join(" · ") };
+          return { ...bar, details: [count(window.amount, unit), window.namespace].filter(Boolean) };
         }),
       ],
       offer: mayMaintain ? { nodes: [node.name] } : null,
@@ -134,7 +134,7 @@ function windowBar(window, unit, isOwn) {
     key: window.recurs || !window.uid ? `${window.uid} ${window.start}` : window.uid,
     look: `${window.state} ${isOwn ? "own" : "other"}`,
     name: window.name || window.namespace,
-    detail: window.recurs ? `${amount} ↻` : amount,
+    details: [amount, window.model, window.recurs ? "repeats" : ""].filter(Boolean),
     label: [...words, window.recurs && "repeats"].filter(Boolean).join(", "),
     subject: window,
   };
@@ -151,7 +151,7 @@ function downtimeBar(downtime) {
     key: `${downtime.uid} ${downtime.start}`,
     look: "down",
     name,
-    detail,
+    details: [detail],
     label,
     subject: downtime,
   };

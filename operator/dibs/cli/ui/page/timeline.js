@@ -9,14 +9,15 @@
  * @property {number} width Of the time axis, in pixels.
  * @property {number} freeKnownUntil
  * @property {(bar: Bar) => void} open
+ * @property {(day: number) => void} showDay
  */
+import { drawBar } from "./bars.js";
 import { element } from "./dom.js";
 import { drawFree, stepsIn } from "./free.js";
 import { stack } from "./lanes.js";
 import { clock, columns, percent, placed, weekday } from "./times.js";
 
 const NARROWEST_BAR = 8;
-const NARROWEST_BAR_WITH_TEXT = 26;
 
 /** @param {Group[]} groups @param {Frame} frame */
 export function drawTimeline(groups, frame) {
@@ -44,7 +45,7 @@ export function drawTimeline(groups, frame) {
 }
 
 /** @param {Frame} frame */
-function drawAxis({ period, zoom, width }) {
+function drawAxis({ period, zoom, width, showDay }) {
   const all = columns(period, zoom);
   const room = width / all.length;
   const every = Math.ceil((zoom === "Day" ? 44 : 20) / room);
@@ -57,12 +58,10 @@ function drawAxis({ period, zoom, width }) {
     };
     if (zoom === "Day") return element("span", attributes, clock(column.start));
     const day = element("b", {}, String(new Date(column.start).getDate()));
-    return element(
-      "span",
-      attributes,
-      element("small", {}, weekday(column.start).slice(0, room < 30 ? 1 : undefined)),
-      day,
-    );
+    const name = element("small", {}, weekday(column.start).slice(0, room < 30 ? 1 : undefined));
+    const label = element("span", { ...attributes, title: "Show this day" }, name, day);
+    label.onclick = () => showDay(column.start);
+    return label;
   });
   return element(
     "div",
@@ -104,7 +103,7 @@ function drawRow(row, frame) {
     "div",
     { class: row.offer ? "track offered" : "track", "data-row": row.key, style: `--lanes:${lanes}` },
     row.free && drawFree(stepsIn(row.free, period, frame.freeKnownUntil), row.free.capacity, period, width),
-    stacked.map(({ bar, lane }) => drawBar(bar, lane, pixel, frame)),
+    stacked.map((each) => drawBar(each, frame)),
   );
   const name = element(
     "div",
@@ -118,23 +117,4 @@ function drawRow(row, frame) {
     name,
     track,
   );
-}
-
-/** @param {Bar} bar @param {number} lane @param {number} pixel The time that one covers. @param {Frame} frame */
-function drawBar(bar, lane, pixel, { period, open }) {
-  const room = (Math.min(bar.end, period.end) - Math.max(bar.start, period.start)) / pixel;
-  const made = element("button", {
-    type: "button",
-    class: `bar ${bar.look}`,
-    tabindex: -1,
-    title: bar.label,
-    "aria-label": bar.label,
-    "data-key": bar.key,
-    "data-lane": lane,
-    style: `${placed(bar, period)};--lane:${lane}`,
-  });
-  if (room >= NARROWEST_BAR_WITH_TEXT)
-    made.append(element("b", {}, bar.name), element("small", {}, bar.detail));
-  made.onclick = () => open(bar);
-  return made;
 }

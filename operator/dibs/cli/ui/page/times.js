@@ -43,6 +43,11 @@ export function percent(time, period) {
   return Math.min(100, Math.max(0, (100 * (time - period.start)) / (period.end - period.start)));
 }
 
+/** How wide a span is on an axis of `width` pixels. @param {Span} span @param {Span} period @param {number} width */
+export function pixelsOf(span, period, width) {
+  return (width * (percent(span.end, period) - percent(span.start, period))) / 100;
+}
+
 /** The style that puts an element over a span. @param {Span} span @param {Span} period */
 export function placed(span, period) {
   const left = percent(span.start, period);

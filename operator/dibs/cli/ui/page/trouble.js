@@ -28,7 +28,7 @@ function explain(status) {
   if (status === 401)
     return ["Your login has expired or is not valid.", "The page goes on once it is renewed."];
   if (status === 0 || status >= 502) return ["The connection is lost.", "Trying again."];
-  if (status < 500)
+  if (status === 400 || status === 403)
     return ["This cannot be shown.", "If the team is not yours, type your namespace under Team."];
   return ["Something went wrong.", "Trying again."];
 }
