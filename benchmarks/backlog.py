@@ -141,6 +141,8 @@ async def handovers(live: Cluster, number: int, samples: int) -> dict[str, list[
 async def at_rest(
     live: Cluster, backlog: Backlog, number: int, seconds: int, seen: list[str]
 ) -> list[Figure]:
+    if number:  # The run before has added a reservation.
+        await asyncio.sleep(writes.ACCOUNTED_SECONDS)
     seen.clear()
     percent = await busy(live, seconds)
     idle = len(seen) - len(writes.to("leases", seen))

@@ -11,10 +11,12 @@ from benchmarks import cluster, timing
 from benchmarks.cluster import Cluster
 from benchmarks.contestants import Dibs
 from benchmarks.figures import Figure, Result
-from dibs.control.accounting import accountant
+from dibs.control.accounting import accountant, standings
 from dibs.sandbox.processes import free_port
 
 QUIET_SECONDS = 0.5
+# By then a change has reached the accounting record, and from there the team's Standing.
+ACCOUNTED_SECONDS = accountant.PAUSE_SECONDS + standings.PAUSE_SECONDS + standings.REST_SECONDS
 
 
 @asynccontextmanager
@@ -49,8 +51,10 @@ def to(plural: str, writes: list[str]) -> list[str]:
 
 
 def of_handovers(writes: list[str]) -> int:
-    """The Lease and the accounting record are written at their own pace, however many handovers there are."""
-    return len(writes) - sum(len(to(plural, writes)) for plural in ("events", "leases", "configmaps"))
+    """The Lease, the accounts and the Standings are written at their own pace, whatever the handovers."""
+    return len(writes) - sum(
+        len(to(plural, writes)) for plural in ("events", "leases", "configmaps", "standings")
+    )
 
 
 async def run(quick: bool, runs: int) -> list[Result]:
@@ -68,7 +72,7 @@ async def run(quick: bool, runs: int) -> list[Result]:
             await timing.one(dibs, slot)
             await asyncio.sleep(QUIET_SECONDS)
             handovers.append(seen.copy())
-        await asyncio.sleep(accountant.PAUSE_SECONDS)
+        await asyncio.sleep(ACCOUNTED_SECONDS)
         seen.clear()
         await asyncio.sleep(idle_seconds)
         idle = seen.copy()

@@ -98,6 +98,18 @@ def test_the_table_has_lent_and_borrowed_hours_only_if_a_row_does(capsys):
     assert borrower[-6:] == ["0.0", "0.0", "0.0", "0%", "0.0", "2.0"]
 
 
+def test_the_table_and_csv_go_by_model_and_json_also_has_the_sums(capsys):
+    day = {A: Usage(HOUR, 0), A._replace(model="H100"): Usage(2 * HOUR, HOUR)}
+    rows = [line.split() for line in printed(capsys, None, day).splitlines()[2:5]]
+    assert [(row[3], row[-4]) for row in rows] == [("MODEL", "RESERVED"), ("-", "1.0"), ("H100", "2.0")]
+    rows = csv.DictReader(printed(capsys, Format.CSV, day).splitlines())
+    assert [(row["model"], row["reservedHours"]) for row in rows] == [("", "1.0"), ("H100", "2.0")]
+    found = json.loads(printed(capsys, Format.JSON, day))
+    for part in ("totals", "days"):
+        assert [row["reservedHours"] for row in found[part]] == [3]
+        assert {row["model"]: row["reservedHours"] for row in found["models"][part]} == {"": 1, "H100": 2}
+
+
 def test_names_stay_text(capsys):
     odd = {Key("=1+1", '[red]"a",\x1b[2J', "\t@x"): Usage(HOUR, 0), Key("007", " -a", "cpu"): Usage(HOUR, 0)}
     assert '=1+1    [red]"a",\\x1b[2J   \\t@x' in printed(capsys, None, odd)

@@ -234,6 +234,27 @@ async def test_the_metrics_name_the_queue_and_the_namespace(cluster):
     }
 
 
+@in_loop
+async def test_devices_count_under_their_nodes_model_and_the_metrics_add_the_models_up(cluster):
+    gpus, metrics = CPU._replace(resource="nvidia.com/gpu"), Metrics(cluster.cache, lambda: True)
+    for name in ("n2", "n3"):
+        cluster.add(node(name, {gpus.resource: "8"}))
+    cluster.patch("n2", metadata={"labels": {names.GPU_MODEL_LABEL: "A100"}})
+    cluster.reserve("one", {gpus.resource: 1}, on="n3").reserve("two", {gpus.resource: 2}, on="n2")
+    async with leading(cluster) as leader:
+        cluster.patch("n3", metadata={"labels": {names.GPU_MODEL_LABEL: "H100"}})
+        await rest()
+        reserved = {key: usage.reserved for key, usage in leader.rates().items()}
+        assert reserved == {CPU: 4, gpus._replace(model="H100"): 1, gpus._replace(model="A100"): 2}
+        metrics.rates = leader.rates
+        await metrics.count()
+    (family,) = (family for family in metrics.collect() if family.name == "dibs_namespace_reserved_resources")
+    assert sorted((*each.labels.values(), each.value) for each in family.samples) == [
+        (*CPU[:3], 4),
+        (*gpus[:3], 3),
+    ]
+
+
 async def backed_up(cluster):
     """The records at 08:00 on the 16th, when 64 and 32 core-hours are counted. The cluster then has none."""
     async with leading(cluster) as leader:

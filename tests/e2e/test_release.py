@@ -96,6 +96,7 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
         gpus.join("gpu", "tuned", {}, app="gpu")
     kube.delete("ConfigMap", "dibs-calendar", "kube-public")  # The uninstall removes one that dibs made too.
     until(lambda: kube.get("ConfigMap", "dibs-calendar", "kube-public"), "the calendar is back", 30)
+    until(lambda: kube.get("Standing", "dibs", "default"), "the namespace has a Standing")
     kube.operator.stop()
     kube.kubectl("scale", "deployment", *RELEASE, "--replicas=1")
 
@@ -118,6 +119,7 @@ def test_an_upgrade_keeps_what_is_held_and_so_does_a_reinstall(own, tmp_path):
     assert expect.own_pods() == []
     record = json.loads(kube.get("ConfigMap", "dibs-accounting", "dibs-system")["data"]["record.json"])
     assert record["totals"] and not record["rates"]
+    assert kube.list("Standing") == []
     if dra:
         gpus.none_left()
         (kept,) = gpus.claims_of("gpu")

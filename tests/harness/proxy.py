@@ -34,7 +34,7 @@ FORWARDED = ("Authorization", "Content-Type", "Accept", "User-Agent", "Impersona
 
 @dataclass(eq=False)
 class Call:
-    sort: str  # write, lease, event or dry-run; get, list or watch
+    sort: str  # write, lease, event, calendar, standing or dry-run; get, list or watch
     method: str
     resource: str  # such as pods
     name: str
@@ -55,7 +55,7 @@ class Call:
         elif "dryRun" in request.query:
             sort = "dry-run"
         else:
-            sort = {"leases": "lease", "events": "event"}.get(resource, "write")
+            sort = {"leases": "lease", "events": "event", "standings": "standing"}.get(resource, "write")
             name = name or (body or {}).get("metadata", {}).get("name", "")
             sort = "calendar" if name == "dibs-calendar" else sort  # It follows the others at its own pace.
         return cls(sort, request.method, resource, name, subresource, request.path, body)

@@ -36,6 +36,20 @@ def test_a_reader_splits_an_open_rate_at_each_midnight():
     }
 
 
+def test_a_record_without_models_is_read_whole_and_its_rows_stay_the_sums_over_the_models():
+    stored = """{"since": "2027-03-02T01:00:00Z", "histories": [7.0], "progress": null,
+        "rates": [["research", "team-a", "nvidia.com/gpu", 8.0, 4.0, 0.0, 2.0, 1.0]],
+        "totals": [["research", "team-a", "nvidia.com/gpu", 100.0, 50.0, 3.0]],
+        "starts": [[["research", "team-a"], [1, 0, 0, 0, 0, 0, 0]]]}"""
+    ledger, h100 = Ledger(Present.model_validate_json(stored)), GPUS._replace(model="H100")
+    ledger.set_rate(GPUS, NOTHING, MIDNIGHT + HOUR + 1)
+    ledger.set_rate(h100, Usage(8, 4), MIDNIGHT + HOUR + 1)
+    _, present = ledger.to_store(MIDNIGHT + HOUR + 2)
+    assert reloaded(present).days == {date(2027, 3, 2): {GPUS: Usage(108, 54, 3, 2, 1), h100: Usage(8, 4)}}
+    assert (present.rates, present.totals) == ([(*GPUS[:3], 8, 4)], [(*GPUS[:3], 116, 58, 3, 2, 1)])
+    assert (present.histories, present.starts[0][1].on_time) == ([7], 1)
+
+
 def test_the_same_rate_is_no_change_after_a_restart():
     ledger = Ledger(None)
     assert not ledger.set_rate(GPUS, NOTHING, MIDNIGHT)

@@ -3,6 +3,7 @@
 from unittest import mock
 
 from dibs.control.bookings import dry_run, places, triggers
+from dibs.model.accounting import history
 from dibs.model.chains import links
 from dibs.model.devices import cel, taints
 from dibs.model.schedules import DAY
@@ -40,7 +41,14 @@ def _mark_only_while_it_runs(workload, on=starting.Mark.on):
     return starting.Mark(0, "") if workload["spec"]["suspend"] else on(workload)
 
 
+def _whole_for_everyone(record, split=history.split_present):
+    return dict.fromkeys(split(record), record)
+
+
 FAULTS = {
+    "standings-not-split": mock.patch.object(history, "split_present", _whole_for_everyone),
+    "standings-stay": mock.patch.object(history.History, "agrees_with", lambda *_: True),
+    "standings-always-written": mock.patch.object(history.History, "agrees_with", lambda *_: False),
     "borrowers-stay": mock.patch.object(victims, "choose", lambda *_: []),
     "spread-ignored": mock.patch.object(spread.Spread, "unfit_reason", _nothing),
     "no-dry-run": mock.patch.object(dry_run.DryRuns, "vet", _unvetted),

@@ -59,6 +59,24 @@ def test_lent_room_comes_back_in_time_and_no_borrower_goes_in_vain(pool):
     assert all(counts[what] for what in ("loans", "owners that waited for borrowers", "windows on time"))
 
 
+def test_each_standing_follows_its_own_teams_accounts_and_limits(pool):
+    outcome = pool.submit(play, 2, short="accounts").result()
+    assert not outcome.faults, "python -m tests.weeks 2 --accounts --reduce tells the story"
+    assert all(outcome.counts[what] for what in ("standings written", "standings compared"))
+
+
+@pytest.mark.parametrize(
+    ("plant", "words"),
+    [
+        ("standings-not-split", " names "),
+        ("standings-stay", "and the accounts have"),
+        ("standings-always-written", "with nothing new"),
+    ],
+)
+def test_a_week_finds_a_wrong_standing(pool, plant, words):
+    assert words in pool.submit(play, 2, (), plant, None, "accounts").result().faults[0].message
+
+
 def test_an_hour_finds_borrowers_that_do_not_leave(pool):
     assert pool.submit(play, 19, (), "borrowers-stay", None, "lent hour").result().faults[0].kind == "late"
 

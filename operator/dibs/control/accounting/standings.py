@@ -148,10 +148,10 @@ class StandingPublisher:
         try:
             size = await self._publish(namespace) if self._served else 0
         except ApiError as error:
-            if not self._failures[namespace]:
+            if not (failures := self._failures[namespace]):
                 log.warning("Cannot write the Standing of namespace %s: %s", namespace, error)
             self._failures[namespace] += 1
-            return time.time() + backoff.delay(self._failures[namespace], REST_SECONDS, LONGEST_RETRY_SECONDS)
+            return time.time() + backoff.delay(failures, WRITE_SECONDS, LONGEST_RETRY_SECONDS)
         del self._failures[namespace]
         if size:
             await asyncio.sleep(max(REST_SECONDS, size / BYTES_PER_SECOND))
