@@ -7,8 +7,8 @@ import { element } from "./dom.js";
 import { pixelsOf, placed } from "./times.js";
 
 // In pixels. Text is not measured, since that would lay the page out once for each bar.
-const LETTER = 6.4;
-const MARGINS = 10;
+const LETTER = 6.1;
+const MARGINS = 8;
 const LEAST_FOR_TEXT = 40;
 
 /** @param {Stacked<Bar>} stacked @param {Frame} frame */
@@ -30,8 +30,12 @@ export function drawBar({ bar, lane, clearUntil }, { period, width, open }) {
   if (room >= LEAST_FOR_TEXT) {
     const choices = bar.details.map((_, index) => bar.details.slice(0, index + 1).join(" · "));
     const detail = choices.findLast((text) => fits(text, room)) ?? choices[0];
-    const attributes = isBeside ? { class: "beside", style: `max-width:${Math.floor(beside - 4)}px` } : {};
-    made.append(element("span", attributes, element("b", {}, bar.name), element("span", {}, detail)));
+    const attributes = isBeside
+      ? { class: "caption beside", style: `max-width:${Math.floor(beside - 4)}px` }
+      : { class: "caption" };
+    made.append(
+      element("span", attributes, element("b", {}, bar.name), element("span", { class: "detail" }, detail)),
+    );
   }
   made.onclick = () => open(bar);
   return made;
