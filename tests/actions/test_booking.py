@@ -33,7 +33,14 @@ async def test_a_yes_has_what_pods_need_and_a_no_offers_a_slot_that_gets_a_yes(e
 
     no = await book(evening, "late")
     assert (no["answer"], no["forPods"], names_of_bookings(evening)) == ("no", None, ["tue"])
-    form = {"name": "late", "resource": GPU, "gpus": "16", "nodes": "2", "length": "1h", "start": no["firstFree"]}
+    form = {
+        "name": "late",
+        "resource": GPU,
+        "gpus": "16",
+        "nodes": "2",
+        "length": "1h",
+        "start": no["firstFree"],
+    }
     assert (await call(evening, "POST api/book", **form))["answer"] == "yes"
 
 

@@ -56,6 +56,15 @@ def first_word(among: Sequence[Resource]) -> Completer:
     return complete
 
 
+def bare_or_with_kind(among: Sequence[Resource]) -> Completer:
+    """For an argument in which a bare name is of the first kind."""
+
+    def complete(ctx: typer.Context, incomplete: str) -> list[str]:
+        return first_word(among)(ctx, incomplete) if "/" in incomplete else _listed(ctx, among[0])
+
+    return complete
+
+
 def second_word(among: Sequence[Resource]) -> Completer:
     def complete(ctx: typer.Context, incomplete: str) -> list[str]:
         return _named(ctx, ctx.params.get("target") or "", among)
@@ -69,7 +78,6 @@ def context_names(ctx: typer.Context) -> list[str]:
     return list(contexts.namespaces(ctx.params.get("kubeconfig")))
 
 
-booking_names = names_of(targets.BOOKING)
 namespace_names = names_of(targets.NAMESPACE)
 node_names = names_of(targets.NODE)
 queue_names = names_of(targets.QUEUE)

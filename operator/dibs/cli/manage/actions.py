@@ -10,6 +10,7 @@ from dibs.cli.book import repeating, view
 from dibs.cli.book.asking import Answer
 from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
+from dibs.cli.maintain import steps as maintenance
 from dibs.cli.manage import aftermath, changes, editing
 from dibs.cli.manage.editing import Edited, Target
 from dibs.model.bookings import records
@@ -68,6 +69,11 @@ async def cancel(cluster: Connection, target: Target, zone: tzinfo | None) -> Do
     return Done(raw, f"booking/{target.name} cancelled{every}", lines)
 
 
+async def cancel_maintenance(cluster: Connection, name: str) -> Done:
+    raw = await cluster.get(targets.MAINTENANCE, name)
+    return Done(raw, await maintenance.cancel(cluster, name, raw["metadata"]["uid"]), [])
+
+
 async def _give_up(
     cluster: Connection,
     target: Target,
@@ -85,7 +91,8 @@ async def _give_up(
     booking, now = edited.answer.booking, time.time()
     following = booking.times.window(now) if booking.times and booking.times.recurs else None
     if following:
-        rest = [f"Its next window starts {times.shown(following.start, zone)}"] * (following.start > now)
+        said = f"Its next window starts {times.shown(following.start, zone)}"
+        rest = [said] if following.start > now else []
     else:
         rest = await aftermath.of_workload(cluster, booking)
     return Done(edited.stored, headline, [*pods, *rest])
@@ -94,10 +101,8 @@ async def _give_up(
 def _changed(verb: str, before: Answer, edited: Edited, zone: tzinfo | None) -> Changed:
     answer, name = edited.answer, before.booking.name
     if not edited.fits:
-        stands = f"It stays as it was: {view.describe(before.booking, zone)}" * before.kept
-        return Changed(
-            edited, f"booking/{name} not {verb}: {_cause(answer, zone)}", [stands] if stands else []
-        )
+        stands = [f"It stays as it was: {view.describe(before.booking, zone)}"] if before.kept else []
+        return Changed(edited, f"booking/{name} not {verb}: {_cause(answer, zone)}", stands)
     firmness = "" if bookings.confirmed(answer.booking) else ", but not firmly"
     doubt = [f"It may start late or never. {_cause(answer, zone)}"] if firmness else []
     lines = [*repeating.describe(answer.raw, zone), *doubt, *view.caveats(answer)]

@@ -1,6 +1,6 @@
 """The commands that change a booking. An edit that does not fit leaves the booking as it was."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from typing import TYPE_CHECKING, Annotated, TypeVar
 
 import typer
@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from dibs.cli.manage.editing import Target
 
 T = TypeVar("T")
+EDITED, CANCELLED = (targets.BOOKING,), (targets.BOOKING, targets.MAINTENANCE)
 Name = Annotated[
     str,
-    typer.Argument(help="The booking, as NAME or booking/NAME.", autocompletion=completion.booking_names),
+    typer.Argument(
+        help="The booking, as NAME or booking/NAME.", autocompletion=completion.bare_or_with_kind(EDITED)
+    ),
 ]
 Timeout = Annotated[str, typer.Option(metavar="LENGTH", help="How long to wait for the answer.")]
 Where = tuple[str | None, str | None, str | None]  # the context, the kubeconfig and the namespace
@@ -100,21 +103,40 @@ def end(
 
 
 def cancel(
-    name: Name,
+    name: Annotated[
+        str,
+        typer.Argument(
+            help="A booking, as NAME or booking/NAME, or maintenance/NAME.",
+            autocompletion=completion.bare_or_with_kind(CANCELLED),
+        ),
+    ],
     namespace: options.Namespace = None,
     output: options.Output = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Delete a booking, with all its windows.
+    """Delete a booking with all its windows, or planned maintenance.
 
-    Its pods go on without protection, and a Job that waits for it stays suspended.
+    A booking's pods go on without protection, and a Job that waits for it stays suspended.
     """
     with errors.reported():
+        from dibs.cli import connection
         from dibs.cli.manage import actions, view
+        from dibs.cli.manage.editing import Target
 
-        where = (context, kubeconfig, namespace)
-        view.tell(_run(lambda cluster, it: actions.cancel(cluster, it, None), name, "0s", where), output)
+        kind, bare = _parse(name, CANCELLED)
+
+        async def act(cluster: connection.Connection) -> actions.Done:
+            if kind is targets.MAINTENANCE:
+                return await actions.cancel_maintenance(cluster, bare)
+            return await actions.cancel(cluster, Target(bare), None)
+
+        view.tell(connection.run(act, context, kubeconfig, namespace), output)
+
+
+def _parse(name: str, among: Sequence[targets.Resource]) -> tuple[targets.Resource, str]:
+    typed = name.strip().lower()
+    return targets.parse(typed if "/" in typed else f"booking/{typed}", None, among)
 
 
 def _length(flag: str, text: str) -> int:
@@ -130,8 +152,6 @@ def _run(
     from dibs.cli.book import asking
     from dibs.cli.manage.editing import Target
 
-    typed = name.strip().lower()
-    _, bare = targets.parse(typed if "/" in typed else f"booking/{typed}", None, (targets.BOOKING,))
-    target = Target(bare, patience=times.length("--timeout", timeout))
+    target = Target(_parse(name, EDITED)[1], patience=times.length("--timeout", timeout))
     asking.take_sigterm_for_ctrl_c()
     return connection.run(lambda cluster: action(cluster, target), *where)
