@@ -81,6 +81,7 @@ class Sandbox:
             self.install(*self._values)
         self.control_plane.controllers.start()
         if self._install:
+            self._before_operator()
             self.operator.start()
         for namespace in self.api.call("GET", "/api/v1/namespaces")["items"]:
             self.wait_for_namespace(namespace["metadata"]["name"])
@@ -88,7 +89,14 @@ class Sandbox:
             reached = 'dibs_check_passed{check="webhook"}'
             wait_for(lambda: self.operator.metrics().get(reached), "the API server to reach the webhook")
         self.simulated_nodes.check()
+        self._before_ready()
         self.workspace.publish_kubeconfig()
+
+    def _before_operator(self) -> None:
+        """For a subclass: the chart is installed, and the operator has not run yet."""
+
+    def _before_ready(self) -> None:
+        """For a subclass: everything runs, and the kubeconfig is not published yet."""
 
     def install(self, *values: str) -> None:
         """Install or upgrade the chart with no replicas, as no node here could run the image."""
