@@ -53,10 +53,15 @@ def kind_page(kind: Kind) -> str:
     schema, name = schemas.structural(kind.model), kind.model.__name__
     short = "".join(f", short name `{short}`" for short in kind.short_names)
     scope = "namespaced" if kind.scope == "Namespaced" else "cluster-scoped"
-    blocks = [prose(inspect.getdoc(kind.model) or ""), f"`{kind.group}/{kind.version}`, {scope}{short}."]
+    blocks = [f"`{kind.group}/{kind.version}`, {scope}{short}."]
+    blocks += map(prose, (inspect.getdoc(kind.model) or "").split("\n\n"))
     for part, fields in schema["properties"].items():
-        rows = field_rows(fields, "", name.lower())
-        blocks += [f"## {part}", table(("Field", "Type", "Default", "Meaning"), rows)]
+        rows = field_rows(fields.get("items", fields), "", name.lower())
+        blocks += [
+            f"## {part}",
+            prose(fields["description"]),
+            table(("Field", "Type", "Default", "Meaning"), rows),
+        ]
     return page(name, "operator/dibs/api", *blocks)
 
 

@@ -173,7 +173,7 @@ class Metrics(Collector):
                 bases[node.offer.basis] += 1
         yield _family(
             "dibs_lending_nodes",
-            "Nodes that lend by colocation. The basis is metrics, holds, or pressure if a node lends nothing now.",
+            "Nodes that lend by colocation. The basis is metrics, holds, or pressure, which lends nothing.",
             "basis",
             bases,
         )

@@ -35,15 +35,26 @@ def book(
         Every | None,
         typer.Option(
             case_sensitive=False,
-            help="Book the same hours again and again, by the clock of your time zone or the one in --at.",
+            help="Book the same hours again and again, by the clock of your time zone or the one in --at. "
+            "A window may last a day at most, or a week if it is weekly.",
         ),
     ] = None,
     until: Annotated[
         str | None,
         typer.Option(metavar="DAY", help="The last day on which a repeat starts.", show_default="no end"),
     ] = None,
-    earliest: Annotated[bool, typer.Option("--earliest", help="Take the first free slot from --at.")] = False,
-    firm: Annotated[bool, typer.Option("--firm", help="Take a tentative answer for a no.")] = False,
+    earliest: Annotated[
+        bool,
+        typer.Option(
+            "--earliest", help="Take the first free slot from --at, or the next if someone else is quicker."
+        ),
+    ] = False,
+    firm: Annotated[
+        bool,
+        typer.Option(
+            "--firm", help="Take a tentative answer for a no. With --earliest, book the first firm slot."
+        ),
+    ] = False,
     replace: Annotated[
         str | None,
         typer.Option(
@@ -62,11 +73,19 @@ def book(
     ] = None,
     resource: Annotated[
         list[str] | None,
-        typer.Option(metavar="NAME=AMOUNT", help="How much of another resource in all, such as cpu=32."),
+        typer.Option(
+            metavar="NAME=AMOUNT",
+            help="How much of another resource in all, such as cpu=32,memory=256Gi or amd.com/gpu=8.",
+        ),
     ] = None,
     nodes: Annotated[
         int | None,
-        typer.Option(min=1, max=5000, help="In how many equal parts, each on one node.", show_default="1"),
+        typer.Option(
+            min=1,
+            max=5000,
+            help="In how many equal parts. Each is on one node, and parts that fit may share one.",
+            show_default="1",
+        ),
     ] = None,
     node_selector: Annotated[
         list[str] | None, typer.Option(metavar="KEY=VALUE", help="A label that the nodes must have.")
@@ -75,16 +94,37 @@ def book(
         int | None,
         typer.Option(min=1, max=5000, help="For how many of the workload's pods.", show_default="all"),
     ] = None,
-    title: Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call it.")] = None,
+    title: Annotated[
+        str | None,
+        typer.Option(
+            "--name",
+            metavar="NAME",
+            help="What to call it. An existing Booking is never overwritten. The default is the label "
+            "dibs.dev/booking of a workload's pods, or else gpus-, room- or the workload's name with "
+            "five random characters.",
+        ),
+    ] = None,
     private: Annotated[
-        bool, typer.Option("--private", help="Admit only pods with the label dibs.dev/booking=NAME.")
+        bool,
+        typer.Option(
+            "--private",
+            help="Admit only pods with the label dibs.dev/booking=NAME. A workload's pods need it too.",
+        ),
     ] = False,
     lead_time: Annotated[
         str | None,
-        typer.Option(metavar="LENGTH", help="How long before the start to clear nodes.", show_default="5m"),
+        typer.Option(
+            metavar="LENGTH",
+            help="How long before the start to clear nodes. This time is booked too.",
+            show_default="5m",
+        ),
     ] = None,
     at_end: Annotated[
-        AtEnd | None, typer.Option(case_sensitive=False, help="What happens to its pods at the end.")
+        AtEnd | None,
+        typer.Option(
+            case_sensitive=False,
+            help="What happens to its pods at the end: Keep, unless the queue requires Evict.",
+        ),
     ] = None,
     idle_timeout: Annotated[
         str | None, typer.Option(metavar="LENGTH", help="Free it once no pod has used it for this long.")
@@ -102,6 +142,19 @@ def book(
     A Job, or another workload that can be suspended, waits for the window and starts in it.
 
     A tentative booking keeps its place and waits for pods to leave. The exit status is then 3.
+
+    After a no (exit status 1), Ctrl-C, SIGTERM or --timeout, it deletes the Booking. To wait in line instead,
+    apply the output of --dry-run. A tentative answer names the first firm slot, unless the pods in the way
+    have no known end or the queue has `evict: Never`. With -o it prints the Booking as it was answered, after
+    a no too, and the rest goes to stderr.
+
+    An amount is for all pods of the namespace, which come and go for the whole window. It tolerates a taint
+    that has a booked device's name. For other taints, or for DRA, book for a workload, which is drafted as by
+    `reserve`. The devices' share of CPU and memory goes by the smallest suitable node, so --node-selector can
+    make it larger. If a workload has a booking already, the command warns, and asks for a second.
+
+    It needs create, get and delete on bookings, and get on the workload. It warns without create on pods, for
+    the dry run, and without patch on the workload and list on pods, to have it started.
     """
     with errors.reported():
         from dibs.cli import connection

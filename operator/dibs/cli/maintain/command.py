@@ -29,13 +29,27 @@ def maintain(
         bool, typer.Option("--dry-run", help="Show who would move or be displaced, and change nothing.")
     ] = False,
     allow_missing: Annotated[
-        bool, typer.Option("--allow-missing", help="Accept a name or a selector that matches no node yet.")
+        bool,
+        typer.Option(
+            "--allow-missing",
+            help="Accept a name or a selector that matches no node yet, which is otherwise an error.",
+        ),
     ] = False,
     output: options.Output = None,
     context: options.Context = None,
     kubeconfig: options.Kubeconfig = None,
 ) -> None:
-    """Plan downtime for nodes. Bookings and idle reservations move ahead of it. It drains nothing."""
+    """Plan downtime for nodes. Bookings and idle reservations move ahead of it. It drains nothing.
+
+    It waits until all that can move has moved, and lists who has moved and who is displaced. The
+    MaintenanceWindow stays whatever the outcome, so the command succeeds even if someone is displaced or dibs
+    does not answer in time. With -o it prints the object, or with --dry-run `maintenanceWindow`, `nodes`,
+    `warning`, `moved` and `displaced`.
+
+    It needs create and get on maintenancewindows, and list on nodes unless with --allow-missing. To tell who
+    has moved it needs the rights of `why`. --dry-run needs those too, and list on sets and
+    maintenancewindows.
+    """
     with errors.reported():
         from dibs.cli import connection
         from dibs.cli.book.drafting import pairs

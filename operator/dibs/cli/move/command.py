@@ -53,6 +53,15 @@ def move(
 
     A booking that does not fit at the new time stays as it was, and dibs names the first free slot. The exit
     status is 3 if it is tentative there. One that repeats cannot move: skip a window, and book another.
+
+    A pod is down from its eviction until its replacement is ready, as in a drain, and any new pod of its
+    controller can take the room. If no room is held in time, or a budget or a webhook refuses the eviction,
+    the pod is untouched and the reservation is deleted. If the command is killed, the reservation expires. It
+    preempts nobody, and refuses a pod without a controller, one that names a shared ResourceClaim, and one
+    whose replacement dibs would not schedule.
+
+    For a pod it needs get on the pod and the node, create on pods/eviction, and create, get and delete on
+    reservations. For a booking it needs get and patch on bookings.
     """
     with errors.reported():
         kind, wanted = targets.parse(target, name, MOVED)
