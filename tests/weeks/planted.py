@@ -3,12 +3,13 @@
 from unittest import mock
 
 from dibs.control.bookings import dry_run, places, triggers
+from dibs.model import queues
 from dibs.model.accounting import history
 from dibs.model.chains import links
 from dibs.model.devices import cel, taints
 from dibs.model.schedules import DAY
 from dibs.scheduling.bookings import clearing, starting
-from dibs.scheduling.calendar import back_to_back, firmness, holdable, limits, replan
+from dibs.scheduling.calendar import back_to_back, firmness, free, holdable, limits, replan
 from dibs.scheduling.capacity import outages
 from dibs.scheduling.drain import blockers, eviction
 from dibs.scheduling.fit import spread
@@ -71,5 +72,7 @@ FAULTS = {
     "started-without-room": mock.patch.object(starting, "open_window", _any_begun_window),
     "started-again-and-again": mock.patch.object(starting.Mark, "on", _mark_only_while_it_runs),
     "new-jobs-run-at-once": mock.patch.object(starting, "awaited_by", _nothing),
+    "holders-always-shown": mock.patch.object(queues.Ancestors, "shows_holders", True),
+    "free-amount-not-renewed": mock.patch.object(free, "_holds", lambda *_: True),
     "never-tentative": mock.patch.object(firmness._Search, "waiting", _nothing),
 }

@@ -13,12 +13,14 @@ import jsonpatch
 from dibs.cluster.client import ApiError, Client
 from dibs.cluster.informers import Informers
 from dibs.control import leader, workqueue
+from dibs.control.bookings import free as publisher
 from dibs.control.metrics import Metrics
 from dibs.control.settings import Settings
 from dibs.control.webhook.router import Router
 from dibs.control.webhook.suspender import Suspender
 from dibs.model import Cache
 from dibs.scheduling.bookings import blocked
+from dibs.scheduling.calendar import free
 from tests.fake.api_server import Refusal, copied, merged
 
 WALL_CLOCK = time.time
@@ -124,6 +126,7 @@ class Replica:
         leading = leader.Leader(self.client, Idle(), watches, settings, metrics)
         self._router = Router(self.client, cache, settings, lambda: "", metrics)
         self._suspender = Suspender(cache, lambda: "")
+        self._outlook = None
         _replace_clocks(leading, set())
         self._tasks = [asyncio.create_task(watches.run()), asyncio.create_task(leading.run())]
 
@@ -136,6 +139,12 @@ class Replica:
         review = {"apiVersion": "v1", "kind": "AdmissionReview", "request": {"uid": "u", "object": workload}}
         patch = (await self._suspender.review(review))["response"].get("patch")
         return jsonpatch.apply_patch(workload, base64.b64decode(patch).decode()) if patch else workload
+
+    async def published(self):
+        """What the leader has in its ConfigMap. It adds up only when asked, as each time is costly."""
+        exact = await publisher.add_up(self.cache, time.time())
+        self._outlook = free.to_publish(self._outlook, exact) or self._outlook
+        return self._outlook.as_text()
 
     async def kill(self):
         """Raises what has ended the process, if it has ended by itself."""

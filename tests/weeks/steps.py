@@ -165,8 +165,9 @@ async def change_limit(week, random, name):
     queue, limit = week.server.find("reservationqueues", random.choice(TEAMS)), random.choice([4, 8, 16, 32])
     if GPU not in queue["spec"].get("limit", {}):
         return None
-    week.server.patch("reservationqueues", queue, spec={"limit": {GPU: str(limit)}})
-    return f"the queue {title(queue)} gets a limit of {limit} GPUs"
+    shows = not week.server.find("reservationqueues", "all")["spec"].get("showHolders")
+    week.server.patch("reservationqueues", queue, spec={"limit": {GPU: str(limit)}, "showHolders": shows})
+    return f"the queue {title(queue)} gets a limit of {limit} GPUs, and showHolders: {shows}"
 
 
 async def maintain(week, random, name):

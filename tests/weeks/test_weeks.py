@@ -116,6 +116,8 @@ def test_an_hour_finds_a_planted_fault_and_none_without_it(pool, plant, seed, ev
         ("places-forgotten", 127, [1, 2, 4, 13, 15], "lost in a restore"),
         ("limits-unchecked", 2, [3, 9, 14], "limit passed"),
         ("maintenance-wakes-nobody", 39, [0, 5, 13], "overbooked"),
+        ("holders-always-shown", 0, [15], "name published"),
+        ("free-amount-not-renewed", 0, [0, 3], "more free than there is"),
     ],
 )
 def test_a_week_finds_a_planted_fault_and_none_without_it(pool, plant, seed, steps, kind):

@@ -17,6 +17,7 @@ from tests.weeks.conditions import condition
 from tests.weeks.control_plane import ControlPlane
 from tests.weeks.evictions import LEAVE_BY
 from tests.weeks.oracle import PATIENCE, Fault, Oracle
+from tests.weeks.published import MODEL_LABEL, Published
 from tests.weeks.punctuality import ON_TIME
 from tests.weeks.room import title
 from tests.weeks.rules import annotations_of, is_placeholder, labels_of
@@ -47,12 +48,15 @@ class Week(logging.Handler):
         self.server = ApiServer(self._loop.time)
         random = self.random("values")
         self.values = {"hold_host_ports": random.random() < 0.8, "preemption_enabled": random.random() < 0.4}
+        self.values["gpu_model_label"] = MODEL_LABEL
         self._lag = random.choice([0, 0.01, 0.1])
         self._policy = {
             "evict": evict or random.choice(EVICT),
             "minNotice": self.random("notice").choice([None, "2m"]),
+            "showHolders": self.random("holders").choice([None, True]),
         }
         self.oracle = Oracle(self.server, self.values["preemption_enabled"])
+        self._published = Published(self.server, self.oracle)
         self._agenda, self._order = [], itertools.count()
         self._watched_edges, self._teams = set(), teams.Teams(self)
         self._lead_times = set()  # the start and end of each
@@ -224,6 +228,7 @@ class Week(logging.Handler):
     async def _look(self):
         if self.now >= self._quiet_at:
             self.oracle.check()
+            self._published.check(await self.replica.published())
             await self._teams.withdraw()
             if await self._teams.submit():
                 self._quiet_at = self.now + PATIENCE

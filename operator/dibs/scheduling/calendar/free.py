@@ -176,9 +176,9 @@ def _all_holds(stored: Outlook, exact: Outlook) -> bool:
     if (stored.model_label, stored.models.keys()) != (exact.model_label, exact.models.keys()):
         return False
     parts = [(stored, exact), *((stored.models[model], part) for model, part in exact.models.items())]
-    return holders.holds(stored.holders, exact.holders, exact.steps[0][0]) and all(
-        _holds(old, new) and _holds(_firm(old), _firm(new)) for old, new in parts
-    )
+    parts += [(_firm(old), _firm(new)) for old, new in parts if old.firm or new.firm]
+    now = exact.steps[0][0]
+    return holders.holds(stored.holders, exact.holders, now) and all(_holds(old, new) for old, new in parts)
 
 
 def _firm(outlook: Outlook) -> Outlook:
