@@ -1,4 +1,4 @@
-"""From the accountant through a Standing to a team's report, on an API server in memory and a virtual clock."""
+"""From the accountant through a Standing to a team's report, in memory and on a virtual clock."""
 
 import asyncio
 import json
