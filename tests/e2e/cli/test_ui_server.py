@@ -57,16 +57,20 @@ def test_each_request_acts_with_its_own_token_and_with_nothing_else(kube, teams,
     until(lambda: blue.read("api/session")["namespaces"] == ["blue"], "the role is in force")
     assert red.read("api/session")["user"] == "system:serviceaccount:red:member"
 
+    form = {"name": "tune", "gpus": "8", "start": instant(start), "length": "1h", "timeZone": "UTC"}
+    assert blue.post("api/book", namespace="red", **form).status == 403
     with blue.changes("blue") as lines:
-        assert next(lines) == {"changed": True}
-        teams.book("blue", "tune", 8, start, HOUR)
+        until(lambda: next(lines) == {"changed": False}, "all is quiet")
+        assert blue.post("api/book", namespace="blue", **form).json["answer"] == "yes"
         assert next(lines) == {"changed": True}
     for caller, team, name in ((red, "red", "train"), (blue, "blue", "tune")):
         seen = caller.read("api/calendar", namespace=team, **period)
         assert [(w["name"], w["amount"], w["state"]) for w in seen["windows"]] == [(name, 8, "firm")]
         assert seen["may"] == {"book": True, "edit": True, "cancel": True}
+    teams.submit("red", "trainer")
     detail = red.read("api/booking", namespace="red", name="train", timeZone="Asia/Tokyo")
     assert detail["amounts"] == {"booked": 8, "used": 0, "lent": 0, "idle": 0}
+    assert detail["pods"] == [{"name": "trainer", "node": "", "phase": "Pending", "notice": ""}]
     assert any(line.startswith("Window:") and line.endswith("JST") for line in detail["why"])
 
     refused = blue.get("api/booking", namespace="red", name="train")
