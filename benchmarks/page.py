@@ -105,7 +105,8 @@ async def milliseconds(bookings: int, samples: int) -> tuple[float, float]:
             page = await browser.new_page(viewport={"width": 1920, "height": 1080}, timezone_id="UTC")
             await page.add_init_script(STOPWATCH)
             await page.goto(f"http://{serving.LOOPBACK}:{port}/index.html")
-            opened, asked, drawn = await asyncio.wait_for(page.evaluate("painted"), 120)
+            async with asyncio.timeout(120):
+                opened, asked, drawn = await page.evaluate("painted")
             if drawn != bookings:
                 raise Invalid(f"the page has drawn {drawn} of {bookings} bookings")
             found.append((opened, asked))

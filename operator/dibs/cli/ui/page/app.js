@@ -43,7 +43,7 @@ export class App {
   constructor(session, team) {
     this.#session = session;
     const zoom = innerWidth < 600 ? "Day" : "Week";
-    this.#choice = { team, view: "Calendar", zoom, day: midnight(Date.now()), usageDays: 30 };
+    this.#choice = { team, view: "Calendar", zoom, day: midnight(Date.now()), usageDays: 7 };
     this.choose({});
     this.followChanges();
   }

@@ -9,6 +9,7 @@ import { Reading } from "./live.js";
 import { openPanel } from "./panel.js";
 import { call } from "./server.js";
 import { instant, lengthOf, MINUTE, range, spanOf, timeZone } from "./times.js";
+import { drawWhy } from "./why.js";
 import { count, number, STATES, sentence, unitOf } from "./words.js";
 
 /**
@@ -85,7 +86,8 @@ function drawSummary(booking, window) {
     facts([
       ["State", badge(booking.state)],
       ["Team", booking.namespace],
-      ["When", window && `${range(window)} (${lengthOf(window)})`],
+      ["When", window && range(window)],
+      ["Length", window && lengthOf(window)],
       ["Repeats", booking.repeats],
       ["Amount", count(booking.amounts.booked, unitOf(booking.resource))],
       ["Model", booking.model || "Any"],
@@ -105,22 +107,15 @@ function drawDetails({ amounts, pods, why, forPods, manifest }) {
     pod.phase,
   ]);
   return [
-    section("Use now", element("dl", { class: "tiles" }, tiles)),
+    amounts.used + amounts.lent + amounts.idle > 0 &&
+      section("Use now", element("dl", { class: "tiles" }, tiles)),
     section(
       "Pods",
       rows.length
         ? table("Pods", ["Pod", "Node", "Phase"], rows)
         : element("p", { class: "quiet" }, "No pod has joined."),
     ),
-    why.length > 0 &&
-      section(
-        "Why",
-        element(
-          "div",
-          { class: "why" },
-          why.map((line) => element("p", {}, line)),
-        ),
-      ),
+    why.length > 0 && section("Why", drawWhy(why)),
     ...drawSnippets(forPods, manifest),
   ];
 }

@@ -73,8 +73,7 @@ function outline(steps, part, capacity, period) {
 function figure(step, period, width) {
   const room = pixelsOf(step, period, width);
   const [free, firm, rest] = [step.free, step.firm, step.free - step.firm].map(number);
-  const texts =
-    step.free > step.firm ? [`${firm} + ${rest} tentative`, `${firm}+${rest}`] : [`${free} free`, `${free}`];
+  const texts = step.free > step.firm ? [`${firm} + ${rest} tentative`, `${firm}+${rest}`] : [`${free}`];
   const text = texts.find((each) => each.length * DIGIT_WIDTH + 4 <= room);
   return (
     text &&

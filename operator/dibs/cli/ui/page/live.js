@@ -78,6 +78,7 @@ export class Reading {
   }
 
   async #readOnce() {
+    const began = performance.now();
     this.#isDue = false;
     try {
       this.value = await this.#read();
@@ -89,6 +90,7 @@ export class Reading {
     }
     if (this.#isStopped) return;
     this.#show();
-    await pause(this.failure ? RETRY : LEAST_GAP);
+    // On a cluster that never rests, reading and drawing take half of the time at most.
+    await pause(this.failure ? RETRY : Math.max(LEAST_GAP, performance.now() - began));
   }
 }

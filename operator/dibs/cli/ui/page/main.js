@@ -35,7 +35,9 @@ function start(session) {
   let team = storage.getItem(key) || session.namespace;
   const app = new App(session, team);
 
-  byId("user", HTMLElement).textContent = [session.user, session.context].filter(Boolean).join(" · ");
+  const user = byId("user", HTMLElement);
+  user.title = [session.user, session.context].filter(Boolean).join(" · ");
+  user.textContent = user.title.replace("system:serviceaccount:", "");
   byId("teams", HTMLElement).replaceChildren(...session.namespaces.map((name) => option(name)));
   const takeTeam = () => {
     input.value = asName(input.value) || team;

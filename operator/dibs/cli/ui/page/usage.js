@@ -41,9 +41,12 @@ function card(name, detail, content) {
 function drawTeam(team, days) {
   const unit = `${unitOf(team.resource)}-hours`;
   const limits = team.limits.map(({ name, limit, used }) => [name, limit, used]);
-  const models = [...Map.groupBy(team.days, (use) => use.model)].sort(([one], [other]) =>
-    one.localeCompare(other),
-  );
+  const models = [
+    ...Map.groupBy(
+      team.days.filter((use) => use.reserved > 0),
+      (use) => use.model,
+    ),
+  ].sort(([one], [other]) => one.localeCompare(other));
   const highest = team.days.reduce(
     (most, use) => Math.max(most, use.reserved, use.used + use.lent + use.idle),
     0,
@@ -56,7 +59,7 @@ function drawTeam(team, days) {
   const asTable = table(`${unit} of ${team.namespace}`, ["Day", "Model", ...HEADINGS], rows);
   const left = element(
     "div",
-    {},
+    { class: "limits" },
     element("h4", {}, "Limits"),
     limits.length
       ? table(`Limits of ${team.namespace}`, ["Limit", "Allowed", "In use"], limits)
