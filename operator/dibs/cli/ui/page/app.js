@@ -189,7 +189,7 @@ export class App {
   /** @param {Bar} bar @param {Calendar} calendar */
   #open({ subject }, calendar) {
     if ("nodes" in subject) {
-      openDowntime(subject, this.#session.mayMaintain, this.refresh);
+      openDowntime(subject, unitOf(calendar.resource), this.#session.mayMaintain, this.refresh);
     } else {
       const may = subject.namespace === this.#choice.team ? calendar.may : null;
       openBooking(subject, unitOf(calendar.resource), may, this.refresh);

@@ -107,8 +107,7 @@ function drawDetails({ amounts, pods, why, forPods, manifest }) {
     pod.phase,
   ]);
   return [
-    amounts.used + amounts.lent + amounts.idle > 0 &&
-      section("Use now", element("dl", { class: "tiles" }, tiles)),
+    section("Use now", element("dl", { class: "tiles" }, tiles)),
     section(
       "Pods",
       rows.length

@@ -18,7 +18,7 @@ import {
 import { closePanel, isConfirmed, openPanel } from "./panel.js";
 import { call } from "./server.js";
 import { instant, lengthOf, MINUTE, range, spanOf } from "./times.js";
-import { count } from "./words.js";
+import { count, extentOf } from "./words.js";
 
 /** @param {(start: number) => void} planned @param {Span & { nodes: string[] }} [chosen] */
 export function openMaintenanceForm(planned, chosen) {
@@ -64,8 +64,8 @@ export function openMaintenanceForm(planned, chosen) {
   nodes.focus();
 }
 
-/** @param {Downtime} downtime @param {boolean} mayMaintain @param {() => void} changed */
-export function openDowntime(downtime, mayMaintain, changed) {
+/** @param {Downtime} downtime @param {string} unit @param {boolean} mayMaintain @param {() => void} changed */
+export function openDowntime(downtime, unit, mayMaintain, changed) {
   const { name, uid } = downtime;
   const actions = element("div", { class: "stack" });
   const cancel = async () => {
@@ -86,7 +86,8 @@ export function openDowntime(downtime, mayMaintain, changed) {
   if (mayMaintain && uid) actions.append(button("Cancel maintenance", cancel, { class: "danger" }));
   const list = facts([
     ["When", range(spanOf(downtime))],
-    ["Nodes", downtime.nodes.join(", ") || count(downtime.nodeCount, "node")],
+    ["Down", extentOf(downtime, unit)],
+    ["Nodes", downtime.nodes.join(", ")],
   ]);
   openPanel(name ? `Maintenance ${name}` : "Maintenance", [list, actions]);
 }

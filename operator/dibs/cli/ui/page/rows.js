@@ -3,7 +3,7 @@
 /** @import { BookedWindow, Calendar, Downtime, FreeOfModel, NodeCalendar } from "./api.js" */
 /** @import { Span } from "./times.js" */
 import { range, spanOf } from "./times.js";
-import { count, number, STATES, unitOf } from "./words.js";
+import { count, extentOf, number, STATES, unitOf } from "./words.js";
 
 /**
  * @typedef {object} Bar
@@ -42,7 +42,7 @@ export function byTeam(calendar, team, mayMaintain) {
     offer: calendar.may.book && name === team ? { model: "" } : null,
   }));
   if (calendar.maintenance.length) {
-    const bars = calendar.maintenance.map(downtimeBar);
+    const bars = calendar.maintenance.map((downtime) => downtimeBar(downtime, unit));
     rows.unshift({
       key: "down",
       name: "Maintenance",
@@ -77,7 +77,7 @@ export function byNode(calendar, resource, team, mayMaintain) {
       name: node.name,
       detail: count(node.capacity, unit),
       bars: [
-        ...node.maintenance.map(downtimeBar),
+        ...node.maintenance.map((downtime) => downtimeBar(downtime, unit)),
         ...node.windows.map((window) => {
           const bar = windowBar(window, unit, window.namespace === team);
           return { ...bar, details: [count(window.amount, unit), window.namespace].filter(Boolean) };
@@ -140,11 +140,11 @@ function windowBar(window, unit, isOwn) {
   };
 }
 
-/** @param {Downtime} downtime @returns {Bar} */
-function downtimeBar(downtime) {
+/** @param {Downtime} downtime @param {string} unit @returns {Bar} */
+function downtimeBar(downtime, unit) {
   const span = spanOf(downtime);
   const name = downtime.name || "Maintenance";
-  const detail = count(downtime.nodeCount, "node");
+  const detail = extentOf(downtime, unit);
   const label = [downtime.name, "maintenance", detail, range(span)].filter(Boolean).join(", ");
   return {
     ...span,

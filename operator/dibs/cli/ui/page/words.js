@@ -1,5 +1,7 @@
 // The page's words for amounts and states.
 
+/** @import { Downtime } from "./api.js" */
+
 const NUMBER = new Intl.NumberFormat(undefined, { maximumFractionDigits: 2 });
 
 export const STATES = { firm: "Firm", tentative: "Tentative", unconfirmed: "Not confirmed", ended: "Ended" };
@@ -18,6 +20,11 @@ export function count(value, noun) {
 export function unitOf(resource) {
   if (resource === "cpu") return "CPU";
   return /gpu/i.test(resource) ? "GPU" : "device";
+}
+
+/** A team learns only how much is down, and not which nodes. @param {Downtime} downtime @param {string} unit */
+export function extentOf({ amount, nodeCount }, unit) {
+  return amount ? count(amount, unit) : count(nodeCount, "node");
 }
 
 /** The server's messages begin as those of a command do. @param {string} message */
