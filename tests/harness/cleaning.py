@@ -43,6 +43,16 @@ KINDS = (
     "Namespace",
 )
 ADMISSION = (*KINDS[:4], "ResourceQuota", "LimitRange")
+# These may appear while the sweep goes on.
+MADE_BY_CONTROLLERS = (
+    "Job",
+    "ReplicaSet",
+    "ReservationSet",
+    "Reservation",
+    "Pod",
+    "ResourceClaim",
+    "PersistentVolumeClaim",
+)
 IN_BULK = (
     "Reservation",
     "Pod",
@@ -86,11 +96,12 @@ class Cleaner:
         if replace:
             for each in kube.sandbox.operators:
                 each.kill()
-        admission = sum(map(self._sweep, ADMISSION))
-        until(lambda: not sum(map(self._sweep, self._kinds)), lambda: f"{self._left()} are gone", 60)
+        found = {kind for kind in dict.fromkeys([*ADMISSION, *self._kinds]) if self._sweep(kind)}
+        again = [kind for kind in self._kinds if kind in found or kind in MADE_BY_CONTROLLERS]
+        until(lambda: not sum(map(self._sweep, again)), lambda: f"{self._left()} are gone", 60)
         self._sweep("Event")
         self._restore_namespace_labels()
-        if admission:
+        if found.intersection(ADMISSION):
             until(self._takes_bridges, "the test's admission rules are out of force")
         if replace:
             kube.delete("Lease", "dibs", NAMESPACE)  # Or the next one waits for the dead leader.
