@@ -3,12 +3,15 @@
 import json
 import signal
 import subprocess
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import icalendar
 import pytest
 
+from dibs.cli.ui import serving
 from tests.builders import pod, queue, reservation_set, task, workload
+from tests.harness.page_server import Caller
 from tests.harness.waiting import until
 
 GPU = "nvidia.com/gpu"
@@ -153,3 +156,22 @@ def test_a_team_extends_moves_skips_ends_and_cancels(kube, terminal, team):
     until(lambda: kube.get("Booking", "now", "vision")["status"]["phase"] == "Expired", "its end")
     assert "cancelled, with all its windows" in terminal.out(f"{vision} cancel nightly")
     assert [each["metadata"]["name"] for each in kube.list("Booking", "vision")] == ["now"]
+
+
+@pytest.mark.slow
+def test_double_clicks_on_the_page_book_once_and_extend_once(kube, team):
+    with serving.locally(0, None, team("vision", "patch").split()[-1], None) as address:
+        named = {"namespace": "vision", "name": "twice", "timeZone": "Europe/Berlin"}
+
+        def twice(path, **body):
+            with ThreadPoolExecutor() as pool:
+                return list(pool.map(lambda _: Caller.of(address).post(path, **named, **body).json, "ab"))
+
+        form = {"gpus": "8", "start": f"{DAY}T09:00:00Z"}
+        first, second = twice("api/book", **form, length="1h")
+        assert first == second and first["answer"] == "yes"
+        assert [each["field"] for each in twice("api/book", **form, length="2h")] == ["name", "name"]
+        (made,) = kube.list("Booking", "vision")
+        replies = twice("api/extend", by="1h", uid=made["metadata"]["uid"], generation=1)
+        assert "yes" in [each.get("answer") for each in replies]
+    assert kube.get("Booking", "twice", "vision")["spec"]["schedule"]["duration"] == "2h"
