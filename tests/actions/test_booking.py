@@ -25,7 +25,7 @@ BERLIN = ZoneInfo("Europe/Berlin")
 @story
 async def test_a_yes_has_what_pods_need_and_a_no_offers_a_slot_that_gets_a_yes(evening):
     yes = await book(evening, " Tue ", gpus=" 16 ", length=" 1 Hour")
-    assert yes["answer"] == "yes" and yes["message"].startswith(f"Booked: {GPU} 16, from Mon")
+    assert yes["answer"] == "yes" and yes["message"].startswith(f"Booking tue is for {GPU} 16, from Mon")
     pod, manifest = yaml.safe_load(yes["forPods"]["yaml"]), yaml.safe_load(yes["manifest"])
     assert pod["metadata"]["labels"] == {names.BOOKING: "tue"}
     assert pod["spec"]["containers"][0]["resources"]["limits"] == {GPU: "8"}

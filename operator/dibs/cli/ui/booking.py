@@ -116,7 +116,7 @@ def _lines(outcome: making.Outcome, zone: tzinfo) -> list[str]:
         return [said, "Split the amount over more nodes" if too_wide else ""]
     wait = [f"This is not a yes, and it may start late or never. {said}"] if answer.tentative else []
     return [
-        f"{'Tentative' if answer.tentative else 'Booked'}: {view.describe(booking, zone)}",
+        f"Booking {booking.name} is for {view.describe(booking, zone)}",
         *repeating.describe(answer.raw, zone),
         *wait,
         *outcome.lines,
