@@ -107,6 +107,15 @@ def test_an_administrator_sees_nodes_and_plans_maintenance(kube, teams, nobody):
     assert (nodes("maintenance"), first in nodes("windows")) == ({first: ["fans"]}, False)
     assert chief.read("api/booking", namespace="red", name="train")["state"] == "firm"
 
+    token = token_of(kube, "red", "member", "rolebinding", "member", "--clusterrole=view")
+    member = nobody.having({"Authorization": f"Bearer {token}"})
+
+    def down():
+        listed = member.get("api/calendar", namespace="red", **period).json.get("maintenance", ())
+        return [(each["name"], each["nodes"], each["amount"]) for each in listed]
+
+    until(lambda: down() == [("", [], 8)], "a team sees how much is down, and no name")
+
     chief.post("api/cancel-maintenance", name="fans", uid="that of an earlier one")
     [planned] = chief.read("api/calendar", namespace="", **period)["maintenance"]
     assert chief.post("api/cancel-maintenance", name="fans", uid=planned["uid"]).status == 200

@@ -37,7 +37,7 @@ async def by_team(cluster: Connection, asked: inputs.Period) -> Json:
             *_windows(seen.cache, report, resource),
             *(_window(each, resource, readable=False) for each in report["others"]),
         ],
-        "maintenance": _maintenance(report),
+        "maintenance": _maintenance(report) or _down(report, resource),
         "free": [
             _free(part, resource, now)
             for part in ({**report, "model": ""}, *report["models"])
@@ -131,6 +131,16 @@ def _by_node(cache: Cache, windows: list[Json], resource: str) -> dict[str, list
 
 def _maintenance(report: Json) -> list[Json]:
     return [{key: each[key] for key in DOWNTIME} for each in report["maintenance"]]
+
+
+def _down(report: Json, resource: str) -> list[Json]:
+    """What a team knows of maintenance: how much is down, with no names."""
+    unnamed = {"name": "", "uid": "", "nodeCount": 0, "nodes": []}
+    return [
+        {**unnamed, "start": step["start"], "end": step["end"], "amount": amount}
+        for step in report["down"]
+        if (amount := count(step["resources"], resource))
+    ]
 
 
 def _free(part: Json, resource: str, now: float) -> Json:

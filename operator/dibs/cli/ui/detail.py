@@ -94,4 +94,5 @@ def _pod(seen: Snapshot, pod: Pod, now: float, zone: tzinfo | None) -> Json:
 
 def _notices(report: Json, used: Json) -> list[str]:
     caveat = report["confirmed"]["message"] if used["caveat"] else ""
-    return list(filter(None, (caveat, report["blocked"], report["risk"], report["warning"])))
+    blocked = "" if used["tentative"] else report["blocked"]  # The caveat names the same pods.
+    return list(filter(None, (caveat, blocked, report["risk"], report["warning"])))

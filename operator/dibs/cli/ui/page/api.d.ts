@@ -106,6 +106,8 @@ export interface Downtime {
   end: Instant;
   nodeCount: number;
   nodes: string[];
+  /** For a user who may not list maintenance: how much is down. There are no names or nodes then. */
+  amount?: number;
 }
 
 export interface FreeOfModel {
