@@ -77,11 +77,10 @@ def calendar(bookings: int) -> Json:
 
 
 def application(bookings: int) -> web.Application:
-    replies = {"session": orjson.dumps(SESSION | RIGHTS), "calendar": orjson.dumps(calendar(bookings))}
+    bodies = {"session": SESSION | RIGHTS, "calendar": calendar(bookings), "changes": {"changed": False}}
+    replies = {call: orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE) for call, body in bodies.items()}
 
     async def reply(request: web.Request) -> web.Response:
-        if request.match_info["call"] == "changes":
-            await asyncio.Event().wait()
         return web.Response(body=replies[request.match_info["call"]], content_type="application/json")
 
     made = web.Application()

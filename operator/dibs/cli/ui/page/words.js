@@ -22,7 +22,10 @@ export function unitOf(resource) {
   return /gpu/i.test(resource) ? "GPU" : "device";
 }
 
-/** A team learns only how much is down, and not which nodes. @param {Downtime} downtime @param {string} unit */
+/**
+ * A team learns only how much is down, and not which nodes.
+ * @param {Downtime & { amount?: number }} downtime @param {string} unit
+ */
 export function extentOf({ amount, nodeCount }, unit) {
   return amount ? count(amount, unit) : count(nodeCount, "node");
 }
