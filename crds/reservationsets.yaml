@@ -1370,11 +1370,11 @@ spec:
                   start:
                     format: date-time
                     type: string
-                    description: When the set should be whole.
+                    description: When it begins. A set should be whole by then.
                   end:
                     format: date-time
                     type: string
-                    description: When the idle members go.
+                    description: When it ends. A set's idle members go then.
                 type: object
               started:
                 type: boolean
@@ -1386,11 +1386,11 @@ spec:
                   start:
                     format: date-time
                     type: string
-                    description: When the set should be whole.
+                    description: When it begins. A set should be whole by then.
                   end:
                     format: date-time
                     type: string
-                    description: When the idle members go.
+                    description: When it ends. A set's idle members go then.
                 type: object
               expiresAt:
                 format: date-time

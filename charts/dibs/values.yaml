@@ -112,13 +112,15 @@ extraControllers: []
 retention: 24h
 
 # The most API calls a second that the leader makes. A handover takes six, and one or two Events.
+# The API server's own priority and fairness applies as well.
 apiQps: 1000
 
 # A FlowSchema that puts the calls for the Lease in the API server's priority level leader-election, so that
 # they never queue behind dibs's other calls.
 flowSchema: true
 
-# The groups that may read how much is free to book, which `dibs calendar` shows. That has no names in it.
+# The groups that may read how much is free to book, which `dibs calendar` shows. That names no team, unless a
+# queue has showHolders.
 calendarReaders: [system:authenticated]
 
 # The calendar's web page for people with no kubeconfig, as the Service dibs-ui. Put it behind a login proxy that

@@ -97,10 +97,10 @@ class Booking(Model):
     rest of its time is free. Deleting it or its namespace frees its room and stops no owner.
 
     A spec may have 64 KiB, counted as its JSON plus 16 bytes for each value, with the owners in each task.
-    A plain one has about 0.6 KiB. A schedule may have 96 windows a day. A namespace may have 500 live
-    Bookings, 1 MiB of specs with those that were confirmed and have ended, 2,400 confirmed windows a day,
-    and 2,000 members or 3 MiB of members at one time. What is confirmed stays so whatever its size, and
-    can still be shortened.
+    The API server refuses one whose JSON alone is larger. A plain one has about 0.6 KiB. A schedule may have
+    96 windows a day. A namespace may have 500 live Bookings, 1 MiB of specs with those that were confirmed
+    and have ended, 2,400 confirmed windows a day, and 2,000 members or 3 MiB of members at one time. What is
+    confirmed stays so whatever its size, and can still be shortened.
     """
 
     model_config = ConfigDict(json_schema_extra=checks(NAME_FITS_A_LABEL))

@@ -116,7 +116,7 @@ PROTECT_OWNERS = "dibs.dev/protect-owners"
 protectOwners."""
 RECLAIM_WITHIN = "dibs.dev/reclaim-within"
 """Annotation, a duration such as 60s: it lends its idle room, and an owner waits no longer than this to get
-it back."""
+it back. 0s lends nothing, even in a queue that lends."""
 PACK = "dibs.dev/pack"
 """Annotation on a set: with "true", members prefer the nodes that other members are on, which leaves whole
 nodes free. So that no bridge is in the way, each member waits up to 3 s for the others to be placed before

@@ -116,7 +116,8 @@ class ReservationQueueStatus(Model):
 
 
 class ReservationQueue(Model):
-    """A ReservationQueue limits the Reservations and sets that name it in the label dibs.dev/queue."""
+    """A ReservationQueue limits the Reservations and sets that name it in the label dibs.dev/queue, and
+    the Bookings of the namespaces that it lists."""
 
     model_config = ConfigDict(json_schema_extra=checks(*_RULES))
 

@@ -233,9 +233,9 @@ class Window(Model):
     """A span of the schedule."""
 
     start: AwareDatetime | None = None
-    """When the set should be whole."""
+    """When it begins. A set should be whole by then."""
     end: AwareDatetime | None = None
-    """When the idle members go."""
+    """When it ends. A set's idle members go then."""
 
     @model_validator(mode="after")
     def _has_both_ends(self) -> Self:

@@ -46,7 +46,9 @@ def sandbox(
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="A chart value; repeatable.")
     ] = None,
     metrics: Annotated[bool, typer.Option("--metrics", help="Serve metrics.k8s.io for the nodes.")] = False,
-    dra: Annotated[bool, typer.Option("--dra", help="Give each node 4 GPUs that DRA serves.")] = False,
+    dra: Annotated[
+        bool, typer.Option("--dra", help="Give each node 4 GPUs that DRA serves. Not on Kubernetes 1.30.")
+    ] = False,
     ui: Annotated[
         bool,
         typer.Option("--ui", help="Add seven GPU nodes, three teams and their week, and open the calendar."),

@@ -43,7 +43,7 @@ class Metrics(Collector):
         self.handovers = histogram("dibs_handover_seconds", handover, buckets=HANDOVER_BUCKETS)
         self.admissions = histogram(
             "dibs_webhook_seconds",
-            "The webhook's time for one pod, which it routed, left, or met an error on.",
+            "The webhook's time for one pod. The outcome is routed, left or error.",
             ["outcome"],
             buckets=WEBHOOK_BUCKETS,
         )
@@ -78,7 +78,8 @@ class Metrics(Collector):
             self.evictions.labels(cause)
         self._starts = counter(
             "dibs_window_starts",
-            "Confirmed windows, by how long after their start they were assembled.",
+            "Confirmed windows, by how long after their start they were assembled. The outcome is "
+            "on_time, within_1m, within_10m, within_1h, later or never.",
             [*Account._fields, "outcome"],
         )
         self.checks = gauge(

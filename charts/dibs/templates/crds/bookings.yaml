@@ -99,10 +99,11 @@ spec:
           or dibs.dev/adopt. A Booking that has Succeeded can still be extended while its owners run,
           and once they have finished, the rest of its time is free. Deleting it or its namespace frees
           its room and stops no owner. A spec may have 64 KiB, counted as its JSON plus 16 bytes for each
-          value, with the owners in each task. A plain one has about 0.6 KiB. A schedule may have 96 windows
-          a day. A namespace may have 500 live Bookings, 1 MiB of specs with those that were confirmed
-          and have ended, 2,400 confirmed windows a day, and 2,000 members or 3 MiB of members at one
-          time. What is confirmed stays so whatever its size, and can still be shortened.
+          value, with the owners in each task. The API server refuses one whose JSON alone is larger.
+          A plain one has about 0.6 KiB. A schedule may have 96 windows a day. A namespace may have 500
+          live Bookings, 1 MiB of specs with those that were confirmed and have ended, 2,400 confirmed
+          windows a day, and 2,000 members or 3 MiB of members at one time. What is confirmed stays so
+          whatever its size, and can still be shortened.
         properties:
           apiVersion:
             type: string
@@ -1431,11 +1432,11 @@ spec:
                   start:
                     format: date-time
                     type: string
-                    description: When the set should be whole.
+                    description: When it begins. A set should be whole by then.
                   end:
                     format: date-time
                     type: string
-                    description: When the idle members go.
+                    description: When it ends. A set's idle members go then.
                 type: object
               started:
                 type: boolean
@@ -1447,11 +1448,11 @@ spec:
                   start:
                     format: date-time
                     type: string
-                    description: When the set should be whole.
+                    description: When it begins. A set should be whole by then.
                   end:
                     format: date-time
                     type: string
-                    description: When the idle members go.
+                    description: When it ends. A set's idle members go then.
                 type: object
               expiresAt:
                 format: date-time
@@ -1581,11 +1582,11 @@ spec:
                   start:
                     format: date-time
                     type: string
-                    description: When the set should be whole.
+                    description: When it begins. A set should be whole by then.
                   end:
                     format: date-time
                     type: string
-                    description: When the idle members go.
+                    description: When it ends. A set's idle members go then.
                 type: object
             type: object
         required:

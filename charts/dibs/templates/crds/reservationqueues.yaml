@@ -57,7 +57,8 @@ spec:
       priority: 1
     schema:
       openAPIV3Schema:
-        description: A ReservationQueue limits the Reservations and sets that name it in the label dibs.dev/queue.
+        description: A ReservationQueue limits the Reservations and sets that name it in the label dibs.dev/queue,
+          and the Bookings of the namespaces that it lists.
         properties:
           apiVersion:
             type: string

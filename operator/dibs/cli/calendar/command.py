@@ -19,7 +19,7 @@ class Format(StrEnum):
 
 
 def calendar(
-    days: Annotated[int, typer.Option(min=1, max=90, help="How many days to show.")] = 7,
+    days: Annotated[int, typer.Option(min=1, max=90, help="How many days to show, up to 90.")] = 7,
     since: Annotated[
         str | None,
         typer.Option(
@@ -66,12 +66,12 @@ def calendar(
 ) -> None:
     """Draw the coming days: what each team has booked, what is down for maintenance, and what is free.
 
-    A team's mark is the most that it has booked in that time, and a mark of (free) the least that is free.
-    Tentative windows have a row of their own, and a window that has no place is listed but not drawn. A
-    recurring window after `status.confirmedUntil` has the reason WindowLost or NotYet. While an edit is
-    refused, the calendar shows what stands. (in use) is room that is not booked, but has pods on it that a
-    request could not evict, so a booking of it is tentative. (down) is the most that maintenance takes. A
-    mixed cluster has a row for what is free of each GPU model.
+    A terminal gets bars, and a pipe digits, which are tenths. A team's mark is the most that it has booked in
+    that time, and a mark of (free) the least that is free. Tentative windows have a row of their own, and a
+    window that has no place is listed but not drawn. A recurring window after `status.confirmedUntil` has the
+    reason WindowLost or NotYet. While an edit is refused, the calendar shows what stands. (in use) is room
+    that is not booked, but has pods on it that a request could not evict, so a booking of it is tentative.
+    (down) is the most that maintenance takes. A mixed cluster has a row for what is free of each GPU model.
 
     JSON has `from`, `to`, `onlyNamespace`, `onlyModel`, `modelLabel`, `capacity`, `freeKnownUntil`,
     `othersKnownUntil`, and the lists `windows`, `others`, `skipped`, `ended`, `maintenance`, `down`, `free`
@@ -79,8 +79,9 @@ def calendar(
     of `free` has `firm`, `tentative` and their sum, `resources`.
 
     ICS has an event for each window and for maintenance, with a SEQUENCE that rises with the time of the
-    export. Only a firm window is CONFIRMED, and the title of one that waits for pods ends in "(tentative)". A
-    window that is skipped, or whose booking has ended early, is cancelled. Other teams' slots are left out.
+    export. Only a firm window is CONFIRMED, and any other TENTATIVE. The title of one that waits for pods
+    ends in "(tentative)". A window that is skipped, or whose booking has ended early, is cancelled. Other
+    teams' slots are left out.
 
     It needs list on bookings, of one namespace or of all, and get on the ConfigMap dibs-calendar in
     kube-public for what is free. It shows confirmed sets by their queue, the names and nodes of maintenance,

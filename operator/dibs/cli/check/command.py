@@ -29,10 +29,10 @@ def check(
     list `checks`, with `name`, `result`, `message` and `remedy`. A name can come more than once.
 
     `version` fails before Kubernetes 1.30. `crd` fails if the Reservation CRD is Koordinator's, or an
-    installation lacks it. `pods` fails if admission refuses an ask, a hold or a bridge, or changes its
-    requests, and warns if it refuses only a small hold, as a LimitRange does. `scheduler-name` fails if a pod
-    may not name dibs. `leader` fails if no replica renews the Lease within 6 s. `webhook` fails if the API
-    server does not reach it, and warns if it is off.
+    installation lacks it, and warns if one of dibs's CRDs is missing or outdated. `pods` fails if admission
+    refuses an ask, a hold or a bridge, or changes its requests, and warns if it refuses only a small hold, as
+    a LimitRange does. `scheduler-name` fails if a pod may not name dibs. `leader` fails if no replica renews
+    the Lease within 6 s. `webhook` fails if the API server does not reach it, and warns if it is off.
 
     `nodes` warns of Windows nodes, of a GPU pool with a taint that admission adds no toleration for, and of
     GPUs that only DRA serves before 1.34. It does not see a pool that has no nodes now. `other-schedulers`

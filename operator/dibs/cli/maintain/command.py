@@ -23,7 +23,12 @@ def maintain(
         ),
     ] = None,
     at: options.Start = None,
-    title: Annotated[str | None, typer.Option("--name", metavar="NAME", help="What to call it.")] = None,
+    title: Annotated[
+        str | None,
+        typer.Option(
+            "--name", metavar="NAME", help="What to call it. By default, maintenance- and a random suffix."
+        ),
+    ] = None,
     timeout: Annotated[str, typer.Option(metavar="LENGTH", help="How long to wait for the moves.")] = "30s",
     dry_run: Annotated[
         bool, typer.Option("--dry-run", help="Show who would move or be displaced, and change nothing.")

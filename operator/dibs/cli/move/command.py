@@ -38,7 +38,7 @@ def move(
     timeout: Annotated[
         str,
         typer.Option(
-            help="How long to wait for a pod's room and its replacement, or for a booking's answer."
+            help="How long to wait for a pod's room and again for its replacement, or for a booking's answer."
         ),
     ] = "2m",
     queue: options.Queue = None,
