@@ -14,8 +14,9 @@ from tests.harness.real_node import node
 from tests.harness.shared import KUBERNETES, SharedCluster
 from tests.harness.terminal import Terminal
 
-# Whole folders and files that `./dev test` leaves to `./dev test -m slow`, to stay under 10 minutes.
+# What `./dev test` leaves to `./dev test -m slow`, to stay under 10 minutes: the starts of tests' ids.
 SLOW = (
+    "tests/chains/",
     "tests/faults/",
     "tests/guides/",
     "tests/kinds/",
@@ -25,6 +26,7 @@ SLOW = (
     "tests/chart/test_upgrades.py",
     "tests/e2e/test_release.py",
     "tests/e2e/accounting/test_accounting.py",
+    "tests/e2e/bookings/test_on_time.py",
     "tests/e2e/bookings/test_restore.py",
     "tests/e2e/cli/test_check.py",
     "tests/e2e/cli/test_exec_credentials.py",
@@ -47,6 +49,13 @@ SLOW = (
     "tests/e2e/platforms/test_refusals.py",
     "tests/e2e/queues/test_queues.py",
     "tests/e2e/reservation/test_workloads.py",
+    "tests/model/test_fuzzing.py",
+    "tests/model/test_parsing.py::test_nothing_in_the_open_parts_of_a_template_makes_a_decision_raise",
+    "tests/scheduling/bookings/test_days.py",
+    "tests/scheduling/bookings/test_edges.py",
+    "tests/scheduling/bookings/test_property.py",
+    "tests/scheduling/queues/test_edits.py",
+    "tests/scheduling/reservation/test_handover.py",
 )
 # Each of these upgrades the release or restarts the cluster, as does the mark `values`.
 SLOW_FIXTURES = {"configure", "no_cluster"}
