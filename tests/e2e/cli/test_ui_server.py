@@ -107,7 +107,7 @@ def test_an_administrator_sees_nodes_and_plans_maintenance(kube, teams, nobody):
     assert (nodes("maintenance"), first in nodes("windows")) == ({first: ["fans"]}, False)
     assert chief.read("api/booking", namespace="red", name="train")["state"] == "firm"
 
-    token = token_of(kube, "red", "member", "rolebinding", "member", "--clusterrole=view")
+    token = token_of(kube, "red", "viewer", "rolebinding", "viewer", "--clusterrole=view")
     member = nobody.having({"Authorization": f"Bearer {token}"})
 
     def down():
