@@ -24,7 +24,7 @@ export function unitOf(resource) {
 
 /**
  * A team learns only how much is down, and not which nodes.
- * @param {Downtime & { amount?: number }} downtime @param {string} unit
+ * @param {Downtime} downtime @param {string} unit
  */
 export function extentOf({ amount, nodeCount }, unit) {
   return amount ? count(amount, unit) : count(nodeCount, "node");
