@@ -100,8 +100,11 @@ async def milliseconds(bookings: int, samples: int) -> tuple[float, float]:
         async_playwright() as playwright,
     ):
         browser = await playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        # Each sample is a new tab of one window, since a new window costs Chromium as much as the page does.
+        window = await browser.new_context(viewport={"width": 1920, "height": 1080}, timezone_id="UTC")
+        await window.new_page()
         for _ in range(samples):
-            page = await browser.new_page(viewport={"width": 1920, "height": 1080}, timezone_id="UTC")
+            page = await window.new_page()
             await page.add_init_script(STOPWATCH)
             await page.goto(f"http://{serving.LOOPBACK}:{port}/index.html")
             async with asyncio.timeout(120):
@@ -114,7 +117,7 @@ async def milliseconds(bookings: int, samples: int) -> tuple[float, float]:
 
 
 async def run(quick: bool, runs: int) -> list[Result]:
-    few, samples = (20, 1) if quick else (2000, 5)
+    few, samples = (20, 1) if quick else (2000, 7)
     results = []
     for _ in range(runs):
         opened, drawn = await milliseconds(few, samples)
