@@ -4,18 +4,18 @@ import os
 import signal
 import subprocess
 import sys
-import sysconfig
-import venv
 from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
+from dibs.cli.main import app
 from dibs.sandbox import programs
 from tests.harness.shared import KUBERNETES
 from tests.harness.waiting import until
+from tests.harness.wheel import install_wheel
 
-ROOT = Path(__file__).parents[2]
 USERS_KUBECONFIG = "the user's own, and not even YAML: ["
 
 
@@ -110,16 +110,10 @@ def test_without_the_extra_the_command_says_what_to_install(env):
     assert "pip install 'dibs-operator[sandbox]'" in done.stderr
 
 
-def install_wheel(folder):
-    """A new environment with dibs from a wheel. It borrows the dependencies, but not the editable dibs."""
-    build = [sys.executable, "-m", "build", "--wheel", "--no-isolation", "--outdir", folder, ROOT]
-    subprocess.run(build, check=True)
-    venv.create(folder / "venv", symlinks=True)
-    pip = [sys.executable, "-m", "pip", "--python", folder / "venv/bin/python"]
-    subprocess.run([*pip, "install", "--no-deps", "--no-index", *folder.glob("*.whl")], check=True)
-    (site,) = folder.glob("venv/lib/*/site-packages")
-    (site / "dependencies.pth").write_text(sysconfig.get_path("purelib"))
-    return folder / "venv/bin/dibs"
+def test_a_port_needs_the_page():
+    done = CliRunner().invoke(app, ["sandbox", "--port", "8000"])
+
+    assert (done.exit_code, "--port: it needs --ui" in done.output) == (2, True), done.output
 
 
 def test_the_demo_tells_its_story_from_an_installed_wheel(no_cluster, tmp_path, env):
