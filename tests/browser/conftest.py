@@ -61,8 +61,6 @@ def browse(browser):
 
     yield opened
     for context in contexts:
-        for page in context.pages:
-            print(page.locator("body").aria_snapshot())  # pytest shows it if the test has failed.
         context.close()
     assert [fault for visit in visits for fault in visit.faults] == []
 

@@ -32,6 +32,7 @@ class Site:
             lab = Lab(self._directory, ZoneInfo("UTC"), kubernetes=KUBERNETES)
             self.kube, self._addresses = Kube(self._stack.enter_context(lab)), {}
             self._original = {each["metadata"]["uid"] for _, each in self._objects()}
+            self._sets = len(self.kube.list("ReservationSet"))
 
     def stop(self):
         self.kube = None
@@ -88,6 +89,7 @@ class Site:
             ]
 
         until(lambda: not deleted(), "the test's objects are gone", 30)
+        until(lambda: len(self.kube.list("ReservationSet")) == self._sets, "their sets are gone", 30)
 
     def _objects(self):
         return [(kind, each) for kind in MADE_BY_TESTS for each in self.kube.list(kind)]

@@ -41,7 +41,7 @@ def test_one_team_gets_a_yes_and_the_next_a_no_and_the_first_free_slot(site, vis
 def test_a_drag_fills_the_form_bad_input_is_kept_and_a_double_click_books_once(site, visit):
     vision = visit("vision")
     vision.press("Next", "Day", *["Next"] * (QUIET_DAY - 7))
-    expect(vision.row("H100").get_by_role("img")).to_have_accessible_name(re.compile("^24 free[^;]*$"))
+    expect(vision.free("H100")).to_have_accessible_name(re.compile("^24 free[^;]*$"))
 
     vision.drag("H100", 10.1 / 24, 13.9 / 24)
 

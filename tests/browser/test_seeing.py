@@ -28,14 +28,15 @@ def stored_hours(kube, team, model):
 def test_the_timeline_follows_the_cluster_by_day_week_and_month_in_the_viewers_zone(site, visit):
     vision = visit("vision")
     expect(vision.bars("pretrain")).to_have_accessible_name(re.compile("vision, 16 GPUs, H100, firm"))
-    expect(vision.row("Maintenance").get_by_role("button")).to_have_accessible_name(re.compile("2 nodes"))
+    expect(vision.row("Maintenance").get_by_role("button")).to_have_accessible_name(re.compile("16 GPUs"))
     # The lab has it at 09:00 UTC.
     expect(vision.bars("course").first).to_have_accessible_name(re.compile("14:30 to 22:30, repeats"))
+    vision.press("Next")
     expect(vision.bars("course")).to_have_count(5)
 
-    vision.press("Next", "Day", *["Next"] * (QUIET_DAY - 7))
+    vision.press("Day", *["Next"] * (QUIET_DAY - 7))
     expect(vision.page.locator("time")).to_have_attribute("datetime", f"{vision.at(0):%Y-%m-%d}")
-    free = vision.row("H100").get_by_role("img")
+    free = vision.free("H100")
     expect(free).to_have_accessible_name(re.compile(r"^24 free \(16 firm\), [^;]*$"))
 
     site.book("vision", "sweep", vision.at(6), hours=12)
@@ -96,7 +97,7 @@ def test_a_booking_shows_its_pods_its_use_and_why_it_waits(site, visit):
     expect(speech.panel.get_by_role("region", name="Why")).to_contain_text("pods that dibs may not evict")
     assert "benchmark" not in speech.page.content()
     speech.open(speech.bars("finetune"))
-    expect(speech.panel.get_by_role("region", name="Why")).to_contain_text(re.compile("job/finetune", re.I))
+    expect(speech.panel.get_by_role("region", name="Why")).to_contain_text("dibs starts Job finetune at")
 
 
 def test_a_team_knows_its_own_standing_and_an_administrator_that_of_all(site, visit):

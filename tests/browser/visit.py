@@ -68,6 +68,9 @@ class Visit:
     def row(self, name):
         return self.page.get_by_role("group", name=name, exact=True)
 
+    def free(self, model):
+        return self.row(model).get_by_role("img", name="free")
+
     def bars(self, name):
         return self.page.get_by_role("button", name=re.compile(f"^{name},"))
 
