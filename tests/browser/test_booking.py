@@ -22,7 +22,9 @@ def test_one_team_gets_a_yes_and_the_next_a_no_and_the_first_free_slot(site, vis
     stored = site.booking("vision", "sweep")
     (task,) = stored["spec"]["tasks"]
     assert (task["replicas"], task["template"]["spec"]["nodeSelector"]) == (2, {MODEL_LABEL: "H100"})
-    expect(vision.panel.get_by_role("region", name="For your pods")).to_contain_text("dibs.dev/booking: sweep")
+    expect(vision.panel.get_by_role("region", name="For your pods")).to_contain_text(
+        "dibs.dev/booking: sweep"
+    )
     manifest = vision.panel.get_by_role("region", name="YAML for GitOps").locator("pre").inner_text()
     assert yaml.safe_load(manifest)["spec"] == stored["spec"]
     site.kube.kubectl("--context=vision", "apply", "--dry-run=server", "-f-", stdin=manifest)
@@ -76,7 +78,9 @@ def test_a_job_is_booked_and_starts_in_its_window(site, visit):
     speech.book(Job="align", Model="A100", Start=speech.at(0, day=0), Length="2d", Name="align")
 
     speech.hears("Booked")
-    until(lambda: condition(site.booking("speech", "align"), "Started").get("status") == "True", "a start", 30)
+    until(
+        lambda: condition(site.booking("speech", "align"), "Started").get("status") == "True", "a start", 30
+    )
     assert site.kube.get("Job", "align", "speech")["spec"]["suspend"] is False
     speech.open(speech.bars("align"))
     expect(speech.panel.get_by_role("table", name="Pods")).to_contain_text(re.compile(r"a100-\dRunning"))

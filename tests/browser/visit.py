@@ -49,7 +49,9 @@ class Visit:
             self.faults.append(f"server error at {response.url}")
 
     def first_day(self):
-        return datetime.fromisoformat(self.page.locator("time").get_attribute("datetime")).replace(tzinfo=ZONE)
+        return datetime.fromisoformat(self.page.locator("time").get_attribute("datetime")).replace(
+            tzinfo=ZONE
+        )
 
     def at(self, hour, day=QUIET_DAY):
         """A time in the viewer's zone, on a day that is counted from the start of the visit."""
