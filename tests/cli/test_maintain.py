@@ -12,7 +12,7 @@ from dibs.cli.main import app
 from dibs.cli.maintain import steps, view
 from dibs.cli.why import reports
 from dibs.cli.why import view as why_view
-from tests.builders import owner, reservation
+from tests.builders import owner, pod, reservation
 from tests.fake.bookings import GPU, HOUR, book, cron
 from tests.fake.cluster import START, FakeCluster, node
 from tests.fake.maintenance import Maintained
@@ -66,6 +66,21 @@ def test_of_two_bookings_the_older_gets_the_one_free_node(capsys):
     assert shown.err == "dibs: No node is named typo\n"
     view.tell_outcome(cluster.objects["m"], [], UTC, None)
     assert "a/new   displaced: no other node has room" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("free_nodes", [0, 1])
+def test_a_booking_that_can_move_only_behind_a_pod_is_foretold_to_be_tentative(free_nodes, capsys):
+    cluster = Maintained(2 + free_nodes)
+    cluster.apply(pod("stays", {GPU: 8}, nodeName="n2"))
+    cluster.now += 10
+    cluster.ask(book("train", 8, 9, 2))
+    assert cluster.answer("train") == ("True", "Confirmed")
+
+    report = rehearsed(cluster, *cluster.nodes_of("train"))
+    assert [(row["name"], row["tentative"]) for row in report["moved"]] == [("train", not free_nodes)]
+    assert cluster.answer("train") == (("True", "Confirmed") if free_nodes else ("Unknown", "Tentative"))
+    view.tell_preview(report, UTC, None)
+    assert ("would move, but only tentatively" in capsys.readouterr().out) == (not free_nodes)
 
 
 def test_a_newer_booking_on_another_node_gives_way_and_is_listed():

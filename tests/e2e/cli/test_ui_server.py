@@ -9,6 +9,7 @@ import pytest
 import yaml
 
 from dibs.model.custom_resource import instant
+from tests.builders import pod
 from tests.harness.booking_teams import soon
 from tests.harness.page_server import Caller
 from tests.harness.waiting import until
@@ -120,3 +121,9 @@ def test_an_administrator_sees_nodes_and_plans_maintenance(kube, teams, nobody):
     [planned] = chief.read("api/calendar", namespace="", **period)["maintenance"]
     assert chief.post("api/cancel-maintenance", name="fans", uid=planned["uid"]).status == 200
     assert nodes("maintenance") == {}
+
+    [second] = nodes("windows")
+    kube.create(pod("stays", {"nvidia.com/gpu": 8}, nodeName=first))
+    for dry_run in (True, False):
+        told = chief.post("api/maintenance", **plan | {"nodes": [second]}, dryRun=dry_run).json
+        assert [(each["name"], each["outcome"]) for each in told["affected"]] == [("train", "tentative")]

@@ -80,6 +80,7 @@ def maintain(
             else:
                 before = [] if output else await steps.look(cluster, manifest)
                 stored = await steps.create(cluster, manifest, time.monotonic() + patience)
-                view.tell_outcome(stored, steps.moved(before, stored), zone, output)
+                moved = await steps.with_firmness(cluster, steps.moved(before, stored))
+                view.tell_outcome(stored, moved, zone, output)
 
         connection.run(act, context, kubeconfig, None)

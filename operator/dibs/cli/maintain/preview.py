@@ -2,8 +2,10 @@
 
 from collections.abc import Iterator
 
+from dibs.api.booking import Confirmation
 from dibs.model import Amounts, Cache, Maintenance, Node, ReservationInfo, amounts
-from dibs.scheduling.calendar import recheck
+from dibs.scheduling.calendar import firmness, recheck
+from dibs.scheduling.calendar.actions import Confirm
 from dibs.scheduling.calendar.maintenance import conflicts
 from dibs.scheduling.calendar.maintenance.conflicts import Conflict
 from dibs.scheduling.capacity import room
@@ -18,11 +20,20 @@ def expected(cache: Cache, maintenance: Maintenance, now: float) -> list[Conflic
     The calendar's moves are made in the cache, as reservations get only the room that bookings leave.
     """
     before = list(conflicts.in_calendar(cache, maintenance, now))
-    for uid, confirmation in recheck.preview(cache, [met.subject.uid for met in before], now).items():
-        cache.sets[uid].confirmation = confirmation
-        cache.follow_set(uid)
+    changed = recheck.preview(cache, [met.subject.uid for met in before], now)
+    for uid, confirmation in changed.items():
+        _store(cache, uid, confirmation)
+    for uid in changed:  # As in the operator, the pods on the new nodes are weighed in a second step.
+        if isinstance(change := firmness.settle(cache, uid, None, now).action, Confirm):
+            for step in (*change.before, change):
+                _store(cache, step.rsvset.uid, step.confirmation)
     after = [*_of_reservations(cache, maintenance, now), *conflicts.in_calendar(cache, maintenance, now)]
     return conflicts.merged([*after, *(conflict._replace(obstacle=None) for conflict in before)])
+
+
+def _store(cache: Cache, uid: str, confirmation: Confirmation) -> None:
+    cache.sets[uid].confirmation = confirmation
+    cache.follow_set(uid)
 
 
 def _of_reservations(cache: Cache, maintenance: Maintenance, now: float) -> Iterator[Conflict]:

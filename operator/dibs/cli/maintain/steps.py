@@ -86,6 +86,16 @@ def moved(before: list[Json], stored: Json) -> list[Json]:
     return [who for who in before if not any(who.items() <= row.items() for row in staying)]
 
 
+async def with_firmness(cluster: Connection, moved: list[Json]) -> list[Json]:
+    """The same rows, each with whether it is tentative where it is now."""
+    cache = Installation().blank_cache()
+    if moved:
+        await snapshot.fill_if_allowed(cluster.client, kinds.SETS, cache.sets)
+    subjects = (conflicts.Conflict(0, rsvset, None) for rsvset in cache.sets.values())
+    tentative = [subject.identity for subject in subjects if subject.waits_for_pods]
+    return [{**who, "tentative": who in tentative} for who in moved]
+
+
 async def rehearse(cluster: Connection, manifest: Json) -> Json:
     await cluster.create(manifest, dryRun="All")
     seen = await snapshot.take(cluster.client)
@@ -105,7 +115,7 @@ def report(cache: Cache, manifest: Json, now: float) -> Json:
         "nodes": sorted(cache.nodes_under(drafted)),
         "warning": plan.unmatched(cache, drafted),
         "moved": [
-            {**conflict.identity, "at": instant(conflict.at)}
+            {**conflict.identity, "at": instant(conflict.at), "tentative": conflict.waits_for_pods}
             for conflict in expected
             if not conflict.obstacle
         ],

@@ -26,7 +26,7 @@ def tell_preview(report: Json, zone: tzinfo | None, form: Format | None) -> None
         output.dump(report, form)
     else:
         nodes = node_names({"nodes": report["nodes"], "nodeCount": len(report["nodes"])})
-        rows = [[*subject(moved), "would move"] for moved in report["moved"]]
+        rows = [[*subject(moved), "would move" + caveat(moved)] for moved in report["moved"]]
         displaced = [[*subject(row), f"would be displaced: {cause(row)}"] for row in report["displaced"]]
         _print(
             f"Dry run: {_when(report['maintenanceWindow'], zone)}, nodes: {nodes}",
@@ -45,7 +45,7 @@ def tell_outcome(stored: Json, moved: Sequence[Json], zone: tzinfo | None, form:
         nodes = node_names({"nodes": [], **status}) if "nodeCount" in status else "not counted"
         rows = [[*subject(row), f"displaced: {cause(row)}"] for row in status.get("displaced", ())]
         unlisted = status.get("displacedCount", 0) - len(rows)
-        rows += [[*subject(row), "moved"] for row in moved]
+        rows += [[*subject(row), "moved" + caveat(row)] for row in moved]
         _print(
             f"maintenancewindow/{window.name} created: {_when(stored, zone)}, nodes: {nodes}",
             output.table(["KIND", "NAME", "OUTCOME"], rows),
@@ -68,6 +68,10 @@ def warn_of_outcome(stored: Json) -> None:
 def cause(row: Json) -> str:
     extent = ". Only its windows that meet the maintenance are affected" if row.get("recurs") else ""
     return CAUSES[row["reason"]] + extent
+
+
+def caveat(moved: Json) -> str:
+    return ", but only tentatively: pods are in its way on the new nodes" if moved.get("tentative") else ""
 
 
 def subject(row: Json) -> list[str]:

@@ -17,6 +17,7 @@ from dibs.cli.ui.session import may
 from dibs.cluster import kinds
 
 PATIENCE_SECONDS = 15
+MOVES = "it gets other nodes for the same time"
 TAKEN = "another maintenance has this name"
 
 
@@ -48,13 +49,17 @@ async def plan(cluster: Connection, asked: Plan) -> Json:
         else:
             before = await steps.look(cluster, manifest)
             stored = await _create_once(cluster, manifest)
-            moved, displaced = steps.moved(before, stored), (stored.get("status") or {}).get("displaced", [])
+            moved = await steps.with_firmness(cluster, steps.moved(before, stored))
+            displaced = (stored.get("status") or {}).get("displaced", [])
             view.warn_of_outcome(stored)
     return {
         "name": asked.name,
         "affected": [
             *(_affected(row, "displaced", view.cause(row)) for row in displaced),
-            *(_affected(row, "moves", "it gets other nodes for the same time") for row in moved),
+            *(
+                _affected(row, "tentative" if row["tentative"] else "moves", MOVES + view.caveat(row))
+                for row in moved
+            ),
         ],
         "warnings": warnings,
     }

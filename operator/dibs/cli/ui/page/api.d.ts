@@ -202,6 +202,6 @@ export interface MaintenanceRequest {
 
 export interface MaintenanceOutcome {
   name: string;
-  affected: (Named & { kind: string; outcome: "moves" | "displaced"; message: string })[];
+  affected: (Named & { kind: string; outcome: "moves" | "tentative" | "displaced"; message: string })[];
   warnings: string[];
 }

@@ -126,11 +126,14 @@ function nodePicker(nodes) {
 function drawVerdict({ affected }) {
   const displaced = affected.filter((each) => each.outcome === "displaced").length;
   const moves = affected.length - displaced;
-  const heading = displaced
-    ? `This would displace ${count(displaced, "booking")}`
-    : "This would displace nobody";
+  const tentative = affected.filter((each) => each.outcome === "tentative").length;
+  const harms = [
+    ...(displaced ? [`displace ${count(displaced, "booking")}`] : []),
+    ...(tentative ? [`leave ${count(tentative, "booking")} tentative`] : []),
+  ];
+  const heading = `This would ${harms.join(" and ") || "displace nobody"}`;
   const moving = moves ? `${moves} would move to other nodes. ` : "";
-  return outcome(displaced ? "unsure" : "good", heading, `${moving}Nothing is planned until you confirm.`);
+  return outcome(harms.length ? "unsure" : "good", heading, `${moving}Nothing is planned until you confirm.`);
 }
 
 /** @param {MaintenanceOutcome} result */
@@ -143,7 +146,7 @@ function drawAffected({ affected, warnings }) {
       element(
         "span",
         { class: fate === "moves" ? "badge" : "badge unconfirmed" },
-        fate === "moves" ? "Moves" : "Displaced",
+        { moves: "Moves", tentative: "Tentative", displaced: "Displaced" }[fate],
       ),
       element("small", {}, message),
     ),

@@ -40,6 +40,12 @@ class Conflict(NamedTuple):
         )
 
     @property
+    def waits_for_pods(self) -> bool:
+        """Whether pods on the subject's planned nodes make it tentative."""
+        stored = self.subject.confirmation if isinstance(self.subject, ReservationSet) else None
+        return bool(stored and stored.waiting and stored.waiting.count)
+
+    @property
     def displaced(self) -> Displaced:
         return Displaced.of(
             self.identity, reason=self.obstacle, at=conditions.timestamp(self.at), recurs=self.recurs
