@@ -36,7 +36,7 @@ def main() -> None:
     chromium = shutil.which("chromium") or shutil.which("chromium-browser") or sys.exit("Install chromium.")
     with sandbox() as address, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=chromium, args=QUIET)
-        page = browser.new_page(viewport={"width": 1400, "height": 760}, locale="en-GB")
+        page = browser.new_page(viewport={"width": 1400, "height": 724}, locale="en-GB")
         page.goto(address)
         page.get_by_role("button", name=re.compile("^pretrain,")).click()
         expect(page.get_by_role("table", name="Pods")).to_be_visible(timeout=30_000)

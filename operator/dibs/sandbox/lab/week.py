@@ -56,7 +56,7 @@ def _ahead(week: "_Week") -> None:
     week.book("speech", "evaluate", H100, 8, week.once(day=3, hour=6, hours=30), nodes=2, answer="Unknown")
     week.book("vision", "ablation", A100, 8, week.once(day=2, hour=12, hours=32))
     week.book("vision", "distill", H100, 8, week.once(day=5, hour=8, hours=40))
-    downtime = {"nodeNames": ["a100-3", "a100-4"], "schedule": week.once(day=4, hour=7, hours=14)}
+    downtime = {"nodeNames": ["a100-3", "a100-4"], "schedule": week.once(day=4, hour=7, hours=20)}
     wait_until(week.box, create(week.box, "MaintenanceWindow", {"name": "firmware"}, downtime), "Ready")
 
 
