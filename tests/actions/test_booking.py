@@ -51,6 +51,14 @@ async def test_pods_in_the_way_make_it_tentative(evening):
     assert said["answer"] == "tentative" and "This is not a yes" in said["message"]
 
 
+@pytest.mark.parametrize(("now", "is_noted"), [(1.05, False), (1.495, True)])
+@story
+async def test_a_start_that_has_passed_is_noted_with_what_is_left(evening, now, is_noted):
+    await evening.reach(now)
+    said = (await book(evening))["message"]
+    assert ("has passed" in said) == ("so only 30m of the window is left" in said) == is_noted
+
+
 class NoTurns(dict):
     """As if each request came to another replica of the server."""
 

@@ -11,7 +11,7 @@ from dibs.cli.manage.editing import Target
 from dibs.cluster.client import ApiError
 from dibs.model.pods import timestamp
 from tests import builders
-from tests.actions.clicks import at, book, edit, names_of_bookings, seen
+from tests.actions.clicks import at, book, call, edit, names_of_bookings, seen
 from tests.fake.api_server import copied
 from tests.weeks.conditions import condition
 from tests.weeks.evening import TEAM, booking, job, story
@@ -144,11 +144,22 @@ async def test_owners_stay_protected_in_an_extension_and_keep_it_from_moving(eve
 async def test_what_is_said_of_running_pods_comes_true(evening, action, at_end, stay):
     await running(evening, atEnd=at_end)
     before = {pod["metadata"]["uid"] for pod in evening.pods()}
+    detail = await call(evening, "GET api/booking", name="tue")
     said = (await edit(evening, action))["message"]
+    assert said.partition("\n")[2] == detail["ifEnded" if action == "end" else "ifCancelled"]
     assert f"The pods that run in it (2) {'go on' if stay else 'are evicted now'}" in said
     await evening.wait(120)
     assert before & {pod["metadata"]["uid"] for pod in evening.pods()} == (before if stay else set())
     assert evening.booking is None if action == "cancel" else evening.booking["status"]["phase"] == "Expired"
+
+
+@story
+async def test_an_eviction_that_the_queue_requires_is_foretold(evening):
+    await evening.edit(evening.server.all("reservationqueues")[0], spec={"atEnd": "Evict"})
+    await running(evening, atEnd="Keep")
+    detail = await call(evening, "GET api/booking", name="tue")
+    assert "(2) are evicted now" in detail["ifEnded"]
+    assert "As your queue requires it, they are still evicted" in detail["ifCancelled"]
 
 
 @story

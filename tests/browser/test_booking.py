@@ -15,7 +15,10 @@ from tests.harness.waiting import until
 def test_one_team_gets_a_yes_and_the_next_a_no_and_the_first_free_slot(site, visit):
     vision, speech = visit("vision"), visit("speech")
 
-    vision.book(GPUs=16, Nodes=2, Model="H100", Start=vision.at(9), Length="8h", Name=" Sweep ")
+    vision.book(GPUs=16, Model="H100", Start=vision.at(9), Length="8h", Name=" Sweep ")
+    expect(vision.field("Nodes")).to_have_accessible_description(re.compile("No node has room for 16. Split"))
+    vision.fill(Nodes=2)
+    vision.press("Book")
 
     vision.hears("Booked")
     assert site.window("vision", "sweep") == (vision.at(9), vision.at(17))

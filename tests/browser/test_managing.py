@@ -27,6 +27,8 @@ def test_a_team_extends_moves_and_cancels_and_a_no_changes_nothing(site, visit):
     vision.fill(Extend_by="2h")
     vision.button("Extend booking").dblclick()
     vision.hears("Extended")
+    assert "06:00 to 10:00" not in vision.panel.inner_text()
+    expect(vision.panel).to_contain_text("06:00 to 12:00")
     assert site.window("vision", "sweep") == (vision.at(6), vision.at(12))
 
     vision.press("Move")
@@ -70,8 +72,10 @@ def test_a_team_repeats_a_booking_skips_a_window_and_ends_another_early(site, vi
     speech.hears("Booked")
     speech.open(speech.bars("probe"))
     speech.press("End early")
+    expect(speech.page.get_by_role("alertdialog")).to_contain_text("No pod runs in it now")
     speech.confirm("End now")
     speech.hears("Ended")
+    assert speech.button("End early").count() == 0
     until(lambda: site.booking("speech", "probe")["status"]["phase"] == "Expired", "the booking has ended")
     expect(speech.button("Extend")).to_have_count(0)
 
@@ -84,6 +88,8 @@ def test_an_administrator_sees_nodes_and_plans_maintenance_after_a_preview(site,
     node = site.kube.get("Pod", "transcribe-0", "speech")["spec"]["nodeName"]
     expect(administrator.row(node).locator(administrator.bars("transcribe"))).to_be_visible()
     expect(administrator.row("a100-4").locator(administrator.bars("firmware"))).to_be_visible()
+    squatted = administrator.page.get_by_role("group").filter(has_text="Pods outside bookings")
+    expect(squatted.filter(has_text="h100-")).to_have_text([re.compile("Pods outside bookings take 8 now")])
     site.book("vision", "sweep", administrator.at(6), hours=8, gpus=16)
 
     administrator.press("Plan maintenance")
@@ -105,3 +111,7 @@ def test_an_administrator_sees_nodes_and_plans_maintenance_after_a_preview(site,
     administrator.confirm("Cancel maintenance")
     administrator.hears("Cancelled")
     until(lambda: not site.kube.get("MaintenanceWindow", "cooling"), "the maintenance is gone")
+
+    administrator.page.get_by_label("Team", exact=True).fill("visoin")
+    administrator.page.keyboard.press("Enter")
+    expect(administrator.page.get_by_text('There is no namespace "visoin"')).to_be_visible()

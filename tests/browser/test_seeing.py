@@ -89,12 +89,18 @@ def test_a_booking_shows_its_pods_its_use_and_why_it_waits(site, visit):
     node = site.kube.get("Pod", "pretrain-0", "vision")["spec"]["nodeName"]
     expect(pods.get_by_role("row", name="pretrain-0")).to_contain_text(f"{node}Running")
 
+    for action, fate in (("End early", "are evicted now"), ("Cancel booking", "go on, without protection")):
+        vision.press(action)
+        expect(vision.page.get_by_role("alertdialog")).to_contain_text(f"The pods that run in it (2) {fate}")
+        vision.confirm("Keep it")
+
     site.kube.patch("Booking", "pretrain", {"metadata": {"annotations": {"note": MARKUP}}}, "vision")
     expect(vision.panel.get_by_role("region", name="YAML for GitOps")).to_contain_text(MARKUP)
     expect(vision.panel.locator("img")).to_have_count(0)
 
     speech.open(speech.bars("evaluate"))
     expect(speech.panel.get_by_role("region", name="Why")).to_contain_text("pods that dibs may not evict")
+    expect(speech.panel.get_by_role("button", name="Move to the first firm slot")).to_be_visible()
     assert "benchmark" not in speech.page.content()
     speech.open(speech.bars("finetune"))
     expect(speech.panel.get_by_role("region", name="Why")).to_contain_text("dibs starts Job finetune at")
@@ -109,6 +115,9 @@ def test_a_team_knows_its_own_standing_and_an_administrator_that_of_all(site, vi
     chart = vision.page.get_by_role("img", name="GPU-hours by day, H100")
     expect(chart).to_have_accessible_name(re.compile(r": [1-9][\d,]{2,} reserved"))
     assert "speech" not in vision.page.content()
+
+    dates = re.compile(r"^GPU-hours by day, \d+ \w+ to \d+ \w+ \(UTC\)$")
+    expect(vision.page.get_by_role("heading", name=dates)).to_be_visible()
 
     vision.page.get_by_text("Show as a table").click()
     day, reserved = stored_hours(site.kube, "vision", "H100")

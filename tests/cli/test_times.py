@@ -270,3 +270,10 @@ def test_every_command_reads_alike(line, good, ambiguous, tmp_path):
 
     assert "cannot use the kubeconfig" in said(good)
     assert f"{line.split()[-1]}: {json.dumps(ambiguous)} is ambiguous" in said(ambiguous)
+
+
+def test_a_start_that_has_passed_is_noted_with_what_is_left(capsys):
+    times.start_of_window(times.typed(time.time() - 120), 3600)
+    assert "has passed" not in capsys.readouterr().err
+    times.start_of_window(times.typed(time.time() - 1770), 3600)
+    assert "has passed, so only 30m of the window is left" in capsys.readouterr().err

@@ -146,7 +146,7 @@ def test_a_team_extends_moves_skips_ends_and_cancels(kube, terminal, team):
     terminal.out(f"{vision} {both} --name now --for 1h")
     spec = kube.get("Booking", "now", "vision")["spec"]
 
-    refused = terminal.run(f"{vision} move booking/now --at {DAY}T00:30")
+    refused = terminal.run(f"{vision} move now --at {DAY}T00:30")
     assert refused.returncode == 1 and f"booking/now --at {DAY}T02:05+00:00 --for 1h" in refused.stderr
     assert kube.get("Booking", "now", "vision")["spec"] == spec
     longer = json.loads(terminal.out(f"{vision} extend now --by 30m -o json"))

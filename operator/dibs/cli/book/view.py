@@ -1,6 +1,7 @@
 """The answer to a booking, for people."""
 
 import sys
+import time
 from collections.abc import Sequence
 from datetime import datetime, tzinfo
 from zoneinfo import ZoneInfo
@@ -99,6 +100,12 @@ def _warn_of_wait(answer: Answer, zone: tzinfo | None) -> None:
             f"the first firm slot starts {times.shown(first, zone)}:"
             f" to take that instead, delete this booking and use --at {times.typed(first, zone)}"
         )
+
+
+def lateness(booking: Booking, zone: tzinfo | None) -> list[str]:
+    window = bookings.window(booking)
+    said = window and times.passed(window.start, window.end, time.time(), zone)
+    return [said] if said else []
 
 
 def describe(booking: Booking, zone: tzinfo | None) -> str:

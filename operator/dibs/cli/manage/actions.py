@@ -41,7 +41,9 @@ async def move(
 ) -> Changed:
     before = await editing.read(cluster, target)
     patch = changes.moved(before.booking, start, length, time.time())
-    return _changed("moved", before, await editing.edit(cluster, before, patch, target.patience), zone)
+    changed = _changed("moved", before, await editing.edit(cluster, before, patch, target.patience), zone)
+    late = view.lateness(changed.edited.answer.booking, zone) if changed.edited.fits else []
+    return changed._replace(lines=[*late, *changed.lines])
 
 
 async def skip(cluster: Connection, target: Target, at: float | None, zone: tzinfo | None) -> Done:

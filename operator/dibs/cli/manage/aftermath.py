@@ -13,45 +13,71 @@ from dibs.cluster.kinds import Kind
 from dibs.model import Booking
 from dibs.scheduling import conditions
 from dibs.scheduling.calendar import answers
+from dibs.scheduling.conditions import Reason
 
 RUN_ON = "without protection, and count against your queue until they leave"
 
 
 async def of_cancelling(cluster: Connection, booking: Booking, zone: tzinfo | None) -> list[str]:
-    """The booking's own `atEnd: Evict` goes with it. One that its queue requires does not."""
-    lines = []
-    if pods := await _running(cluster, booking):
-        lines.append(f"{pods} go on, {RUN_ON}")
-        if _evicts(booking) and (window := bookings.window(booking)):
-            is_its_own = booking.times and booking.times.schedule.at_end == "Evict"
-            cause = "If your queue requires it, they" if is_its_own else "As your queue requires it, they"
-            lines.append(f"{cause} are still evicted {times.shown(window.end, zone)}")
-    return [*lines, *await of_workload(cluster, booking)]
+    pods = if_cancelled(booking, await _running(cluster, booking), zone)
+    return [*pods, *await of_workload(cluster, booking)]
 
 
 async def of_ending(cluster: Connection, booking: Booking) -> list[str]:
-    if not (pods := await _running(cluster, booking)):
+    return if_ended(booking, await _running(cluster, booking))
+
+
+def if_cancelled(booking: Booking, running: int | None, zone: tzinfo | None) -> list[str]:
+    """The booking's own `atEnd: Evict` goes with it. One that its queue requires does not."""
+    if running == 0:
         return []
-    return [
-        f"{pods} are evicted now, with their grace period" if _evicts(booking) else f"{pods} go on, {RUN_ON}"
-    ]
+    lines = [f"{_pods(running)} go on, {RUN_ON}"]
+    if (_evicts(booking) or _queue_is_unknown(booking)) and (window := bookings.window(booking)):
+        is_sure = _evicts(booking) and not _asks_to_evict(booking)
+        cause = "As your queue requires it, they" if is_sure else "If your queue requires it, they"
+        lines.append(f"{cause} are still evicted {times.shown(window.end, zone)}")
+    return lines
+
+
+def if_ended(booking: Booking, running: int | None) -> list[str]:
+    if running == 0:
+        return []
+    if _evicts(booking):
+        return [f"{_pods(running)} are evicted now, with their grace period"]
+    doubt = ["If your queue requires it, they are evicted now instead"] if _queue_is_unknown(booking) else []
+    return [f"{_pods(running)} go on, {RUN_ON}", *doubt]
+
+
+def running_in(seen: snapshot.Snapshot, booking: Booking) -> int | None:
+    """None if the user may not list pods."""
+    return sum(not pod.deleting for pod in seen.owners(booking)) if seen.cache.pods.listed else None
+
+
+def _pods(running: int | None) -> str:
+    return f"The pods that run in it ({running})" if running else "Any pods that run in it"
+
+
+def _asks_to_evict(booking: Booking) -> bool:
+    return booking.times is not None and booking.times.schedule.at_end == "Evict"
+
+
+def _queue_is_unknown(booking: Booking) -> bool:
+    """Only a plain yes says whether the queue requires eviction."""
+    return booking.condition(conditions.CONFIRMED).reason not in (Reason.CONFIRMED, Reason.AUTOSCALED)
 
 
 def _evicts(booking: Booking) -> bool:
     """A team cannot read its queue, but the answer says what that requires."""
-    is_its_own = booking.times is not None and booking.times.schedule.at_end == "Evict"
-    return is_its_own or answers.EVICTS in (booking.condition(conditions.CONFIRMED).message or "")
+    said = booking.condition(conditions.CONFIRMED).message or ""
+    return _asks_to_evict(booking) or answers.EVICTS in said
 
 
-async def _running(cluster: Connection, booking: Booking) -> str:
-    """The subject of a sentence about its owners. Empty if it has none."""
+async def _running(cluster: Connection, booking: Booking) -> int | None:
     cache = Installation().blank_cache()
     seen = snapshot.Snapshot(cache, [], [], cluster.namespace, snapshot.note_reservations(cache))
     with ignoring(403):
         await snapshot.fill(cluster.client, kinds.PODS, cache.pods, cluster.namespace)
-        count = sum(not pod.deleting for pod in seen.owners(booking))
-        return f"The pods that run in it ({count})" if count else ""
-    return "Any pods that run in it"
+    return running_in(seen, booking)
 
 
 async def of_workload(cluster: Connection, booking: Booking) -> list[str]:

@@ -93,7 +93,7 @@ def end(
 ) -> None:
     """End a booking now, and free the rest of its time. If it repeats, only the present window ends.
 
-    Its pods go on without protection. With atEnd: Evict, they are evicted at once.
+    Its pods go on without protection. With atEnd: Evict, its own or its queue's, they are evicted at once.
     """
     with errors.reported():
         from dibs.cli.manage import actions, view

@@ -13,7 +13,11 @@ MOVED = (targets.POD, targets.BOOKING)
 
 def move(
     target: Annotated[
-        str, typer.Argument(help="pod/NAME or booking/NAME.", autocompletion=completion.first_word(MOVED))
+        str,
+        typer.Argument(
+            help="pod/NAME or booking/NAME. With --at, a bare NAME is a booking.",
+            autocompletion=completion.first_word(MOVED),
+        ),
     ],
     name: Annotated[
         str | None,
@@ -64,7 +68,8 @@ def move(
     reservations. For a booking it needs get and patch on bookings.
     """
     with errors.reported():
-        kind, wanted = targets.parse(target, name, MOVED)
+        is_bare = at is not None and name is None and "/" not in target
+        kind, wanted = (targets.BOOKING, target) if is_bare else targets.parse(target, name, MOVED)
         if kind is targets.BOOKING:
             if to or queue or at is None:
                 raise errors.Failure(

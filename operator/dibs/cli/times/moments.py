@@ -12,6 +12,7 @@ EXAMPLES = '"tomorrow 9am", "next Tuesday 9:00", "in 2h" or "2027-03-02 09:00 Eu
 PAST_EXAMPLES = '7d, yesterday, "last Monday" or 2027-03-02'
 YEARS = range(1971, 9000)
 RELATIVE = re.compile(r"(?:in |\+|now ?\+ ?)(.+)|(.+) from now|(.+) ago", re.IGNORECASE)
+ABOUT_NOW_SECONDS = 300
 NEEDS_NO_ECHO = re.compile(r"(\d{4}-\d\d-\d\d|today|tomorrow)([ T]\d\d:\d\d(?! ?[apAP]\.?[mM]\b)|$)")
 # With a T, or with seconds, a program wrote it, and the end is an offset.
 RANGE = re.compile(r".* (\d\d?(?::?\d\d)?)-\d\d?(?::?\d\d)?")
@@ -44,11 +45,21 @@ def start_of_window(at: str | None, seconds: int) -> tuple[float, tzinfo | None]
         raise Failure("--for: it must be 1s or more")
     if start + seconds <= now:
         raise Failure(f"--at: a window from {shown(start, zone)} for {duration(seconds)} is over already")
-    if start + 60 < now:
-        warn(f"{shown(start, zone)} has passed, so only the rest of the window is asked for")
+    if late := passed(start, start + seconds, now, zone):
+        warn(late)
     elif at and (not NEEDS_NO_ECHO.match(at) or _has_summer_time(at, stated)):
         warn(f'"{at}" is {shown(start, zone)}')
     return start, zone
+
+
+def passed(start: float, end: float, now: float, zone: tzinfo | None) -> str:
+    """What to say of a window that has begun. Empty if its start can be taken for "now"."""
+    if not start + ABOUT_NOW_SECONDS < now < end:
+        return ""
+    left = round(end - now)
+    return (
+        f"{shown(start, zone)} has passed, so only {duration(left // 60 * 60 or left)} of the window is left"
+    )
 
 
 def _has_summer_time(text: str, time: datetime | None) -> bool:

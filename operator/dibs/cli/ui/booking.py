@@ -8,6 +8,7 @@ from dibs.api import Json, suspension
 from dibs.api.reservation_set import MAX_REPLICAS
 from dibs.cli import errors, targets, templates
 from dibs.cli.book import drafting, joining, making, once, repeating, view
+from dibs.cli.book.asking import Answer
 from dibs.cli.book.repeats import Every
 from dibs.cli.connection import Connection
 from dibs.cli.errors import Failure
@@ -43,7 +44,8 @@ async def book(cluster: Connection, asked: Form) -> Json:
         except Failure as error:
             raise _without_flags(error) from error.__cause__
     lines = [*_lines(outcome, asked.time_zone), *warnings]
-    return acting.reply(outcome.answer, outcome.answer.kept, lines, asked.time_zone)
+    reply = acting.reply(outcome.answer, outcome.answer.kept, lines, asked.time_zone)
+    return reply | {"aboutNodes": _about_nodes(asked, outcome.answer)}
 
 
 async def jobs(cluster: Connection, asked: inputs.InNamespace) -> Json:
@@ -83,6 +85,13 @@ def _room(asked: Form) -> making.Amount | making.Workload:
     return making.Amount(drafting.for_amount({asked.resource: count * amounts.ONE}, nodes, {}))
 
 
+def _about_nodes(asked: Form, answer: Answer) -> str:
+    if answer.kept or _text(asked.job) or not view.is_too_wide(answer):
+        return ""
+    each = int(_text(asked.gpus)) // int(_text(asked.nodes) or 1)
+    return f"No node has room for {each}. Split the amount over more nodes." if each > 1 else ""
+
+
 def _text(typed: str | int | None) -> str:
     return "" if typed is None else str(typed).strip()
 
@@ -112,11 +121,11 @@ def _lines(outcome: making.Outcome, zone: tzinfo) -> list[str]:
     answer, booking = outcome.answer, outcome.answer.booking
     said = booking.condition(conditions.CONFIRMED).message or ""
     if not answer.kept:
-        too_wide = view.is_too_wide(answer) and not booking.workload
-        return [said, "Split the amount over more nodes" if too_wide else ""]
+        return [said]
     wait = [f"This is not a yes, and it may start late or never. {said}"] if answer.tentative else []
     return [
         f"Booking {booking.name} is for {view.describe(booking, zone)}",
+        *view.lateness(booking, zone),
         *repeating.describe(answer.raw, zone),
         *wait,
         *outcome.lines,

@@ -13,7 +13,8 @@ from dibs.cli.ui import inputs
 from dibs.cli.ui.refusals import Refusal
 from dibs.cli.ui.session import may
 from dibs.cluster import kinds
-from dibs.model import Cache, amounts, pods
+from dibs.cluster.client import ignoring
+from dibs.model import Cache, Pod, amounts, pods
 from dibs.model.bookings.calendar import on_nodes
 from dibs.model.custom_resource import instant
 
@@ -43,7 +44,12 @@ async def by_team(cluster: Connection, asked: inputs.Period) -> Json:
             for part in ({**report, "model": ""}, *report["models"])
             if resource in part["capacity"]
         ],
-        "warnings": [*seen.warnings, *agenda.warnings(report), *_unreadable(seen.cache)],
+        "warnings": [
+            *await _missing_team(cluster),
+            *seen.warnings,
+            *agenda.warnings(report),
+            *_unreadable(seen.cache),
+        ],
     }
 
 
@@ -51,7 +57,9 @@ async def by_node(cluster: Connection, asked: inputs.Period) -> Json:
     seen = await reading.read(cluster, only_own=False)
     if seen.only_namespace or not seen.cache.sets.listed:
         raise Refusal(403, "the view by node needs the right to list all bookings and reservationsets")
-    nodes = (await snapshot.take(cluster.client, kinds.NODES, kinds.QUEUES, *kinds.DRA)).cache.nodes
+    machines = (await snapshot.take(cluster.client, kinds.NODES, kinds.QUEUES, *kinds.DRA)).cache
+    await snapshot.fill_if_allowed(cluster.client, kinds.PODS, machines.pods)
+    unbooked = _unbooked_pods(machines, seen.cache, time.time())
     report = agenda.report(seen.cache, seen.outlook, *asked.seconds)
     resource, downtimes = view.choose(report, None), _maintenance(report)
     placed = _by_node(seen.cache, _windows(seen.cache, report, resource), resource)
@@ -62,10 +70,11 @@ async def by_node(cluster: Connection, asked: inputs.Period) -> Json:
                 "model": node.labels.get(report["modelLabel"], ""),
                 "capacity": max(node.allocatable.get(resource, 0), node.by_dra.get(resource, 0))
                 / amounts.ONE,
+                "unbooked": _taken(machines, unbooked[name], resource) if machines.pods.listed else None,
                 "windows": placed[name],
                 "maintenance": [each for each in downtimes if each["uid"] in covering],
             }
-            for name, node in sorted(nodes.items())
+            for name, node in sorted(machines.nodes.items())
             for covering in [{planned.uid for planned in seen.cache.maintenance.on_node(node)}]
         ]
     }
@@ -127,6 +136,28 @@ def _by_node(cache: Cache, windows: list[Json], resource: str) -> dict[str, list
             for node, taken in on_nodes(members, stored.shapes).items():
                 found[node].append(window | {"amount": taken.get(resource, 0) / amounts.ONE})
     return found
+
+
+def _unbooked_pods(machines: Cache, calendar: Cache, now: float) -> defaultdict[str, list[Pod]]:
+    """By node, the users' pods that no window of the calendar stands for."""
+    found = defaultdict[str, list[Pod]](list)
+    for pod in machines.pods.values():
+        rsvset = calendar.sets.get(pod.membership.set) if pod.membership else None
+        is_booked = rsvset and rsvset.live and rsvset.confirmation and not bookings.overstays(pod, now)
+        if pod.node and not (pod.role or pod.finished or pod.is_on_loan or is_booked):
+            found[pod.node].append(pod)
+    return found
+
+
+def _taken(cache: Cache, by: list[Pod], resource: str) -> float:
+    return cache.devices.with_claims(by).get(resource, 0) / amounts.ONE
+
+
+async def _missing_team(cluster: Connection) -> list[str]:
+    with ignoring(403):
+        if cluster.namespace and not await cluster.client.find(kinds.NAMESPACES.path("", cluster.namespace)):
+            return [f'There is no namespace "{cluster.namespace}". Check the name under Team.']
+    return []
 
 
 def _maintenance(report: Json) -> list[Json]:

@@ -1,7 +1,7 @@
 """One booking: its pods, what is used of it, and the words of `dibs why`."""
 
 import time
-from datetime import tzinfo
+from datetime import UTC, tzinfo
 
 from dibs.api import Json
 from dibs.cli import bookings, snapshot, targets, times
@@ -9,10 +9,11 @@ from dibs.cli.book import handout, repeating
 from dibs.cli.calendar import reading
 from dibs.cli.calendar.view import choose
 from dibs.cli.connection import Connection
+from dibs.cli.manage import aftermath
 from dibs.cli.snapshot import Snapshot
 from dibs.cli.times import zones
 from dibs.cli.top import usage
-from dibs.cli.ui import inputs
+from dibs.cli.ui import acting, inputs
 from dibs.cli.ui.calendar import count, state
 from dibs.cli.ui.refusals import Refusal
 from dibs.cli.why import bookings as why
@@ -20,6 +21,7 @@ from dibs.cli.why import view
 from dibs.cluster.client import ApiError
 from dibs.cluster.installation import Installation
 from dibs.model import Booking, Pod
+from dibs.model.custom_resource import instant, seconds
 from dibs.model.pods import Health
 
 PHASES = {Health.STARTING: "Starting", Health.UNREADY: "Not ready", Health.READY: "Running"}
@@ -40,12 +42,18 @@ async def booking(cluster: Connection, asked: Asked) -> Json:
     resource = choose({"windows": [used], "capacity": {}}, None)
     outlook = (await reading.read(cluster, only_own=True)).outlook
     is_readable = not (found.spec_error or found.internal_error)
+    is_over = not found.live or bool(found.times and not found.times.window(now))
+    first_firm = seconds(found.status.first_free_at) if used["tentative"] else 0
+    running = aftermath.running_in(seen, found)
     return {
         "namespace": found.namespace,
         "name": found.name,
         "uid": found.uid,
         "generation": found.generation,
-        "state": state(used["confirmed"], used["tentative"]) if found.live else "ended",
+        "state": "ended" if is_over else state(used["confirmed"], used["tentative"]),
+        "firstFirm": instant(first_firm) if first_firm else None,
+        "ifEnded": acting.message(aftermath.if_ended(found, running), zone or UTC),
+        "ifCancelled": acting.message(aftermath.if_cancelled(found, running, zone), zone or UTC),
         "recurs": bool(found.times and found.times.recurs),
         "repeats": repeating.in_words(raw) if is_readable else "",
         "window": used["window"],

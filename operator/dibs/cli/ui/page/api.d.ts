@@ -122,6 +122,8 @@ export interface NodeCalendar {
     name: string;
     model: string;
     capacity: number;
+    /** How much pods outside any booking take now. Null if the user may not list all pods. */
+    unbooked: number | null;
     windows: BookedWindow[];
     maintenance: Downtime[];
   }[];
@@ -131,6 +133,12 @@ export interface BookingDetail extends Named {
   uid: string;
   generation: number;
   state: BookedWindow["state"] | "ended";
+  /** Of a tentative booking: the first start at which it would be firm. */
+  firstFirm: Instant | null;
+  /** What ending it early does to the pods that run in it. "" if there are none. */
+  ifEnded: string;
+  /** The same for cancelling it. */
+  ifCancelled: string;
   recurs: boolean;
   /** The schedule in words, or "" for one window. */
   repeats: string;
@@ -176,6 +184,8 @@ export interface Answer extends Named {
   message: string;
   /** On a no, the first start that would get a yes. On a tentative answer, the first firm one. */
   firstFree: Instant | null;
+  /** After book: what to say beside Nodes, if a part is too large for any node. */
+  aboutNodes?: string;
   /** After extend and move: the generation for the next edit. */
   generation?: number;
   forPods: ForPods | null;

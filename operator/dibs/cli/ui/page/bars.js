@@ -9,12 +9,14 @@ import { pixelsOf, placed } from "./times.js";
 // In pixels. Text is not measured, since that would lay the page out once for each bar.
 const LETTER = 6.1;
 const MARGINS = 8;
+// Text beside a bar keeps this far from the next bar.
+const GAP = 12;
 const LEAST_FOR_TEXT = 40;
 
 /** @param {Stacked<Bar>} stacked @param {Frame} frame */
 export function drawBar({ bar, lane, clearUntil }, { period, width, open }) {
   const inside = pixelsOf(bar, period, width);
-  const beside = pixelsOf({ start: bar.end, end: clearUntil }, period, width);
+  const beside = pixelsOf({ start: bar.end, end: clearUntil }, period, width) - GAP;
   const isBeside = beside > inside && !(fits(bar.name, inside) && fits(bar.details[0] ?? "", inside));
   const made = element("button", {
     type: "button",
@@ -31,7 +33,7 @@ export function drawBar({ bar, lane, clearUntil }, { period, width, open }) {
     const choices = bar.details.map((_, index) => bar.details.slice(0, index + 1).join(" · "));
     const detail = choices.findLast((text) => fits(text, room)) ?? choices[0];
     const attributes = isBeside
-      ? { class: "caption beside", style: `max-width:${Math.floor(beside - 4)}px` }
+      ? { class: "caption beside", style: `max-width:${Math.floor(beside)}px` }
       : { class: "caption" };
     made.append(
       element("span", attributes, element("b", {}, bar.name), element("span", { class: "detail" }, detail)),

@@ -142,6 +142,7 @@ class BookForm {
     const answer = await call("POST api/book", request);
     if (answer.answer === "no") this.#showNo(answer);
     else this.#showYes(answer, Date.parse(request.start));
+    if (answer.aboutNodes) throw new Failure(answer.aboutNodes, 409, "nodes");
   }
 
   /** @param {Answer} answer */

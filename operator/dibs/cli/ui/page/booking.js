@@ -24,9 +24,9 @@ export function openBooking(window, unit, known, changed) {
     return;
   }
   const { namespace, name } = window;
-  const summary = element("div", { class: "stack" }, element("p", { class: "quiet" }, "Loading…"));
+  const summary = element("div", { class: "stack" }, loading());
   const details = element("div", { class: "stack" });
-  const edits = new Edits(changed);
+  const edits = new Edits(changed, () => reading.forget());
   let may = known;
   const read = async () => {
     const period = { from: instant(Date.now()), to: instant(Date.now() + MINUTE) };
@@ -40,12 +40,17 @@ export function openBooking(window, unit, known, changed) {
     const shown = booking && windowOf(booking, spanOf(window));
     update(summary, [
       trouble && element("p", { class: isGone ? "quiet" : "note bad" }, sentence(trouble)),
+      !booking && !trouble && loading(),
       ...(booking ? drawSummary(booking, shown) : []),
     ]);
     edits.offer(booking, shown, may);
     update(details, booking ? drawDetails(booking) : []);
   });
   openPanel(name, [summary, edits.element, details], reading);
+}
+
+function loading() {
+  return element("p", { class: "quiet" }, "Loading…");
 }
 
 /**

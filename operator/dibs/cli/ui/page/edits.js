@@ -9,6 +9,8 @@ import { isConfirmed } from "./panel.js";
 import { call, Failure } from "./server.js";
 import { instant, moment, range, timeZone } from "./times.js";
 
+const NO_PODS = "No pod runs in it now.";
+
 export class Edits {
   #buttons = element("div", { class: "buttons" });
   #editor = element("div", { class: "editor" });
@@ -21,9 +23,11 @@ export class Edits {
   /** The generation that the last edit left, which may not have been read yet. */
   #generation = 0;
   #changed;
+  #outdated;
 
-  /** @param {() => void} changed */
-  constructor(changed) {
+  /** @param {() => void} changed @param {() => void} outdated What was read of the booking no longer holds. */
+  constructor(changed, outdated) {
+    this.#outdated = outdated;
     this.#changed = changed;
   }
 
@@ -35,6 +39,7 @@ export class Edits {
     const now = Date.now();
     const open = may?.edit && booking?.state !== "ended" && window && window.end > now ? window : null;
     const hasBegun = open && open.start <= now;
+    const firm = open && !booking?.recurs && booking?.firstFirm;
     const offered = booking && [
       open && button("Extend", () => this.#extend()),
       open && !hasBegun && !booking.recurs && button("Move", () => this.#move(open)),
@@ -45,6 +50,7 @@ export class Edits {
         button("Skip this window", () => this.#skip(open)),
       hasBegun && button("End early", () => this.#end(booking)),
       may?.cancel && button("Cancel booking", () => this.#cancel(booking), { class: "danger" }),
+      firm && button(`Move to the first firm slot: ${moment(Date.parse(firm))}`, () => this.#moveTo(firm)),
     ];
     update(this.#buttons, offered ?? []);
   }
@@ -80,6 +86,13 @@ export class Edits {
     });
   }
 
+  /** @param {string} start */
+  #moveTo(start) {
+    return attempt(this.element, async () => {
+      this.#showAnswer(await call("POST api/move", { ...this.#target(), start }), "Moved");
+    });
+  }
+
   /** @param {Span} window */
   async #skip(window) {
     if (
@@ -98,16 +111,16 @@ export class Edits {
   }
 
   /** @param {BookingDetail} booking */
-  async #end({ name, recurs }) {
-    const consequence = `Others can then book the rest of its time, and its pods are treated as at its planned end.${recurs ? " Later windows stay." : ""}`;
+  async #end({ name, recurs, ifEnded }) {
+    const consequence = `Others can then book the rest of its time.${recurs ? " Later windows stay." : ""} ${ifEnded || NO_PODS}`;
     if (await isConfirmed(`End ${name} now?`, consequence, "End now")) {
       await this.#finish("Ended", () => call("POST api/end", this.#target()));
     }
   }
 
   /** @param {BookingDetail} booking */
-  async #cancel({ name, recurs }) {
-    const consequence = `This deletes the booking${recurs ? " with all its windows" : ""}, and others can book its time. Its pods lose their protection.`;
+  async #cancel({ name, recurs, ifCancelled }) {
+    const consequence = `This deletes the booking${recurs ? " with all its windows" : ""}, and others can book its time. ${ifCancelled || NO_PODS}`;
     if (await isConfirmed(`Cancel ${name}?`, consequence, "Cancel booking")) {
       await this.#finish("Cancelled", () => call("POST api/cancel", this.#target()));
     }
@@ -134,7 +147,7 @@ export class Edits {
       no: `Not ${done.toLowerCase()}`,
     });
     this.#generation = answer.generation ?? 0;
-    if (answer.answer !== "no") this.#editor.replaceChildren();
+    if (answer.answer !== "no") this.#outdated();
     announce(this.#outcome, note);
     this.#changed();
     return note;
@@ -144,9 +157,11 @@ export class Edits {
   async #finish(done, send) {
     this.#editor.replaceChildren();
     this.#outcome.replaceChildren();
-    await attempt(this.element, async () =>
-      announce(this.#outcome, outcome("good", done, (await send()).message)),
-    );
+    await attempt(this.element, async () => {
+      const { message } = await send();
+      this.#outdated();
+      announce(this.#outcome, outcome("good", done, message));
+    });
     this.#changed();
   }
 }

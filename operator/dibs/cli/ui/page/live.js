@@ -51,6 +51,7 @@ export class Reading {
   #isBusy = false;
   #isDue = false;
   #isStopped = false;
+  #isOutdated = false;
 
   /** @param {() => Promise<Value>} read @param {() => void} show */
   constructor(read, show) {
@@ -62,6 +63,14 @@ export class Reading {
   refresh() {
     this.#isDue = true;
     if (!this.#isBusy) void this.#work();
+  }
+
+  /** Drops the value, and the reply that may be on its way, as both are from before a change. */
+  forget() {
+    this.value = null;
+    this.#isOutdated = true;
+    if (!this.#isStopped) this.#show();
+    this.refresh();
   }
 
   stop() {
@@ -79,9 +88,11 @@ export class Reading {
 
   async #readOnce() {
     const began = performance.now();
-    this.#isDue = false;
+    this.#isDue = this.#isOutdated = false;
     try {
-      this.value = await this.#read();
+      const value = await this.#read();
+      if (this.#isOutdated) return;
+      this.value = value;
       this.failure = null;
       this.readAt = Date.now();
     } catch (error) {

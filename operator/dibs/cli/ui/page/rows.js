@@ -22,6 +22,7 @@ import { count, extentOf, number, STATES, unitOf } from "./words.js";
  * @property {string} key
  * @property {string} name
  * @property {string} detail
+ * @property {string} [notice]
  * @property {Bar[]} bars
  * @property {FreeOfModel} [free]
  * @property {Offer | null} offer
@@ -76,6 +77,7 @@ export function byNode(calendar, resource, team, mayMaintain) {
       key: `node ${node.name}`,
       name: node.name,
       detail: count(node.capacity, unit),
+      notice: node.unbooked ? `Pods outside bookings take ${number(node.unbooked)} now` : "",
       bars: [
         ...node.maintenance.map((downtime) => downtimeBar(downtime, unit)),
         ...node.windows.map((window) => {

@@ -110,6 +110,7 @@ function drawRow(row, frame) {
     { class: "row-name" },
     element("b", {}, row.name),
     element("small", {}, row.detail),
+    row.notice && element("small", { class: "notice" }, row.notice),
   );
   return element(
     "div",

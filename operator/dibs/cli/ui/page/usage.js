@@ -16,6 +16,7 @@ export function drawUsage(teams, dayCount) {
   const days = Array.from({ length: dayCount }, (_, index) =>
     new Date(Date.now() - (dayCount - 1 - index) * DAY).toISOString().slice(0, 10),
   );
+  const dates = datesOf(days);
   const totals = teams.map((team) => [team.namespace, ...amountsOf(team.days)]);
   return element(
     "div",
@@ -24,7 +25,7 @@ export function drawUsage(teams, dayCount) {
     teams.length > 1 &&
       card(
         "All teams",
-        `${unitOf(teams[0]?.resource ?? "")}-hours`,
+        `${unitOf(teams[0]?.resource ?? "")}-hours, ${dates}`,
         table("All teams", ["Team", ...HEADINGS], totals),
       ),
     teams.map((team) => drawTeam(team, days)),
@@ -68,7 +69,7 @@ function drawTeam(team, days) {
   const right = element(
     "div",
     {},
-    element("h4", {}, `${unit} by day`),
+    element("h4", {}, `${unit} by day, ${datesOf(days)}`),
     charts.length
       ? [
           element("div", { class: "charts" }, charts),
@@ -108,6 +109,11 @@ function drawChart(model, uses, days, top, unit) {
       element("div", { class: "dates" }, dates),
     ),
   );
+}
+
+/** @param {string[]} days */
+function datesOf(days) {
+  return `${dateOf(days[0] ?? "")} to ${dateOf(days.at(-1) ?? "")} (UTC)`;
 }
 
 /** @param {string} day */

@@ -3,6 +3,7 @@
 import { element, facts } from "./dom.js";
 
 const LABELLED = /^([^:]+): {2,}(.*)$/;
+const TIME = /(\w{3} \d{4}-\d\d-\d\d [\d:]+)/;
 
 /** Its first paragraph has the verdict. The rest has tables, which need their columns. @param {string[]} lines */
 export function drawWhy(lines) {
@@ -22,8 +23,11 @@ export function drawWhy(lines) {
   );
 }
 
-/** @param {string} line @returns {[string, string]} */
+/** @param {string} line @returns {[string, HTMLElement | null]} */
 function asPair(line) {
   const [, label = "", text = line.trim()] = LABELLED.exec(line) ?? [];
-  return [label, text];
+  const parts = text
+    .split(TIME)
+    .map((part, index) => (index % 2 ? element("span", { class: "whole" }, part) : part));
+  return [label, text ? element("span", {}, parts) : null];
 }
