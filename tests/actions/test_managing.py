@@ -156,7 +156,7 @@ async def test_what_is_said_of_running_pods_comes_true(evening, action, at_end, 
 @story
 async def test_an_eviction_that_the_queue_requires_is_foretold(evening):
     await evening.edit(evening.server.all("reservationqueues")[0], spec={"atEnd": "Evict"})
-    await running(evening, atEnd="Keep")
+    await running(evening)
     detail = await call(evening, "GET api/booking", name="tue")
     assert "(2) are evicted now" in detail["ifEnded"]
     assert "As your queue requires it, they are still evicted" in detail["ifCancelled"]
