@@ -18,8 +18,8 @@ class Reply(NamedTuple):
 
 
 class Caller:
-    def __init__(self, port, headers, prefix=""):
-        self.port, self.headers, self.prefix = port, headers, prefix
+    def __init__(self, port, headers, prefix="", host="127.0.0.1"):
+        self.port, self.headers, self.prefix, self.host = port, headers, prefix, host
 
     @classmethod
     def of(cls, address):
@@ -29,12 +29,12 @@ class Caller:
 
     def having(self, headers):
         """A header whose value is None is left out."""
-        return Caller(self.port, self.headers | headers, self.prefix)
+        return Caller(self.port, self.headers | headers, self.prefix, self.host)
 
     @contextmanager
     def open(self, method, path, body=None):
         headers = {"Content-Type": "application/json"} | self.headers
-        with closing(HTTPConnection("127.0.0.1", self.port, timeout=30)) as connection:
+        with closing(HTTPConnection(self.host, self.port, timeout=30)) as connection:
             stated = {name: value for name, value in headers.items() if value is not None}
             connection.request(method, f"{self.prefix}/{path}", body, stated)
             with connection.getresponse() as response:

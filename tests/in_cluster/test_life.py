@@ -1,9 +1,9 @@
 """dibs as users run it: from its image, installed by Helm, on a real kubelet. Its one node is kept full.
 
-The tests cover a Deployment that lands in its reservation, failover, a rollout under a stream of owners, an
-uninstall by the real Job, and an upgrade from the first release (commit 39b6dc4) with live reservations. They
-need root on Debian, the repository's history, and `apt-get install buildah mmdebstrap iproute2`. These things
-differ from a real cluster:
+The tests cover a Deployment that lands in its reservation, the page's pod, failover, a rollout under a stream
+of owners, an uninstall by the real Job, and an upgrade from the first release (commit 39b6dc4) with live
+reservations. They need root on Debian, the repository's history, and
+`apt-get install buildah mmdebstrap iproute2`. These things differ from a real cluster:
 
 - The base image `python:3.11-slim`: Debian 12 with its own Python 3.11, made by mmdebstrap.
 - A registry: containerd imports the images from archives. `~/.cache/dibs/images` keeps them, the base image
@@ -23,9 +23,10 @@ import pytest
 from tests.builders import pod, reservation, reservation_set, task, workload
 from tests.harness.expect import Expect
 from tests.harness.history import FIRST_RELEASE, export
+from tests.harness.page_server import Caller
 from tests.harness.real_node.node import NAME as NODE
 from tests.harness.waiting import until
-from tests.in_cluster.release import SECONDS, WHERE, Release
+from tests.in_cluster.release import NAMESPACE, SECONDS, WHERE, Release
 
 pytestmark = [pytest.mark.in_cluster, pytest.mark.timeout(900)]
 
@@ -78,6 +79,27 @@ def test_an_unedited_deployment_lands_in_its_reservation(kube, expect, release):
         assert kube.get("Pod", name)["metadata"]["labels"]["dibs.dev/routed"] == "true"
     expect.shows("web", allocated={"cpu": "200m"})
     expect.waits("stranger")
+
+
+def test_the_page_runs_in_its_pod_and_acts_only_with_the_token_of_a_request(kube, release):
+    release.upgrade("--set=ui.enabled=true", "--set=ui.publicUrl=https://tools.example/dibs")
+    try:
+        kube.kubectl("rollout", "status", "deployment/dibs-ui", "-n", NAMESPACE, f"--timeout={SECONDS}s")
+        [page] = kube.list("Pod", NAMESPACE, "app.kubernetes.io/name=dibs-ui")
+        kube.kubectl("create", "serviceaccount", "member")
+        kube.kubectl(
+            "create", "rolebinding", "member", "--clusterrole=edit", "--serviceaccount=default:member"
+        )
+        token = kube.kubectl("create", "token", "member").stdout.strip()
+        headers = {"Host": "tools.example", "X-Dibs-Token": ""}
+        nobody = Caller(8080, headers, "/dibs", host=page["status"]["podIP"])
+        assert nobody.get("").status == 200
+        assert nobody.get("api/session").status == 401
+        session = nobody.having({"Authorization": f"Bearer {token}"}).read("api/session")
+        assert (session["user"], session["seesAllTeams"]) == ("system:serviceaccount:default:member", False)
+    finally:
+        release.upgrade("--set=ui.enabled=false")
+        until(lambda: len(kube.list("Pod", NAMESPACE)) == 2, "the page's pod is gone", SECONDS)
 
 
 def test_the_other_replica_takes_over_from_a_leader_that_is_deleted(kube, expect, release):
