@@ -60,7 +60,7 @@ spec:
     - expression: >-
         object.spec.priorityClassName.startsWith('dibs-operator')
         ? request.namespace == '{{ .Release.Namespace }}'
-        && object.spec.?serviceAccountName.orValue('') in ['dibs', 'dibs-cleanup']
+        && object.spec.?serviceAccountName.orValue('') in ['dibs', 'dibs-cleanup', 'dibs-ui']
         : request.namespace == '{{ .Values.holds.namespace }}'
       messageExpression: >-
         'only the pods of dibs itself may use the priority class ' + object.spec.priorityClassName
