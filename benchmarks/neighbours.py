@@ -18,6 +18,8 @@ from dibs.model.custom_resource import instant
 API, HOUR, GPU = "/apis/dibs.dev/v1alpha1", 3600, "nvidia.com/gpu"
 NODES, NOISY, TIMED = 4, ("noisy-1", "noisy-2", "noisy-3"), "timed"
 SAMPLES, GAP_SECONDS = 20, 0.1
+# It names CPU, as its share of the node would leave too little for the timed Bookings.
+GPUS_OF_A_NODE = {GPU: 8, "cpu": "100m"}
 
 
 def booking(
@@ -141,7 +143,7 @@ async def _one_run(quick: bool) -> Result:
             return times
 
         async with teams.watching():
-            await teams.create(whole := noisy(tomorrow, {GPU: 8}, NODES))
+            await teams.create(whole := noisy(tomorrow, GPUS_OF_A_NODE, NODES))
             await teams.wait_for([whole], "Confirmed")
             await sample(lambda taken: taken >= 3)  # to warm up
             samples = {"quiet": await sample(lambda taken: taken >= count)}
@@ -150,7 +152,7 @@ async def _one_run(quick: bool) -> Result:
             for manifest in many:
                 path = "{namespace}/bookings/{name}".format(**manifest["metadata"])
                 await live.call("DELETE", f"{API}/namespaces/{path}")
-            many = [noisy(tomorrow, {GPU: 8}) for _ in range(30 if quick else 1000)]
+            many = [noisy(tomorrow, GPUS_OF_A_NODE) for _ in range(30 if quick else 1000)]
             samples["1,000 refused, just submitted"] = await after_submitting(many, "NoRoom")
             samples["1,000 refused"] = await sample(lambda taken: taken >= count)
 
